@@ -1,0 +1,1 @@
+"""Records, times, days, amounts and the merge rules, as plain values and functions. No I/O."""

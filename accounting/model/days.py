@@ -1,0 +1,63 @@
+"""Civil days in the ledger's time zone."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from difflib import get_close_matches
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from accounting.model.times import to_datetime, to_micros
+
+ONE_DAY = timedelta(days=1)
+FIRST_DAY = date(1970, 12, 31)  # West of Greenwich, the first real instant falls on this day.
+
+
+def zone_named(name: str) -> ZoneInfo:
+    if not isinstance(name, str):
+        raise TypeError(f"a time zone must be a name such as 'Europe/Oslo', not {name!r}")
+    try:
+        # `localtime` is a file beside the zones, and means something else on every host.
+        if name != "localtime":
+            return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        pass
+    names = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
+    near = get_close_matches(name[:100].lower(), names, n=1)
+    advice = f"Did you mean {names[near[0]]}?" if near else "Use a name such as Europe/Oslo."
+    raise ValueError(f"unknown time zone {name[:100]!r}. {advice}")
+
+
+def day_start(day: date, zone: ZoneInfo) -> int:
+    return to_micros(datetime.combine(day, time(), zone))
+
+
+def bounds(day: date, zone: ZoneInfo) -> tuple[int, int]:
+    """The half-open interval that is `day`."""
+    return day_start(day, zone), day_start(day + ONE_DAY, zone)
+
+
+def day_of(instant: int, zone: ZoneInfo) -> date:
+    """The day whose bounds hold `instant`, even where clocks jump across midnight."""
+    day = to_datetime(instant).astimezone(zone).date()
+    start, end = bounds(day, zone)
+    if instant < start:
+        return day - ONE_DAY
+    return day + ONE_DAY if instant >= end else day
+
+
+def days_between(first: date, last: date) -> Iterator[date]:
+    """Both ends are included."""
+    return map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1))
+
+
+def checked_day(day: object) -> date:
+    """Check a caller's day: a date, or text of the form YYYY-MM-DD."""
+    if isinstance(day, str):
+        try:
+            day = date.fromisoformat(day)
+        except ValueError:
+            raise ValueError(f"{day!r} is not a date. Write it as YYYY-MM-DD.") from None
+    if isinstance(day, datetime) or not isinstance(day, date):
+        raise TypeError(f"a day must be a date, not {type(day).__name__}")
+    if day < FIRST_DAY:
+        raise ValueError(f"{day} is too early: a ledger's records begin in 1971")
+    return date(day.year, day.month, day.day)

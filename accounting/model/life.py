@@ -1,0 +1,89 @@
+"""Signs of life: where an open hold ends, and how an end is inferred and gives way."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from accounting.model.allocation import LOST, OPEN, UNTIMED
+from accounting.model.events import Closure, Facts
+from accounting.model.merge import ending_of, merge
+from accounting.model.times import latest
+
+
+class Witness(NamedTuple):
+    """One recorder object."""
+
+    id: str
+    source: str
+    made: int
+
+
+class Recovery(NamedTuple):
+    """A call of `recover()`."""
+
+    by: Witness
+    at: int
+
+
+class Heartbeats(NamedTuple):
+    """The latest heartbeat of each recorder, and the sources that have ever sent one."""
+
+    latest: Mapping[str, int]
+    sources: frozenset[str]
+
+    def last_sign(self, seen: int | None, watchers: Iterable[str]) -> int | None:
+        return latest(seen, *map(self.latest.get, watchers))
+
+    def open_until(self, source: str, seen: int, watchers: Iterable[str], now: int) -> int:
+        """Where a recorded hold that is still open ends."""
+        if source not in self.sources:
+            return max(seen, now)
+        return self.last_sign(seen, watchers) or seen
+
+
+def witnessed(facts: Facts, event: Facts, witness: Witness) -> Facts:
+    """Add an event. From now on the witness's heartbeats cover the allocation, if it lives."""
+    ending = ending_of(facts)
+    if ending == LOST and facts.closure and event.last_restore == facts.closure.at:
+        facts = facts._replace(closure=None)  # Restored in the clock tick in which it was lost.
+    if event.closure is not None:
+        # Whatever the clocks say, a release comes after all that is on record.
+        closure = event.closure._replace(at=max(event.closure.at, facts.seen or 0))
+        return merge(facts, event._replace(closure=closure))
+    merged = merge(facts, event)
+    # An event older than its recorder is replayed history, and no word that the dead still live.
+    late_news = ending_of(merged) == LOST and (event.seen or 0) >= witness.made
+    if ending_of(merged) == OPEN or late_news:
+        return merge(merged, Facts(watchers=(witness.id,)))
+    return merged
+
+
+def settled(facts: Facts, heartbeats: Heartbeats) -> Facts:
+    """Move an inferred end up to the last heartbeat. One that follows `recover()` reopens it."""
+    ending = ending_of(facts)
+    if facts.closure is None or ending not in (LOST, UNTIMED):
+        return facts
+    seen = heartbeats.last_sign(facts.seen, facts.watchers)
+    if ending == LOST:
+        return facts._replace(seen=seen)
+    # It was released, so its recorders' later heartbeats are not about it.
+    closure = Closure(max(facts.closure.at, seen or 0), None)
+    return facts._replace(seen=seen, closure=closure, watchers=())
+
+
+def recovered(
+    facts: Facts, recovery: Recovery, heartbeats: Heartbeats, last_event: int | None
+) -> Facts:
+    """Close an allocation that `recovery` finds dead.
+
+    `last_event` is the source's last event before the recovering recorder was made, and is given
+    only where the source sends no heartbeats.
+    """
+    made = recovery.by.made
+    ending = ending_of(facts)
+    if ending == LOST and facts.closure and facts.closure.recovered_by == made:
+        return facts._replace(seen=latest(facts.seen, last_event))
+    seen = heartbeats.last_sign(facts.seen, facts.watchers)
+    if ending != OPEN or recovery.by.id in facts.watchers or (seen or 0) > made:
+        return facts
+    closure = Closure(max(recovery.at, made), made)
+    return facts._replace(seen=latest(seen, last_event), closure=closure)

@@ -1,0 +1,138 @@
+"""The merge rules for recorded events.
+
+`merge` is commutative, associative and idempotent, which is why repeats and order cannot matter.
+Every rule that depends on more than one event waits for `resolve`, which sees them all.
+"""
+
+from typing import Any, TypeVar
+
+from accounting.model.allocation import LOST, OPEN, REPORTED, UNTIMED, Allocation, Phase
+from accounting.model.description import UNDESCRIBED, Description
+from accounting.model.events import RESTORE, Claim, Closure, Facts
+from accounting.model.times import earliest, latest
+
+T = TypeVar("T", bound=tuple[Any, ...])
+
+
+def merge(a: Facts, b: Facts) -> Facts:
+    end = earliest(a.end, b.end)
+    claims, disputed = _best_claims(a.claims + b.claims)
+    closures = [closure for closure in (a.closure, b.closure) if closure and end is None]
+    return Facts(
+        request=earliest(a.request, b.request),
+        grant=_first(a.grant, b.grant),
+        start=earliest(a.start, b.start),
+        started_at_grant=earliest(a.started_at_grant, b.started_at_grant),
+        found_running=_first(a.found_running, b.found_running),
+        granted=a.granted or b.granted,
+        end=end,
+        outcome=_first(a.outcome, b.outcome),
+        closure=max(closures, key=_closure_rank, default=None),
+        seen=latest(a.seen, b.seen),
+        last_request=latest(a.last_request, b.last_request),
+        last_restore=latest(a.last_restore, b.last_restore),
+        claims=claims,
+        disputed=a.disputed or b.disputed or disputed,
+        phases=_merge_phases(a.phases + b.phases),
+        watchers=tuple(sorted({*a.watchers, *b.watchers})) if end is None else (),
+    )
+
+
+def ending_of(facts: Facts) -> int:
+    if facts.end is not None:
+        return REPORTED
+    if facts.closure is None or (facts.seen or 0) > facts.closure.at:
+        return OPEN
+    return UNTIMED if facts.closure.recovered_by is None else LOST
+
+
+def resolve(facts: Facts) -> Allocation:
+    """What the facts come to."""
+    facts = _without_second_life(facts)
+    grant, start = _grant_and_start(facts)
+    ending = ending_of(facts)
+    outcome = facts.outcome[1] if facts.outcome and ending != OPEN else None
+    return Allocation(
+        description=_description(facts.claims),
+        request=facts.request,
+        grant=counted_grant(facts.request, grant, facts.end),
+        start=start,
+        end=facts.seen if ending in (LOST, UNTIMED) else facts.end,
+        seen=facts.seen,
+        granted=facts.granted,
+        ending=ending,
+        outcome="lost" if ending == LOST else outcome,
+    )
+
+
+def counted_grant(request: int | None, grant: int | None, reported_end: int | None) -> int | None:
+    """A request timed after the reported end starts no wait."""
+    late = request is not None and reported_end is not None and request > reported_end
+    return None if late else grant
+
+
+def _grant_and_start(facts: Facts) -> tuple[int | None, int | None]:
+    grant, running = facts.grant, facts.found_running
+    if running is not None and (grant is None or not grant < running):
+        # Any grant on record only repeats one that was never seen.
+        return None, earliest(running.at, facts.start)
+    if grant is None:
+        return None, None
+    # A repeated grant implies a fresh start. Only the first grant's implied start is real.
+    if facts.start is None or facts.started_at_grant == grant.at:
+        return grant.at, earliest(grant.at, facts.start)
+    return grant.at, facts.start
+
+
+def _without_second_life(facts: Facts) -> Facts:
+    """Leave out what a reused id, or a master with stale state, said after the reported end."""
+    end = facts.end
+    if end is None:
+        return facts
+    reused = (facts.last_request or 0) > end
+    if not reused and (facts.last_restore or 0) <= end:
+        return facts
+    times = (facts.grant and facts.grant.at, facts.found_running and facts.found_running.at)
+    first_grant = earliest(*times, facts.start)
+    if (earliest(facts.request, first_grant) or 0) > end:
+        return facts  # There was no first life: the end is what is wrong.
+    if reused:
+        kept = (claim for claim in facts.claims if claim.at <= end or claim.kind == RESTORE)
+        facts = facts._replace(claims=tuple(kept))
+    if first_grant is not None and first_grant > end:
+        return facts._replace(grant=None, start=None, found_running=None, granted=False)
+    if facts.start is not None and facts.start > end:
+        return facts._replace(start=None)
+    return facts
+
+
+def _description(claims: tuple[Claim, ...]) -> Description:
+    if not claims:
+        return UNDESCRIBED
+    fields: dict[str, Any] = {claim.field: claim.value for claim in reversed(claims)}
+    return Description(**fields)
+
+
+def _best_claims(claims: tuple[Claim, ...]) -> tuple[tuple[Claim, ...], bool]:
+    """The best claim of each kind on each field, and whether any other differed from it."""
+    best: dict[tuple[str, int], Claim] = {}
+    disputed = False
+    for claim in sorted(claims):
+        disputed |= best.setdefault((claim.field, claim.kind), claim).value != claim.value
+    return tuple(best.values()), disputed
+
+
+def _merge_phases(phases: tuple[Phase, ...]) -> tuple[Phase, ...]:
+    ends: dict[tuple[str, int], int | None] = {}
+    for event_type, start, end in phases:
+        key = (event_type, start or 0)
+        ends[key] = earliest(ends.get(key), end)
+    return tuple(Phase(kind, start or None, end) for (kind, start), end in sorted(ends.items()))
+
+
+def _first(a: T | None, b: T | None) -> T | None:
+    return b if a is None else a if b is None else min(a, b)
+
+
+def _closure_rank(closure: Closure) -> tuple[int, bool, int]:
+    return closure.at, closure.recovered_by is None, closure.recovered_by or 0

@@ -1,0 +1,72 @@
+"""Instants, as whole microseconds since the Unix epoch. `None` is an unknown time."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+Clock = Callable[[], datetime]
+
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+FIRST_REAL = 31_536_000 * SECOND  # 1971-01-01
+END_OF_TIME = 4_102_444_800 * SECOND  # 2100-01-01
+MAX_AHEAD = 24 * HOUR
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def known(time: int | None) -> int | None:
+    """`time`, or `None` if it is one of the zeros and sentinels that stand for "not set"."""
+    return time if time is not None and FIRST_REAL <= time < END_OF_TIME else None
+
+
+def to_micros(moment: datetime) -> int:
+    # The base class's subtraction is exact, and safe in year 1. Pendulum overrides it.
+    return datetime.__sub__(moment, EPOCH) // _MICROSECOND
+
+
+def to_datetime(time: int) -> datetime:
+    return EPOCH + timedelta(microseconds=time)
+
+
+def instant(moment: object, field: str, now: int | None = None) -> int | None:
+    """Check a caller's time. With `now`, refuse one that is too far ahead of it."""
+    if moment is None:
+        return None
+    if not isinstance(moment, datetime):
+        raise TypeError(f"{field} must be a datetime, not {type(moment).__name__}")
+    if moment.utcoffset() is None:
+        if moment.year in (datetime.min.year, datetime.max.year):
+            return None
+        raise ValueError(f"{field} has no time zone: {moment}. Pass an aware datetime.")
+    time = known(to_micros(moment))
+    if time is not None and now is not None:
+        refuse_future(time, field, now)
+    return time
+
+
+def refuse_future(time: int, field: str, now: int) -> None:
+    if time > now + MAX_AHEAD:
+        raise ValueError(
+            f"{field} is {to_datetime(time)}, more than a day ahead of the clock "
+            f"({to_datetime(now)})"
+        )
+
+
+def read_clock(clock: Clock) -> int:
+    now = instant(clock(), "the clock's time")
+    if now is None:
+        raise ValueError("the clock must give a time in the years 1971 to 2099")
+    return now
+
+
+def earliest(*times: int | None) -> int | None:
+    return min([time for time in times if time is not None], default=None)
+
+
+def latest(*times: int | None) -> int | None:
+    return max([time for time in times if time is not None], default=None)
