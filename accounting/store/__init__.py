@@ -1,0 +1,1 @@
+"""Tables, connections and migrations. All SQL, and all that differs between databases."""

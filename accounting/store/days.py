@@ -1,0 +1,121 @@
+"""The roll-up's own state, and its results. Every write here needs `lock` first."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from accounting.model.life import Heartbeats, Witness
+from accounting.store import dialects, tables
+from accounting.store.recorders import as_heartbeats
+from accounting.store.tables import counted, days, ledger
+
+Row = tuple[object, ...]
+
+
+class Settings(NamedTuple):
+    timezone: str
+    first: int | None  # The earliest time on any record.
+    generation: int  # Goes up whenever days may have been marked stale.
+
+
+class DayRows(NamedTuple):
+    """One day's results. Each row leaves out the date, and has the other columns in order."""
+
+    day: date
+    provisional: bool
+    resource_aggregates: Sequence[Row]
+    usage_daily: Sequence[Row]
+    queue_daily: Sequence[Row]
+
+
+_SETTINGS = select(ledger.c.timezone, ledger.c.first_us, ledger.c.generation)
+
+
+def settings(connection: Connection) -> Settings:
+    return Settings(*connection.execute(_SETTINGS).one())
+
+
+def lock(connection: Connection) -> Settings:
+    """Shut out other roll-ups until the transaction ends. Recorders never wait for this."""
+    return Settings(*connection.execute(_SETTINGS.with_for_update()).one())
+
+
+def begin_generation(connection: Connection, first: int | None) -> None:
+    connection.execute(ledger.update().values(first_us=first, generation=ledger.c.generation + 1))
+
+
+def last_day(connection: Connection) -> date | None:
+    day: date | None = connection.scalar(select(func.max(days.c.date)))
+    return day
+
+
+def rolled_up(connection: Connection) -> dict[date, bool]:
+    """Each day that has results, and whether they still stand."""
+    rows = connection.execute(select(days.c.date, days.c.provisional, days.c.stale))
+    return {day: not (provisional or stale) for day, provisional, stale in rows}
+
+
+def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> None:
+    if ranges:
+        inside = days.c.date.between(bindparam("first"), bindparam("last"))
+        connection.execute(
+            days.update().where(inside).values(stale=True),
+            [{"first": first, "last": last} for first, last in ranges],
+        )
+
+
+def counted_heartbeats(connection: Connection) -> Heartbeats:
+    """The heartbeats as this generation counts them."""
+    query = select(counted.c.recorder_id, counted.c.source, counted.c.heartbeat_us)
+    return as_heartbeats(connection.execute(query.where(counted.c.heartbeat_us.is_not(None))))
+
+
+def count_heartbeats(connection: Connection, heartbeats: Mapping[str, int]) -> None:
+    """Take these recorders' heartbeats into `counted_heartbeats`."""
+    if heartbeats:
+        known = select(tables.recorders.c.id, tables.recorders.c.source, tables.recorders.c.made_us)
+        wanted = dialects.one_of(connection, tables.recorders.c.id, list(heartbeats))
+        rows = connection.execute(known.where(wanted)).all()
+        _advance(connection, "heartbeat_us", {Witness(*row): heartbeats[row[0]] for row in rows})
+
+
+def keep_last_events(connection: Connection, last_events: Mapping[Witness, int]) -> None:
+    if last_events:
+        _advance(connection, "event_us", last_events)
+
+
+def replace(connection: Connection, results: Sequence[DayRows], now: int) -> None:
+    """Store these days, which are in order, in place of what they had."""
+    runs: list[dict[str, date]] = []
+    for result in results:
+        if runs and (result.day - runs[-1]["last"]).days == 1:
+            runs[-1]["last"] = result.day
+        else:
+            runs.append({"first": result.day, "last": result.day})
+    for table in (days, tables.resource_aggregates, tables.usage_daily, tables.queue_daily):
+        inside = table.c.date.between(bindparam("first"), bindparam("last"))
+        connection.execute(table.delete().where(inside), runs)
+        rows: list[Row] = []
+        for result in results:
+            day = result.day.isoformat()
+            own = [(result.provisional, False, now)]
+            rows += [(day, *row) for row in getattr(result, table.name, own)]
+        dialects.insert_many(connection, table, rows)
+
+
+def _advance(connection: Connection, column: str, times: Mapping[Witness, int]) -> None:
+    insert = dialects.insert(connection, counted)
+    new = insert.excluded[column]
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=["recorder_id"],
+            set_={column: new},
+            where=func.coalesce(counted.c[column], 0) < new,
+        ),
+        [
+            {"recorder_id": id, "source": source, "made_us": made, column: at}
+            for (id, source, made), at in times.items()
+        ],
+    )

@@ -1,0 +1,91 @@
+"""A record as a row of `accounting_records`, and back."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Any
+
+from accounting.model.allocation import Allocation, Phase
+from accounting.model.description import Description
+from accounting.model.events import Claim, Closure, Facts, Said
+from accounting.model.record import Record
+from accounting.model.statements import Imported
+from accounting.model.times import HOUR
+
+# A hold of class n lasts at most CLASS_LIMITS[n], so a day's holds of that class start within a
+# known range. The last limit exceeds the span of all real times. These numbers are stored.
+CLASS_LIMITS = tuple(HOUR * 4**n for n in range(12))
+LIVE = -1  # The class of a recorded hold that is still open.
+
+_ALLOCATION = slice(2, 22)
+_DESCRIPTION_WIDTH = len(Description._fields)
+_NO_FACTS = Facts()
+
+
+def to_row(source: str, allocation_id: str, record: Record) -> tuple[object, ...]:
+    it, statement = record.allocation, record.imported
+    until, watchers = it.held_until, record.watchers
+    hold_class = None
+    if until is not None and it.start is not None:
+        hold_class = bisect_left(CLASS_LIMITS, until - it.start) if watchers is None else LIVE
+    return (
+        allocation_id,
+        source,
+        *it.description,
+        *it[1:],
+        statement and statement.detail,
+        statement and statement.as_of,
+        it.wait_end,
+        until,
+        hold_class,
+        join_watchers(watchers),
+        # A record that was only imported is its own statement, and needs no second copy.
+        record.recorded and _encode(record.recorded, statement),
+    )
+
+
+def from_row(row: Sequence[Any]) -> Record:
+    allocation = _allocation(row[_ALLOCATION])
+    detail, as_of = row[_ALLOCATION.stop : _ALLOCATION.stop + 2]
+    if row[-1] is None:
+        return Record(allocation, None, Imported(allocation, detail, as_of))
+    stored = json.loads(row[-1])
+    stated = stored.pop("imported", None)
+    return Record(
+        allocation, _facts(stored), stated and Imported(_allocation(stated), detail, as_of)
+    )
+
+
+def join_watchers(watchers: tuple[str, ...] | None) -> str | None:
+    return None if watchers is None else " ".join(watchers)
+
+
+def split_watchers(text: str | None) -> tuple[str, ...] | None:
+    return None if text is None else tuple(text.split())
+
+
+def _allocation(values: Sequence[Any]) -> Allocation:
+    return Allocation(Description(*values[:_DESCRIPTION_WIDTH]), *values[_DESCRIPTION_WIDTH:])
+
+
+def _encode(facts: Facts, statement: Imported | None) -> str:
+    stored: dict[str, object] = {
+        name: value
+        for name, value, default in zip(Facts._fields, facts, _NO_FACTS, strict=True)
+        if value != default
+    }
+    if statement is not None:
+        stored["imported"] = (*statement.allocation.description, *statement.allocation[1:])
+    return json.dumps(stored, separators=(",", ":"), ensure_ascii=False)
+
+
+def _facts(stored: dict[str, Any]) -> Facts:
+    for name, kind in (("grant", Said), ("found_running", Said), ("closure", Closure)):
+        if name in stored:
+            stored[name] = kind(*stored[name])
+    for name, part in (("claims", Claim), ("phases", Phase)):
+        stored[name] = tuple(part(*values) for values in stored.get(name, ()))
+    for name in ("outcome", "watchers"):
+        if name in stored:
+            stored[name] = tuple(stored[name])
+    return Facts(**stored)

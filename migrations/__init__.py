@@ -1,0 +1,1 @@
+"""Alembic migrations. They are installed as `accounting.migrations`."""

@@ -1,0 +1,1 @@
+"""One module for each format of the database. A released one never changes."""
