@@ -1,0 +1,5 @@
+import sys
+
+from accounting.cli.main import accounting
+
+sys.exit(accounting())

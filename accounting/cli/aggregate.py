@@ -1,0 +1,38 @@
+"""Roll up every finished day that is missing or stale."""
+
+import argparse
+
+from accounting.cli import terminal
+from accounting.ledger import Ledger
+
+EXAMPLES = """\
+  aggregate-day
+  aggregate-day 2026-03-01
+  aggregate-day --from 2026-03-01 --to 2026-03-31
+  aggregate-day --rebuild"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("day", nargs="?", metavar="DATE", help="count this day afresh")
+    parser.add_argument("--from", dest="first", metavar="DATE", help="count afresh from this day")
+    parser.add_argument("--to", dest="last", metavar="DATE", help="count afresh through this day")
+    parser.add_argument("--rebuild", action="store_true", help="count every day afresh")
+
+
+def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    done = ledger.aggregate_day(
+        args.day, from_day=args.first, to_day=args.last, rebuild=args.rebuild
+    )
+    if not done.days:
+        terminal.result("Nothing to roll up.")
+        return True
+    first, last = done.days[0], done.days[-1]
+    line = (
+        f"Rolled up {terminal.counted(len(done.days), 'day')} "
+        f"({first if first == last else f'{first} to {last}'}, {done.timezone}): "
+        f"{len(done.days) - len(done.redone):,} new, {len(done.redone):,} redone."
+    )
+    for day in done.provisional:
+        line += f" {day} is not over, so it is provisional."
+    terminal.result(line)
+    return True

@@ -1,0 +1,84 @@
+"""The two entry points, the options that all commands share, and exit statuses."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import NoReturn
+
+from accounting.cli import aggregate, importing, init, terminal
+from accounting.errors import LedgerError
+from accounting.ledger import Ledger
+
+FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+_COMMANDS = {"init": init, "import": importing, "aggregate-day": aggregate}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        terminal.message(f"{self.prog}: {message} (see {self.prog} --help)")
+        sys.exit(WRONG_USAGE)
+
+
+def accounting(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(
+        prog="accounting",
+        description="A ledger of who used a cluster and who waited.",
+        allow_abbrev=False,
+    )
+    _add_database_options(parser)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, command in _COMMANDS.items():
+        _configure(commands.add_parser(name, help=command.__doc__), command)
+    return _run(parser.parse_args(argv))
+
+
+def aggregate_day(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="aggregate-day")
+    _configure(parser, aggregate)
+    return _run(parser.parse_args(argv))
+
+
+def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
+    parser.description = command.__doc__
+    parser.epilog = f"examples:\n{command.EXAMPLES}"
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.allow_abbrev = False  # A new option must not break a script that abbreviates an old one.
+    command.add_arguments(parser)
+    _add_database_options(parser)
+    parser.set_defaults(run=command.run, prog=parser.prog)
+
+
+def _add_database_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--db",
+        metavar="URL_OR_PATH",
+        default=argparse.SUPPRESS,
+        help="PostgreSQL URL or SQLite file (default: $ACCOUNTING_DB, else ./accounting.db)",
+    )
+    parser.add_argument(
+        "--schema",
+        default=argparse.SUPPRESS,
+        help="PostgreSQL schema of the ledger (default: $ACCOUNTING_SCHEMA)",
+    )
+
+
+def _run(args: argparse.Namespace) -> int:
+    db = getattr(args, "db", os.environ.get("ACCOUNTING_DB") or "accounting.db")
+    schema = getattr(args, "schema", os.environ.get("ACCOUNTING_SCHEMA")) or None
+    try:
+        with Ledger(db, schema=schema) as ledger:
+            return 0 if args.run(ledger, args) else FAILURE
+    except (LedgerError, ValueError) as error:
+        terminal.message(f"{args.prog}: {error}")
+        return FAILURE if isinstance(error, LedgerError) else WRONG_USAGE
+    except KeyboardInterrupt:
+        terminal.message(f"{args.prog}: interrupted. Finished work is kept; run it again.")
+        return INTERRUPTED
+    except OSError as error:
+        if isinstance(error, BrokenPipeError):  # Or Python complains again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        terminal.message(f"{args.prog}: {error}")
+        return FAILURE

@@ -1,0 +1,24 @@
+"""Printing. Text from files and arguments must not steer the terminal or reveal a password."""
+
+import re
+import sys
+
+_PASSWORDS = re.compile(r"(://[^\s:/@]*:)\S*(?=@)|(password\s*=\s*)\S+", re.IGNORECASE)
+
+
+def result(text: str) -> None:
+    print(_safe(text, sys.stdout.encoding), flush=True)
+
+
+def message(text: str) -> None:
+    print(_safe(text, sys.stderr.encoding), file=sys.stderr)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _safe(text: str, encoding: str | None) -> str:
+    text = _PASSWORDS.sub(lambda match: f"{match[1] or match[2]}***", text)
+    text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return text.encode(encoding or "utf-8", "backslashreplace").decode(encoding or "utf-8")

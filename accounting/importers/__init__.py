@@ -1,0 +1,1 @@
+"""One module for each format, which only yields records, and one loader."""

@@ -1,0 +1,203 @@
+"""The Standard Workload Format of the Parallel Workloads Archive, version 2.2."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from accounting.importers.items import Format, Item, Origin, Rejected, Row, Skipped, Unreadable
+from accounting.model.allocation import Capacity
+from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
+from accounting.model.days import zone_named
+from accounting.model.description import UNKNOWN, Description
+from accounting.model.statements import Statement
+from accounting.model.times import SECOND, known, to_micros
+
+_FIELDS = (
+    *("job number", "submit time", "wait time", "run time", "allocated processors"),
+    *("average CPU time", "used memory", "requested processors", "requested time"),
+    *("requested memory", "status", "user", "group", "executable", "queue", "partition"),
+    *("preceding job", "think time"),
+)
+_OUTCOMES = dict(
+    enumerate(["failed", "completed", "preempted", "completed", "failed", "cancelled"])
+)
+_PARTS = (2, 3, 4)  # Statuses of the lines that each give one stretch of a preempted job.
+_MAX_LINES_OF_A_JOB = 100_000
+
+_NUMBER = r"[-+]?+(?:[0-9]{1,18}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?+[0-9]{1,2}+)?+"
+_JOB = re.compile(rf"\s*+(?:{_NUMBER}\s++){{17}}{_NUMBER}\s*+")
+_PLAIN_JOB = re.compile(r"[-0-9 \t\n]{35,400}")
+_COMMENT = re.compile(r"\s*;\s*(\w+)\s*:(.*)")
+_DATE = re.compile(r"\w{3} +(\w{3}) +(\d+) +(\d+):(\d+):(\d+) +(?:\S+ +)?(\d{4})")
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_HEADERS = {"computer", "installation", "unixstarttime", "timezonestring", "endtime", "maxprocs"}
+
+
+class _Job(NamedTuple):
+    """Times are microseconds, and `None` is unknown."""
+
+    line: int
+    number: int
+    submit: int | None
+    wait: int | None
+    run: int | None
+    status: int
+    description: Description
+
+
+def recognises(lines: list[str]) -> bool:
+    headers = (match[1].lower() for line in lines if (match := _COMMENT.match(line)))
+    return "unixstarttime" in headers or any(_JOB.fullmatch(line) for line in lines)
+
+
+def read(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
+    header: dict[str, str] = {}
+    applied = False
+    base = 0
+    group: list[_Job] = []  # Neighbouring lines of one job.
+    for number, line in enumerate(lines, 1):
+        fields = line.split()
+        if not fields:
+            continue
+        if fields[0][0] == ";":
+            if (match := _COMMENT.match(line)) and match[1].lower() in _HEADERS:
+                if applied:  # Another log has been appended.
+                    yield from _allocations(group, base)
+                    header, applied, group = {}, False, []
+                header[match[1].lower()] = match[2].strip()
+            continue
+        try:
+            job = _job(number, line, fields)
+        except ValueError as error:
+            yield Rejected(number, str(error))
+            continue
+        if not applied:
+            base, applied = _start_of_log(header, number), True
+            yield from _about_the_log(header, base, zone)
+        if group and (job.number != group[0].number or len(group) == _MAX_LINES_OF_A_JOB):
+            yield from _allocations(group, base)
+            group = []
+        group.append(job)
+    yield from _allocations(group, base)
+
+
+def _start_of_log(header: dict[str, str], line: int) -> int:
+    given = header.get("unixstarttime", "")
+    if re.fullmatch(r"[0-9]{1,12}", given) and (start := known(int(given) * SECOND)):
+        return start
+    found = f"UnixStartTime is {given[:40]!r}" if given else "there is no UnixStartTime header"
+    raise Unreadable(
+        f"line {line:,}: jobs cannot be dated, because {found}. Put a line such as "
+        "'; UnixStartTime: 1700000000' above them, with a time after 1970"
+    )
+
+
+def _about_the_log(header: dict[str, str], base: int, zone: ZoneInfo) -> Iterator[Item]:
+    with suppress(ValueError):  # It only dates the header's EndTime.
+        zone = zone_named(header["timezonestring"]) if "timezonestring" in header else zone
+    as_of = None
+    if date := _DATE.fullmatch(header.get("endtime", "")):
+        with suppress(ValueError, OverflowError):  # Then the last event stands in.
+            day, hour, minute, second, year = map(int, date.groups()[1:])
+            month = _MONTHS.index(date[1].lower()) + 1
+            as_of = known(to_micros(datetime(year, month, day, hour, minute, second, 0, zone)))
+    yield Origin(header.get("computer") or header.get("installation") or None, as_of)
+    if processors := re.match(r"[0-9]{1,9}\b", header.get("maxprocs", "")):
+        yield Capacity(None, base, *_amounts(int(processors[0])))
+
+
+def _job(line: int, text: str, fields: list[str]) -> _Job:
+    if len(fields) != len(_FIELDS):
+        raise ValueError(f"a job has {len(_FIELDS)} fields, and this line has {len(fields)}")
+    wanted = fields[:5] + fields[10:12] + fields[14:16]
+    try:
+        if not _PLAIN_JOB.fullmatch(text):
+            raise ValueError
+        number, submit, wait, run, processors, status, user, queue, partition = map(int, wanted)
+        submit, wait, run = submit * SECOND, wait * SECOND, run * SECOND
+    except ValueError:
+        number, submit, wait, run, processors, status, user, queue, partition = _exact(fields)
+    if submit < 0 and status not in _PARTS:
+        raise ValueError("the submit time is unknown, so the job cannot be dated")
+    pool = partition if partition >= 0 else queue
+    description = Description(
+        str(user) if user >= 0 else UNKNOWN,
+        str(pool) if pool >= 0 else "default",
+        None,
+        *_amounts(max(processors, 0)),
+        None,
+        str(number),
+    )
+    return _Job(
+        line,
+        number,
+        submit if submit >= 0 else None,
+        wait if wait >= 0 else None,
+        run if run >= 0 else None,
+        status,
+        description,
+    )
+
+
+def _exact(fields: list[str]) -> list[int]:
+    """The fields that `_job` wants, from a line that has more than plain integers."""
+    for name, field in zip(_FIELDS, fields, strict=True):
+        if not re.fullmatch(_NUMBER, field):
+            raise ValueError(f"the {name} is {field[:40]!r}, which is not a number")
+    values = []
+    for index in (0, 1, 2, 3, 4, 10, 11, 14, 15):
+        value = Decimal(fields[index])
+        if index in (1, 2, 3):
+            value *= SECOND
+        elif value != round(value):
+            raise ValueError(f"the {_FIELDS[index]} is {fields[index][:40]}, which is not whole")
+        values.append(round(value))
+    return values
+
+
+@lru_cache(maxsize=4096)
+def _amounts(processors: int) -> tuple[int, str]:
+    slots = billionths(processors, "the number of processors", MAX_SLOTS)
+    return slots, encode_resources({"cpu": processors})
+
+
+def _allocations(group: list[_Job], base: int) -> Iterator[Item]:
+    """A preempted job has a line for each stretch, and may have a summary that repeats them."""
+    in_parts = len(group) > 1 and any(job.status in _PARTS for job in group)
+    previous_end = None
+    runs_of: dict[str, dict[object, int]] = {}
+    for job in group:
+        is_part = job.status in _PARTS
+        if in_parts and not is_part:
+            yield Skipped(job.line)
+            continue
+        # A later stretch has no submit time: it waits from the end of the one before.
+        submit = previous_end if job.submit is None else base + job.submit
+        if submit is None:
+            yield Rejected(job.line, "the submit time is unknown, and no earlier part gives it")
+            continue
+        start = submit + (job.wait or 0)
+        previous_end = end = None if job.run is None else start + job.run
+        if known(end or start) is None:
+            yield Rejected(job.line, "its times reach the year 2100")
+            continue
+        # Job numbers start again in every log.
+        id = f"{job.number}@{submit // SECOND}"
+        if len(group) > 1:  # Lines that differ are separate runs. A repeated line is not.
+            runs = runs_of.setdefault(id, {})
+            if (run := runs.setdefault(job[2:], len(runs) + 1)) > 1:
+                id += f"/{run}"
+        request = None if job.wait is None else submit
+        outcome = _OUTCOMES.get(job.status)
+        yield Row(
+            job.line,
+            Statement(id, job.description, request, start, start, end, True, True, outcome),
+        )
+
+
+SWF = Format("swf", recognises, read)

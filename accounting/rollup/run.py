@@ -1,0 +1,138 @@
+"""One run of `aggregate-day`.
+
+Days are counted on a snapshot, with no lock held, and stored in a short transaction. That
+transaction gives up if another run has begun since the snapshot, because the other run may have
+taken the only notice of a change that the snapshot missed.
+"""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from accounting.model.days import ONE_DAY, bounds, day_of, days_between, zone_named
+from accounting.model.life import Heartbeats
+from accounting.model.times import END_OF_TIME, Clock, read_clock
+from accounting.rollup import counting
+from accounting.rollup.stale import mark_stale_days
+from accounting.store import activity, days
+from accounting.store.database import Database, Transaction
+from accounting.store.days import DayRows
+
+# A batch of days is stored once it is this large or this old. Both keep locks short.
+_BATCH_ROWS = 20_000
+_BATCH_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class RollupSummary:
+    """What one roll-up did."""
+
+    days: tuple[date, ...]
+    """The days that it counted and stored, in order."""
+    redone: tuple[date, ...]
+    """Those of them that had been rolled up before."""
+    provisional: tuple[date, ...]
+    """Those of them that were not over yet."""
+    timezone: str
+
+
+class Wanted(NamedTuple):
+    """With `every`, all days in the range. Without, only those that are missing or stale."""
+
+    first: date | None
+    last: date | None
+    every: bool
+
+
+class _Plan(NamedTuple):
+    generation: int
+    zone: ZoneInfo
+    heartbeats: Heartbeats
+    now: int
+    due: list[date]
+    had: set[date]
+
+
+def roll_up(database: Database, clock: Clock, wanted: Wanted) -> RollupSummary:
+    if wanted.first and wanted.last and wanted.first > wanted.last:
+        raise ValueError(f"the range begins on {wanted.first}, after its end on {wanted.last}")
+    database.write(mark_stale_days)
+    done: dict[date, bool] = {}
+    first_plan = plan = database.read(partial(_plan, wanted, read_clock(clock)))
+    due = deque(plan.due)
+    while due:
+        batch = database.read(partial(_count_batch, plan, due))
+        if database.write(partial(_store, plan, batch)):
+            for result in batch:
+                done[due.popleft()] = result.provisional
+            continue
+        zone, plan = plan.zone, database.read(partial(_plan, wanted, read_clock(clock)))
+        if plan.zone is not zone:
+            done.clear()
+        # What has gone stale behind us is the newer run's to redo.
+        due = deque(day for day in plan.due if day not in done)
+    return RollupSummary(
+        days=tuple(sorted(done)),
+        redone=tuple(sorted(first_plan.had.intersection(done))),
+        provisional=tuple(day for day, provisional in done.items() if provisional),
+        timezone=plan.zone.key,
+    )
+
+
+def _plan(wanted: Wanted, now: int, tx: Transaction) -> _Plan:
+    settings = days.settings(tx)
+    zone = zone_named(settings.timezone)
+    today = day_of(now, zone)
+    for day in (wanted.first, wanted.last):
+        if day is not None and day > today:
+            raise ValueError(f"{day} is in the future: in {zone.key} it is still {today}")
+    stands = days.rolled_up(tx)
+    first = wanted.first or (day_of(settings.first, zone) if settings.first else None)
+    last = wanted.last or max(today - ONE_DAY, wanted.first or date.min)
+    due = set(days_between(first, last)) if first else set()
+    # Days that were once named may lie outside the records' range, or be today.
+    due.update(day for day in stands if (wanted.first or day) <= day <= (wanted.last or today))
+    if not wanted.every:
+        due = {day for day in due if not stands.get(day)}
+    heartbeats = days.counted_heartbeats(tx)
+    return _Plan(settings.generation, zone, heartbeats, now, sorted(due), set(stands))
+
+
+def _count_batch(plan: _Plan, due: deque[date], tx: Transaction) -> list[DayRows]:
+    batch: list[DayRows] = []
+    rows, quiet_until = 0, 0
+    deadline = time.monotonic() + _BATCH_SECONDS
+    for day in due:
+        start, end = bounds(day, plan.zone)
+        holds, waits = [], []
+        if end > quiet_until:
+            still_open = activity.open_holds(tx, start, end)
+            holds = list(
+                chain(
+                    counting.held_so_far(still_open, plan.heartbeats, plan.now, end),
+                    activity.closed_holds(tx, start, end),
+                )
+            )
+            waits = list(activity.waits(tx, start, end))
+            if not holds and not waits and start < end and day != due[-1]:
+                # No hold runs through this day, so nothing happens until something begins.
+                quiet_until = activity.next_beginning(tx, end) or END_OF_TIME
+        totals, usage = counting.count_usage(holds)
+        means, queue = counting.count_waits(waits)
+        batch.append(DayRows(day, end > plan.now, totals + means, usage, queue))
+        rows += len(totals) + len(means) + len(usage) + len(queue)
+        if rows >= _BATCH_ROWS or time.monotonic() > deadline:
+            break
+    return batch
+
+
+def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> bool:
+    if days.lock(tx).generation != plan.generation:
+        return False
+    days.replace(tx, batch, plan.now)
+    return True
