@@ -106,5 +106,10 @@ def phase(step: Phase) -> Facts:
     return Facts(phases=(step,), seen=latest(step.start, step.end))
 
 
+def time_of(event: Facts) -> int | None:
+    """When a single event happened. A start that it states ahead of time does not count."""
+    return event.last_restore or (event.grant and event.grant.at) or event.end or event.seen
+
+
 def claims(kind: int, at: int | None, fields: Fields) -> tuple[Claim, ...]:
     return tuple(Claim(field, kind, at or 0, fields[field]) for field in sorted(fields))

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from functools import cache
 
-from accounting.model import life
+from accounting.model import events, life
 from accounting.model.allocation import LOST, OPEN
 from accounting.model.events import Facts
 from accounting.model.life import Recovery, Witness
 from accounting.model.record import Record, with_facts
-from accounting.model.times import latest
 from accounting.store import recorders, records
 from accounting.store.changes import Event
 from accounting.store.database import Transaction
@@ -17,7 +16,7 @@ _BATCH = 2000
 
 
 def event(tx: Transaction, witness: Witness, allocation_id: str, news: Facts) -> None:
-    source, at = witness.source, latest(news.seen, news.end)
+    source, at = witness.source, events.time_of(news)
     recorders.lock_source(tx, source, shared=True)
     heartbeats = cache(lambda: recorders.heartbeats(tx, source))
     # A successor may have recovered already. It is owed what it would have done with this event.

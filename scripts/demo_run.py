@@ -1,0 +1,110 @@
+"""Runs one workload through the demo master twice, with and without restarts, and compares."""
+
+import random
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pendulum
+
+from accounting import Ledger
+from demo_master import Job, Master
+
+DAYS = 4
+TICK = timedelta(minutes=15)
+TICKS = DAYS * timedelta(days=1) // TICK
+RESTARTS = 12
+
+QUERY = """\
+SELECT date, aggregation_type, aggregation_key, round(seconds / 3600, 2) AS hours
+FROM resource_aggregates
+WHERE aggregation_type = 'username' OR aggregation_key = 'total'
+ORDER BY date, aggregation_type DESC, aggregation_key"""
+
+
+def workload(start: datetime) -> list[Job]:
+    dice = random.Random(1)
+    jobs = []
+    for number in range(90):
+        pool, sizes = dice.choice([("gpu", [1, 2, 4]), ("cpu", [2, 8, 16])])
+        user = dice.choice(["research", "speech", "vision"])
+        submitted = start + dice.random() * TICKS * TICK
+        duration = timedelta(hours=dice.uniform(0.5, 10))
+        jobs.append(Job(f"job-{number}", user, pool, dice.choice(sizes), duration, submitted))
+    return sorted(jobs, key=lambda job: job.submitted)
+
+
+def simulate(path: Path, start: datetime, restarts: set[int]) -> None:
+    now = start
+    arrivals = workload(start)
+
+    def clock() -> datetime:
+        return now
+
+    with Ledger(path, clock=clock) as ledger:
+        ledger.migrate()
+        master = Master(ledger, [], clock)
+        for tick in range(TICKS + 1):
+            now = start + tick * TICK
+            if tick in restarts:
+                master = Master(ledger, master.jobs, clock)
+                repeat_old_mistakes(master)
+            while arrivals and arrivals[0].submitted <= now:
+                master.submit(arrivals.pop(0))
+            master.tick()
+
+
+def repeat_old_mistakes(master: Master) -> None:
+    """What once booked 674 years of waiting: a request time of year 1, and a second grant."""
+    for job in master.jobs:
+        if job.started:
+            master.recorder.restored(job.id, request_time=datetime.min)
+            master.recorder.allocated(job.id)
+
+
+def aggregate_day(path: Path) -> None:
+    print(f"$ aggregate-day --db {path.name}", flush=True)
+    program = Path(sys.executable).with_name("aggregate-day")
+    subprocess.run([program, "--db", path.name], cwd=path.parent, check=True)
+
+
+def query(path: Path, sql: str) -> list[tuple[object, ...]]:
+    """The column names, then the rows."""
+    with closing(sqlite3.connect(path)) as connection:
+        cursor = connection.execute(sql)
+        return [tuple(column[0] for column in cursor.description), *cursor]
+
+
+def main() -> int:
+    start = datetime.fromisoformat(pendulum.today("UTC").subtract(days=DAYS).isoformat())
+    print(f"Simulating {DAYS} days of a cluster twice: calm, and with {RESTARTS} restarts.\n")
+    with tempfile.TemporaryDirectory() as folder:
+        calm, restarted = Path(folder, "calm.db"), Path(folder, "restarted.db")
+        simulate(calm, start, set())
+        simulate(restarted, start, set(random.Random(2).sample(range(1, TICKS), RESTARTS)))
+        aggregate_day(calm)
+        aggregate_day(restarted)
+
+        print(f"\n{QUERY};\n")
+        for day, kind, key, hours in query(restarted, QUERY):
+            figure = f"{hours:.2f}" if isinstance(hours, float) else hours
+            print(f"{day!s:<12}{kind!s:<18}{key!s:<17}{figure!s:>7}")
+        print("\nHours are slot-hours. Under `queued` they are the mean wait.\n")
+
+        same = True
+        for table in ("resource_aggregates", "usage_daily", "queue_daily"):
+            sql = f"SELECT * FROM {table} ORDER BY 1, 2, 3, 4"
+            expected, found = query(calm, sql)[1:], query(restarted, sql)[1:]
+            equal = bool(found) and found == expected
+            verdict = "identical to" if equal else "DIFFERENT from"
+            print(f"{table}: {len(found)} rows, {verdict} the run with no restarts")
+            same &= equal
+    return 0 if same else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

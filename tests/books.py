@@ -1,0 +1,111 @@
+"""A ledger with a clock that the test sets, read back only through the SQL surface."""
+
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import pytest
+from sqlalchemy import create_engine, inspect, text
+
+from accounting import Ledger
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"the real log ../shared/{name} is not on this machine")
+    return path
+
+
+def at(moment, day="2024-03-01"):
+    """A UTC time from "10:00", or from "2024-03-02 10:00"."""
+    return datetime.fromisoformat(moment if "-" in moment else f"{day} {moment}").replace(
+        tzinfo=UTC
+    )
+
+
+def engine_of(url, **options):
+    return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), **options)
+
+
+class Books:
+    def __init__(self, url):
+        self.url = url
+        self.is_sqlite = url.startswith("sqlite")
+        self.now = at("00:00")
+        self.ledger = Ledger(url, clock=lambda: self.now)
+        self.engine = engine_of(url)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.ledger.close()
+        self.engine.dispose()
+
+    def start(self, moment="00:00", source="default"):
+        """A master starts at this time."""
+        self.set(moment)
+        return self.ledger.recorder(source=source)
+
+    def set(self, moment):
+        self.now = at(moment) if isinstance(moment, str) else moment
+
+    def roll_up(self, moment="2024-03-02 01:00", **options):
+        self.set(moment)
+        return self.ledger.aggregate_day(**options)
+
+    def total(self, day="2024-03-01"):
+        return self.day(day)["total", "total"]
+
+    def day(self, day="2024-03-01"):
+        sql = "SELECT aggregation_type, aggregation_key, seconds FROM resource_aggregates"
+        return {row[:2]: row[2] for row in self.sql(f"{sql} WHERE date = '{day}'")}
+
+    def tables(self):
+        """The three daily tables, each as a sorted list of rows."""
+        names = ("resource_aggregates", "usage_daily", "queue_daily")
+        return {name: sorted(self.sql(f"SELECT * FROM {name}"), key=repr) for name in names}
+
+    def stats(self, id):
+        """An allocation's rows of `task_stats`, by event type."""
+        rows = self.sql(
+            "SELECT event_type, start_time, end_time, outcome FROM task_stats "
+            "WHERE allocation_id = :id",
+            id=id,
+        )
+        assert len(rows) == len({row[0] for row in rows})
+        return {row[0]: row[1:] for row in rows}
+
+    def sql(self, statement, **parameters):
+        """Rows, with days as text and times as UTC datetimes on both databases."""
+        with self.engine.begin() as connection:
+            result = connection.execute(text(statement), parameters)
+            if not result.returns_rows:
+                return None
+            names = list(result.keys())
+            return [tuple(map(_portable, names, row)) for row in result]
+
+    def one(self, statement, **parameters):
+        [row] = self.sql(statement, **parameters)
+        return row[0] if len(row) == 1 else row
+
+    def reset(self, timezone="UTC"):
+        """Empty the ledger. This is quicker than a new database for each generated example."""
+        with self.engine.begin() as connection:
+            for table in inspect(connection).get_table_names():
+                if table not in ("accounting_version", "accounting_ledger"):
+                    connection.execute(text(f"DELETE FROM {table}"))
+            connection.execute(
+                text("UPDATE accounting_ledger SET first_us = NULL, timezone = :zone"),
+                {"zone": timezone},
+            )
+
+
+def _portable(name, value):
+    if isinstance(value, datetime):
+        return value.astimezone(UTC)
+    if isinstance(value, str) and name.endswith("_time"):
+        return at(value)
+    return value.isoformat() if isinstance(value, date) else value

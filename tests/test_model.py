@@ -1,0 +1,111 @@
+"""The algebra of merging, and the edges of days. No database is needed."""
+
+from datetime import UTC, date, datetime
+from functools import reduce
+from zoneinfo import ZoneInfo, available_timezones
+
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from accounting.importers import swf
+from accounting.importers.items import Rejected, Row
+from accounting.model import events
+from accounting.model.allocation import Phase
+from accounting.model.days import bounds, day_of
+from accounting.model.description import Description
+from accounting.model.merge import merge
+from accounting.model.record import with_facts, with_statement
+from accounting.model.statements import Statement, better, imported
+from accounting.store.rows import from_row, to_row
+
+BASE = 1_700_000_000 * 10**6
+known = st.integers(0, 5).map(lambda n: BASE + n)
+times = st.none() | known
+fields = st.fixed_dictionaries(
+    {}, optional={"username": st.sampled_from("ab"), "slots": st.integers(0, 2)}
+)
+any_event = st.one_of(
+    st.builds(events.queued, times, fields),
+    st.builds(events.allocated, times, times, fields, known),
+    st.builds(events.released, times, st.sampled_from([None, "a", "b"]), known),
+    st.builds(events.restored, times, times, times, st.booleans(), fields, known),
+    st.builds(events.phase, st.builds(Phase, st.sampled_from("XY"), times, times)),
+)
+statements = st.builds(
+    Statement,
+    st.just("a"),
+    st.builds(Description, username=st.sampled_from("ab")),
+    *(times, times, times, times, st.booleans(), st.booleans()),
+    detail=st.integers(0, 1),
+)
+many = settings(max_examples=max(300, settings().max_examples))
+
+
+@many
+@given(st.lists(any_event, min_size=1, max_size=6), st.data())
+def test_merging_is_blind_to_order_grouping_and_repeats(said, data):
+    mixed = data.draw(st.permutations(said + data.draw(st.lists(st.sampled_from(said)))))
+    cut = data.draw(st.integers(0, len(mixed)))
+    halves = (reduce(merge, half, events.Facts()) for half in (mixed[:cut], mixed[cut:]))
+    assert merge(*halves) == reduce(merge, said, events.Facts())
+
+
+@many
+@given(statements, statements, known, known)
+def test_detail_beats_a_reported_end_which_beats_a_newer_statement(a, b, a_time, b_time):
+    first, second = imported(a, a_time), imported(b, b_time)
+    assert better(first, second) == better(second, first)
+    if (a.detail, a.end is not None, a_time) > (b.detail, b.end is not None, b_time):
+        assert better(first, second) == first
+
+
+@many
+@given(st.lists(any_event, max_size=4), st.none() | statements, known)
+def test_a_record_survives_being_stored(said, statement, as_of):
+    record = statement and with_statement(None, imported(statement, as_of))
+    if said or record is None:
+        record = with_facts(record, reduce(merge, said, events.Facts()))
+    assert from_row(to_row("source", "a", record)) == record
+
+
+def test_an_imported_open_hold_lasts_until_its_files_as_of_time():
+    running = Statement("a", Description(), BASE, BASE, BASE, None, granted=True, ended=False)
+    assert imported(running, BASE + 99).allocation.held_until == BASE + 99
+
+
+@many
+@given(st.sampled_from(sorted(available_timezones())), st.integers(10**14, 4 * 10**15))
+@example("America/St_Johns", 1_130_640_000 * 10**6)  # Clocks went back from 00:01 to 23:01.
+@example("Pacific/Apia", 1_325_239_200 * 10**6)  # The day before this one was skipped.
+def test_every_instant_lies_in_its_own_day(name, instant):
+    zone = ZoneInfo(name)
+    day = day_of(instant, zone)
+    start, end = bounds(day, zone)
+    assert start <= instant < end
+    assert abs(day - datetime.fromtimestamp(instant / 10**6, UTC).date()).days <= 1
+
+
+def test_a_skipped_day_is_empty():
+    start, end = bounds(date(2011, 12, 30), ZoneInfo("Pacific/Apia"))
+    assert start == end
+
+
+words = st.one_of(
+    st.integers(-2, 5).map(str),
+    st.sampled_from(["1.5", "1e99", "-", "--1", "9" * 30, "nan", "1_0", "\u0663", "."]),
+)
+
+
+@many
+@given(
+    st.lists(
+        st.lists(st.one_of(*[st.integers(-1, 3).map(str)] * 3, words), min_size=17, max_size=18)
+    )
+)
+def test_every_swf_line_is_accounted_for(lines):
+    text = ["; UnixStartTime: 1700000000\n"] + [" ".join(line) + "\n" for line in lines]
+    items = [item for item in swf.read(text, ZoneInfo("UTC")) if hasattr(item, "line")]
+    assert sorted(item.line for item in items) == list(range(2, len(lines) + 2))
+    for item in items:
+        assert not isinstance(item, Row) or len(lines[item.line - 2]) == 18
+        assert not isinstance(item, Rejected) or item.reason
