@@ -93,6 +93,8 @@ class Ledger:
         """
         now = read_clock(self._clock)
         stated_at = instant(as_of, "as_of", now)
+        if as_of is not None and stated_at is None:
+            raise ValueError(f"the as-of time {as_of} is not in the years 1971 to 2099")
         zone = None if timezone is None else zone_named(timezone)
         source = None if source is None else checked_text(source, "source")
         with open_text(os.fspath(path)) as file:

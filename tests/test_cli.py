@@ -124,6 +124,7 @@ def test_a_path_that_cannot_hold_a_ledger_is_explained(cli, tmp_path):
         (["init", "--change-timezone"], "name the new one"),
         (["init", "--schema", "x"], "SQLite has no schemas"),
         (["import", "x", "--as-of", "12:00"], "not a time"),
+        (["import", "x", "--as-of", "1970-01-01T00:00Z"], "1971 to 2099"),
         (["import", "x", "--format", "xls"], "invalid choice"),
         (["frobnicate"], "invalid choice"),
     ],

@@ -40,7 +40,8 @@ def test_fields_map_as_documented(books, load):
     jobs = job(1, partition=3, queue=2) + job(2, queue=0, status=5) + job(3, user=-1, status=-1)
     assert load(HEADER + jobs) == (3, 0, 0, 0, 0)
     assert books.sql(
-        "SELECT source, task_id, username, resource_pool, slots, outcome FROM allocations ORDER BY 2"
+        "SELECT source, task_id, username, resource_pool, slots, outcome"
+        " FROM allocations ORDER BY 2"
     ) == [
         ("Blåbär", "1", "7", "3", 2, "completed"),
         ("Blåbär", "2", "7", "0", 2, "cancelled"),

@@ -72,8 +72,9 @@ def test_rolling_up_at_any_moments_equals_one_rebuild(books, workload, data):
     play(books, calls, maybe_roll_up)
     books.roll_up(workload.now)
     first_day = min(oracle.civil_day(job.request, workload.zone) for job in jobs)
-    for table in ("resource_aggregates", "accounting_days"):  # Named before the first record.
-        books.sql(f"DELETE FROM {table} WHERE date < '{first_day}'")
+    today = oracle.civil_day(workload.now, workload.zone)
+    for table in (*books.tables(), "accounting_days"):  # Days that were only counted by name.
+        books.sql(f"DELETE FROM {table} WHERE date < '{first_day}' OR date >= '{today}'")
     assert books.tables() == truth(workload, jobs)
     assert books.roll_up(workload.now).days == ()
     books.roll_up(workload.now, rebuild=True)

@@ -53,8 +53,7 @@ def test_only_touched_days_are_redone(books):
         return done.days
 
     hold(rec, "late", "2024-03-02 10:00", "2024-03-03 00:00")
-    # Until the release came, the heartbeat could have covered it.
-    assert redone() == march(2, 3, 4)
+    assert redone() == march(2)
     rec.heartbeat(at=at("2024-03-06 12:00"))
     assert redone() == march(4, 5, 6)
     rec.released("long", at=at("2024-03-07 12:00"))
@@ -65,6 +64,34 @@ def test_only_touched_days_are_redone(books):
     rec.released("long")
     rec.phase("long", "IMAGEPULL", start_time=at("00:00"), end_time=at("00:01"))
     assert redone() == ()
+
+
+def test_a_late_job_from_a_trusted_source_touches_only_its_own_days(books):
+    rec = books.start()
+    hold(rec, "first", "00:00", "01:00")
+    books.roll_up("2024-03-20 01:00")
+    rec.allocated("late", at=at("2024-03-05 23:00"), slots=2)
+    rec.queued("late", at=at("2024-03-04 10:00"), **ADA)
+    rec.released("late", at=at("2024-03-06 01:00"))
+    assert books.ledger.aggregate_day().days == march(5, 6)
+
+
+def test_a_hold_that_was_counted_while_briefly_open_is_counted_again(books, monkeypatch):
+    rec = books.start()
+    hold(rec, "first", "00:00", "01:00")
+    count = run._count_batch
+
+    def open_a_hold_then_count(plan, due, tx):
+        monkeypatch.undo()
+        rec.allocated("late", at=at("10:00"), **ADA)
+        return count(plan, due, tx)
+
+    monkeypatch.setattr(run, "_count_batch", open_a_hold_then_count)
+    books.roll_up("2024-03-04 01:00")
+    assert books.total("2024-03-03") == 86_400
+    rec.released("late", at=at("11:00"))
+    books.ledger.aggregate_day()
+    assert [books.total(day) for day in march(1, 2, 3)] == [7200, 0, 0]
 
 
 def test_a_first_heartbeat_ends_the_trust_in_a_source(books):
@@ -283,11 +310,11 @@ def test_the_day_queries_never_scan_the_records(books):
     ledger = Ledger(engine, clock=lambda: at("00:00"))
     ledger.aggregate_day("2023-06-01")
     ledger.aggregate_day(from_day="2024-02-01", to_day="2024-02-02")
-    queries = [query for query in queries if "FROM accounting_records" in query[0]]
-    assert len(queries) >= 4
+    of_records = [query for query in queries if "FROM accounting_records" in query[0]]
+    assert len(of_records) >= 4
     explain = "EXPLAIN QUERY PLAN" if books.is_sqlite else "EXPLAIN"
     with engine.connect() as connection:
-        for sql, parameters in queries:
+        for sql, parameters in of_records:
             plan = str(connection.exec_driver_sql(f"{explain} {sql}", parameters).all())
             assert "accounting_holds" in plan or "accounting_waits" in plan
             assert "SCAN accounting_records" not in plan

@@ -1,6 +1,8 @@
 """Which stretches of time a change to a record touches, so that only their days are redone."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from hashlib import blake2b
 from typing import NamedTuple
 
 from accounting.model.life import Heartbeats
@@ -11,25 +13,18 @@ Interval = tuple[int, int]
 
 
 class Span(NamedTuple):
-    """The time between two instants, in either order.
+    """The time between two instants, in either order: a hold's end has moved from `a` to `b`.
 
-    An instant with watchers is the end of an open hold: its own last sign of life, which
-    heartbeats may have moved. Only the roll-up knows which heartbeats it has counted.
+    A new hold's end moves from its start, and a withdrawn one's moves back there. An instant with
+    watchers is the end of an open hold: its own last sign of life, which heartbeats may have
+    moved on. Only the roll-up knows which heartbeats it has counted.
     """
 
     a: int
     b: int
     a_watchers: tuple[str, ...] | None = None
     b_watchers: tuple[str, ...] | None = None
-
-    def interval(self, source: str, *states: Heartbeats) -> Interval:
-        """The half-open interval that covers the span under each of these heartbeats."""
-        ends = [
-            at if watchers is None else state.open_until(source, at, watchers, END_OF_TIME)
-            for at, watchers in ((self.a, self.a_watchers), (self.b, self.b_watchers))
-            for state in states
-        ]
-        return min(ends), max(ends)
+    hold: int | None = None  # Where there are watchers: the same for all spans of one hold.
 
 
 class _Hold(NamedTuple):
@@ -39,24 +34,52 @@ class _Hold(NamedTuple):
     watchers: tuple[str, ...] | None
 
 
-def touched(before: Record | None, after: Record) -> Iterator[Span]:
+def touched(allocation_id: str, before: Record | None, after: Record) -> Iterator[Span]:
     old_wait, new_wait = before and _wait(before), _wait(after)
     if old_wait != new_wait:
         for wait in (old_wait, new_wait):
             if wait:
                 yield Span(wait[0], wait[0] + 1)
     old, new = before and _hold(before), _hold(after)
-    if old == new:
-        return
     if old and new and old.billed_as == new.billed_as:
         if old.start != new.start:
             yield Span(old.start, new.start)
         if (old.until, old.watchers) != (new.until, new.watchers):
-            yield Span(old.until, new.until, old.watchers, new.watchers)
+            yield _move(allocation_id, old, Span(old.until, new.until, old.watchers, new.watchers))
         return
-    for hold in (old, new):
-        if hold:
-            yield Span(hold.start, hold.until, None, hold.watchers)
+    if old:
+        yield _move(allocation_id, old, Span(old.until, old.start, old.watchers, None))
+    if new:
+        yield _move(allocation_id, new, Span(new.start, new.until, None, new.watchers))
+
+
+def net_intervals(
+    spans: Iterable[tuple[str, Span]], old: Heartbeats, new: Heartbeats
+) -> Iterator[Interval]:
+    """What these spans, each with its source, change in the end, as heartbeats go from old to new.
+
+    An old hold that is reported late, event by event, is open for a moment and so seems to reach
+    the present. Its steps cancel out here, which leaves only the time that it really took.
+    """
+    chains: defaultdict[tuple[str, int | None, int], list[Span]] = defaultdict(list)
+    for number, (source, span) in enumerate(spans):
+        chains[source, span.hold, number if span.hold is None else 0].append(span)
+    for (source, *_), chain in chains.items():
+        left = Counter((span.a, span.a_watchers) for span in chain)
+        reached = Counter((span.b, span.b_watchers) for span in chain)
+        # An end that is back where it was still moves with the heartbeats.
+        moves = (
+            [([at], [at]) for at in left]
+            if left == reached
+            else [(list(left - reached), list(reached - left))]
+        )
+        for before, after in moves:
+            ends = [
+                at if watchers is None else heartbeats.open_until(source, at, watchers, END_OF_TIME)
+                for instants, heartbeats in ((before, old), (after, new))
+                for at, watchers in instants
+            ]
+            yield min(ends), max(ends)
 
 
 def joined(intervals: Iterable[Interval]) -> list[Interval]:
@@ -70,6 +93,13 @@ def joined(intervals: Iterable[Interval]) -> list[Interval]:
         elif end > result[-1][1]:
             result[-1] = (result[-1][0], end)
     return result
+
+
+def _move(allocation_id: str, hold: _Hold, span: Span) -> Span:
+    if span.a_watchers is None and span.b_watchers is None:
+        return span
+    digest = blake2b(ascii((allocation_id, *hold.billed_as)).encode(), digest_size=8).digest()
+    return span._replace(hold=int.from_bytes(digest, signed=True))
 
 
 def _wait(record: Record) -> tuple[int, int, bool, tuple[object, ...]] | None:

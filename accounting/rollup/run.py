@@ -18,7 +18,7 @@ from accounting.model.days import ONE_DAY, bounds, day_of, days_between, zone_na
 from accounting.model.life import Heartbeats
 from accounting.model.times import END_OF_TIME, Clock, read_clock
 from accounting.rollup import counting
-from accounting.rollup.stale import mark_stale_days
+from accounting.rollup.stale import mark_stale_days, unsettled
 from accounting.store import activity, days
 from accounting.store.database import Database, Transaction
 from accounting.store.days import DayRows
@@ -106,6 +106,7 @@ def _plan(wanted: Wanted, now: int, tx: Transaction) -> _Plan:
 def _count_batch(plan: _Plan, due: deque[date], tx: Transaction) -> list[DayRows]:
     batch: list[DayRows] = []
     rows, quiet_until = 0, 0
+    in_motion = unsettled(tx, plan.heartbeats, bounds(due[-1], plan.zone)[1])
     deadline = time.monotonic() + _BATCH_SECONDS
     for day in due:
         start, end = bounds(day, plan.zone)
@@ -124,7 +125,8 @@ def _count_batch(plan: _Plan, due: deque[date], tx: Transaction) -> list[DayRows
                 quiet_until = activity.next_beginning(tx, end) or END_OF_TIME
         totals, usage = counting.count_usage(holds)
         means, queue = counting.count_waits(waits)
-        batch.append(DayRows(day, end > plan.now, totals + means, usage, queue))
+        stale = any(since < end and start < until for since, until in in_motion)
+        batch.append(DayRows(day, end > plan.now, stale, totals + means, usage, queue))
         rows += len(totals) + len(means) + len(usage) + len(queue)
         if rows >= _BATCH_ROWS or time.monotonic() > deadline:
             break

@@ -1,10 +1,20 @@
 """Finding the rolled-up days that events, imports and heartbeats have touched since."""
 
-from accounting.model.changes import Span, joined
+from accounting.model.changes import Interval, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, zone_named
+from accounting.model.life import Heartbeats
 from accounting.model.times import earliest
 from accounting.store import activity, changes, days, recorders
 from accounting.store.database import Transaction
+
+
+def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Interval]:
+    """The time touched by changes that this snapshot sees, and that no generation has taken.
+
+    A day that counts such a change is stored as stale. A later change might undo this one, and
+    the two would then cancel out unnoticed.
+    """
+    return joined(net_intervals(changes.peek(tx, horizon).spans, heartbeats, heartbeats))
 
 
 def mark_stale_days(tx: Transaction) -> None:
@@ -28,7 +38,7 @@ def mark_stale_days(tx: Transaction) -> None:
         ]
     backlog = changes.take(tx, horizon)
 
-    intervals = (span.interval(source, old, new) for source, span in spans + backlog.spans)
+    intervals = net_intervals(spans + backlog.spans, old, new)
     touched = joined((start, min(end, horizon)) for start, end in intervals)
     days.mark_stale(tx, [(day_of(start, zone), day_of(end - 1, zone)) for start, end in touched])
     days.count_heartbeats(tx, dict(new.latest.items() - old.latest.items()))

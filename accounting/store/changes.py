@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, FromClause, case, func, or_, select
 
-from accounting.model.changes import Span, joined, touched
+from accounting.model.changes import Interval, Span, joined, touched
 from accounting.model.life import Witness
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, earliest, latest
 from accounting.store import dialects
 from accounting.store.rows import join_watchers, split_watchers
 from accounting.store.tables import changes
+
+_SPAN = ("a_us", "b_us", "a_watchers", "b_watchers", "hold")
 
 
 class Event(NamedTuple):
@@ -28,61 +30,63 @@ class Backlog(NamedTuple):
 def note(
     connection: Connection,
     source: str,
-    pairs: Sequence[tuple[Record | None, Record]],
+    made: Sequence[tuple[str, Record | None, Record]],
     event: Event | None,
 ) -> None:
     """Note records as they were and as they are, in the transaction that changes them."""
-    fixed: list[tuple[int, int]] = []
-    moving: set[Span] = set()
+    fixed: list[Interval] = []
+    spans: list[Span] = []
     first = END_OF_TIME
-    for before, after in pairs:
+    for allocation_id, before, after in made:
         it = after.allocation
         first = min(first, it.request or first, it.grant or first, it.start or first)
-        for span in touched(before, after):
-            a, b, a_watchers, b_watchers = span
-            if a_watchers is None and b_watchers is None:
-                fixed.append((a, b) if a < b else (b, a))
+        for span in touched(allocation_id, before, after):
+            if span.hold is None:
+                fixed.append((span.a, span.b) if span.a < span.b else (span.b, span.a))
             else:
-                moving.add(span)
+                spans.append(span)
+    spans += (Span(*interval) for interval in joined(fixed))
     said = (event.witness.id, event.witness.made, event.at) if event else (None, None, None)
     head = (source, *said, None if first == END_OF_TIME else first)
     rows: list[tuple[object, ...]] = [
-        (*head, a, b, join_watchers(a_watchers), join_watchers(b_watchers))
-        for a, b, a_watchers, b_watchers in (*(Span(*each) for each in joined(fixed)), *moving)
+        (*head, a, b, join_watchers(a_watchers), join_watchers(b_watchers), hold)
+        for a, b, a_watchers, b_watchers, hold in spans
     ]
-    dialects.insert_many(connection, changes, rows or [(*head, None, None, None, None)])
+    dialects.insert_many(connection, changes, rows or [(*head, *[None] * len(_SPAN))])
+
+
+def peek(connection: Connection, horizon: int) -> Backlog:
+    """Spans that begin after `horizon` are left out."""
+    return _read(connection, changes, horizon)
 
 
 def take(connection: Connection, horizon: int) -> Backlog:
-    """Remove exactly the rows that are read. Spans that begin after `horizon` are left out."""
-    taken: FromClause = changes
+    """As `peek`, and remove exactly the rows that were read."""
     if dialects.is_postgresql(connection):
-        taken = changes.delete().returning(changes).cte()
-    c = taken.c
+        return _read(connection, changes.delete().returning(changes).cte(), horizon)
+    backlog = peek(connection, horizon)
+    connection.execute(changes.delete())
+    return backlog
+
+
+def _read(connection: Connection, table: FromClause, horizon: int) -> Backlog:
+    c = table.c
     matters = or_(c.a_us < horizon, c.b_us < horizon)
-    span = [
-        case((matters, c[name])).label(name)
-        for name in ("a_us", "b_us", "a_watchers", "b_watchers")
-    ]
+    span = [case((matters, c[name])).label(name) for name in _SPAN]
     rows = select(c.event_us, c.first_us, c.recorder_id, c.source, c.made_us, *span).subquery()
     keys = list(rows.c)[2:]
-    query = select(func.max(rows.c.event_us), func.min(rows.c.first_us), *keys).group_by(*keys)
+    figures = func.count(), func.max(rows.c.event_us), func.min(rows.c.first_us)
 
     spans = []
     first = None
     last_events: dict[Witness, int] = {}
-    for row in connection.execute(query):
-        event, since, witness, (a, b, a_watchers, b_watchers) = (
-            *row[:2],
-            Witness(*row[2:5]),
-            row[5:],
-        )
+    for row in connection.execute(select(*figures, *keys).group_by(*keys)):
+        (copies, event, since), witness = row[:3], Witness(*row[3:6])
         first = earliest(first, since)
         if last := latest(event, last_events.get(witness)):
             last_events[witness] = last
+        a, b, a_watchers, b_watchers, hold = row[6:]
         if a is not None:
-            watchers = split_watchers(a_watchers), split_watchers(b_watchers)
-            spans.append((witness.source, Span(a, b, *watchers)))
-    if taken is changes:
-        connection.execute(changes.delete())
+            each = Span(a, b, split_watchers(a_watchers), split_watchers(b_watchers), hold)
+            spans += [(witness.source, each)] * (1 if hold is None else copies)
     return Backlog(spans, first, last_events)

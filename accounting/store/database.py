@@ -39,6 +39,7 @@ class Database:
                 "and begin with a letter or '_'"
             )
         self.name = shown(self.engine.url) + (f" (schema {schema})" if schema else "")
+        self._schemas = {None: schema} if schema else {}
         self._is_current = False
         # SQLite's own lock is polled, so threads that queue here get their turn sooner.
         self._turn = threading.RLock()
@@ -60,7 +61,7 @@ class Database:
             while True:
                 try:
                     with self._turn_for(write), self.engine.connect() as connection:
-                        connection.execution_options(schema_translate_map={None: self.schema})
+                        connection.execution_options(schema_translate_map=self._schemas)
                         with dialects.transaction(connection, write=write):
                             return work(connection)
                 except Exception as error:

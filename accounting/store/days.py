@@ -25,6 +25,7 @@ class DayRows(NamedTuple):
 
     day: date
     provisional: bool
+    stale: bool
     resource_aggregates: Sequence[Row]
     usage_daily: Sequence[Row]
     queue_daily: Sequence[Row]
@@ -100,7 +101,7 @@ def replace(connection: Connection, results: Sequence[DayRows], now: int) -> Non
         rows: list[Row] = []
         for result in results:
             day = result.day.isoformat()
-            own = [(result.provisional, False, now)]
+            own = [(result.provisional, result.stale, now)]
             rows += [(day, *row) for row in getattr(result, table.name, own)]
         dialects.insert_many(connection, table, rows)
 

@@ -134,5 +134,5 @@ def surface_value(connection: Connection, time: int) -> object:
 
 
 def _schema(connection: Connection) -> str | None:
-    schema: str | None = connection.get_execution_options()["schema_translate_map"][None]
+    schema: str | None = connection.get_execution_options()["schema_translate_map"].get(None)
     return schema

@@ -52,7 +52,7 @@ def change(
         if each.after.recorded and _phases(each.before) != _phases(each.after):
             _write_phases(connection, source, each.allocation_id, _phases(each.after))
     if made or event:  # Even an event that is no news shows that its source was alive.
-        changes.note(connection, source, [(before, after) for _, before, after in made], event)
+        changes.note(connection, source, made, event)
     return made
 
 

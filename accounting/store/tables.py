@@ -102,6 +102,7 @@ changes = Table(
     *_columns(Text, "source recorder_id"),
     *_columns(BigInteger, "made_us event_us first_us a_us b_us"),
     *_columns(Text, "a_watchers b_watchers"),
+    *_columns(BigInteger, "hold"),
 )
 
 counted = Table(

@@ -120,6 +120,7 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
             ("source recorder_id?", KEY),
             ("made_us? event_us? first_us? a_us? b_us?", BIG),
             ("a_watchers? b_watchers?", TEXT),
+            ("hold?", BIG),
         ],
     ),
     "accounting_counted": (
