@@ -72,7 +72,7 @@ BREAKS = [
     Break("8: the older statement wins", "model/statements.py",
           "statement.as_of, it.ending", "-statement.as_of, it.ending"),
     Break("9: a time far ahead is accepted", "model/times.py",
-          "if time > now + MAX_AHEAD:", "if False:"),
+          "return time > now + MAX_AHEAD", "return False"),
     Break("9: a negative amount is accepted", "model/amounts.py", "if number < 0:", "if False:"),
     Break("roll-up: changes make no day stale", "rollup/stale.py",
           "spans + backlog.spans", "spans"),

@@ -14,7 +14,7 @@ from accounting.model.allocation import Capacity
 from accounting.model.record import Record, with_statement
 from accounting.model.statements import Imported, better, imported
 from accounting.model.text import checked_text
-from accounting.model.times import MAX_AHEAD, refuse_future
+from accounting.model.times import refuse_future, too_far_ahead
 from accounting.store import capacity, records
 from accounting.store.database import Database, Transaction
 
@@ -70,7 +70,7 @@ def _last_event(file: TextFile, format: Format, options: Options) -> int:
     last = 0
     with suppress(Unreadable), file.set_aside():
         for item in format.read(file, options.zone):
-            if isinstance(item, Row) and item.statement.last_event <= options.now + MAX_AHEAD:
+            if isinstance(item, Row) and not too_far_ahead(item.statement.last_event, options.now):
                 last = max(last, item.statement.last_event)
     return last
 
@@ -124,7 +124,7 @@ class _Loader:
             checked_text(self._source, "the cluster's name")
         except ValueError as error:
             raise Unreadable(f"{error}. Name the source with --source") from None
-        plausible = origin.as_of is not None and origin.as_of <= options.now + MAX_AHEAD
+        plausible = origin.as_of is not None and not too_far_ahead(origin.as_of, options.now)
         self._as_of = options.as_of or (origin.as_of if plausible else None)
 
     def _take_row(self, row: Row) -> None:

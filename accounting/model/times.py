@@ -49,8 +49,12 @@ def instant(moment: object, field: str, now: int | None = None) -> int | None:
     return time
 
 
+def too_far_ahead(time: int, now: int) -> bool:
+    return time > now + MAX_AHEAD
+
+
 def refuse_future(time: int, field: str, now: int) -> None:
-    if time > now + MAX_AHEAD:
+    if too_far_ahead(time, now):
         raise ValueError(
             f"{field} is {to_datetime(time)}, more than a day ahead of the clock "
             f"({to_datetime(now)})"

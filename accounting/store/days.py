@@ -7,8 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, func, select
 
 from accounting.model.life import Heartbeats, Witness
-from accounting.store import dialects, tables
-from accounting.store.recorders import as_heartbeats
+from accounting.store import dialects, recorders, tables
 from accounting.store.tables import counted, days, ledger
 
 Row = tuple[object, ...]
@@ -31,6 +30,7 @@ class DayRows(NamedTuple):
     queue_daily: Sequence[Row]
 
 
+_BY_DAY = (days, tables.resource_aggregates, tables.usage_daily, tables.queue_daily)
 _SETTINGS = select(ledger.c.timezone, ledger.c.first_us, ledger.c.generation)
 
 
@@ -45,6 +45,14 @@ def lock(connection: Connection) -> Settings:
 
 def begin_generation(connection: Connection, first: int | None) -> None:
     connection.execute(ledger.update().values(first_us=first, generation=ledger.c.generation + 1))
+
+
+def set_timezone(connection: Connection, timezone: str) -> None:
+    """Drop every day's results. This takes the lock itself, and roll-ups under way start over."""
+    generation = ledger.c.generation + 1
+    connection.execute(ledger.update().values(timezone=timezone, generation=generation))
+    for table in _BY_DAY:
+        connection.execute(table.delete())
 
 
 def last_day(connection: Connection) -> date | None:
@@ -69,8 +77,7 @@ def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> N
 
 def counted_heartbeats(connection: Connection) -> Heartbeats:
     """The heartbeats as this generation counts them."""
-    query = select(counted.c.recorder_id, counted.c.source, counted.c.heartbeat_us)
-    return as_heartbeats(connection.execute(query.where(counted.c.heartbeat_us.is_not(None))))
+    return recorders.heartbeats(connection, table=counted)
 
 
 def count_heartbeats(connection: Connection, heartbeats: Mapping[str, int]) -> None:
@@ -79,12 +86,12 @@ def count_heartbeats(connection: Connection, heartbeats: Mapping[str, int]) -> N
         known = select(tables.recorders.c.id, tables.recorders.c.source, tables.recorders.c.made_us)
         wanted = dialects.one_of(connection, tables.recorders.c.id, list(heartbeats))
         rows = connection.execute(known.where(wanted)).all()
-        _advance(connection, "heartbeat_us", {Witness(*row): heartbeats[row[0]] for row in rows})
+        times = {Witness(*row): heartbeats[row[0]] for row in rows}
+        recorders.advance(connection, counted, "heartbeat_us", times)
 
 
 def keep_last_events(connection: Connection, last_events: Mapping[Witness, int]) -> None:
-    if last_events:
-        _advance(connection, "event_us", last_events)
+    recorders.advance(connection, counted, "event_us", last_events)
 
 
 def replace(connection: Connection, results: Sequence[DayRows], now: int) -> None:
@@ -95,7 +102,7 @@ def replace(connection: Connection, results: Sequence[DayRows], now: int) -> Non
             runs[-1]["last"] = result.day
         else:
             runs.append({"first": result.day, "last": result.day})
-    for table in (days, tables.resource_aggregates, tables.usage_daily, tables.queue_daily):
+    for table in _BY_DAY:
         inside = table.c.date.between(bindparam("first"), bindparam("last"))
         connection.execute(table.delete().where(inside), runs)
         rows: list[Row] = []
@@ -104,19 +111,3 @@ def replace(connection: Connection, results: Sequence[DayRows], now: int) -> Non
             own = [(result.provisional, result.stale, now)]
             rows += [(day, *row) for row in getattr(result, table.name, own)]
         dialects.insert_many(connection, table, rows)
-
-
-def _advance(connection: Connection, column: str, times: Mapping[Witness, int]) -> None:
-    insert = dialects.insert(connection, counted)
-    new = insert.excluded[column]
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=["recorder_id"],
-            set_={column: new},
-            where=func.coalesce(counted.c[column], 0) < new,
-        ),
-        [
-            {"recorder_id": id, "source": source, "made_us": made, column: at}
-            for (id, source, made), at in times.items()
-        ],
-    )

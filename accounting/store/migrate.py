@@ -6,11 +6,11 @@ import time
 from contextlib import closing
 from importlib.resources import files
 
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import Connection, inspect
 from sqlalchemy.schema import CreateSchema
 
 from accounting.errors import LedgerError
-from accounting.store import dialects, tables
+from accounting.store import days, dialects, tables
 from accounting.store.database import Database
 from accounting.store.target import BUSY_SECONDS, sqlite_file
 
@@ -27,7 +27,7 @@ def migrate(database: Database, timezone: str | None, *, change_timezone: bool) 
             _make_room(database, connection)
         if found != tables.REVISION:
             run_alembic(connection, database.schema, tables.REVISION)
-        stored: str = connection.execute(select(tables.ledger.c.timezone)).scalar_one()
+        stored = days.settings(connection).timezone
         if timezone in (None, stored):
             return stored
         if found is not None and not change_timezone:
@@ -36,7 +36,7 @@ def migrate(database: Database, timezone: str | None, *, change_timezone: bool) 
                 f"change that, run `accounting init --timezone {timezone} --change-timezone` "
                 "and then `aggregate-day`, which recounts every day."
             )
-        _set_timezone(connection, str(timezone))
+        days.set_timezone(connection, str(timezone))
         return str(timezone)
 
     _create_file(database)
@@ -71,13 +71,6 @@ def _make_room(database: Database, connection: Connection) -> None:
             f"{database.name} already has {', '.join(taken)}, which no ledger made. Nothing was "
             f"changed. Give the ledger its own {place}."
         )
-
-
-def _set_timezone(connection: Connection, timezone: str) -> None:
-    generation = tables.ledger.c.generation + 1  # Roll-ups under way will start over.
-    connection.execute(tables.ledger.update().values(timezone=timezone, generation=generation))
-    for table in (tables.days, tables.resource_aggregates, tables.usage_daily, tables.queue_daily):
-        connection.execute(table.delete())
 
 
 def _create_file(database: Database) -> None:

@@ -1,9 +1,8 @@
 """What is stored about recorder objects: their heartbeats, recoveries and last events."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Mapping
 
-from sqlalchemy import Connection, case, func, or_, select, union_all
+from sqlalchemy import Connection, Table, case, func, select, union_all
 
 from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.store import dialects
@@ -20,28 +19,21 @@ def note_heartbeat(connection: Connection, witness: Witness, at: int) -> int | N
     previous: int | None = connection.scalar(
         select(recorders.c.heartbeat_us).where(recorders.c.id == witness.id)
     )
-    _advance(connection, witness, "heartbeat_us", at)
+    advance(connection, recorders, "heartbeat_us", {witness: at})
     return previous
 
 
 def note_recovery(connection: Connection, recovery: Recovery) -> None:
-    _advance(connection, recovery.by, "recovered_us", recovery.at)
+    advance(connection, recorders, "recovered_us", {recovery.by: recovery.at})
 
 
-def heartbeats(connection: Connection, source: str | None = None) -> Heartbeats:
-    query = select(recorders.c.id, recorders.c.source, recorders.c.heartbeat_us)
-    if source is not None:
-        query = query.where(recorders.c.source == source)
-    return as_heartbeats(connection.execute(query.where(recorders.c.heartbeat_us.is_not(None))))
-
-
-def as_heartbeats(rows: Iterable[Any]) -> Heartbeats:
-    """From rows of recorder id, source and time."""
-    latest, sources = {}, set()
-    for id, source, at in rows:
-        latest[id] = at
-        sources.add(source)
-    return Heartbeats(latest, frozenset(sources))
+def heartbeats(
+    connection: Connection, source: str | None = None, table: Table = recorders
+) -> Heartbeats:
+    c = table.c
+    query = select(c.id, c.source, c.heartbeat_us).where(c.heartbeat_us.is_not(None))
+    rows = connection.execute(query if source is None else query.where(c.source == source)).all()
+    return Heartbeats({id: at for id, _, at in rows}, frozenset(row.source for row in rows))
 
 
 def last_recovery_time(connection: Connection, source: str) -> int | None:
@@ -75,20 +67,27 @@ def last_event_before(connection: Connection, witness: Witness) -> int | None:
     # A roll-up keeps only each recorder's last event. One after `made` shows life at `made`.
     older = select(case((counted.c.event_us > made, made), else_=counted.c.event_us)).where(
         counted.c.source == witness.source,
-        counted.c.recorder_id != witness.id,
+        counted.c.id != witness.id,
         counted.c.made_us <= made,
     )
     at: int | None = connection.scalar(select(func.max(union_all(recent, older).subquery().c[0])))
     return at
 
 
-def _advance(connection: Connection, witness: Witness, column: str, at: int) -> None:
-    row = {"id": witness.id, "source": witness.source, "made_us": witness.made, column: at}
-    stored = recorders.c[column]
+def advance(
+    connection: Connection, table: Table, column: str, times: Mapping[Witness, int]
+) -> None:
+    """Move a time in each recorder's row of `table` forward, and never back."""
+    if not times:
+        return
+    insert = dialects.insert(connection, table)
+    new = insert.excluded[column]
     connection.execute(
-        dialects.insert(connection, recorders)
-        .values(row)
-        .on_conflict_do_update(
-            index_elements=["id"], set_={column: at}, where=or_(stored.is_(None), stored < at)
-        )
+        insert.on_conflict_do_update(
+            index_elements=["id"], set_={column: new}, where=func.coalesce(table.c[column], 0) < new
+        ),
+        [
+            {"id": id, "source": source, "made_us": made, column: at}
+            for (id, source, made), at in times.items()
+        ],
     )

@@ -108,7 +108,7 @@ changes = Table(
 counted = Table(
     "accounting_counted",
     metadata,
-    *_columns(Text, "recorder_id", key=True),
+    *_columns(Text, "id", key=True),
     *_columns(Text, "source"),
     *_columns(BigInteger, "made_us heartbeat_us event_us"),
 )

@@ -124,8 +124,8 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
         ],
     ),
     "accounting_counted": (
-        "recorder_id",
-        [("recorder_id source", KEY), ("made_us heartbeat_us? event_us?", BIG)],
+        "id",
+        [("id source", KEY), ("made_us heartbeat_us? event_us?", BIG)],
     ),
     "accounting_days": (
         "date",
