@@ -2,12 +2,12 @@
 
 import logging
 
+from accounting import results
 from accounting.errors import LedgerError
-from accounting.importers.loader import ImportSummary
 from accounting.ledger import Ledger
+from accounting.recording.asynchronous import AsyncRecorder
 from accounting.recording.recorder import Recorder
-from accounting.rollup.run import RollupSummary
 
-__all__ = ["ImportSummary", "Ledger", "LedgerError", "Recorder", "RollupSummary"]
+__all__ = ["AsyncRecorder", "Ledger", "LedgerError", "Recorder", "results"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -2,8 +2,16 @@
 
 
 class LedgerError(Exception):
-    """The database or an input file could not be used. The message says why, and what to do."""
+    """The database or a file could not be used. The message says why, and what to do."""
 
 
 class InputError(LedgerError):
     """One input file is at fault, so others may still load."""
+
+
+class RefusedError(LedgerError):
+    """The database refused this very data, so it may still take other data."""
+
+
+class ConflictError(LedgerError):
+    """Another transaction stands in the way of the host's, which must be run again."""

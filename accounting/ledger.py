@@ -2,21 +2,37 @@
 
 import logging
 import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from datetime import date, datetime
-from typing import Self
+from functools import partial
+from typing import Any, Self
+from weakref import WeakSet
 
+from accounting.forgetting import forget
 from accounting.importers import loader
 from accounting.importers.formats import format_of
-from accounting.importers.loader import ImportSummary, OnReject
+from accounting.importers.loader import OnReject
 from accounting.importers.textfile import open_text
 from accounting.model.days import checked_day, zone_named
 from accounting.model.text import checked_text
 from accounting.model.times import Clock, instant, read_clock, system_clock
+from accounting.queries.explain import TYPES, explain
+from accounting.queries.story import story
+from accounting.queries.verify import verify
 from accounting.recording.recorder import Recorder
-from accounting.rollup.run import RollupSummary, Wanted, roll_up
+from accounting.results import (
+    Attempt,
+    Explanation,
+    ForgetSummary,
+    ImportSummary,
+    RollupSummary,
+    Verification,
+)
+from accounting.rollup.run import Wanted, roll_up
 from accounting.store import days
 from accounting.store.database import Database
-from accounting.store.migrate import migrate
+from accounting.store.migrate import is_ours, migrate
 from accounting.store.target import Target
 
 _log = logging.getLogger("accounting")
@@ -34,6 +50,7 @@ class Ledger:
     ) -> None:
         self._database = Database(db, schema)
         self._clock = clock
+        self._recorders: WeakSet[Recorder] = WeakSet()
 
     @property
     def timezone(self) -> str:
@@ -51,9 +68,29 @@ class Ledger:
         zone = None if timezone is None else zone_named(timezone).key
         migrate(self._database, zone, change_timezone=change_timezone)
 
-    def recorder(self, source: str = "default") -> Recorder:
-        """A new recorder. A master makes one each time it starts."""
-        return Recorder(self._database, source, self._clock)
+    def include_name(self, name: str | None, type_: str, parent_names: Mapping[Any, Any]) -> bool:
+        """Pass this as `include_name` to your own Alembic, and it leaves the ledger alone."""
+        schema = parent_names.get("schema_name")
+        return not (type_ == "table" and is_ours(self._database, name, schema))
+
+    def recorder(
+        self,
+        source: str = "default",
+        *,
+        spool: str | os.PathLike[str] | None = None,
+        timeout: float = 10,
+        heartbeat_every: float | None = None,
+    ) -> Recorder:
+        """A new recorder. A master makes one each time it starts.
+
+        With `spool`, calls append to that local file and a thread delivers them. Without, a call
+        tries for `timeout` seconds. With `heartbeat_every`, a thread sends heartbeats that many
+        seconds apart.
+        """
+        made = Recorder(self._database, self._clock, source, spool, timeout, heartbeat_every)
+        if spool is not None or heartbeat_every is not None:
+            self._recorders.add(made)
+        return made
 
     def aggregate_day(
         self,
@@ -70,8 +107,7 @@ class Ledger:
         """
         if day is not None and (from_day is not None or to_day is not None):
             raise ValueError("give either one day or a range, not both")
-        ends = (from_day, to_day) if day is None else (day, day)
-        first, last = (None if end is None else checked_day(end) for end in ends)
+        first, last = _range(from_day, to_day) if day is None else _range(day, day)
         wanted = Wanted(first, last, every=rebuild or first is not None or last is not None)
         return roll_up(self._database, self._clock, wanted)
 
@@ -84,12 +120,14 @@ class Ledger:
         timezone: str | None = None,
         as_of: datetime | None = None,
         on_reject: OnReject | None = None,
+        replace: bool = False,
     ) -> ImportSummary:
         """Load history from a file, plain or gzipped, creating the ledger if there is none.
 
         `timezone` is that of times which carry none, by default the ledger's. Each bad line's
         number and reason go to `on_reject`, by default to the log, and the other lines load. A
         file that cannot be read to its end raises `LedgerError`, after loading what came before.
+        With `replace`, the file overrides all that is stored about the allocations in it.
         """
         now = read_clock(self._clock)
         stated_at = instant(as_of, "as_of", now)
@@ -101,12 +139,61 @@ class Ledger:
             reader = format_of(file, format)
             own_zone = zone_named(migrate(self._database, None, change_timezone=False))
             report = on_reject or (lambda *why: _log.warning("%s, line %d: %s", file.name, *why))
-            options = loader.Options(source, stated_at, zone or own_zone, now, report)
+            options = loader.Options(source, stated_at, zone or own_zone, now, report, replace)
             return loader.load(self._database, file, reader, options)
 
+    def verify(
+        self,
+        *,
+        from_day: date | str | None = None,
+        to_day: date | str | None = None,
+        limit: int = 20,
+    ) -> Verification:
+        """Recount the days by a second route, compare, and look for records that seem wrong.
+
+        All findings are counted, and the first `limit` of each kind are listed.
+        """
+        if limit < 1:
+            raise ValueError(f"the limit must be 1 or more, not {limit}")
+        now = read_clock(self._clock)
+        return self._database.read(partial(verify, *_range(from_day, to_day), limit, now))
+
+    def explain(self, day: date | str, aggregation_type: str, aggregation_key: str) -> Explanation:
+        """The allocations behind one row of `resource_aggregates`."""
+        if aggregation_type not in TYPES:
+            raise ValueError(
+                f"unknown type {aggregation_type!r}. The types are: {', '.join(TYPES)}."
+            )
+        row = (checked_day(day), aggregation_type, aggregation_key)
+        return self._database.read(partial(explain, *row, read_clock(self._clock)))
+
+    def show(self, id: str, *, source: str | None = None) -> tuple[Attempt, ...]:
+        """Every attempt of the task that has this id, or an allocation with it, oldest first."""
+        id = checked_text(id, "the id")
+        source = None if source is None else checked_text(source, "source")
+        return self._database.read(partial(story, id, source, read_clock(self._clock)))
+
+    def forget(
+        self,
+        *,
+        source: str | None = None,
+        ids: Iterable[str] | None = None,
+        from_day: date | str | None = None,
+        to_day: date | str | None = None,
+        dry_run: bool = False,
+    ) -> ForgetSummary:
+        """Remove the allocations that meet all that is given, and make their days stale.
+
+        The range is of the day on which each began. A source alone goes with its capacity too.
+        """
+        return forget(self._database, source, ids, *_range(from_day, to_day), dry_run)
+
     def close(self) -> None:
-        """Close the ledger's own connections. A host's engine is left alone."""
-        self._database.close()
+        """Close the recorders that have threads, then the ledger's own connections."""
+        with ExitStack() as closing:
+            closing.callback(self._database.close)
+            for recorder in list(self._recorders):
+                closing.push(recorder)
 
     def __enter__(self) -> Self:
         return self
@@ -116,3 +203,10 @@ class Ledger:
 
     def __repr__(self) -> str:
         return f"<Ledger {self._database.name}>"
+
+
+def _range(first: date | str | None, last: date | str | None) -> tuple[date | None, date | None]:
+    return (
+        None if first is None else checked_day(first),
+        None if last is None else checked_day(last),
+    )

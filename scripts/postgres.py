@@ -3,7 +3,6 @@
 import os
 import pwd
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
@@ -31,40 +30,66 @@ def find_programs() -> Path | None:
     return None
 
 
-@contextmanager
-def server(programs: Path, **settings: str) -> Iterator[str]:
-    """Yield the URL of a new server's `postgres` database, and remove the server afterwards."""
-    home = Path(tempfile.mkdtemp(prefix="accounting-postgres-"))
-    data, log, password = home / "data", home / "log", secrets.token_hex(8)
-    (home / "password").write_text(password)
-    identity: dict[str, Any] = {}
-    if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-        nobody = pwd.getpwnam("nobody")
-        identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        for path in (home, home / "password"):
-            os.chown(path, nobody.pw_uid, nobody.pw_gid)
+class Server:
+    """A running server. `url` names its `postgres` database."""
 
-    def run(program: str, *arguments: object) -> None:
-        command = [str(programs / program), "-D", str(data), *map(str, arguments)]
-        done = subprocess.run(command, cwd=home, capture_output=True, text=True, **identity)
+    def __init__(self, programs: Path, home: Path, settings: dict[str, str]) -> None:
+        self._programs, self._home = programs, home
+        self.log = home / "log"
+        password, port = secrets.token_hex(8), free_port()
+        self.url = f"postgresql://postgres:{password}@127.0.0.1:{port}/postgres"
+        (home / "password").write_text(password)
+        self._identity = unprivileged(home, home / "password")
+        login = ("--username=postgres", "--auth=scram-sha-256", f"--pwfile={home / 'password'}")
+        self._run("initdb", *login, "--encoding=UTF8", "--locale=C", "--no-sync")
+        place = {"port": port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
+        with (home / "data/postgresql.conf").open("a") as conf:
+            conf.writelines(f"{name} = '{value}'\n" for name, value in (place | settings).items())
+        self.start()
+
+    def start(self) -> None:
+        self._run("pg_ctl", "start", "--wait", "--log", self.log)
+        self._running = True
+
+    def stop(self, mode: str = "immediate") -> None:
+        """`immediate` is a crash, from which the next start recovers."""
+        if self._running:
+            self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+            self._running = False
+
+    def _run(self, program: str, *arguments: object) -> None:
+        command = [self._programs / program, "-D", self._home / "data", *arguments]
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=self._home,
+            capture_output=True,
+            text=True,
+            **self._identity,
+        )
         if done.returncode:
-            told = done.stderr + (log.read_text() if log.exists() else "")
+            told = done.stderr + (self.log.read_text() if self.log.exists() else "")
             raise RuntimeError(f"{program} failed:\n{told}")
 
-    try:
-        login = ("--username=postgres", "--auth=scram-sha-256", f"--pwfile={home / 'password'}")
-        run("initdb", *login, "--encoding=UTF8", "--locale=C", "--no-sync")
-        port = free_port()
-        place = {"port": port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
-        with (data / "postgresql.conf").open("a") as conf:
-            conf.writelines(f"{name} = '{value}'\n" for name, value in (place | settings).items())
-        run("pg_ctl", "start", "--wait", "--log", log)
+
+@contextmanager
+def server(programs: Path, **settings: str) -> Iterator[Server]:
+    """Start a new server, and remove it afterwards."""
+    with tempfile.TemporaryDirectory(prefix="accounting-postgres-") as home:
+        running = Server(programs, Path(home), settings)
         try:
-            yield f"postgresql://postgres:{password}@127.0.0.1:{port}/postgres"
+            yield running
         finally:
-            run("pg_ctl", "stop", "--wait", "--mode=immediate")
-    finally:
-        shutil.rmtree(home)
+            running.stop()
+
+
+def unprivileged(*paths: Path) -> dict[str, Any]:
+    """Arguments for `subprocess` that give up root, as servers demand, and keep these paths."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    for path in paths:
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def free_port() -> int:

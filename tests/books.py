@@ -1,5 +1,10 @@
 """A ledger with a clock that the test sets, read back only through the SQL surface."""
 
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -27,6 +32,40 @@ def at(moment, day="2024-03-01"):
 
 def engine_of(url, **options):
     return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), **options)
+
+
+def eventually(condition, despite=()):
+    """Wait for something that another thread or process brings about, and return it."""
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        with suppress(despite):
+            if result := condition():
+                return result
+        time.sleep(0.01)
+    pytest.fail("it never happened")
+
+
+def python(code, *arguments):
+    """Run code in a process of its own, until it and all its children have ended."""
+    code = "import os, sys\nfrom accounting import *\n" + textwrap.dedent(code)
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def ids(books):
+    return {id for (id,) in books.sql("SELECT allocation_id FROM allocations")}
+
+
+def refuse(books, id):
+    """Have the database refuse this allocation. Return a function that lifts the ban."""
+    if books.is_sqlite:
+        books.sql(
+            f"CREATE TRIGGER ban BEFORE INSERT ON accounting_records "
+            f"WHEN NEW.allocation_id = '{id}' BEGIN SELECT RAISE(ABORT, 'banned'); END"
+        )
+        return lambda: books.sql("DROP TRIGGER ban")
+    books.sql(f"ALTER TABLE accounting_records ADD CONSTRAINT ban CHECK (allocation_id <> '{id}')")
+    return lambda: books.sql("ALTER TABLE accounting_records DROP CONSTRAINT ban")
 
 
 class Books:

@@ -41,8 +41,8 @@ def server():
     if programs is None:
         pytest.skip(postgres.MISSING)
     # An odd session zone shows up any cast that depends on it.
-    with postgres.server(programs, fsync="off", timezone="Pacific/Chatham") as url:
-        yield url
+    with postgres.server(programs, fsync="off", timezone="Pacific/Chatham") as running:
+        yield running.url
 
 
 @contextmanager
@@ -74,6 +74,13 @@ def url(request, tmp_path):
 def books(url):
     """A new ledger in UTC."""
     with Books(url) as books:
+        books.ledger.migrate()
+        yield books
+
+
+@pytest.fixture
+def pg_books(postgres_url):
+    with Books(postgres_url) as books:
         books.ledger.migrate()
         yield books
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from accounting.importers import swf
 from accounting.importers.items import Rejected, Row
 from accounting.model import events
-from accounting.model.allocation import Phase
 from accounting.model.days import bounds, day_of
 from accounting.model.description import Description
 from accounting.model.merge import merge
@@ -29,7 +28,7 @@ any_event = st.one_of(
     st.builds(events.allocated, times, times, fields, known),
     st.builds(events.released, times, st.sampled_from([None, "a", "b"]), known),
     st.builds(events.restored, times, times, times, st.booleans(), fields, known),
-    st.builds(events.phase, st.builds(Phase, st.sampled_from("XY"), times, times)),
+    st.builds(events.phase, st.sampled_from("XY"), times, times),
 )
 statements = st.builds(
     Statement,

@@ -24,6 +24,11 @@ LOGS = {
         ("2010-05-01 00:04:55", "2010-09-30 23:58:08"),
     ),
 }
+PEAKS = {
+    "KTH-SP2": "104 of its 100",
+    "NASA-iPSC": "176 of its 128",
+    "RICC-2010-2": "28,416 of its 8,192",
+}
 # Processor-seconds, jobs started, the sum of their waits, and its mean.
 KTH_DAYS = {
     "Europe/Stockholm": {
@@ -67,6 +72,11 @@ def test_a_real_log_gives_its_reference_totals(cli, books, name):
         " FROM allocations"
     )
     assert tuple(f"{time.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}" for time in ends) == span
+
+    checked = books.ledger.verify()
+    assert checked.errors == 0
+    [crowded] = (it.message for it in checked.findings if it.kind == "over-capacity")
+    assert f"held {PEAKS[name]} slots" in crowded
 
 
 @pytest.mark.parametrize("zone", KTH_DAYS)

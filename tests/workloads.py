@@ -180,10 +180,9 @@ def _lost(job, calls, by, crash, beating):
 
 @st.composite
 def scrambled(draw, calls):
-    """The calls repeated and in any order, but that recoveries and the first call keep theirs."""
+    """The calls repeated and in any order, but that the first call stays first."""
     mixed = draw(st.permutations(calls[1:] + draw(st.lists(st.sampled_from(calls), max_size=6))))
-    recoveries = iter(sorted((c for c in mixed if c.method == "recover"), key=lambda c: c.when))
-    return calls[:1] + [next(recoveries) if c.method == "recover" else c for c in mixed]
+    return calls[:1] + mixed
 
 
 def play(books, calls, after_each=lambda number: None):

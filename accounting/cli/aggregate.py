@@ -2,8 +2,9 @@
 
 import argparse
 
-from accounting.cli import terminal
+from accounting.cli import output, terminal
 from accounting.ledger import Ledger
+from accounting.results import Revision
 
 EXAMPLES = """\
   aggregate-day
@@ -35,4 +36,17 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     for day in done.provisional:
         line += f" {day} is not over, so it is provisional."
     terminal.result(line)
+    for it in done.revised:
+        terminal.result(_revised(it))
     return True
+
+
+def _revised(it: Revision) -> str:
+    def change(old: float, new: float) -> str:
+        before, after = output.number(old, 6), output.number(new, 6)
+        return f"still {after}" if old == new else f"{before} -> {after}"
+
+    return (
+        f"Revised {it.date}: slot-seconds {change(it.old_seconds, it.new_seconds)}, mean wait "
+        f"{change(it.old_mean_wait, it.new_mean_wait)} s. See the table aggregate_revisions."
+    )

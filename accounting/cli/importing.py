@@ -14,6 +14,7 @@ from accounting.model.days import zone_named
 EXAMPLES = """\
   accounting import KTH-SP2.swf.gz
   accounting import jan.swf feb.swf --source cluster-a
+  accounting import corrected.swf --source cluster-a --replace
   zcat log.swf.gz | accounting import - --format swf --as-of 2026-03-01T00:00Z"""
 
 
@@ -28,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--as-of",
         metavar="TIME",
         help="when the file was written (default: what it says, else its last event)",
+    )
+    parser.add_argument(
+        "--replace", action="store_true", help="override what is stored about these allocations"
     )
 
 
@@ -44,6 +48,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
                 timezone=args.timezone,
                 as_of=as_of,
                 on_reject=partial(_reject, name),
+                replace=args.replace,
             )
         except InputError as error:
             terminal.message(f"{args.prog}: {error}")

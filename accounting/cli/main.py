@@ -7,13 +7,21 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
-from accounting.cli import aggregate, importing, init, terminal
+from accounting.cli import aggregate, explain, forget, importing, init, show, terminal, verify
 from accounting.errors import LedgerError
 from accounting.ledger import Ledger
 
 FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
-_COMMANDS = {"init": init, "import": importing, "aggregate-day": aggregate}
+_COMMANDS = {
+    "init": init,
+    "import": importing,
+    "aggregate-day": aggregate,
+    "verify": verify,
+    "explain": explain,
+    "show": show,
+    "forget": forget,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -70,7 +78,9 @@ def _run(args: argparse.Namespace) -> int:
     schema = getattr(args, "schema", os.environ.get("ACCOUNTING_SCHEMA")) or None
     try:
         with Ledger(db, schema=schema) as ledger:
-            return 0 if args.run(ledger, args) else FAILURE
+            worked = args.run(ledger, args)
+        sys.stdout.flush()
+        return 0 if worked else FAILURE
     except (LedgerError, ValueError) as error:
         terminal.message(f"{args.prog}: {error}")
         return FAILURE if isinstance(error, LedgerError) else WRONG_USAGE

@@ -7,18 +7,19 @@ _PASSWORDS = re.compile(r"(://[^\s:/@]*:)\S*(?=@)|(password\s*=\s*)\S+", re.IGNO
 
 
 def result(text: str) -> None:
-    print(_safe(text, sys.stdout.encoding), flush=True)
+    print(safe(text), flush=True)
 
 
 def message(text: str) -> None:
-    print(_safe(text, sys.stderr.encoding), file=sys.stderr)
+    print(safe(text, sys.stderr.encoding), file=sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _safe(text: str, encoding: str | None) -> str:
+def safe(text: str, encoding: str | None = None) -> str:
+    encoding = encoding or sys.stdout.encoding or "utf-8"
     text = _PASSWORDS.sub(lambda match: f"{match[1] or match[2]}***", text)
     text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-    return text.encode(encoding or "utf-8", "backslashreplace").decode(encoding or "utf-8")
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from zoneinfo import ZoneInfo
@@ -15,27 +15,14 @@ from accounting.model.record import Record, with_statement
 from accounting.model.statements import Imported, better, imported
 from accounting.model.text import checked_text
 from accounting.model.times import refuse_future, too_far_ahead
+from accounting.results import ImportSummary
 from accounting.store import capacity, records
 from accounting.store.database import Database, Transaction
+from accounting.store.scratch import SeenKeys
 
 OnReject = Callable[[int, str], object]
 
 _BATCH = 5000
-
-
-@dataclass(frozen=True)
-class ImportSummary:
-    """What became of one file's rows. Each row is counted once."""
-
-    format: str
-    sources: tuple[str, ...]
-    new: int
-    updated: int
-    unchanged: int
-    """The ledger already had this row, or a better statement of its allocation."""
-    skipped: int
-    """Left out by a rule of the format."""
-    rejected: int
 
 
 @dataclass(frozen=True)
@@ -45,17 +32,19 @@ class Options:
     zone: ZoneInfo
     now: int
     on_reject: OnReject
+    replace: bool
 
 
 def load(database: Database, file: TextFile, format: Format, options: Options) -> ImportSummary:
-    loader = _Loader(database, format, options, cache(partial(_last_event, file, format, options)))
-    try:
-        for item in format.read(file, options.zone):
-            loader.take(item)
-        damage = file.damage
-    except Unreadable as error:
-        damage = str(error)
-    loader.flush()
+    last_event = cache(partial(_last_event, file, format, options))
+    with closing(_Loader(database, format, options, last_event)) as loader:
+        try:
+            for item in format.read(file, options.zone):
+                loader.take(item)
+            damage = file.damage
+        except Unreadable as error:
+            damage = str(error)
+        loader.flush()
     counts = loader.counts
     if damage:
         loaded = counts["new"] + counts["updated"] + counts["unchanged"]
@@ -87,6 +76,12 @@ class _Loader:
         self._default_source = self._source = options.source or format.name
         self._as_of = options.as_of
         self._batch: dict[str, Imported] = {}
+        # The file overrides what was stored before it, but its own rows still compete.
+        self._replaced = SeenKeys() if options.replace else None
+
+    def close(self) -> None:
+        if self._replaced:
+            self._replaced.close()
 
     def take(self, item: Item) -> None:
         match item:
@@ -95,7 +90,8 @@ class _Loader:
             case Origin():
                 self._take_origin(item)
             case Capacity():
-                self._database.write(lambda tx: capacity.put(tx, self._source, item))
+                source, replace = self._source, self._options.replace
+                self._database.write(lambda tx: capacity.put(tx, source, item, replace=replace))
             case Skipped():
                 self.counts["skipped"] += 1
             case Rejected():
@@ -105,11 +101,12 @@ class _Loader:
     def flush(self) -> None:
         if not self._batch:
             return
-        changes = self._database.write(self._write)
+        overriding = self._replaced.add(self._source, self._batch) if self._replaced else set()
+        changes = self._database.write(partial(self._write, overriding))
         new = sum(before is None for _, before, _ in changes)
         # A row that only confirms the stored one, as of a later time, is no news to the user.
         updated = sum(
-            before is not None and before.allocation != after.allocation
+            bool(before and after and before.allocation != after.allocation)
             for _, before, after in changes
         )
         self.counts.update(new=new, updated=updated, unchanged=len(self._batch) - new - updated)
@@ -142,8 +139,9 @@ class _Loader:
         if len(self._batch) >= _BATCH:
             self.flush()
 
-    def _write(self, tx: Transaction) -> list[records.Change]:
+    def _write(self, overriding: set[str], tx: Transaction) -> list[records.Change]:
         def update(allocation_id: str, record: Record | None) -> Record:
-            return with_statement(record, self._batch[allocation_id])
+            kept = None if allocation_id in overriding else record
+            return with_statement(kept, self._batch[allocation_id])
 
         return records.change(tx, self._source, self._batch, update)

@@ -34,13 +34,13 @@ class _Hold(NamedTuple):
     watchers: tuple[str, ...] | None
 
 
-def touched(allocation_id: str, before: Record | None, after: Record) -> Iterator[Span]:
-    old_wait, new_wait = before and _wait(before), _wait(after)
+def touched(allocation_id: str, before: Record | None, after: Record | None) -> Iterator[Span]:
+    old_wait, new_wait = before and _wait(before), after and _wait(after)
     if old_wait != new_wait:
         for wait in (old_wait, new_wait):
             if wait:
                 yield Span(wait[0], wait[0] + 1)
-    old, new = before and _hold(before), _hold(after)
+    old, new = before and _hold(before), after and _hold(after)
     if old and new and old.billed_as == new.billed_as:
         if old.start != new.start:
             yield Span(old.start, new.start)

@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 from difflib import get_close_matches
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from accounting.model.times import to_datetime, to_micros
+from accounting.model.times import END_OF_TIME, to_datetime, to_micros
 
 ONE_DAY = timedelta(days=1)
 FIRST_DAY = date(1970, 12, 31)  # West of Greenwich, the first real instant falls on this day.
@@ -35,6 +35,18 @@ def bounds(day: date, zone: ZoneInfo) -> tuple[int, int]:
     return day_start(day, zone), day_start(day + ONE_DAY, zone)
 
 
+def span_of(first: date | None, last: date | None, zone: ZoneInfo) -> tuple[int, int]:
+    """The half-open interval that is an inclusive range of days. Either side may be open."""
+    check_order(first, last)
+    start = 0 if first is None else day_start(first, zone)
+    return start, END_OF_TIME if last is None else bounds(last, zone)[1]
+
+
+def check_order(first: date | None, last: date | None) -> None:
+    if first and last and first > last:
+        raise ValueError(f"the range begins on {first}, after its end on {last}")
+
+
 def day_of(instant: int, zone: ZoneInfo) -> date:
     """The day whose bounds hold `instant`, even where clocks jump across midnight."""
     day = to_datetime(instant).astimezone(zone).date()
@@ -60,4 +72,6 @@ def checked_day(day: object) -> date:
         raise TypeError(f"a day must be a date, not {type(day).__name__}")
     if day < FIRST_DAY:
         raise ValueError(f"{day} is too early: a ledger's records begin in 1971")
+    if day.year > 9000:
+        raise ValueError(f"{day} is too far in the future")
     return date(day.year, day.month, day.day)

@@ -35,6 +35,7 @@ class Closure(NamedTuple):
 
     at: int
     recovered_by: int | None  # When the recovering recorder was made. `None` for a release.
+    last_event: int | None = None  # Of the whole source, where that stands in for heartbeats.
 
 
 class Facts(NamedTuple):
@@ -102,8 +103,8 @@ def restored(
     )
 
 
-def phase(step: Phase) -> Facts:
-    return Facts(phases=(step,), seen=latest(step.start, step.end))
+def phase(event_type: str, start: int | None, end: int | None) -> Facts:
+    return Facts(phases=(Phase(event_type, start, end),), seen=latest(start, end))
 
 
 def time_of(event: Facts) -> int | None:

@@ -76,14 +76,15 @@ def recovered(
     """Close an allocation that `recovery` finds dead.
 
     `last_event` is the source's last event before the recovering recorder was made, and is given
-    only where the source sends no heartbeats.
+    only where no recorder before that one has sent a heartbeat.
     """
-    made = recovery.by.made
-    ending = ending_of(facts)
-    if ending == LOST and facts.closure and facts.closure.recovered_by == made:
-        return facts._replace(seen=latest(facts.seen, last_event))
+    made, ending = recovery.by.made, ending_of(facts)
+    lost_by = facts.closure.recovered_by if facts.closure and ending == LOST else None
+    if facts.closure and lost_by == made:
+        return facts._replace(closure=facts.closure._replace(last_event=last_event))
+    # A later recovery that arrived first gives way: by then the allocation was dead already.
+    unclaimed = ending == OPEN or (lost_by or 0) > made
     seen = heartbeats.last_sign(facts.seen, facts.watchers)
-    if ending != OPEN or recovery.by.id in facts.watchers or (seen or 0) > made:
+    if not unclaimed or recovery.by.id in facts.watchers or (seen or 0) > made:
         return facts
-    closure = Closure(max(recovery.at, made), made)
-    return facts._replace(seen=latest(seen, last_event), closure=closure)
+    return facts._replace(seen=seen, closure=Closure(max(recovery.at, made), made, last_event))

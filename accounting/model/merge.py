@@ -52,12 +52,13 @@ def resolve(facts: Facts) -> Allocation:
     grant, start = _grant_and_start(facts)
     ending = ending_of(facts)
     outcome = facts.outcome[1] if facts.outcome and ending != OPEN else None
+    inferred = latest(facts.seen, facts.closure and facts.closure.last_event)
     return Allocation(
         description=_description(facts.claims),
         request=facts.request,
         grant=counted_grant(facts.request, grant, facts.end),
         start=start,
-        end=facts.seen if ending in (LOST, UNTIMED) else facts.end,
+        end=inferred if ending in (LOST, UNTIMED) else facts.end,
         seen=facts.seen,
         granted=facts.granted,
         ending=ending,
@@ -134,5 +135,6 @@ def _first(a: T | None, b: T | None) -> T | None:
     return b if a is None else a if b is None else min(a, b)
 
 
-def _closure_rank(closure: Closure) -> tuple[int, bool, int]:
-    return closure.at, closure.recovered_by is None, closure.recovered_by or 0
+def _closure_rank(closure: Closure) -> tuple[int, bool, int, int]:
+    at, recovered_by, last_event = closure
+    return at, recovered_by is None, recovered_by or 0, last_event or 0

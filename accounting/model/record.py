@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from accounting.model.allocation import OPEN, Allocation
+from accounting.model.allocation import OPEN, Allocation, Phase
 from accounting.model.events import Facts
+from accounting.model.life import Heartbeats
 from accounting.model.merge import merge, resolve
 from accounting.model.statements import Imported, as_facts, better
 
@@ -20,6 +21,17 @@ class Record(NamedTuple):
         """Whose heartbeats extend it. `None` where the record alone says how long it lasts."""
         live = self.recorded is not None and self.allocation.ending == OPEN
         return self.recorded.watchers if self.recorded and live else None
+
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        return self.recorded.phases if self.recorded else ()
+
+    def alive_until(self, source: str, heartbeats: Heartbeats, now: int) -> int | None:
+        """How far its wait or hold counts, if it is open."""
+        seen, watchers = self.allocation.seen, self.watchers
+        if seen is None or watchers is None:
+            return seen
+        return heartbeats.open_until(source, seen, watchers, now)
 
 
 def with_facts(record: Record | None, facts: Facts) -> Record:

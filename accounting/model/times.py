@@ -33,6 +33,23 @@ def to_datetime(time: int) -> datetime:
     return EPOCH + timedelta(microseconds=time)
 
 
+def written(time: int) -> str:
+    """An instant, for a message."""
+    return to_datetime(time).isoformat(" ").replace("+00:00", " UTC")
+
+
+def spoken(seconds: float) -> str:
+    """A duration in its two largest units, such as "3h 05m"."""
+    if round(seconds, 1) < 60:
+        return f"{seconds:.3g}s" if seconds >= 0.001 or not seconds else "<1ms"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days:,}d {hours:02}h"
+    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {rest:02}s"
+
+
 def instant(moment: object, field: str, now: int | None = None) -> int | None:
     """Check a caller's time. With `now`, refuse one that is too far ahead of it."""
     if moment is None:
@@ -66,6 +83,16 @@ def read_clock(clock: Clock) -> int:
     if now is None:
         raise ValueError("the clock must give a time in the years 1971 to 2099")
     return now
+
+
+def checked_seconds(seconds: object, field: str, *, zero: bool = False) -> float:
+    """Check a caller's time limit or interval."""
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise TypeError(f"{field} must be a number of seconds, not {type(seconds).__name__}")
+    if not (0 < seconds <= 86_400 or (zero and seconds == 0)):
+        least = "from 0" if zero else "over 0 and up"
+        raise ValueError(f"{field} must be {least} to 86,400 seconds, not {seconds}")
+    return float(seconds)
 
 
 def earliest(*times: int | None) -> int | None:

@@ -1,73 +1,172 @@
-"""Applying a recorder's calls to the stored records, each inside a transaction."""
+"""Applying a recorder's calls to the stored records."""
 
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import groupby
 
 from accounting.model import events, life
-from accounting.model.allocation import LOST, OPEN
+from accounting.model.allocation import LOST, OPEN, Capacity
+from accounting.model.calls import (
+    CAPACITY,
+    EVENTS,
+    HEARTBEAT,
+    RECOVER,
+    Call,
+    ends_untimed,
+    event_of,
+)
 from accounting.model.events import Facts
-from accounting.model.life import Recovery, Witness
+from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.model.record import Record, with_facts
-from accounting.store import recorders, records
-from accounting.store.changes import Event
+from accounting.model.times import latest
+from accounting.store import capacity, recorders, records
+from accounting.store.changes import Events
 from accounting.store.database import Transaction
+from accounting.store.deadline import made_progress
 
 _BATCH = 2000
 
 
-def event(tx: Transaction, witness: Witness, allocation_id: str, news: Facts) -> None:
-    source, at = witness.source, events.time_of(news)
-    recorders.lock_source(tx, source, shared=True)
-    heartbeats = cache(lambda: recorders.heartbeats(tx, source))
-    # A successor may have recovered already. It is owed what it would have done with this event.
-    overtaken = recorders.recovery_after(tx, witness, at or 0)
-    trusted = overtaken is not None and source not in heartbeats().sources
+def steps(calls: Sequence[Call]) -> Iterator[list[Call]]:
+    """Group calls into as few transactions as have the same effect as one each.
 
-    def update(_: str, record: Record | None) -> Record:
-        facts = life.witnessed((record and record.recorded) or Facts(), news, witness)
-        if overtaken is not None:
-            last_event = recorders.last_event_before(tx, overtaken.by) if trusted else None
-            facts = life.recovered(facts, overtaken, heartbeats(), last_event)
-        if facts.closure is not None:
-            facts = life.settled(facts, heartbeats())
+    Only the latest heartbeat matters, and it may overtake events. It may not overtake a recovery
+    or a release with no time, since those fix an end at the heartbeat before them.
+    """
+    for _, own in groupby(calls, key=lambda call: call.by):
+        beat: list[Call] = []
+        said: list[Call] = []
+        for call in own:
+            if call.kind == HEARTBEAT:
+                beat = [max([call, *beat], key=lambda each: each.arguments[0])]
+            elif call.kind in EVENTS and not ends_untimed(call):
+                said.append(call)
+            else:
+                yield from filter(None, (beat, said, [call]))
+                beat, said = [], []
+        yield from filter(None, (beat, said))
+
+
+def apply(step: Sequence[Call], tx: Transaction) -> None:
+    """`step` is one call, or any number of one recorder's events."""
+    witness, made, kind, arguments = step[0]
+    if kind in EVENTS:
+        _events(tx, witness, [event_of(call) for call in step])
+    elif kind == HEARTBEAT:
+        _heartbeat(tx, witness, *arguments)
+    elif kind == CAPACITY:
+        capacity.put(tx, witness.source, Capacity(*arguments))
+    elif kind == RECOVER:
+        _recover(tx, Recovery(witness, made))
+    else:
+        raise ValueError(f"this release does not know the call {kind!r}")
+
+
+def is_on_record(call: Call, tx: Transaction) -> bool:
+    """Whether the call is an event that would change nothing."""
+    if call.kind not in EVENTS:
+        return False
+    allocation_id, news = event_of(call)
+    record = records.stored(tx, call.by.source, [allocation_id]).get(allocation_id)
+    facts = record and record.recorded
+    return facts is not None and life.witnessed(facts, news, call.by) == facts
+
+
+def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) -> None:
+    source = witness.source
+    recorders.lock_source(tx, source, shared=True)
+    times = [events.time_of(news) for _, news in said]
+    judge = _Judge(tx, witness, times)
+    by_id: defaultdict[str, list[tuple[Facts, int | None]]] = defaultdict(list)
+    for (allocation_id, news), at in zip(said, times, strict=True):
+        by_id[allocation_id].append((news, at))
+
+    def update(allocation_id: str, record: Record | None) -> Record:
+        facts = (record and record.recorded) or Facts()
+        for news, at in by_id[allocation_id]:
+            facts = judge.overtaken(at, life.witnessed(facts, news, witness))
+            if facts.closure is not None:
+                facts = life.settled(facts, judge.heartbeats)
         return with_facts(record, facts)
 
-    records.change(tx, source, [allocation_id], update, Event(witness, at))
-    if overtaken is not None and trusted:
-        # The source lived longer than the recovery knew, and so did all that it closed.
-        lost = records.unended(tx, source, LOST)
-        _revise(tx, source, lost, lambda facts: life.recovered(facts, overtaken, heartbeats(), at))
+    records.change(tx, source, by_id, update, Events(witness, times))
+    for recovery in sorted(filter(None, set(map(judge.overtaker, times)))):
+        if judge.last_event(recovery):
+            # The source lived longer than the recovery knew, and so did all that it closed.
+            _revise(tx, source, records.unended(tx, source, LOST), partial(judge.closed, recovery))
 
 
-def heartbeat(tx: Transaction, witness: Witness, at: int) -> None:
+def _heartbeat(tx: Transaction, witness: Witness, at: int) -> None:
     source = witness.source
     recorders.lock_source(tx, source, shared=True)
     previous = recorders.note_heartbeat(tx, witness, at)
     recovered = recorders.last_recovery_time(tx, source)
     # Open records read heartbeats where they lie. Only lost ones have to be told, and a recorder
     # watches none of those once it has sent a heartbeat after the last recovery.
-    if recovered is not None and (previous or 0) <= recovered:
-        heartbeats = recorders.heartbeats(tx, source)
-        lost = records.unended(tx, source, LOST, watcher=witness.id)
-        _revise(tx, source, lost, lambda facts: life.settled(facts, heartbeats))
+    if recovered is None or (previous or 0) > recovered:
+        return
+    judge = _Judge(tx, witness)
+    for recovery in judge.successors if previous is None else ():
+        # It may have taken the source for one that sends no heartbeats.
+        _revise(tx, source, records.unended(tx, source, LOST), partial(judge.closed, recovery))
+    lost = records.unended(tx, source, LOST, watcher=witness.id)
+    _revise(tx, source, lost, lambda it: judge.overtaken(at, life.settled(it, judge.heartbeats)))
 
 
-def recover(tx: Transaction, recovery: Recovery) -> None:
+def _recover(tx: Transaction, recovery: Recovery) -> None:
     source = recovery.by.source
     recorders.lock_source(tx, source, shared=False)
     recorders.note_recovery(tx, recovery)
-    heartbeats = recorders.heartbeats(tx, source)
-    trusted = source not in heartbeats.sources
-    last_event = recorders.last_event_before(tx, recovery.by) if trusted else None
+    judge = _Judge(tx, recovery.by)
     ids = records.unended(tx, source, OPEN)
-    _revise(tx, source, ids, lambda facts: life.recovered(facts, recovery, heartbeats, last_event))
+    if judge.successors:
+        ids = sorted(ids + records.unended(tx, source, LOST))
+    _revise(tx, source, ids, partial(judge.closed, recovery))
+
+
+class _Judge:
+    """Applies recoveries to facts, and reads what that takes from the store at most once.
+
+    A recorder's successors may have recovered before its calls arrive. Each is owed what it would
+    have done, had they come in time. `times` are those of the events that are being stored.
+    """
+
+    def __init__(self, tx: Transaction, witness: Witness, times: Sequence[int | None] = ()) -> None:
+        self._tx, self._source, self._times = tx, witness.source, times
+        self._last_events: dict[Recovery, int | None] = {}
+        self.successors = recorders.recoveries_after(tx, witness)
+
+    @cached_property
+    def heartbeats(self) -> Heartbeats:
+        return recorders.heartbeats(self._tx, self._source)
+
+    def overtaker(self, at: int | None) -> Recovery | None:
+        return next((each for each in self.successors if each.by.made >= (at or 0)), None)
+
+    def overtaken(self, at: int | None, facts: Facts) -> Facts:
+        recovery = self.overtaker(at) if self.successors else None
+        return facts if recovery is None else self.closed(recovery, facts)
+
+    def closed(self, recovery: Recovery, facts: Facts) -> Facts:
+        return life.recovered(facts, recovery, self.heartbeats, self.last_event(recovery))
+
+    def last_event(self, recovery: Recovery) -> int | None:
+        if recovery not in self._last_events:
+            self._last_events[recovery] = None
+            if not recorders.beat_before(self._tx, recovery.by):
+                own = (at for at in self._times if at and at <= recovery.by.made)
+                stored = recorders.last_event_before(self._tx, recovery.by)
+                self._last_events[recovery] = latest(stored, *own)
+        return self._last_events[recovery]
 
 
 def _revise(tx: Transaction, source: str, ids: list[str], revise: Callable[[Facts], Facts]) -> None:
-    def update(_: str, record: Record | None) -> Record:
-        assert record is not None
-        assert record.recorded is not None
+    def update(_: str, record: Record | None) -> Record | None:
+        if record is None or record.recorded is None:
+            return record  # It has been forgotten or replaced since it was listed.
         return with_facts(record, revise(record.recorded))
 
     for offset in range(0, len(ids), _BATCH):
         records.change(tx, source, ids[offset : offset + _BATCH], update)
+        made_progress()

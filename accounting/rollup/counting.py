@@ -27,28 +27,35 @@ def held_so_far(
             yield held._replace(micros=number * (until - start))
 
 
+def billed(hold: Held) -> Exact:
+    return hold.slots * (_running(hold) if hold.slots_are_cpus else hold.micros)
+
+
+def keys_of(hold: Held) -> Iterator[tuple[str, str]]:
+    """The rows of `resource_aggregates` that the hold's slots count in."""
+    yield from (("username", hold.username), ("resource_pool", hold.resource_pool), (TOTAL, TOTAL))
+    if hold.project is not None:
+        yield "project", hold.project
+    for label in label_keys(hold.labels or "{}"):
+        yield "label", label
+
+
+def queued_key(pool: str) -> str:
+    return f"pool:{pool}" if _LIKE_TOTAL.fullmatch(pool) else pool
+
+
 def count_usage(holds: Iterable[Held]) -> tuple[list[Row], list[Row]]:
     """A day's rows of `resource_aggregates`, but for the waits, and of `usage_daily`."""
     usage: defaultdict[tuple[object, ...], Exact] = defaultdict(int)
     totals: defaultdict[tuple[str, str], Exact] = defaultdict(int)
     for hold in holds:
-        owner, micros = hold[:4], hold.micros
-        running: Exact = micros
-        if hold.suspended and hold.length:
-            running = micros * Fraction(max(hold.length - hold.suspended, 0), hold.length)
+        owner = hold[:4]
         for name, amount in decode_resources(hold.resources or "{}"):
-            usage[(*owner, name)] += amount * (running if name == "cpu" else micros)
-        billed = hold.slots * (running if hold.slots_are_cpus else micros)
-        if not billed:
-            continue
-        usage[(*owner, "slots")] += billed
-        totals["username", hold.username] += billed
-        totals["resource_pool", hold.resource_pool] += billed
-        totals[TOTAL, TOTAL] += billed
-        if hold.project is not None:
-            totals["project", hold.project] += billed
-        for label in label_keys(hold.labels or "{}"):
-            totals["label", label] += billed
+            usage[(*owner, name)] += amount * (_running(hold) if name == "cpu" else hold.micros)
+        if slots := billed(hold):
+            usage[(*owner, "slots")] += slots
+            for key in keys_of(hold):
+                totals[key] += slots
     totals.setdefault((TOTAL, TOTAL), 0)
     return (
         [(*key, _seconds(exact)) for key, exact in totals.items()],
@@ -68,14 +75,19 @@ def count_waits(waits: Iterable[Waited]) -> tuple[list[Row], list[Row]]:
             owners[owner][3:] = number, micros / SECOND
             continue
         owners[owner][:3] = number, micros / SECOND, longest / SECOND
-        pool = owner[2]
-        for key in (TOTAL, f"pool:{pool}" if _LIKE_TOTAL.fullmatch(pool) else pool):
+        for key in (TOTAL, queued_key(owner[2])):
             numbers[key] += number
             sums[key] += micros
     return (
         [("queued", key, sums[key] / (n * SECOND) if n else 0.0) for key, n in numbers.items()],
         [(*owner, *figures) for owner, figures in owners.items()],
     )
+
+
+def _running(hold: Held) -> Exact:
+    if not (hold.suspended and hold.length):
+        return hold.micros
+    return hold.micros * Fraction(max(hold.length - hold.suspended, 0), hold.length)
 
 
 def _seconds(exact: Exact) -> float:

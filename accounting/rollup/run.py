@@ -7,17 +7,17 @@ taken the only notice of a change that the snapshot missed.
 
 import time
 from collections import deque
-from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from accounting.model.days import ONE_DAY, bounds, day_of, days_between, zone_named
+from accounting.model.days import ONE_DAY, bounds, check_order, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import END_OF_TIME, Clock, read_clock
-from accounting.rollup import counting
+from accounting.results import Revision, RollupSummary
+from accounting.rollup import counting, revisions
 from accounting.rollup.stale import mark_stale_days, unsettled
 from accounting.store import activity, days
 from accounting.store.database import Database, Transaction
@@ -26,19 +26,6 @@ from accounting.store.days import DayRows
 # A batch of days is stored once it is this large or this old. Both keep locks short.
 _BATCH_ROWS = 20_000
 _BATCH_SECONDS = 1.0
-
-
-@dataclass(frozen=True)
-class RollupSummary:
-    """What one roll-up did."""
-
-    days: tuple[date, ...]
-    """The days that it counted and stored, in order."""
-    redone: tuple[date, ...]
-    """Those of them that had been rolled up before."""
-    provisional: tuple[date, ...]
-    """Those of them that were not over yet."""
-    timezone: str
 
 
 class Wanted(NamedTuple):
@@ -59,15 +46,16 @@ class _Plan(NamedTuple):
 
 
 def roll_up(database: Database, clock: Clock, wanted: Wanted) -> RollupSummary:
-    if wanted.first and wanted.last and wanted.first > wanted.last:
-        raise ValueError(f"the range begins on {wanted.first}, after its end on {wanted.last}")
+    check_order(wanted.first, wanted.last)
     database.write(mark_stale_days)
     done: dict[date, bool] = {}
+    revised: list[Revision] = []
     first_plan = plan = database.read(partial(_plan, wanted, read_clock(clock)))
     due = deque(plan.due)
     while due:
         batch = database.read(partial(_count_batch, plan, due))
-        if database.write(partial(_store, plan, batch)):
+        if (changed := database.write(partial(_store, plan, batch))) is not None:
+            revised += changed
             for result in batch:
                 done[due.popleft()] = result.provisional
             continue
@@ -80,6 +68,7 @@ def roll_up(database: Database, clock: Clock, wanted: Wanted) -> RollupSummary:
         days=tuple(sorted(done)),
         redone=tuple(sorted(first_plan.had.intersection(done))),
         provisional=tuple(day for day, provisional in done.items() if provisional),
+        revised=tuple(revised),
         timezone=plan.zone.key,
     )
 
@@ -126,15 +115,26 @@ def _count_batch(plan: _Plan, due: deque[date], tx: Transaction) -> list[DayRows
         totals, usage = counting.count_usage(holds)
         means, queue = counting.count_waits(waits)
         stale = any(since < end and start < until for since, until in in_motion)
-        batch.append(DayRows(day, end > plan.now, stale, totals + means, usage, queue))
+        batch.append(DayRows(day, end > plan.now, stale, plan.now, totals + means, usage, queue))
         rows += len(totals) + len(means) + len(usage) + len(queue)
         if rows >= _BATCH_ROWS or time.monotonic() > deadline:
             break
     return batch
 
 
-def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> bool:
+def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> list[Revision] | None:
+    """`None` if the batch must be counted again."""
     if days.lock(tx).generation != plan.generation:
-        return False
-    days.replace(tx, batch, plan.now)
-    return True
+        return None
+    revised, unchanged = [], set()
+    had = days.having_results(tx, batch[0].day, batch[-1].day)
+    for new in (result for result in batch if result.day in had):
+        old = days.stored(tx, new.day)
+        if revisions.same_figures(old, new):
+            unchanged.add(new.day)
+        elif not old.provisional:
+            revision, rows = revisions.revision(old, new)
+            days.note_revision(tx, new.day, plan.now, rows)
+            revised.append(revision)
+    days.replace(tx, batch, unchanged)
+    return revised

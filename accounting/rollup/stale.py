@@ -1,10 +1,13 @@
 """Finding the rolled-up days that events, imports and heartbeats have touched since."""
 
+from collections.abc import Callable
+from datetime import date
+
 from accounting.model.changes import Interval, Span, joined, net_intervals
-from accounting.model.days import bounds, day_of, zone_named
+from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import earliest
-from accounting.store import activity, changes, days, recorders
+from accounting.store import activity, changes, days, lookup, recorders
 from accounting.store.database import Transaction
 
 
@@ -24,11 +27,30 @@ def mark_stale_days(tx: Transaction) -> None:
     without results needs no mark, since whoever counts it reads the records later than this.
     """
     settings = days.lock(tx)
-    zone = zone_named(settings.timezone)
+    ranges, pending, heartbeats = _touched(tx, settings.timezone, changes.take)
+    days.mark_stale(tx, ranges)
+    days.count_heartbeats(tx, heartbeats)
+    days.keep_last_events(tx, pending.last_events)
+    first = earliest(settings.first, pending.first)
+    days.begin_generation(tx, lookup.first_time(tx) if first == changes.REMOVED else first)
+
+
+def stale_days(tx: Transaction) -> set[date]:
+    """The days with results that the next roll-up would redo."""
+    ranges = _touched(tx, days.settings(tx).timezone, changes.peek)[0]
+    touched = {day for first, last in ranges for day in days_between(first, last)}
+    return {day for day, stands in days.rolled_up(tx).items() if not stands or day in touched}
+
+
+def _touched(
+    tx: Transaction, timezone: str, read: Callable[[Transaction, int], changes.Pending]
+) -> tuple[list[tuple[date, date]], changes.Pending, dict[str, int]]:
+    """The ranges of days touched in this generation, its changes, and its new heartbeats."""
+    zone = zone_named(timezone)
     last_day = days.last_day(tx)
     horizon = 0 if last_day is None else bounds(last_day, zone)[1]
 
-    # In this order: a hold that closes after it is looked for has left a change to be taken.
+    # In this order: a hold that closes after it is looked for has left a change to be read.
     old, new = days.counted_heartbeats(tx), recorders.heartbeats(tx)
     spans = []
     if old != new:
@@ -36,11 +58,9 @@ def mark_stale_days(tx: Transaction) -> None:
             (source, Span(seen, seen, watchers, watchers))
             for source, seen, watchers in activity.open_hold_signs(tx)
         ]
-    backlog = changes.take(tx, horizon)
+    pending = read(tx, horizon)
 
-    intervals = net_intervals(spans + backlog.spans, old, new)
+    intervals = net_intervals(spans + pending.spans, old, new)
     touched = joined((start, min(end, horizon)) for start, end in intervals)
-    days.mark_stale(tx, [(day_of(start, zone), day_of(end - 1, zone)) for start, end in touched])
-    days.count_heartbeats(tx, dict(new.latest.items() - old.latest.items()))
-    days.keep_last_events(tx, backlog.last_events)
-    days.begin_generation(tx, earliest(settings.first, backlog.first))
+    ranges = [(day_of(start, zone), day_of(end - 1, zone)) for start, end in touched]
+    return ranges, pending, dict(new.latest.items() - old.latest.items())

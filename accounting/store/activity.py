@@ -1,9 +1,9 @@
 """The day queries: the holds and waits of one day, found without reading the rest of history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, and_, case, cast, func, literal, or_, select
+from sqlalchemy import BigInteger, Connection, Select, and_, case, cast, func, literal, or_, select
 
 from accounting.model.times import earliest
 from accounting.store import dialects
@@ -13,6 +13,8 @@ from accounting.store.tables import records
 _c = records.c
 _OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
 _BILLED_AS = (*_OWNER, _c.slots_nano, _c.resources, _c.labels)
+_ID = _c.allocation_id
+_WAITED = _c.wait_end_us - _c.request_us
 _SPLIT = 2**24  # Waits are summed in two halves, since SQLite's sums stop at 2**63.
 
 
@@ -53,41 +55,26 @@ class Waited(NamedTuple):
 
 
 def closed_holds(connection: Connection, start: int, end: int) -> Iterator[Held]:
-    in_reach = or_(
-        *(
-            and_(_c.hold_class == number, _c.start_us >= start - limit, _c.start_us < end)
-            for number, limit in enumerate(CLASS_LIMITS)
-        )
-    )
-    inside = dialects.least(connection, _c.held_until_us, _big(end)) - dialects.greatest(
-        connection, _c.start_us, _big(start)
-    )
-    length = case((_c.suspended_us > 0, _c.held_until_us - _c.start_us), else_=0).label("length")
-    holds = (
-        select(*_BILLED_AS, _c.suspended_us, length, _c.slots_are_cpus, inside.label("inside"))
-        .where(in_reach, _c.held_until_us > start)
-        .subquery()
-    )
-    keys = list(holds.c)[:-1]
+    holds = _closed(connection, start, end).subquery()
+    keys = [column for column in holds.c if column.name != "inside"]
     query = select(*keys[:7], _sum(holds.c.inside), *keys[7:]).group_by(*keys)
     return map(Held._make, connection.execute(query))
 
 
 def open_holds(connection: Connection, start: int, end: int) -> Iterator[StillOpen]:
-    holds = (
-        select(
-            *_BILLED_AS,
-            dialects.greatest(connection, _c.start_us, _big(start)).label("start"),
-            _clipped(connection, _c.held_until_us, start, end).label("seen"),
-            _c.watchers,
-        )
-        .where(_c.hold_class == LIVE, _c.start_us < end)
-        .subquery()
-    )
-    for row in connection.execute(select(holds, func.count()).group_by(*holds.c)):
-        since, seen, watchers, number = row[7:]
-        held = Held._make((*row[:7], 0, 0, 0, False))
-        yield StillOpen(held, number, since, seen, split_watchers(watchers) or ())
+    holds = _open(connection, start, end).subquery()
+    query = select(holds, func.count()).group_by(*holds.c)
+    return (_still_open(row, row[-1]) for row in connection.execute(query))
+
+
+def each_hold(
+    connection: Connection, start: int, end: int
+) -> Iterator[tuple[str, Held | StillOpen]]:
+    """The day's holds one by one, with their ids."""
+    for *row, id in connection.execute(_closed(connection, start, end).add_columns(_ID)):
+        yield id, Held._make(row)
+    for *row, id in connection.execute(_open(connection, start, end).add_columns(_ID)):
+        yield id, _still_open(row, 1)
 
 
 def open_hold_signs(connection: Connection) -> Iterator[tuple[str, int, tuple[str, ...]]]:
@@ -102,19 +89,26 @@ def open_hold_signs(connection: Connection) -> Iterator[tuple[str, int, tuple[st
 
 
 def waits(connection: Connection, start: int, end: int) -> Iterator[Waited]:
-    length = _c.wait_end_us - _c.request_us
-    ended = dialects.surface_time(connection, "wait_end_us")
     query = (
-        select(*_OWNER, _c.granted, func.count(), func.max(length))
-        .add_columns(_sum(length // _SPLIT), _sum(length % _SPLIT))
-        .where(ended >= dialects.surface_value(connection, start))
-        .where(ended < dialects.surface_value(connection, end))
-        .where(length >= 0, _c.slots_nano.is_not(None))
+        select(*_OWNER, _c.granted, func.count(), func.max(_WAITED))
+        .add_columns(_sum(_WAITED // _SPLIT), _sum(_WAITED % _SPLIT))
+        .where(_wait_ended(connection, start, end))
         .group_by(*_OWNER, _c.granted)
     )
     for row in connection.execute(query):
         granted, number, longest, high, low = row[4:]
         yield Waited(tuple(row[:4]), granted, number, high * _SPLIT + low, longest)
+
+
+def each_granted_wait(
+    connection: Connection, start: int, end: int
+) -> Iterator[tuple[tuple[str, str, str, str], int, int]]:
+    """For each: its source, id, user and pool, then its slots, then its length."""
+    query = select(_c.source, _ID, _c.username, _c.resource_pool, _c.slots_nano, _WAITED)
+    rows = connection.execute(query.where(_c.granted, _wait_ended(connection, start, end)))
+    return (
+        ((source, id, user, pool), slots, length) for source, id, user, pool, slots, length in rows
+    )
 
 
 def next_beginning(connection: Connection, after: int) -> int | None:
@@ -128,6 +122,44 @@ def next_beginning(connection: Connection, after: int) -> int | None:
     queries = (wait.order_by(ended).limit(1), *holds)
     row = connection.execute(select(*(query.scalar_subquery() for query in queries))).one()
     return earliest(*row)
+
+
+def _closed(connection: Connection, start: int, end: int) -> Select[Any]:
+    in_reach = or_(
+        *(
+            and_(_c.hold_class == number, _c.start_us >= start - limit, _c.start_us < end)
+            for number, limit in enumerate(CLASS_LIMITS)
+        )
+    )
+    inside = dialects.least(connection, _c.held_until_us, _big(end)) - dialects.greatest(
+        connection, _c.start_us, _big(start)
+    )
+    length = case((_c.suspended_us > 0, _c.held_until_us - _c.start_us), else_=0).label("length")
+    columns: list[Any] = [inside.label("inside"), _c.suspended_us, length, _c.slots_are_cpus]
+    return select(*_BILLED_AS, *columns).where(in_reach, _c.held_until_us > start)
+
+
+def _open(connection: Connection, start: int, end: int) -> Select[Any]:
+    since = dialects.greatest(connection, _c.start_us, _big(start)).label("start")
+    seen = _clipped(connection, _c.held_until_us, start, end).label("seen")
+    columns: list[Any] = [since, seen, _c.watchers]
+    return select(*_BILLED_AS, *columns).where(_c.hold_class == LIVE, _c.start_us < end)
+
+
+def _still_open(row: Sequence[Any], number: int) -> StillOpen:
+    since, seen, watchers = row[7:10]
+    held = Held._make((*row[:7], 0, 0, 0, False))
+    return StillOpen(held, number, since, seen, split_watchers(watchers) or ())
+
+
+def _wait_ended(connection: Connection, start: int, end: int) -> Any:
+    ended = dialects.surface_time(connection, "wait_end_us")
+    return and_(
+        ended >= dialects.surface_value(connection, start),
+        ended < dialects.surface_value(connection, end),
+        _WAITED >= 0,
+        _c.slots_nano.is_not(None),
+    )
 
 
 def _clipped(connection: Connection, time: Any, start: int, end: int) -> Any:

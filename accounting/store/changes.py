@@ -1,6 +1,7 @@
 """The list of what writers touched since the last roll-up began. Writers only append to it."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from sqlalchemy import Connection, FromClause, case, func, or_, select
@@ -8,68 +9,74 @@ from sqlalchemy import Connection, FromClause, case, func, or_, select
 from accounting.model.changes import Interval, Span, joined, touched
 from accounting.model.life import Witness
 from accounting.model.record import Record
-from accounting.model.times import END_OF_TIME, earliest, latest
+from accounting.model.times import END_OF_TIME, SECOND, earliest, latest
 from accounting.store import dialects
 from accounting.store.rows import join_watchers, split_watchers
 from accounting.store.tables import changes
 
 _SPAN = ("a_us", "b_us", "a_watchers", "b_watchers", "hold")
+REMOVED = 0  # In place of a first time: the ledger's first record may be gone.
 
 
-class Event(NamedTuple):
+class Events(NamedTuple):
     witness: Witness
-    at: int | None
+    times: Sequence[int | None]
 
 
-class Backlog(NamedTuple):
+class Pending(NamedTuple):
     spans: list[tuple[str, Span]]  # With the source of each.
-    first: int | None  # The earliest time on any changed record.
+    first: int | None  # The earliest time on any changed record, or REMOVED.
     last_events: dict[Witness, int]
 
 
 def note(
     connection: Connection,
     source: str,
-    made: Sequence[tuple[str, Record | None, Record]],
-    event: Event | None,
+    made: Sequence[tuple[str, Record | None, Record | None]],
+    events: Events | None,
 ) -> None:
     """Note records as they were and as they are, in the transaction that changes them."""
     fixed: list[Interval] = []
     spans: list[Span] = []
     first = END_OF_TIME
     for allocation_id, before, after in made:
-        it = after.allocation
-        first = min(first, it.request or first, it.grant or first, it.start or first)
+        if after is None:
+            first = REMOVED
+        else:
+            it = after.allocation
+            first = min(first, it.request or first, it.grant or first, it.start or first)
         for span in touched(allocation_id, before, after):
             if span.hold is None:
                 fixed.append((span.a, span.b) if span.a < span.b else (span.b, span.a))
             else:
                 spans.append(span)
     spans += (Span(*interval) for interval in joined(fixed))
-    said = (event.witness.id, event.witness.made, event.at) if event else (None, None, None)
-    head = (source, *said, None if first == END_OF_TIME else first)
-    rows: list[tuple[object, ...]] = [
-        (*head, a, b, join_watchers(a_watchers), join_watchers(b_watchers), hold)
-        for a, b, a_watchers, b_watchers, hold in spans
-    ]
-    dialects.insert_many(connection, changes, rows or [(*head, *[None] * len(_SPAN))])
+    by = (events.witness.id, events.witness.made) if events else (None, None)
+    # The last event of each second, since a successor may have been made between two of them.
+    times = {at // SECOND: at for at in sorted(filter(None, events.times if events else ()))}
+    rows: list[tuple[object, ...]] = []
+    for at, span in zip_longest(times.values() or [None], spans):
+        a, b, a_watchers, b_watchers, hold = span or [None] * len(_SPAN)
+        head = (source, *by, at, None if first == END_OF_TIME else first)
+        rows.append((*head, a, b, join_watchers(a_watchers), join_watchers(b_watchers), hold))
+    dialects.insert_many(connection, changes, rows)
 
 
-def peek(connection: Connection, horizon: int) -> Backlog:
+def peek(connection: Connection, horizon: int) -> Pending:
     """Spans that begin after `horizon` are left out."""
     return _read(connection, changes, horizon)
 
 
-def take(connection: Connection, horizon: int) -> Backlog:
+def take(connection: Connection, horizon: int) -> Pending:
     """As `peek`, and remove exactly the rows that were read."""
     if dialects.is_postgresql(connection):
         return _read(connection, changes.delete().returning(changes).cte(), horizon)
-    backlog = peek(connection, horizon)
+    pending = peek(connection, horizon)
     connection.execute(changes.delete())
-    return backlog
+    return pending
 
 
-def _read(connection: Connection, table: FromClause, horizon: int) -> Backlog:
+def _read(connection: Connection, table: FromClause, horizon: int) -> Pending:
     c = table.c
     matters = or_(c.a_us < horizon, c.b_us < horizon)
     span = [case((matters, c[name])).label(name) for name in _SPAN]
@@ -89,4 +96,4 @@ def _read(connection: Connection, table: FromClause, horizon: int) -> Backlog:
         if a is not None:
             each = Span(a, b, split_watchers(a_watchers), split_watchers(b_watchers), hold)
             spans += [(witness.source, each)] * (1 if hold is None else copies)
-    return Backlog(spans, first, last_events)
+    return Pending(spans, first, last_events)

@@ -1,31 +1,37 @@
-"""Transactions on one ledger, and clear errors when the database lets us down."""
+"""The ledger's own transactions: retried, limited in time, and failing with clear errors."""
 
+import logging
 import random
 import re
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TypeVar
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Engine, StaticPool, column, inspect, select, table
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
 from accounting.errors import LedgerError
-from accounting.store import dialects
+from accounting.forking import ForkAware
+from accounting.store import deadline, dialects, failures
+from accounting.store.deadline import Deadline
+from accounting.store.failures import Failure
 from accounting.store.tables import REVISION, VERSION_TABLE
-from accounting.store.target import Target, engine_for, shown, sqlite_file
+from accounting.store.target import BUSY_SECONDS, Target, engine_for, shown, sqlite_file
+from accounting.store.turns import Turns
 
 T = TypeVar("T")
 Transaction = Connection
 
-_ATTEMPTS = 20
+ATTEMPTS = 20
 _SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 _INIT = "Run `accounting init`, or call Ledger.migrate()."
 
+_log = logging.getLogger("accounting")
 
-class Database:
+
+class Database(ForkAware):
     def __init__(self, target: Target, schema: str | None) -> None:
         self.owns_engine = not isinstance(target, Engine)
         self.engine = engine_for(target)
@@ -39,36 +45,81 @@ class Database:
                 "and begin with a letter or '_'"
             )
         self.name = shown(self.engine.url) + (f" (schema {schema})" if schema else "")
-        self._schemas = {None: schema} if schema else {}
+        self.schemas = {None: schema} if schema else {}
         self._is_current = False
-        # SQLite's own lock is polled, so threads that queue here get their turn sooner.
-        self._turn = threading.RLock()
+        self._turns = Turns()
+        self.watch_forks()
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one snapshot."""
-        self._require_current()
-        return self.run(work, write=False)
+        self._require_file()
+        return self.run(lambda tx: work(self.current(tx)), write=False)
 
-    def write(self, work: Callable[[Transaction], T]) -> T:
-        """Run `work` in one transaction, and again if it loses a race with another."""
-        self._require_current()
-        return self.run(work, write=True)
+    def write(
+        self, work: Callable[[Transaction], T], within: Deadline | None = None, redial: bool = False
+    ) -> T:
+        """Run `work` in one transaction, and again if it loses a race with another.
 
-    def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        With `redial`, it is also run again while the server is out of reach, until `within` is up.
+        That may repeat a transaction whose commit went unanswered.
+        """
+        self._require_file()
+        return self.run(lambda tx: work(self.current(tx)), write=True, within=within, redial=redial)
+
+    def run(
+        self,
+        work: Callable[[Transaction], T],
+        *,
+        write: bool,
+        within: Deadline | None = None,
+        redial: bool = False,
+    ) -> T:
         """As `read` and `write`, whatever the database holds."""
-        attempt = 0
+        patience = within or Deadline(BUSY_SECONDS)
+        conflicts = drops = 0
         with self.clear_errors():
             while True:
+                connected = committing = False
                 try:
-                    with self._turn_for(write), self.engine.connect() as connection:
-                        connection.execution_options(schema_translate_map=self._schemas)
+                    with self._connection(write, patience, within) as connection:
+                        connected = True
                         with dialects.transaction(connection, write=write):
-                            return work(connection)
+                            if within:
+                                dialects.limit_waits(connection, within.left(), within.seconds)
+                            result = work(connection)
+                            committing = True
+                        return result
                 except Exception as error:
-                    attempt += 1
-                    if attempt == _ATTEMPTS or not dialects.is_conflict(error):
+                    kind = failures.kind_of(error)
+                    conflicts += kind is Failure.CONFLICT
+                    drops += kind is Failure.DROPPED
+                    waiting = kind in (Failure.BUSY, Failure.DROPPED)
+                    if within and waiting and not within.left():
+                        raise self._too_slow(within, error, connected) from error
+                    again = {
+                        Failure.CONFLICT: conflicts < ATTEMPTS,
+                        Failure.BUSY: patience.left(),
+                        # A pooled connection that went bad is always replaced.
+                        Failure.DROPPED: redial or (drops == 1 and connected and not committing),
+                    }
+                    if not again.get(kind):
                         raise
-                time.sleep(random.uniform(0, 0.005 * attempt))
+                    _log.debug("%s: trying again: %s", self.name, failures.reason_for(error))
+                pause = random.uniform(0, 0.005 * (conflicts + 2 ** min(drops, 7)))
+                time.sleep(min(pause, patience.left()))
+
+    def current(self, connection: Connection) -> Connection:
+        """`connection`, once the ledger behind it is known to have this release's format."""
+        if not self._is_current:
+            found = self.revision(connection)
+            if found is None:
+                raise LedgerError(f"there is no ledger in {self.name}. {_INIT}")
+            if found != REVISION:
+                raise LedgerError(
+                    f"the ledger in {self.name} has the older format {found}. {_INIT}"
+                )
+            self._is_current = True
+        return connection
 
     def revision(self, connection: Connection) -> str | None:
         """The ledger's format, which this release must know. `None` if there is no ledger."""
@@ -92,25 +143,44 @@ class Database:
         try:
             yield
         except (SQLAlchemyError, sqlite3.Error, self.engine.dialect.loaded_dbapi.Error) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            reason = str(cause).strip().partition("\n")[0].rstrip(".")
-            if re.search(r'database ".*" does not exist', reason):
-                reason += ". Create it with `createdb`, then run `accounting init`"
-            raise LedgerError(f"cannot use the database {self.name}: {reason}.") from cause
+            raise failures.explained(error, self.name) from getattr(error, "orig", error)
 
-    def _turn_for(self, write: bool) -> AbstractContextManager[object]:
-        one_connection = isinstance(self.engine.pool, StaticPool)
-        return self._turn if one_connection or (write and self.is_sqlite) else nullcontext()
+    def before_fork(self) -> None:
+        # A child that inherits an open SQLite file believes that it holds the parent's locks.
+        if sqlite_file(self.engine.url):
+            self._turns.pause()
+            self.engine.dispose()
 
-    def _require_current(self) -> None:
-        if self._is_current:
-            return
-        path = sqlite_file(self.engine.url)
-        if path is not None and not path.exists():
+    def in_parent(self) -> None:
+        self._turns.resume()
+
+    def in_child(self) -> None:
+        self._turns = Turns()
+        if not self.is_sqlite:
+            self.engine.dispose(close=False)
+
+    @contextmanager
+    def _connection(
+        self, write: bool, patience: Deadline, within: Deadline | None
+    ) -> Iterator[Connection]:
+        with ExitStack() as stack:
+            stack.callback(deadline.current.reset, deadline.current.set(within))
+            if self.is_sqlite:
+                alone = write or isinstance(self.engine.pool, StaticPool)
+                stack.enter_context(self._turns.turn(alone=alone, seconds=patience.left()))
+            connection = stack.enter_context(self.engine.connect())
+            if within and not self.is_sqlite:
+                driver: Any = connection.connection.driver_connection
+                stack.enter_context(deadline.watching(driver.fileno(), within))
+            yield connection.execution_options(schema_translate_map=self.schemas)
+
+    def _too_slow(self, within: Deadline, error: Exception, connected: bool) -> LedgerError:
+        cut_off = connected and not self.is_sqlite
+        reason = "it is locked, or not answering" if cut_off else failures.reason_for(error)
+        return LedgerError(
+            f"cannot use the database {self.name} within {within.seconds:g} s: {reason}."
+        )
+
+    def _require_file(self) -> None:
+        if not self._is_current and (path := sqlite_file(self.engine.url)) and not path.exists():
             raise LedgerError(f"there is no database at {self.name}. {_INIT}")
-        found = self.run(self.revision, write=False)
-        if found is None:
-            raise LedgerError(f"there is no ledger in {self.name}. {_INIT}")
-        if found != REVISION:
-            raise LedgerError(f"the ledger in {self.name} has the older format {found}. {_INIT}")
-        self._is_current = True

@@ -1,6 +1,6 @@
 """The roll-up's own state, and its results. Every write here needs `lock` first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from datetime import date
 from typing import NamedTuple
 
@@ -25,12 +25,19 @@ class DayRows(NamedTuple):
     day: date
     provisional: bool
     stale: bool
+    rolled_up_at: int  # 0 if it never was.
     resource_aggregates: Sequence[Row]
     usage_daily: Sequence[Row]
     queue_daily: Sequence[Row]
 
+    @property
+    def tables(self) -> tuple[Sequence[Row], ...]:
+        return self.resource_aggregates, self.usage_daily, self.queue_daily
 
-_BY_DAY = (days, tables.resource_aggregates, tables.usage_daily, tables.queue_daily)
+
+_DAILY = (tables.resource_aggregates, tables.usage_daily, tables.queue_daily)
+_BY_DAY = (days, *_DAILY)
+_OF_DAY = [select(*list(it.c)[1:]).where(it.c.date == bindparam("day")) for it in _BY_DAY]
 _SETTINGS = select(ledger.c.timezone, ledger.c.first_us, ledger.c.generation)
 
 
@@ -66,6 +73,17 @@ def rolled_up(connection: Connection) -> dict[date, bool]:
     return {day: not (provisional or stale) for day, provisional, stale in rows}
 
 
+def with_rows(connection: Connection) -> set[date]:
+    queries = (select(table.c.date).distinct() for table in _DAILY)
+    return {day for query in queries for day in connection.scalars(query)}
+
+
+def stored(connection: Connection, day: date) -> DayRows:
+    own, *rows = (list(map(tuple, connection.execute(query, {"day": day}))) for query in _OF_DAY)
+    provisional, stale, rolled_up_at = own[0] if own else (False, False, 0)
+    return DayRows(day, provisional, stale, rolled_up_at, *rows)
+
+
 def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> None:
     if ranges:
         inside = days.c.date.between(bindparam("first"), bindparam("last"))
@@ -94,20 +112,29 @@ def keep_last_events(connection: Connection, last_events: Mapping[Witness, int])
     recorders.advance(connection, counted, "event_us", last_events)
 
 
-def replace(connection: Connection, results: Sequence[DayRows], now: int) -> None:
+def replace(connection: Connection, results: Sequence[DayRows], unchanged: Set[date]) -> None:
     """Store these days, which are in order, in place of what they had."""
-    runs: list[dict[str, date]] = []
-    for result in results:
-        if runs and (result.day - runs[-1]["last"]).days == 1:
-            runs[-1]["last"] = result.day
-        else:
-            runs.append({"first": result.day, "last": result.day})
-    for table in _BY_DAY:
-        inside = table.c.date.between(bindparam("first"), bindparam("last"))
-        connection.execute(table.delete().where(inside), runs)
+    for number, table in enumerate(_BY_DAY):
+        due = [it for it in results if table is days or it.day not in unchanged]
+        runs: list[dict[str, date]] = []
         rows: list[Row] = []
-        for result in results:
+        for result in due:
+            if runs and (result.day - runs[-1]["last"]).days == 1:
+                runs[-1]["last"] = result.day
+            else:
+                runs.append({"first": result.day, "last": result.day})
             day = result.day.isoformat()
-            own = [(result.provisional, result.stale, now)]
-            rows += [(day, *row) for row in getattr(result, table.name, own)]
+            rows += [(day, *row) for row in ([result[1:4]], *result.tables)[number]]
+        if runs:
+            inside = table.c.date.between(bindparam("first"), bindparam("last"))
+            connection.execute(table.delete().where(inside), runs)
         dialects.insert_many(connection, table, rows)
+
+
+def having_results(connection: Connection, first: date, last: date) -> set[date]:
+    return set(connection.scalars(select(days.c.date).where(days.c.date.between(first, last))))
+
+
+def note_revision(connection: Connection, day: date, at: int, rows: Sequence[Row]) -> None:
+    head = (day.isoformat(), dialects.surface_value(connection, at))
+    dialects.insert_many(connection, tables.aggregate_revisions, [(*head, *row) for row in rows])

@@ -7,13 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, func, literal_column, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import ColumnElement, Connection, Executable, Table, func, literal_column, select
 
 from accounting.model.times import to_datetime
 
-# Serialization failure, deadlock, and a key that another writer inserted first.
-_CONFLICTS = {"40001", "40P01", "23505"}
 _LOCK_SPACE = 0x61636374  # "acct": keeps our advisory locks apart from the host's.
 
 
@@ -53,14 +50,12 @@ def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
         connection.execute(select(take(_LOCK_SPACE << 32 | key)))
 
 
-def is_conflict(error: BaseException) -> bool:
-    """Whether the transaction lost a race, and can simply be run again."""
-    return sqlstate(error) in _CONFLICTS
-
-
-def sqlstate(error: BaseException) -> str | None:
-    cause = error.orig if isinstance(error, DBAPIError) else error
-    return getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+def limit_waits(connection: Connection, for_locks: float, idle: float) -> None:
+    """Have the server give up too, so that a caller who has left holds and awaits no lock."""
+    if is_postgresql(connection):
+        limits = {"lock_timeout": for_locks + 1, "idle_in_transaction_session_timeout": idle + 1}
+        settings = (func.set_config(k, f"{v * 1000:.0f}", True) for k, v in limits.items())
+        connection.execute(select(*settings))
 
 
 def insert(connection: Connection, table: Table) -> Any:
@@ -78,11 +73,12 @@ def insert_many(connection: Connection, table: Table, rows: Sequence[Sequence[ob
     """Insert rows that give every column, in order, by the fastest route."""
     if not rows:
         return
-    if len(rows) == 1 or connection.dialect.driver not in ("psycopg", "pysqlite"):
+    dialect = connection.dialect
+    if len(rows) == 1 or dialect.is_async or dialect.driver not in ("psycopg", "pysqlite"):
         names = table.c.keys()
         connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
         return
-    quote = connection.dialect.identifier_preparer.quote
+    quote = dialect.identifier_preparer.quote
     schema = _schema(connection)
     name = f"{quote(schema)}.{table.name}" if schema else table.name
     into = f"{name} ({', '.join(map(quote, table.c.keys()))})"
@@ -90,9 +86,20 @@ def insert_many(connection: Connection, table: Table, rows: Sequence[Sequence[ob
     if isinstance(driver, sqlite3.Connection):
         driver.executemany(f"INSERT INTO {into} VALUES ({', '.join('?' * len(table.c))})", rows)
         return
-    with driver.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row(row)
+    try:
+        with driver.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    finally:
+        if driver.closed:  # SQLAlchemy did not see it break, and would hand it out again.
+            connection.invalidate()
+
+
+def stream(connection: Connection, query: Executable) -> Iterator[Any]:
+    """A query's rows, a few thousand in memory at a time. Other queries may run meanwhile."""
+    with connection.execute(query, execution_options={"yield_per": 2000}) as result:
+        for rows in result.partitions(2000):
+            yield from rows
 
 
 def one_of(connection: Connection, column: ColumnElement[str], values: list[str]) -> Any:

@@ -56,6 +56,12 @@ def run_alembic(connection: Connection, schema: str | None, to: str, *, down: bo
         (command.downgrade if down else command.upgrade)(config, to)
 
 
+def is_ours(database: Database, name: str | None, schema: str | None) -> bool:
+    """Whether this relation is the ledger's. Alembic calls the default schema `None`."""
+    here = (schema or "public") == (database.schema or "public")
+    return here and (name in tables.RELATIONS or name == tables.VERSION_TABLE)
+
+
 def _make_room(database: Database, connection: Connection) -> None:
     catalog, schema = inspect(connection), database.schema
     if schema is not None and not catalog.has_schema(schema):
@@ -65,7 +71,7 @@ def _make_room(database: Database, connection: Connection) -> None:
         present = {name.lower() for name in present}
     else:
         present.update(catalog.get_materialized_view_names(schema))
-    if taken := sorted(present & {*tables.metadata.tables, *tables.VIEWS}):
+    if taken := sorted(present & tables.RELATIONS):
         place = "file" if database.is_sqlite else "schema (--schema accounting)"
         raise LedgerError(
             f"{database.name} already has {', '.join(taken)}, which no ledger made. Nothing was "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, Table, case, func, select, union_all
+from sqlalchemy import Connection, Table, case, exists, func, select, union_all
 
 from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.store import dialects
@@ -42,17 +42,22 @@ def last_recovery_time(connection: Connection, source: str) -> int | None:
     return at
 
 
-def recovery_after(connection: Connection, witness: Witness, at: int) -> Recovery | None:
-    """The first recovery by a recorder that was made after this one, and not before `at`."""
-    row = connection.execute(
-        select(recorders.c.id, recorders.c.made_us, recorders.c.recovered_us)
-        .where(recorders.c.source == witness.source)
-        .where(recorders.c.made_us >= max(witness.made + 1, at))
-        .where(recorders.c.recovered_us.is_not(None))
-        .order_by(recorders.c.made_us)
-        .limit(1)
-    ).first()
-    return None if row is None else Recovery(Witness(row[0], witness.source, row[1]), row[2])
+def recoveries_after(connection: Connection, witness: Witness) -> list[Recovery]:
+    """Those by recorders of the same source that were made after this one, in that order."""
+    c = recorders.c
+    rows = connection.execute(
+        select(c.id, c.source, c.made_us, c.recovered_us)
+        .where(c.source == witness.source, c.made_us > witness.made, c.recovered_us.is_not(None))
+        .order_by(c.made_us)
+    )
+    return [Recovery(Witness(*row[:3]), row[3]) for row in rows]
+
+
+def beat_before(connection: Connection, witness: Witness) -> bool:
+    """Whether a recorder of the source that is older than this one has sent a heartbeat."""
+    c = recorders.c
+    older = c.source == witness.source, c.made_us <= witness.made, c.id != witness.id
+    return bool(connection.scalar(select(exists().where(*older, c.heartbeat_us.is_not(None)))))
 
 
 def last_event_before(connection: Connection, witness: Witness) -> int | None:

@@ -147,3 +147,14 @@ queue_daily = Table(
     *_columns(BigInteger, "abandoned"),
     *_columns(Double, "abandoned_seconds"),
 )
+
+aggregate_revisions = Table(
+    "aggregate_revisions",
+    metadata,
+    *_columns(Day, "date"),
+    *_columns(_Untyped, "revised_time"),
+    *_columns(Text, "aggregation_type aggregation_key"),
+    *_columns(Double, "old_seconds new_seconds"),
+)
+
+RELATIONS = frozenset((*metadata.tables, *VIEWS))

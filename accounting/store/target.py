@@ -1,18 +1,23 @@
 """Turning what the user typed into an engine, without ever repeating a password."""
 
+import math
 import os
 import re
 import sqlite3
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, QueuePool, StaticPool, create_engine, make_url
+from sqlalchemy import URL, Engine, QueuePool, StaticPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
+
+from accounting.store import deadline
 
 Target = str | os.PathLike[str] | URL | Engine
 
 CONNECT_SECONDS = 10
 BUSY_SECONDS = 60
+# The pool and SQLite give up this soon, and the caller tries again until its own time is up.
+_GLANCE_SECONDS = 0.1
 
 _FORMS = "Use postgresql://USER:PASSWORD@HOST:PORT/DATABASE, or the path of a SQLite file."
 # A mistyped URL or a libpq string must not become a file that is named after its password.
@@ -40,9 +45,12 @@ def engine_for(target: Target) -> Engine:
     if "connect_timeout" not in url.query:
         arguments["connect_timeout"] = CONNECT_SECONDS
     try:
-        return create_engine(url.set(drivername="postgresql+psycopg"), connect_args=arguments)
+        url = url.set(drivername="postgresql+psycopg")
+        engine = create_engine(url, connect_args=arguments, pool_timeout=_GLANCE_SECONDS)
     except (ArgumentError, ValueError):
         raise ValueError(f"the database URL's hosts or ports cannot be read. {_FORMS}") from None
+    event.listen(engine, "do_connect", _connect_in_time)
+    return engine
 
 
 def sqlite_file(url: URL) -> Path | None:
@@ -66,7 +74,10 @@ def _url(target: str | os.PathLike[str] | URL) -> URL:
         return target
     if not isinstance(target, str | os.PathLike):
         kind = type(target).__name__
-        raise TypeError(f"the database must be a URL, a path or an Engine, not {kind}")
+        raise TypeError(
+            f"the database must be a URL, a path or an Engine, not {kind}. To record in a "
+            "transaction of yours, see Recorder.bind()."
+        )
     text = os.fspath(target)
     if not text.strip():
         raise ValueError(f"the database's name is empty. {_FORMS}")
@@ -80,6 +91,14 @@ def _url(target: str | os.PathLike[str] | URL) -> URL:
     if url.password is not None and text.count("@") > 1 + (url.username or "").count("@"):
         raise ValueError("the database URL has more than one '@'. Write all but one as %40.")
     return url
+
+
+def _connect_in_time(dialect: Any, record: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    if (within := deadline.current.get()) is None:
+        return None
+    left, own = max(math.ceil(within.left()), 1), str(options["connect_timeout"])
+    seconds = min(left, int(own) or left) if own.isdigit() else left
+    return dialect.connect(*arguments, **options | {"connect_timeout": seconds})
 
 
 def _check_backend(name: str) -> None:
@@ -99,10 +118,10 @@ def _sqlite_engine(url: URL) -> Engine:
         # mode=rw: only a migration may create the file.
         name = f"{path.as_uri()}?mode=rw" if path else ":memory:"
         connection = sqlite3.connect(
-            name, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            name, uri=True, timeout=_GLANCE_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA synchronous = FULL")
         return connection
 
-    pool = QueuePool if path else StaticPool
-    return create_engine(url.set(drivername="sqlite"), creator=connect, poolclass=pool)
+    pool = {"poolclass": QueuePool, "max_overflow": -1} if path else {"poolclass": StaticPool}
+    return create_engine(url.set(drivername="sqlite"), creator=connect, **pool)

@@ -62,6 +62,14 @@ SURFACE = {
         "abandoned": "How many waits ended without a grant.",
         "abandoned_seconds": "Their whole lengths, added up.",
     },
+    "aggregate_revisions": {
+        "": "The old and new figures of each finished day that a roll-up changed.",
+        "revised_time": "When the roll-up ran.",
+        "aggregation_type": "As in resource_aggregates, or 'resource' for a sum of usage_daily.",
+        "aggregation_key": "As in resource_aggregates, or the name of a resource.",
+        "old_seconds": "The figure before. Null if there was no such row.",
+        "new_seconds": "The figure after. Null if there is no such row.",
+    },
 }
 VIEWS = ("allocations", "task_stats")
 OWNER = (
@@ -146,6 +154,15 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
             ("abandoned_seconds", DOUBLE),
         ],
     ),
+    "aggregate_revisions": (
+        "",
+        [
+            ("date", sa.Date),
+            ("revised_time", sa.Text().with_variant(sa.DateTime(timezone=True), "postgresql")),
+            ("aggregation_type aggregation_key", TEXT),
+            ("old_seconds? new_seconds?", DOUBLE),
+        ],
+    ),
 }
 
 
@@ -181,6 +198,7 @@ def _create_indexes() -> None:
         f"accounting_recorders_made ON {_name('accounting_recorders')} (source, made_us)",
         f"accounting_usage_date ON {_name('usage_daily')} (date)",
         f"accounting_queue_date ON {_name('queue_daily')} (date)",
+        f"accounting_revisions_date ON {_name('aggregate_revisions')} (date)",
     ):
         op.execute(f"CREATE INDEX {index}")
 

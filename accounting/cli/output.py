@@ -1,0 +1,80 @@
+"""Rows as a table for people, or as CSV or JSON for programs."""
+
+import argparse
+import csv
+import dataclasses
+import json
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+
+from accounting.cli import terminal
+
+# A spreadsheet runs a cell that begins with one of these. An apostrophe before it makes it text.
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+
+
+def add_format(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--format", choices=("table", "csv", "json"), default="table", help="default: table"
+    )
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    """A heading that begins with ">" has its column aligned to the right."""
+    cells = [[terminal.safe(cell) for cell in row] for row in rows]
+    cells.insert(0, [name.removeprefix(">") for name in head])
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            " " * (width - _width(cell)) + cell
+            if name.startswith(">")
+            else cell + " " * (width - _width(cell))
+            for cell, width, name in zip(row, widths, head, strict=True)
+        )
+        print(indent + "  ".join(padded).rstrip())
+
+
+def as_json(value: object) -> None:
+    json.dump(value, sys.stdout, indent=2, default=_plain)
+    print()
+
+
+def as_csv(head: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    on_terminal = sys.stdout.isatty()
+    if not on_terminal and hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    writer = csv.writer(sys.stdout)
+    writer.writerow(head)
+    for row in rows:
+        cells = map(_cell, row)
+        writer.writerow((terminal.safe(cell) for cell in cells) if on_terminal else cells)
+
+
+def field_names(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+def number(value: float, decimals: int = 3) -> str:
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(_FORMULA) or value.lstrip()[:1] == "=" else value
+    if isinstance(value, bool | Mapping | tuple):
+        return json.dumps(value)
+    return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)
+
+
+def _plain(value: object) -> object:
+    return value.isoformat() if isinstance(value, date) else vars(value)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)

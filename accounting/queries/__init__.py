@@ -1,0 +1,1 @@
+"""Questions put to the ledger. Each reads one snapshot, and writes nothing."""

@@ -1,0 +1,124 @@
+"""The audit: recount the days, compare them with what is stored, and look the records over."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from datetime import date
+from itertools import groupby
+from zoneinfo import ZoneInfo
+
+from accounting.model.amounts import UNIT
+from accounting.model.days import ONE_DAY, day_of, days_between, span_of, zone_named
+from accounting.model.life import Heartbeats
+from accounting.model.oddities import LONG_WAIT, oddities
+from accounting.model.times import written
+from accounting.queries.findings import Findings
+from accounting.queries.overuse import CapacityWatch, UnitWatch
+from accounting.queries.recount import Figures, recount, with_ends
+from accounting.results import Verification
+from accounting.rollup.stale import stale_days
+from accounting.store import audit, capacity, days, lookup, recorders
+from accounting.store.audit import Hold
+from accounting.store.database import Transaction
+from accounting.store.days import Row
+
+# Each daily table, and how many of its columns after the date name a row.
+_KEYS = (("resource_aggregates", 2), ("usage_daily", 5), ("queue_daily", 4))
+
+
+def verify(
+    first: date | None, last: date | None, limit: int, now: int, tx: Transaction
+) -> Verification:
+    zone = zone_named(days.settings(tx).timezone)
+    span = span_of(first, last, zone)
+    heartbeats = recorders.heartbeats(tx)
+    found = Findings(limit)
+    compared = _days_that_stand(tx, first or date.min, last or date.max, zone, now, found)
+
+    room, units = CapacityWatch(capacity.offers(tx), span[0], min(span[1], now)), UnitWatch()
+    holds = _watched(with_ends(audit.holds(tx, *span), heartbeats, now), room, units)
+    for day, figures in recount(compared, zone, holds, audit.waits(tx, *span)):
+        _compare(tx, day, figures, found)
+    deque(holds, maxlen=0)  # The watches need the holds of the days that were not compared.
+    _report_watches(room, units, zone, found)
+
+    _check_records(tx, span if first or last else None, heartbeats, zone, now, found)
+    return found.result(len(compared))
+
+
+def _days_that_stand(
+    tx: Transaction, first: date, last: date, zone: ZoneInfo, now: int, found: Findings
+) -> list[date]:
+    """Report the finished days that are missing or stale, and return the others that have rows."""
+    today = day_of(now, zone)
+    stands, stale, began = days.rolled_up(tx), stale_days(tx), lookup.first_time(tx)
+    owed = set(days_between(day_of(began, zone), today - ONE_DAY)) if began else set()
+    missing = {day for day in owed - stands.keys() if first <= day <= last}
+    for run in _runs(missing):
+        found.add("missing", run[0], f"{_named(run)} not rolled up.")
+    for run in _runs(day for day in stale if first <= day <= last and day < today):
+        found.add("stale", run[0], f"{_named(run)} rolled up from records that have since changed.")
+    have_rows = stands.keys() | days.with_rows(tx)
+    return sorted(day for day in have_rows - missing - stale if first <= day <= last)
+
+
+def _compare(tx: Transaction, day: date, figures: Figures, found: Findings) -> None:
+    stored = days.stored(tx, day)
+    if not stored.rolled_up_at:  # It is no day of the ledger's, so it should have no rows.
+        figures = [], [], []
+    for (table, width), have, want in zip(_KEYS, stored.tables, figures, strict=True):
+        has, wants = Counter(have), Counter(want)
+        if has == wants:
+            continue
+        keys = {row[:width] for row in (has - wants) + (wants - has)}
+        key = min(keys, key=repr)
+        name = "/".join(str(part) for part in key if part is not None)
+        others = f" {len(keys) - 1:,} more of its rows differ." if len(keys) > 1 else ""
+        message = f"{table} has {_values(have, key)} for {name}; the records give "
+        found.add("mismatch", day, f"{message}{_values(want, key)}.{others}")
+
+
+def _values(rows: Iterable[Row], key: Row) -> str:
+    values = (", ".join(map(repr, row[len(key) :])) for row in rows if row[: len(key)] == key)
+    return " and ".join(values) or "no row"
+
+
+def _watched(
+    holds: Iterable[tuple[Hold, int]], room: CapacityWatch, units: UnitWatch
+) -> Iterator[tuple[Hold, int]]:
+    for hold, end in holds:
+        room.see(hold, end)
+        units.see(hold)
+        yield hold, end
+
+
+def _report_watches(room: CapacityWatch, units: UnitWatch, zone: ZoneInfo, found: Findings) -> None:
+    for (source, pool), name, (over, at, offered) in room.excesses():
+        place = "The source" if pool is None else f"The pool {pool}"
+        amounts = f"{(offered + over) / UNIT:,.12g} of its {offered / UNIT:,.12g} {name}"
+        message = f"{place} held {amounts} at {written(at)}, its worst moment."
+        found.add("over-capacity", day_of(at, zone), message, source)
+    if clash := units.clash():
+        each = "; ".join(f"{source} in {unit}" for source, unit in clash.items())
+        found.add("mixed-units", None, f"The sources count slots differently: {each}.")
+
+
+def _check_records(
+    tx: Transaction,
+    span: tuple[int, int] | None,
+    heartbeats: Heartbeats,
+    zone: ZoneInfo,
+    now: int,
+    found: Findings,
+) -> None:
+    for source, id, record in audit.suspects(tx, span, LONG_WAIT):
+        for kind, at, message in oddities(source, record, heartbeats, now):
+            found.add(kind, None if at is None else day_of(at, zone), message, source, id)
+
+
+def _runs(some_days: Iterable[date]) -> Iterator[list[date]]:
+    for _, run in groupby(enumerate(sorted(some_days)), lambda it: it[1].toordinal() - it[0]):
+        yield [day for _, day in run]
+
+
+def _named(run: list[date]) -> str:
+    return f"{run[0]} was" if len(run) == 1 else f"The {len(run):,} days {run[0]} to {run[-1]} were"

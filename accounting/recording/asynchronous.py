@@ -1,0 +1,96 @@
+"""The recorder for masters that run on asyncio."""
+
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self
+
+from accounting.errors import LedgerError
+from accounting.forking import ForkAware
+from accounting.model.calls import Call
+from accounting.recording.recorder import Recorder
+from accounting.recording.routes import Route
+from accounting.results import Backlog
+
+P = ParamSpec("P")
+
+
+class _Held(Route):
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+
+    def send(self, call: Call) -> None:
+        self.calls.append(call)
+
+
+def _awaitable(
+    method: Callable[Concatenate[Recorder, P], None],
+) -> Callable[Concatenate["AsyncRecorder", P], Coroutine[Any, Any, None]]:
+    @wraps(method)
+    async def twin(self: "AsyncRecorder", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        held = _Held()
+        method(self._recorder._through(held), *args, **kwargs)
+        for call in held.calls:
+            await self._send(call)
+
+    return twin
+
+
+class AsyncRecorder(ForkAware):
+    """A `Recorder` whose calls are awaited, and never block the event loop.
+
+    A call is checked and stamped with its time on the loop. One thread then records the calls in
+    order. A call that has begun is recorded even if its task is cancelled.
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        if not isinstance(recorder, Recorder) or recorder._origin is not None:
+            raise TypeError("AsyncRecorder takes a recorder from Ledger.recorder(), unbound")
+        self._recorder = recorder
+        self.in_child()
+        self.watch_forks()
+
+    queued = _awaitable(Recorder.queued)
+    allocated = _awaitable(Recorder.allocated)
+    released = _awaitable(Recorder.released)
+    restored = _awaitable(Recorder.restored)
+    phase = _awaitable(Recorder.phase)
+    heartbeat = _awaitable(Recorder.heartbeat)
+    recover = _awaitable(Recorder.recover)
+    capacity = _awaitable(Recorder.capacity)
+
+    def backlog(self) -> Backlog:
+        return self._recorder.backlog()
+
+    async def flush(self, timeout: float | None = None) -> bool:
+        import asyncio
+
+        await asyncio.wrap_future(self._worker.submit(lambda: None))
+        return await asyncio.to_thread(self._recorder.flush, timeout)
+
+    async def close(self, timeout: float | None = None) -> None:
+        import asyncio
+
+        await asyncio.shield(
+            asyncio.wrap_future(self._worker.submit(self._recorder.close, timeout))
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def in_child(self) -> None:
+        self._worker = ThreadPoolExecutor(1, "accounting-async")
+
+    async def _send(self, call: Call) -> None:
+        import asyncio  # It is slow to import, and the commands do not need it.
+
+        seconds = self._recorder._seconds
+        sending = self._worker.submit(self._recorder._deliver, call)
+        outcome = asyncio.wrap_future(sending)
+        await asyncio.wait([outcome], timeout=seconds)
+        if sending.cancel():  # It is still behind other calls. Once begun, it has its own limit.
+            raise LedgerError(f"earlier calls kept this one from the database for {seconds:g} s.")
+        await asyncio.shield(outcome)

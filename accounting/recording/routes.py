@@ -1,0 +1,54 @@
+"""The ways in which a call reaches the database while its caller waits."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+
+from accounting.errors import ConflictError
+from accounting.model.calls import Call
+from accounting.recording import delivery
+from accounting.results import Backlog
+from accounting.store import guest
+from accounting.store.database import Database
+from accounting.store.deadline import Deadline
+
+
+class Route(ABC):
+    @abstractmethod
+    def send(self, call: Call) -> None:
+        """Return once the call is safe, or raise `LedgerError`."""
+
+    def flush(self, seconds: float) -> bool:
+        return True
+
+    def backlog(self) -> Backlog:
+        return Backlog(events=0, oldest=None, rejected=0, error=None)
+
+    def close(self, seconds: float) -> None:
+        return None
+
+
+class Direct(Route):
+    """Each call is a transaction of its own."""
+
+    def __init__(self, database: Database, seconds: float) -> None:
+        self._database = database
+        self._seconds = seconds
+
+    def send(self, call: Call) -> None:
+        self._database.write(partial(delivery.apply, [call]), Deadline(self._seconds), redial=True)
+
+
+class Bound(Route):
+    """Each call joins the host's transaction."""
+
+    def __init__(self, database: Database, host: guest.Host) -> None:
+        self._database = database
+        self._host = guest.checked_host(host)
+
+    def send(self, call: Call) -> None:
+        try:
+            guest.write(self._database, self._host, partial(delivery.apply, [call]))
+        except ConflictError:
+            # The host's snapshot may be too old to show that this is only a repeat.
+            if not self._database.read(partial(delivery.is_on_record, call)):
+                raise

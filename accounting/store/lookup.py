@@ -1,0 +1,67 @@
+"""Finding records by what a person knows of them: an id, a task, a source or a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, or_, select, tuple_
+
+from accounting.model.record import Record
+from accounting.model.times import earliest, latest
+from accounting.store import dialects
+from accounting.store.rows import from_row
+from accounting.store.tables import records
+
+_c = records.c
+_TIMES = (_c.request_us, _c.grant_us, _c.start_us, _c.end_us, _c.seen_us)
+BEGAN = func.coalesce(*_TIMES)
+
+
+class Choice(NamedTuple):
+    """Records that meet all of these. `None` leaves a part open."""
+
+    source: str | None
+    ids: list[str] | None
+    began: tuple[int, int] | None
+
+
+class Found(NamedTuple):
+    allocation_id: str
+    source: str
+    first: int | None
+    last: int | None
+
+
+def page(
+    connection: Connection, choice: Choice, after: tuple[str, str] | None, size: int
+) -> list[Found]:
+    """The chosen records that follow the key `after`, in the keys' order."""
+    key = (_c.allocation_id, _c.source)
+    query = select(*key, *_TIMES).order_by(*key).limit(size)
+    if after is not None:
+        query = query.where(tuple_(*key) > after)
+    if choice.source is not None:
+        query = query.where(_c.source == choice.source)
+    if choice.ids is not None:
+        query = query.where(dialects.one_of(connection, _c.allocation_id, choice.ids))
+    if choice.began is not None:
+        query = query.where(BEGAN.between(choice.began[0], choice.began[1] - 1))
+    rows = connection.execute(query)
+    return [Found(id, source, earliest(*times), latest(*times)) for id, source, *times in rows]
+
+
+def attempts(
+    connection: Connection, id: str, source: str | None
+) -> Iterator[tuple[str, str, Record]]:
+    """The source, id and record of each attempt of the task that has this id, or this attempt."""
+    of_source = [] if source is None else [_c.source == source]
+    task = func.coalesce(_c.task_id, _c.allocation_id)
+    named = connection.execute(select(_c.source, task).where(_c.allocation_id == id, *of_source))
+    tasks = [(_c.source == own) & (task == task_id) for own, task_id in named]
+    query = select(records).where(or_(_c.task_id == id, *tasks), *of_source)
+    for row in connection.execute(query):
+        yield row.source, row.allocation_id, from_row(row)
+
+
+def first_time(connection: Connection) -> int | None:
+    """The earliest request, grant or start. This reads every record."""
+    return earliest(*connection.execute(select(*map(func.min, _TIMES[:3]))).one())
