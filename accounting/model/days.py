@@ -1,8 +1,9 @@
 """Civil days in the ledger's time zone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from difflib import get_close_matches
+from itertools import groupby
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from accounting.model.times import END_OF_TIME, to_datetime, to_micros
@@ -59,6 +60,12 @@ def day_of(instant: int, zone: ZoneInfo) -> date:
 def days_between(first: date, last: date) -> Iterator[date]:
     """Both ends are included."""
     return map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1))
+
+
+def runs(days: Iterable[date]) -> Iterator[list[date]]:
+    """The days in order, split wherever one is left out."""
+    for _, run in groupby(enumerate(sorted(days)), lambda it: it[1].toordinal() - it[0]):
+        yield [day for _, day in run]
 
 
 def checked_day(day: object) -> date:

@@ -28,7 +28,7 @@ class _Part(NamedTuple):
 
 
 def explain(day: date, kind: str, key: str, now: int, tx: Transaction) -> Explanation:
-    stored = days.stored(tx, day)
+    [stored] = days.stored(tx, [day])
     value = _value(stored, kind, key)
     start, end = bounds(day, zone_named(days.settings(tx).timezone))
     if kind == "queued":

@@ -37,7 +37,9 @@ class CapacityWatch:
     def excesses(self) -> Iterator[tuple[Place, str, Excess]]:
         for key, place in self._places.items():
             place.advance(self._end - 1)
-            yield from ((key, name, worst) for name, worst in sorted(place.worst.items()))
+            for worst in sorted(set(place.worst.values())):
+                names = (name for name, own in place.worst.items() if own == worst)
+                yield key, " and ".join(names), worst
 
 
 class _Place:

@@ -37,7 +37,7 @@ def with_ends(
 
 def recount(
     days: Iterable[date], zone: ZoneInfo, holds: Iterator[tuple[Hold, int]], waits: Iterator[Wait]
-) -> Iterator[tuple[date, Figures]]:
+) -> Iterator[Figures]:
     """Each day's rows of the three daily tables. All three arguments are in the order of time."""
     running: list[tuple[Hold, int]] = []
     hold, wait = next(holds, None), next(waits, None)
@@ -52,7 +52,7 @@ def recount(
         while wait is not None and wait.end < end:
             count.add_wait(wait)
             wait = next(waits, None)
-        yield day, count.figures()
+        yield count.figures()
 
 
 @lru_cache(maxsize=4096)

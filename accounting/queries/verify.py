@@ -3,11 +3,10 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from datetime import date
-from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from accounting.model.amounts import UNIT
-from accounting.model.days import ONE_DAY, day_of, days_between, span_of, zone_named
+from accounting.model.days import ONE_DAY, day_of, days_between, runs, span_of, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.oddities import LONG_WAIT, oddities
 from accounting.model.times import written
@@ -19,7 +18,7 @@ from accounting.rollup.stale import stale_days
 from accounting.store import audit, capacity, days, lookup, recorders
 from accounting.store.audit import Hold
 from accounting.store.database import Transaction
-from accounting.store.days import Row
+from accounting.store.days import DayRows, Row
 
 # Each daily table, and how many of its columns after the date name a row.
 _KEYS = (("resource_aggregates", 2), ("usage_daily", 5), ("queue_daily", 4))
@@ -36,8 +35,9 @@ def verify(
 
     room, units = CapacityWatch(capacity.offers(tx), span[0], min(span[1], now)), UnitWatch()
     holds = _watched(with_ends(audit.holds(tx, *span), heartbeats, now), room, units)
-    for day, figures in recount(compared, zone, holds, audit.waits(tx, *span)):
-        _compare(tx, day, figures, found)
+    recounted = recount(compared, zone, holds, audit.waits(tx, *span))
+    for stored, figures in zip(days.stored(tx, compared), recounted, strict=True):
+        _compare(stored, figures, found)
     deque(holds, maxlen=0)  # The watches need the holds of the days that were not compared.
     _report_watches(room, units, zone, found)
 
@@ -53,16 +53,15 @@ def _days_that_stand(
     stands, stale, began = days.rolled_up(tx), stale_days(tx), lookup.first_time(tx)
     owed = set(days_between(day_of(began, zone), today - ONE_DAY)) if began else set()
     missing = {day for day in owed - stands.keys() if first <= day <= last}
-    for run in _runs(missing):
+    for run in runs(missing):
         found.add("missing", run[0], f"{_named(run)} not rolled up.")
-    for run in _runs(day for day in stale if first <= day <= last and day < today):
+    for run in runs(day for day in stale if first <= day <= last and day < today):
         found.add("stale", run[0], f"{_named(run)} rolled up from records that have since changed.")
     have_rows = stands.keys() | days.with_rows(tx)
     return sorted(day for day in have_rows - missing - stale if first <= day <= last)
 
 
-def _compare(tx: Transaction, day: date, figures: Figures, found: Findings) -> None:
-    stored = days.stored(tx, day)
+def _compare(stored: DayRows, figures: Figures, found: Findings) -> None:
     if not stored.rolled_up_at:  # It is no day of the ledger's, so it should have no rows.
         figures = [], [], []
     for (table, width), have, want in zip(_KEYS, stored.tables, figures, strict=True):
@@ -74,7 +73,7 @@ def _compare(tx: Transaction, day: date, figures: Figures, found: Findings) -> N
         name = "/".join(str(part) for part in key if part is not None)
         others = f" {len(keys) - 1:,} more of its rows differ." if len(keys) > 1 else ""
         message = f"{table} has {_values(have, key)} for {name}; the records give "
-        found.add("mismatch", day, f"{message}{_values(want, key)}.{others}")
+        found.add("mismatch", stored.day, f"{message}{_values(want, key)}.{others}")
 
 
 def _values(rows: Iterable[Row], key: Row) -> str:
@@ -113,11 +112,6 @@ def _check_records(
     for source, id, record in audit.suspects(tx, span, LONG_WAIT):
         for kind, at, message in oddities(source, record, heartbeats, now):
             found.add(kind, None if at is None else day_of(at, zone), message, source, id)
-
-
-def _runs(some_days: Iterable[date]) -> Iterator[list[date]]:
-    for _, run in groupby(enumerate(sorted(some_days)), lambda it: it[1].toordinal() - it[0]):
-        yield [day for _, day in run]
 
 
 def _named(run: list[date]) -> str:

@@ -128,8 +128,8 @@ def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> list[Revision]
         return None
     revised, unchanged = [], set()
     had = days.having_results(tx, batch[0].day, batch[-1].day)
-    for new in (result for result in batch if result.day in had):
-        old = days.stored(tx, new.day)
+    again = [result for result in batch if result.day in had]
+    for old, new in zip(days.stored(tx, [it.day for it in again]), again, strict=True):
         if revisions.same_figures(old, new):
             unchanged.add(new.day)
         elif not old.provisional:

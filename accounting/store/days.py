@@ -1,11 +1,12 @@
 """The roll-up's own state, and its results. Every write here needs `lock` first."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from accounting.model.days import runs
 from accounting.model.life import Heartbeats, Witness
 from accounting.store import dialects, recorders, tables
 from accounting.store.tables import counted, days, ledger
@@ -37,7 +38,8 @@ class DayRows(NamedTuple):
 
 _DAILY = (tables.resource_aggregates, tables.usage_daily, tables.queue_daily)
 _BY_DAY = (days, *_DAILY)
-_OF_DAY = [select(*list(it.c)[1:]).where(it.c.date == bindparam("day")) for it in _BY_DAY]
+_INSIDE = {it: it.c.date.between(bindparam("first"), bindparam("last")) for it in _BY_DAY}
+_OF_DAYS = [select(it).where(_INSIDE[it]).order_by(it.c.date) for it in _BY_DAY]
 _SETTINGS = select(ledger.c.timezone, ledger.c.first_us, ledger.c.generation)
 
 
@@ -78,17 +80,30 @@ def with_rows(connection: Connection) -> set[date]:
     return {day for query in queries for day in connection.scalars(query)}
 
 
-def stored(connection: Connection, day: date) -> DayRows:
-    own, *rows = (list(map(tuple, connection.execute(query, {"day": day}))) for query in _OF_DAY)
-    provisional, stale, rolled_up_at = own[0] if own else (False, False, 0)
-    return DayRows(day, provisional, stale, rolled_up_at, *rows)
+def stored(connection: Connection, wanted: Iterable[date]) -> Iterator[DayRows]:
+    """What these days, which are in order, have now. One day is in memory at a time."""
+    for run in runs(wanted):
+        span = {"first": run[0], "last": run[-1]}
+        readers = [_by_day(dialects.stream(connection, query, span), run) for query in _OF_DAYS]
+        for day, own, *rows in zip(run, *readers, strict=True):
+            provisional, stale, rolled_up_at = own[0] if own else (False, False, 0)
+            yield DayRows(day, provisional, stale, rolled_up_at, *rows)
+
+
+def _by_day(rows: Iterator[Any], run: list[date]) -> Iterator[list[Any]]:
+    row = next(rows, None)
+    for day in run:
+        own = []
+        while row is not None and row[0] == day:
+            own.append(row[1:])
+            row = next(rows, None)
+        yield own
 
 
 def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> None:
     if ranges:
-        inside = days.c.date.between(bindparam("first"), bindparam("last"))
         connection.execute(
-            days.update().where(inside).values(stale=True),
+            days.update().where(_INSIDE[days]).values(stale=True),
             [{"first": first, "last": last} for first, last in ranges],
         )
 
@@ -116,18 +131,12 @@ def replace(connection: Connection, results: Sequence[DayRows], unchanged: Set[d
     """Store these days, which are in order, in place of what they had."""
     for number, table in enumerate(_BY_DAY):
         due = [it for it in results if table is days or it.day not in unchanged]
-        runs: list[dict[str, date]] = []
+        if spans := [{"first": run[0], "last": run[-1]} for run in runs(it.day for it in due)]:
+            connection.execute(table.delete().where(_INSIDE[table]), spans)
         rows: list[Row] = []
         for result in due:
-            if runs and (result.day - runs[-1]["last"]).days == 1:
-                runs[-1]["last"] = result.day
-            else:
-                runs.append({"first": result.day, "last": result.day})
             day = result.day.isoformat()
             rows += [(day, *row) for row in ([result[1:4]], *result.tables)[number]]
-        if runs:
-            inside = table.c.date.between(bindparam("first"), bindparam("last"))
-            connection.execute(table.delete().where(inside), runs)
         dialects.insert_many(connection, table, rows)
 
 

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -95,9 +95,11 @@ def insert_many(connection: Connection, table: Table, rows: Sequence[Sequence[ob
             connection.invalidate()
 
 
-def stream(connection: Connection, query: Executable) -> Iterator[Any]:
+def stream(
+    connection: Connection, query: Executable, values: Mapping[str, Any] | None = None
+) -> Iterator[Any]:
     """A query's rows, a few thousand in memory at a time. Other queries may run meanwhile."""
-    with connection.execute(query, execution_options={"yield_per": 2000}) as result:
+    with connection.execute(query, values, execution_options={"yield_per": 2000}) as result:
         for rows in result.partitions(2000):
             yield from rows
 
