@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-TESTS = ("restart_properties", "model", "import", "recorder", "rollup", "cases")
+TESTS = ("restart_properties", "model", "import", "recorder", "rollup", "cases", "state_machine")
 
 
 class Break(NamedTuple):
@@ -74,6 +74,9 @@ BREAKS = [
     Break("9: a time far ahead is accepted", "model/times.py",
           "return time > now + MAX_AHEAD", "return False"),
     Break("9: a negative amount is accepted", "model/amounts.py", "if number < 0:", "if False:"),
+    Break("roll-up: forgetting makes no day stale", "store/changes.py",
+          "for span in touched(allocation_id, before, after):",
+          "for span in touched(allocation_id, before, after) if after else ():"),
     Break("roll-up: changes make no day stale", "rollup/stale.py",
           "spans + pending.spans", "spans"),
     Break("roll-up: heartbeats make no day stale", "rollup/stale.py",
