@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from accounting.cli import aggregate
+from accounting.cli import aggregate, explain, forget, show, verify
 from books import ROOT, Books, at
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,9 +17,11 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_the_python_examples_record_an_allocation(page, url):
+def test_the_python_examples_record_an_allocation(page, url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = {}
     for block in blocks(page, "python"):
+        block = block.replace("sqlite:///accounting.db", url.replace("ql:", "ql+psycopg:", 1))
         exec(block.replace('"accounting.db"', repr(url)), names)
     names["ledger"].close()
     with Books(url) as books:
@@ -42,7 +44,7 @@ def test_the_sql_recipes_give_the_right_answers(books):
         rec.released(id, at=request + timedelta(seconds=wait + 3600))
     books.ledger.aggregate_day()
 
-    other = "-- PostgreSQL" if books.is_sqlite else "-- SQLite"
+    other = ("-- Roles", "-- PostgreSQL" if books.is_sqlite else "-- SQLite")
     queries = [sql for page in PAGES for sql in blocks(page, "sql") if not sql.startswith(other)]
     assert [books.sql(sql) for sql in queries] == [
         [("ada", 3), ("bo", 2)],
@@ -59,6 +61,18 @@ def test_the_init_and_roll_up_examples_run(cli, tmp_path, monkeypatch):
     lines += re.findall(r"^\| `(aggregate-day.*?)`", page.read_text(), re.MULTILINE)
     for line in lines + aggregate.EXAMPLES.splitlines():
         assert cli(*shlex.split(line))[::2] == (0, ""), line
+
+
+def test_the_audit_examples_run(cli, books):
+    rec = books.start("2024-03-01 10:00", "prod")
+    rec.queued("train-7.1", username="ada", task_id="train-7")
+    rec.allocated("train-7.1")
+    rec.released("train-7.1", at=at("11:00"))
+    cli("aggregate-day", "--db", books.url)
+    examples = "\n".join(command.EXAMPLES for command in (verify, explain, show, forget))
+    for line in examples.splitlines():
+        status, out, _ = cli(*shlex.split(line)[1:], "--db", books.url)
+        assert (status, bool(out)) == (0, True), line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
