@@ -1,13 +1,34 @@
 """A ledger of who used a cluster and who waited. Only the names here are public."""
 
 import logging
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from accounting import results
 from accounting.errors import LedgerError
-from accounting.ledger import Ledger
-from accounting.recording.asynchronous import AsyncRecorder
-from accounting.recording.recorder import Recorder
 
 __all__ = ["AsyncRecorder", "Ledger", "LedgerError", "Recorder", "results"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+if TYPE_CHECKING:
+    from accounting import results
+    from accounting.ledger import Ledger
+    from accounting.recording.asynchronous import AsyncRecorder
+    from accounting.recording.recorder import Recorder
+else:
+    # Each name is loaded on first use, so that a command pays only for what it needs.
+    _HOMES = {
+        "AsyncRecorder": "recording.asynchronous",
+        "Ledger": "ledger",
+        "Recorder": "recording.recorder",
+    }
+
+    def __getattr__(name):
+        if name == "results":
+            return import_module("accounting.results")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'accounting' has no attribute {name!r}")
+        return getattr(import_module(f"accounting.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

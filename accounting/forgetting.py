@@ -43,7 +43,7 @@ def forget(
     while page := database.read(partial(lookup.page, choice=choice, after=after, size=_BATCH)):
         after = page[-1].allocation_id, page[-1].source
         if not dry_run:
-            page = database.write(partial(_remove, page))
+            page = database.write_part(partial(_remove, page))
         number += len(page)
         sources.update(each.source for each in page)
         examples += [each.allocation_id for each in page[: _EXAMPLES - len(examples)]]

@@ -1,26 +1,17 @@
-"""The facade. It checks arguments and wires the parts together."""
+"""The facade. It checks arguments and wires the parts together, loading each on first use."""
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from datetime import date, datetime
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
-from accounting.forgetting import forget
-from accounting.importers import loader
-from accounting.importers.formats import format_of
-from accounting.importers.loader import OnReject
-from accounting.importers.textfile import open_text
 from accounting.model.days import checked_day, zone_named
 from accounting.model.text import checked_text
 from accounting.model.times import Clock, instant, read_clock, system_clock
-from accounting.queries.explain import TYPES, explain
-from accounting.queries.story import story
-from accounting.queries.verify import verify
-from accounting.recording.recorder import Recorder
 from accounting.results import (
     Attempt,
     Explanation,
@@ -34,6 +25,12 @@ from accounting.store import days
 from accounting.store.database import Database
 from accounting.store.migrate import is_ours, migrate
 from accounting.store.target import Target
+
+if TYPE_CHECKING:
+    from accounting.recording.recorder import Recorder
+
+OnProgress = Callable[[int, int], object]
+OnReject = Callable[[int, str], object]
 
 _log = logging.getLogger("accounting")
 
@@ -80,13 +77,15 @@ class Ledger:
         spool: str | os.PathLike[str] | None = None,
         timeout: float = 10,
         heartbeat_every: float | None = None,
-    ) -> Recorder:
+    ) -> "Recorder":
         """A new recorder. A master makes one each time it starts.
 
         With `spool`, calls append to that local file and a thread delivers them. Without, a call
         tries for `timeout` seconds. With `heartbeat_every`, a thread sends heartbeats that many
         seconds apart.
         """
+        from accounting.recording.recorder import Recorder
+
         made = Recorder(self._database, self._clock, source, spool, timeout, heartbeat_every)
         if spool is not None or heartbeat_every is not None:
             self._recorders.add(made)
@@ -99,17 +98,19 @@ class Ledger:
         from_day: date | str | None = None,
         to_day: date | str | None = None,
         rebuild: bool = False,
+        on_progress: OnProgress | None = None,
     ) -> RollupSummary:
         """Roll up every finished day that is missing or stale.
 
         A `day`, or an inclusive range, is counted afresh whatever its state. So is every day with
         `rebuild`. A range with an open side runs from the first record, or to yesterday.
+        `on_progress` is told now and then how many days are done, and of how many.
         """
         if day is not None and (from_day is not None or to_day is not None):
             raise ValueError("give either one day or a range, not both")
         first, last = _range(from_day, to_day) if day is None else _range(day, day)
         wanted = Wanted(first, last, every=rebuild or first is not None or last is not None)
-        return roll_up(self._database, self._clock, wanted)
+        return roll_up(self._database, self._clock, wanted, on_progress)
 
     def import_file(
         self,
@@ -121,6 +122,7 @@ class Ledger:
         as_of: datetime | None = None,
         on_reject: OnReject | None = None,
         replace: bool = False,
+        on_progress: OnProgress | None = None,
     ) -> ImportSummary:
         """Load history from a file, plain or gzipped, creating the ledger if there is none.
 
@@ -128,7 +130,12 @@ class Ledger:
         number and reason go to `on_reject`, by default to the log, and the other lines load. A
         file that cannot be read to its end raises `LedgerError`, after loading what came before.
         With `replace`, the file overrides all that is stored about the allocations in it.
+        `on_progress` is told now and then how many bytes have been read, and of how many.
         """
+        from accounting.importers import loader
+        from accounting.importers.formats import format_of
+        from accounting.importers.textfile import open_text
+
         now = read_clock(self._clock)
         stated_at = instant(as_of, "as_of", now)
         if as_of is not None and stated_at is None:
@@ -140,7 +147,7 @@ class Ledger:
             own_zone = zone_named(migrate(self._database, None, change_timezone=False))
             report = on_reject or (lambda *why: _log.warning("%s, line %d: %s", file.name, *why))
             options = loader.Options(source, stated_at, zone or own_zone, now, report, replace)
-            return loader.load(self._database, file, reader, options)
+            return loader.load(self._database, file, reader, options, on_progress)
 
     def verify(
         self,
@@ -153,6 +160,8 @@ class Ledger:
 
         All findings are counted, and the first `limit` of each kind are listed.
         """
+        from accounting.queries.verify import verify
+
         if limit < 1:
             raise ValueError(f"the limit must be 1 or more, not {limit}")
         now = read_clock(self._clock)
@@ -160,6 +169,8 @@ class Ledger:
 
     def explain(self, day: date | str, aggregation_type: str, aggregation_key: str) -> Explanation:
         """The allocations behind one row of `resource_aggregates`."""
+        from accounting.queries.explain import TYPES, explain
+
         if aggregation_type not in TYPES:
             raise ValueError(
                 f"unknown type {aggregation_type!r}. The types are: {', '.join(TYPES)}."
@@ -169,6 +180,8 @@ class Ledger:
 
     def show(self, id: str, *, source: str | None = None) -> tuple[Attempt, ...]:
         """Every attempt of the task that has this id, or an allocation with it, oldest first."""
+        from accounting.queries.story import story
+
         id = checked_text(id, "the id")
         source = None if source is None else checked_text(source, "source")
         return self._database.read(partial(story, id, source, read_clock(self._clock)))
@@ -186,6 +199,8 @@ class Ledger:
 
         The range is of the day on which each began. A source alone goes with its capacity too.
         """
+        from accounting.forgetting import forget
+
         return forget(self._database, source, ids, *_range(from_day, to_day), dry_run)
 
     def close(self) -> None:

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from sqlalchemy import make_url
 
+_IDLE = b"Z\0\0\0\5I"  # The server is ready, and in no transaction.
+
 
 class Relay:
     """`mode` is "up", "down" (hangs up), "frozen" (says nothing) or "lose a commit's answer"."""
@@ -50,7 +52,7 @@ class Relay:
     def _pump(self, source, sink, answers):
         with suppress(OSError):
             while data := source.recv(65536):
-                if answers and self.mode == "lose a commit's answer" and b"COMMIT" in data:
+                if answers and self.mode == "lose a commit's answer" and data.endswith(_IDLE):
                     self.mode = "up"
                     break
                 if self.mode != "frozen":

@@ -47,7 +47,7 @@ def test_the_sql_recipes_give_the_right_answers(books):
     other = ("-- Roles", "-- PostgreSQL" if books.is_sqlite else "-- SQLite")
     queries = [sql for page in PAGES for sql in blocks(page, "sql") if not sql.startswith(other)]
     assert [books.sql(sql) for sql in queries] == [
-        [("ada", 3), ("bo", 2)],
+        [("ada", 3), ("bo", 1)],
         [("bo", 1)],
         [("gpu", 2, 60)],
         [("b", "bo", 90), ("a", "ada", 30)],

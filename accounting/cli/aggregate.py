@@ -2,7 +2,7 @@
 
 import argparse
 
-from accounting.cli import output, terminal
+from accounting.cli import output, progress, terminal
 from accounting.ledger import Ledger
 from accounting.results import Revision
 
@@ -21,9 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    done = ledger.aggregate_day(
-        args.day, from_day=args.first, to_day=args.last, rebuild=args.rebuild
-    )
+    with progress.bar("Rolling up", "day") as update:
+        done = ledger.aggregate_day(
+            args.day,
+            from_day=args.first,
+            to_day=args.last,
+            rebuild=args.rebuild,
+            on_progress=update,
+        )
     if not done.days:
         terminal.result("Nothing to roll up.")
         return True

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from functools import partial
 
-from accounting.cli import terminal
+from accounting.cli import progress, terminal
 from accounting.errors import InputError
 from accounting.importers.formats import FORMATS
 from accounting.ledger import Ledger
@@ -41,15 +41,17 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     for path in args.files:
         name = "standard input" if path == "-" else path
         try:
-            done = ledger.import_file(
-                path,
-                format=args.format,
-                source=args.source,
-                timezone=args.timezone,
-                as_of=as_of,
-                on_reject=partial(_reject, name),
-                replace=args.replace,
-            )
+            with progress.bar(terminal.safe(name), "B") as update:
+                done = ledger.import_file(
+                    path,
+                    format=args.format,
+                    source=args.source,
+                    timezone=args.timezone,
+                    as_of=as_of,
+                    on_reject=partial(_reject, name),
+                    replace=args.replace,
+                    on_progress=update,
+                )
         except InputError as error:
             terminal.message(f"{args.prog}: {error}")
             clean = False

@@ -1,26 +1,28 @@
 """The two entry points, the options that all commands share, and exit statuses."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
-from accounting.cli import aggregate, explain, forget, importing, init, show, terminal, verify
+from accounting.cli import terminal
 from accounting.errors import LedgerError
-from accounting.ledger import Ledger
 
 FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 _COMMANDS = {
-    "init": init,
-    "import": importing,
-    "aggregate-day": aggregate,
-    "verify": verify,
-    "explain": explain,
-    "show": show,
-    "forget": forget,
+    "init": "init",
+    "import": "importing",
+    "aggregate-day": "aggregate",
+    "verify": "verify",
+    "explain": "explain",
+    "show": "show",
+    "forget": "forget",
 }
 
 
@@ -31,6 +33,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def accounting(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        argv = _own_process()
     parser = _Parser(
         prog="accounting",
         description="A ledger of who used a cluster and who waited.",
@@ -38,15 +42,30 @@ def accounting(argv: Sequence[str] | None = None) -> int:
     )
     _add_database_options(parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, command in _COMMANDS.items():
+    for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:
+        command = _load(name)
         _configure(commands.add_parser(name, help=command.__doc__), command)
     return _run(parser.parse_args(argv))
 
 
 def aggregate_day(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        argv = _own_process()
     parser = _Parser(prog="aggregate-day")
-    _configure(parser, aggregate)
+    _configure(parser, _load("aggregate-day"))
     return _run(parser.parse_args(argv))
+
+
+def _own_process() -> list[str]:
+    """Tune the process, which is ours alone, and return its arguments."""
+    # Loading modules and rows makes many objects and hardly a cycle, so collect seldom.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    return sys.argv[1:]
+
+
+def _load(command: str) -> ModuleType:
+    return import_module(f"accounting.cli.{_COMMANDS[command]}")
 
 
 def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
@@ -74,6 +93,8 @@ def _add_database_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    from accounting.ledger import Ledger
+
     db = getattr(args, "db", os.environ.get("ACCOUNTING_DB") or "accounting.db")
     schema = getattr(args, "schema", os.environ.get("ACCOUNTING_SCHEMA")) or None
     try:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from accounting.importers.items import Format, Item, Origin, Rejected, Row, Skipped, Unreadable
-from accounting.model.allocation import Capacity
+from accounting.model.allocation import Capacity, build
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
 from accounting.model.days import zone_named
 from accounting.model.description import UNKNOWN, Description
 from accounting.model.statements import Statement
-from accounting.model.times import SECOND, known, to_micros
+from accounting.model.times import END_OF_TIME, SECOND, known, to_micros
 
 _FIELDS = (
     *("job number", "submit time", "wait time", "run time", "allocated processors"),
@@ -27,11 +27,11 @@ _OUTCOMES = dict(
     enumerate(["failed", "completed", "preempted", "completed", "failed", "cancelled"])
 )
 _PARTS = (2, 3, 4)  # Statuses of the lines that each give one stretch of a preempted job.
+_NO_MORE = tuple(Statement._field_defaults.values())[1:]  # The fields after the outcome.
 _MAX_LINES_OF_A_JOB = 100_000
 
 _NUMBER = r"[-+]?+(?:[0-9]{1,18}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?+[0-9]{1,2}+)?+"
 _JOB = re.compile(rf"\s*+(?:{_NUMBER}\s++){{17}}{_NUMBER}\s*+")
-_PLAIN_JOB = re.compile(r"[-0-9 \t\n]{35,400}")
 _COMMENT = re.compile(r"\s*;\s*(\w+)\s*:(.*)")
 _DATE = re.compile(r"\w{3} +(\w{3}) +(\d+) +(\d+):(\d+):(\d+) +(?:\S+ +)?(\d{4})")
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -81,8 +81,9 @@ def read(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
             yield from _about_the_log(header, base, zone)
         if group and (job.number != group[0].number or len(group) == _MAX_LINES_OF_A_JOB):
             yield from _allocations(group, base)
-            group = []
-        group.append(job)
+            group = [job]
+        else:
+            group.append(job)
     yield from _allocations(group, base)
 
 
@@ -114,34 +115,36 @@ def _about_the_log(header: dict[str, str], base: int, zone: ZoneInfo) -> Iterato
 def _job(line: int, text: str, fields: list[str]) -> _Job:
     if len(fields) != len(_FIELDS):
         raise ValueError(f"a job has {len(_FIELDS)} fields, and this line has {len(fields)}")
-    wanted = fields[:5] + fields[10:12] + fields[14:16]
     try:
-        if not _PLAIN_JOB.fullmatch(text):
+        if len(text) > 400 or text.encode().translate(None, b"-0123456789 \t\n"):
             raise ValueError
-        number, submit, wait, run, processors, status, user, queue, partition = map(int, wanted)
-        submit, wait, run = submit * SECOND, wait * SECOND, run * SECOND
+        number, submit = int(fields[0]), int(fields[1]) * SECOND
+        wait, run = int(fields[2]) * SECOND, int(fields[3]) * SECOND
+        status, shape = _shape(fields[4], fields[10], fields[11], fields[14], fields[15])
     except ValueError:
-        number, submit, wait, run, processors, status, user, queue, partition = _exact(fields)
+        number, submit, wait, run, *rest = _exact(fields)
+        status, shape = _shape(*rest)
     if submit < 0 and status not in _PARTS:
         raise ValueError("the submit time is unknown, so the job cannot be dated")
-    pool = partition if partition >= 0 else queue
-    description = Description(
-        str(user) if user >= 0 else UNKNOWN,
-        str(pool) if pool >= 0 else "default",
-        None,
-        *_amounts(max(processors, 0)),
-        None,
-        str(number),
-    )
-    return _Job(
+    job = (
         line,
         number,
         submit if submit >= 0 else None,
         wait if wait >= 0 else None,
         run if run >= 0 else None,
         status,
-        description,
+        build(Description, shape + (str(number), None, None, None)),  # noqa: RUF005
     )
+    return build(_Job, job)
+
+
+@lru_cache(maxsize=4096)
+def _shape(*fields: str | int) -> tuple[int, tuple[object, ...]]:
+    """A job's status, and its description up to the task's id."""
+    processors, status, user, queue, partition = map(int, fields)
+    pool = partition if partition >= 0 else queue
+    owner = str(user) if user >= 0 else UNKNOWN, str(pool) if pool >= 0 else "default"
+    return status, (*owner, None, *_amounts(max(processors, 0)), None)
 
 
 def _exact(fields: list[str]) -> list[int]:
@@ -160,44 +163,48 @@ def _exact(fields: list[str]) -> list[int]:
     return values
 
 
-@lru_cache(maxsize=4096)
 def _amounts(processors: int) -> tuple[int, str]:
     slots = billionths(processors, "the number of processors", MAX_SLOTS)
     return slots, encode_resources({"cpu": processors})
 
 
-def _allocations(group: list[_Job], base: int) -> Iterator[Item]:
+def _allocations(group: list[_Job], base: int) -> Iterable[Item]:
+    return (_stretch(group[0], base, None),) if len(group) == 1 else _of_one_job(group, base)
+
+
+def _of_one_job(group: list[_Job], base: int) -> Iterator[Item]:
     """A preempted job has a line for each stretch, and may have a summary that repeats them."""
-    in_parts = len(group) > 1 and any(job.status in _PARTS for job in group)
+    in_parts = any(job.status in _PARTS for job in group)
     previous_end = None
     runs_of: dict[str, dict[object, int]] = {}
     for job in group:
-        is_part = job.status in _PARTS
-        if in_parts and not is_part:
+        if in_parts and job.status not in _PARTS:
             yield Skipped(job.line)
             continue
-        # A later stretch has no submit time: it waits from the end of the one before.
-        submit = previous_end if job.submit is None else base + job.submit
-        if submit is None:
-            yield Rejected(job.line, "the submit time is unknown, and no earlier part gives it")
-            continue
-        start = submit + (job.wait or 0)
-        previous_end = end = None if job.run is None else start + job.run
-        if known(end or start) is None:
-            yield Rejected(job.line, "its times reach the year 2100")
-            continue
-        # Job numbers start again in every log.
-        id = f"{job.number}@{submit // SECOND}"
-        if len(group) > 1:  # Lines that differ are separate runs. A repeated line is not.
+        item = _stretch(job, base, previous_end)
+        if isinstance(item, Row):
+            id, previous_end = item.statement.allocation_id, item.statement.end
+            # Lines that differ are separate runs. A repeated line is not.
             runs = runs_of.setdefault(id, {})
-            if (run := runs.setdefault(job[2:], len(runs) + 1)) > 1:
-                id += f"/{run}"
-        request = None if job.wait is None else submit
-        outcome = _OUTCOMES.get(job.status)
-        yield Row(
-            job.line,
-            Statement(id, job.description, request, start, start, end, True, True, outcome),
-        )
+            if (nth := runs.setdefault(job[2:], len(runs) + 1)) > 1:
+                item = Row(job.line, item.statement._replace(allocation_id=f"{id}/{nth}"))
+        yield item
+
+
+def _stretch(job: _Job, base: int, previous_end: int | None) -> Row | Rejected:
+    line, number, submit, wait, run, status, description = job
+    # A later stretch has no submit time: it waits from the end of the one before.
+    submit = previous_end if submit is None else base + submit
+    if submit is None:
+        return Rejected(line, "the submit time is unknown, and no earlier part gives it")
+    start = submit + wait if wait else submit
+    end = None if run is None else start + run
+    if (end or start) >= END_OF_TIME:
+        return Rejected(line, "its times reach the year 2100")
+    id = f"{number}@{submit // SECOND}"  # Job numbers start again in every log.
+    request, outcome = None if wait is None else submit, _OUTCOMES.get(status)
+    stated = (id, description, request, start, start, end, True, True, outcome) + _NO_MORE  # noqa: RUF005
+    return build(Row, (line, build(Statement, stated)))
 
 
 SWF = Format("swf", recognises, read)

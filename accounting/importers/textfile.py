@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -46,7 +47,7 @@ class TextFile:
         try:
             with self._text() as text:
                 while line := text.readline(MAX_LINE + 2):
-                    if len(line.rstrip("\n")) > MAX_LINE:
+                    if len(line) > MAX_LINE and len(line.rstrip("\n")) > MAX_LINE:
                         self.damage = f"line {number + 1:,} is over {MAX_LINE:,} characters long"
                         return
                     number += 1
@@ -56,6 +57,10 @@ class TextFile:
             self.damage = f"the file is cut short after line {number:,}"
         except (OSError, zlib.error, UnicodeError) as error:
             self.damage = f"the file is damaged after line {number:,} ({error})"
+
+    def progress(self) -> tuple[int, int]:
+        """How many of the file's bytes have been read, and how many it has."""
+        return self._stream.tell(), os.fstat(self._stream.fileno()).st_size
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:

@@ -10,6 +10,9 @@ LOST: Final = 1  # `recover()` closed it, at its last sign of life.
 UNTIMED: Final = 2  # It is known to have ended, but not when.
 REPORTED: Final = 3
 
+# Makes a named tuple from all of its fields in half the time, which counts in bulk.
+build = tuple.__new__
+
 
 class Allocation(NamedTuple):
     description: Description

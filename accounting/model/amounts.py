@@ -20,6 +20,8 @@ MAX_RESOURCES = 256
 
 def billionths(amount: object, field: str, limit: int = MAX_AMOUNT) -> int:
     """Check a caller's amount, and round it to nine decimals."""
+    if type(amount) is int and 0 <= amount <= limit:
+        return amount * UNIT
     if isinstance(amount, bool) or not isinstance(amount, Real | Decimal):
         raise TypeError(f"{field} must be a number, not {type(amount).__name__}")
     number: Fraction | Decimal
@@ -45,9 +47,14 @@ def encode_resources(resources: object) -> str:
         raise TypeError(f"resources must map names to amounts, not be {type(resources).__name__}")
     if len(resources) > MAX_RESOURCES:
         raise ValueError(f"there are {len(resources):,} resources; the limit is {MAX_RESOURCES}")
+    plain = all(type(k) is str and type(v) in (int, float) for k, v in resources.items())
+    return (_encode_plain if plain else _encode)(tuple(resources.items()))
+
+
+def _encode(resources: tuple[tuple[object, object], ...]) -> str:
     amounts: Counter[str] = Counter()
     of_models: Counter[str] = Counter()
-    for given, amount in resources.items():
+    for given, amount in resources:
         name = checked_text(given, "a resource's name").strip().lower()
         parent, is_model, model = name.partition(":")
         if parent == "slots":
@@ -62,6 +69,10 @@ def encode_resources(resources: object) -> str:
         amounts[parent] = max(amounts[parent], total)
     pairs = (f"{json.dumps(name)}:{_decimal(amounts[name])}" for name in sorted(amounts))
     return "{" + ",".join(pairs) + "}"
+
+
+# Jobs come in few shapes. Only plain values are cached, as `True` would pass for 1.
+_encode_plain = lru_cache(maxsize=1024)(_encode)
 
 
 @lru_cache(maxsize=4096)

@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from operator import itemgetter
 from typing import NamedTuple
 
+from accounting.model.allocation import Allocation
 from accounting.model.life import Heartbeats
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, HOUR
@@ -53,6 +55,20 @@ def touched(allocation_id: str, before: Record | None, after: Record | None) -> 
         yield _move(allocation_id, new, Span(new.start, new.until, None, new.watchers))
 
 
+def taken_up(it: Allocation, into: list[Interval]) -> None:
+    """Make `into` cover what `touched` gives for a new record that no heartbeat extends."""
+    description, request, grant, start, end, seen, granted = it[:7]
+    if description.slots is None:
+        return
+    waited, until = grant if granted else end, seen if end is None else end
+    # Records come roughly in order, so most lie within what the one before took up.
+    low, high = into[-1] if into else (0, 0)
+    if request and waited and request <= waited and not low <= waited < high:
+        into.append((waited, waited + 1))
+    if start and until and start < until and not (low <= start and until <= high):
+        into.append((low, until) if low <= start <= high else (start, until))
+
+
 def net_intervals(
     spans: Iterable[tuple[str, Span]], old: Heartbeats, new: Heartbeats
 ) -> Iterator[Interval]:
@@ -85,13 +101,13 @@ def net_intervals(
 def joined(intervals: Iterable[Interval]) -> list[Interval]:
     """Fewer intervals that touch the same days: no day fits into a gap of under an hour."""
     result: list[Interval] = []
-    for start, end in sorted(intervals):
-        if start >= end:
-            continue
-        if not result or start >= result[-1][1] + HOUR:
+    reached = -HOUR
+    for start, end in sorted(intervals, key=itemgetter(0)):
+        if end > reached and end > start:
+            if start < reached + HOUR:
+                start = result.pop()[0]
             result.append((start, end))
-        elif end > result[-1][1]:
-            result[-1] = (result[-1][0], end)
+            reached = end
     return result
 
 
@@ -99,7 +115,7 @@ def _move(allocation_id: str, hold: _Hold, span: Span) -> Span:
     if span.a_watchers is None and span.b_watchers is None:
         return span
     digest = blake2b(ascii((allocation_id, *hold.billed_as)).encode(), digest_size=8).digest()
-    return span._replace(hold=int.from_bytes(digest, signed=True))
+    return Span(*span[:-1], int.from_bytes(digest, signed=True))
 
 
 def _wait(record: Record) -> tuple[int, int, bool, tuple[object, ...]] | None:

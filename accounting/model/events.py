@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Final, NamedTuple
 
-from accounting.model.allocation import Phase
+from accounting.model.allocation import Phase, build
 from accounting.model.times import END_OF_TIME, latest
 
 # Who describes an allocation, strongest first. These numbers are stored.
@@ -57,6 +57,9 @@ class Facts(NamedTuple):
     disputed: bool = False  # Two events of one kind gave a field different values.
     phases: tuple[Phase, ...] = ()
     watchers: tuple[str, ...] = ()  # The recorders whose heartbeats cover it.
+
+
+NO_FACTS: Final = Facts()
 
 
 def queued(at: int | None, fields: Fields) -> Facts:
@@ -113,4 +116,4 @@ def time_of(event: Facts) -> int | None:
 
 
 def claims(kind: int, at: int | None, fields: Fields) -> tuple[Claim, ...]:
-    return tuple(Claim(field, kind, at or 0, fields[field]) for field in sorted(fields))
+    return tuple([build(Claim, (name, kind, at or 0, fields[name])) for name in sorted(fields)])

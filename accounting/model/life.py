@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from accounting.model.allocation import LOST, OPEN, UNTIMED
-from accounting.model.events import Closure, Facts
+from accounting.model.allocation import LOST, OPEN, UNTIMED, build
+from accounting.model.events import NO_FACTS, Closure, Facts
 from accounting.model.merge import ending_of, merge
 from accounting.model.times import latest
 
@@ -42,18 +42,18 @@ class Heartbeats(NamedTuple):
 
 def witnessed(facts: Facts, event: Facts, witness: Witness) -> Facts:
     """Add an event. From now on the witness's heartbeats cover the allocation, if it lives."""
-    ending = ending_of(facts)
-    if ending == LOST and facts.closure and event.last_restore == facts.closure.at:
+    if facts.closure and event.last_restore == facts.closure.at and ending_of(facts) == LOST:
         facts = facts._replace(closure=None)  # Restored in the clock tick in which it was lost.
     if event.closure is not None:
         # Whatever the clocks say, a release comes after all that is on record.
         closure = event.closure._replace(at=max(event.closure.at, facts.seen or 0))
         return merge(facts, event._replace(closure=closure))
-    merged = merge(facts, event)
+    merged = event if facts is NO_FACTS else merge(facts, event)
     # An event older than its recorder is replayed history, and no word that the dead still live.
-    late_news = ending_of(merged) == LOST and (event.seen or 0) >= witness.made
-    if ending_of(merged) == OPEN or late_news:
-        return merge(merged, Facts(watchers=(witness.id,)))
+    ending = ending_of(merged)
+    late_news = ending == LOST and (event.seen or 0) >= witness.made
+    if (ending == OPEN or late_news) and witness.id not in merged.watchers:
+        return build(Facts, (*merged[:-1], tuple(sorted((*merged.watchers, witness.id)))))
     return merged
 
 

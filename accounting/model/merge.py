@@ -6,7 +6,7 @@ Every rule that depends on more than one event waits for `resolve`, which sees t
 
 from typing import Any, TypeVar
 
-from accounting.model.allocation import LOST, OPEN, REPORTED, UNTIMED, Allocation, Phase
+from accounting.model.allocation import LOST, OPEN, REPORTED, UNTIMED, Allocation, Phase, build
 from accounting.model.description import UNDESCRIBED, Description
 from accounting.model.events import RESTORE, Claim, Closure, Facts
 from accounting.model.times import earliest, latest
@@ -16,26 +16,32 @@ T = TypeVar("T", bound=tuple[Any, ...])
 
 def merge(a: Facts, b: Facts) -> Facts:
     end = earliest(a.end, b.end)
-    claims, disputed = _best_claims(a.claims + b.claims)
-    closures = [closure for closure in (a.closure, b.closure) if closure and end is None]
-    return Facts(
-        request=earliest(a.request, b.request),
-        grant=_first(a.grant, b.grant),
-        start=earliest(a.start, b.start),
-        started_at_grant=earliest(a.started_at_grant, b.started_at_grant),
-        found_running=_first(a.found_running, b.found_running),
-        granted=a.granted or b.granted,
-        end=end,
-        outcome=_first(a.outcome, b.outcome),
-        closure=max(closures, key=_closure_rank, default=None),
-        seen=latest(a.seen, b.seen),
-        last_request=latest(a.last_request, b.last_request),
-        last_restore=latest(a.last_restore, b.last_restore),
-        claims=claims,
-        disputed=a.disputed or b.disputed or disputed,
-        phases=_merge_phases(a.phases + b.phases),
-        watchers=tuple(sorted({*a.watchers, *b.watchers})) if end is None else (),
+    claims, disputed = a.claims or b.claims, False
+    if a.claims and b.claims:
+        claims, disputed = _best_claims(a.claims + b.claims)
+    closure = a.closure or b.closure
+    if a.closure and b.closure:
+        closure = max(a.closure, b.closure, key=_closure_rank)
+    watchers = tuple(sorted({*a.watchers, *b.watchers})) if b.watchers else a.watchers
+    fields = (
+        earliest(a.request, b.request) if b.request else a.request,
+        _first(a.grant, b.grant),
+        earliest(a.start, b.start) if b.start else a.start,
+        earliest(a.started_at_grant, b.started_at_grant),
+        _first(a.found_running, b.found_running),
+        a.granted or b.granted,
+        end,
+        _first(a.outcome, b.outcome),
+        closure if end is None else None,
+        latest(a.seen, b.seen),
+        latest(a.last_request, b.last_request) if b.last_request else a.last_request,
+        latest(a.last_restore, b.last_restore) if b.last_restore else a.last_restore,
+        claims,
+        a.disputed or b.disputed or disputed,
+        _merge_phases(a.phases + b.phases) if b.phases else a.phases,
+        watchers if end is None else (),
     )
+    return build(Facts, fields)
 
 
 def ending_of(facts: Facts) -> int:

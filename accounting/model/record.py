@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from accounting.model.allocation import OPEN, Allocation, Phase
+from accounting.model.allocation import OPEN, Allocation, Phase, build
 from accounting.model.events import Facts
 from accounting.model.life import Heartbeats
 from accounting.model.merge import merge, resolve
@@ -50,5 +50,5 @@ def with_statement(record: Record | None, statement: Imported) -> Record:
     if record is not None and record.imported is not None:
         statement = better(record.imported, statement)
     if record is None or record.recorded is None:
-        return Record(statement.allocation, None, statement)
+        return build(Record, (statement.allocation, None, statement))
     return with_facts(record._replace(imported=statement), record.recorded)

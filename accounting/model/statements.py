@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from accounting.model import events
-from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation
+from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, build
 from accounting.model.description import Description
 from accounting.model.events import Facts
 from accounting.model.merge import counted_grant, merge
@@ -44,26 +44,24 @@ class Imported(NamedTuple):
 
 
 def imported(statement: Statement, as_of: int) -> Imported:
-    request, end = known(statement.request), known(statement.end)
-    grant, start = known(statement.grant), known(statement.start)
-    seen = max(request or 0, grant or 0, start or 0)
-    ending = REPORTED if end is not None else UNTIMED if statement.ended else OPEN
-    if ending == OPEN:
-        seen = max(seen, as_of)
-    allocation = Allocation(
-        statement.description,
+    description, request, grant, start, end, granted, ended, outcome, detail = statement[1:10]
+    request, grant, start, end = known(request), known(grant), known(start), known(end)
+    ending = REPORTED if end is not None else UNTIMED if ended else OPEN
+    seen = max(request or 0, grant or 0, start or 0, as_of if ending == OPEN else 0) or None
+    allocation = (
+        description,
         request,
         counted_grant(request, grant or start, end),
         start or grant,
-        (seen or None) if ending == UNTIMED else end,
-        seen or None,
-        statement.granted,
+        seen if ending == UNTIMED else end,
+        seen,
+        granted,
         ending,
-        statement.outcome,
+        outcome,
         statement.suspended,
         statement.slots_are_cpus,
     )
-    return Imported(allocation, statement.detail, as_of)
+    return build(Imported, (build(Allocation, allocation), detail, as_of))
 
 
 def better(a: Imported, b: Imported) -> Imported:

@@ -96,8 +96,16 @@ def checked_seconds(seconds: object, field: str, *, zero: bool = False) -> float
 
 
 def earliest(*times: int | None) -> int | None:
-    return min([time for time in times if time is not None], default=None)
+    found = None
+    for time in times:  # Several times quicker than min() over a filtered list.
+        if time is not None and (found is None or time < found):
+            found = time
+    return found
 
 
 def latest(*times: int | None) -> int | None:
-    return max([time for time in times if time is not None], default=None)
+    found = None
+    for time in times:
+        if time is not None and (found is None or time > found):
+            found = time
+    return found

@@ -68,7 +68,7 @@ def _holds(
             [hold] if isinstance(hold, Held) else counting.held_so_far([hold], heartbeats, now, end)
         )
         for held in so_far:
-            if row in counting.keys_of(held) and (billed := counting.billed(held)):
+            if row in counting.keys_of(held[:4], held.labels) and (billed := counting.billed(held)):
                 who = (held.source, id, held.username, held.resource_pool)
                 yield _Part(who, held.slots, held.micros, Fraction(billed, UNIT * SECOND))
 

@@ -10,6 +10,7 @@ from accounting.errors import LedgerError, RefusedError
 from accounting.forking import ForkAware
 from accounting.model.calls import Call
 from accounting.model.times import to_datetime
+from accounting.overlap import in_bulk
 from accounting.recording import delivery, spool_format
 from accounting.recording.routes import Direct, Route
 from accounting.recording.spool import Spool
@@ -100,8 +101,11 @@ class Spooled(Route, ForkAware):
         pause = _POLL_SECONDS
         while not self._stopped:
             try:
-                while self._deliver_some():
+                if self._deliver_some():
                     pause = _POLL_SECONDS
+                    with in_bulk:
+                        while self._deliver_some():
+                            pass
             except Exception as error:
                 if not self._stopped and self._error is None:
                     _log.warning("%s: events are kept until this ends: %s", self._spool.path, error)

@@ -16,7 +16,7 @@ from accounting.model.calls import (
     ends_untimed,
     event_of,
 )
-from accounting.model.events import Facts
+from accounting.model.events import NO_FACTS, Facts
 from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.model.record import Record, with_facts
 from accounting.model.times import latest
@@ -83,15 +83,19 @@ def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) ->
         by_id[allocation_id].append((news, at))
 
     def update(allocation_id: str, record: Record | None) -> Record:
-        facts = (record and record.recorded) or Facts()
+        facts = (record and record.recorded) or NO_FACTS
         for news, at in by_id[allocation_id]:
-            facts = judge.overtaken(at, life.witnessed(facts, news, witness))
+            facts = life.witnessed(facts, news, witness)
+            if judge.successors:
+                facts = judge.overtaken(at, facts)
             if facts.closure is not None:
                 facts = life.settled(facts, judge.heartbeats)
         return with_facts(record, facts)
 
     records.change(tx, source, by_id, update, Events(witness, times))
-    for recovery in sorted(filter(None, set(map(judge.overtaker, times)))):
+    for recovery in sorted(
+        filter(None, set(map(judge.overtaker, times if judge.successors else ())))
+    ):
         if judge.last_event(recovery):
             # The source lived longer than the recovery knew, and so did all that it closed.
             _revise(tx, source, records.unended(tx, source, LOST), partial(judge.closed, recovery))

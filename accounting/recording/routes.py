@@ -6,6 +6,7 @@ from functools import partial
 from accounting.errors import ConflictError
 from accounting.model.calls import Call
 from accounting.recording import delivery
+from accounting.recording.shortcut import ORDINARY, Shortcut
 from accounting.results import Backlog
 from accounting.store import guest
 from accounting.store.database import Database
@@ -33,9 +34,12 @@ class Direct(Route):
     def __init__(self, database: Database, seconds: float) -> None:
         self._database = database
         self._seconds = seconds
+        self._shortcut = Shortcut(database)
 
     def send(self, call: Call) -> None:
-        self._database.write(partial(delivery.apply, [call]), Deadline(self._seconds), redial=True)
+        within = Deadline(self._seconds)
+        if call.kind not in ORDINARY or not self._shortcut.store(call, within):
+            self._database.write(partial(delivery.apply, [call]), within, redial=True)
 
 
 class Bound(Route):

@@ -11,7 +11,7 @@ from pathlib import Path
 from accounting.errors import LedgerError
 from accounting.recording.spool_format import HEADER_SIZE, MAGIC, header, read_header
 
-_BLOCK = 1 << 19
+_BLOCK = 1 << 20
 # Delivered bytes are dropped when there are this many, if nothing or little follows them.
 _EMPTY_AT = 1 << 16
 _REWRITE_AT = 1 << 24

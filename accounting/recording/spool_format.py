@@ -1,15 +1,16 @@
 """A spool's bytes: a header that says how far delivery has got, then one line for each call."""
 
-import json
 import re
 import zlib
 
+import msgspec
+
 from accounting.model.calls import Call
-from accounting.model.life import Witness
 
 MAGIC = b"task-accounting spool "
 _HEADER = re.compile(re.escape(MAGIC) + rb"1 (\d{15})\n")
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_to_json = msgspec.json.Encoder().encode
+_from_json = msgspec.json.Decoder(Call).decode
 
 
 def header(delivered: int) -> bytes:
@@ -26,7 +27,7 @@ def read_header(data: bytes) -> int | None:
 
 
 def encode(call: Call) -> bytes:
-    text = _to_json(call).encode()
+    text = _to_json(call)
     return b"%08x %b\n" % (zlib.crc32(text), text)
 
 
@@ -35,5 +36,7 @@ def decode(line: bytes) -> Call | None:
     text = line[9:].rstrip()
     if not text or line[:8] != b"%08x" % zlib.crc32(text):
         return None
-    by, made, kind, arguments = json.loads(text)
-    return Call(Witness(*by), made, kind, arguments)
+    try:
+        return _from_json(text)
+    except msgspec.DecodeError:
+        return None

@@ -13,7 +13,9 @@ from accounting.store.activity import Held, StillOpen, Waited
 from accounting.store.days import Row
 
 Exact = int | Fraction  # Billionths of an amount, times microseconds.
+Owner = tuple[str, str, str, str | None]
 
+_ONE = UNIT * SECOND
 TOTAL = "total"
 _LIKE_TOTAL = re.compile(r"(pool:)*total")
 
@@ -31,12 +33,13 @@ def billed(hold: Held) -> Exact:
     return hold.slots * (_running(hold) if hold.slots_are_cpus else hold.micros)
 
 
-def keys_of(hold: Held) -> Iterator[tuple[str, str]]:
-    """The rows of `resource_aggregates` that the hold's slots count in."""
-    yield from (("username", hold.username), ("resource_pool", hold.resource_pool), (TOTAL, TOTAL))
-    if hold.project is not None:
-        yield "project", hold.project
-    for label in label_keys(hold.labels or "{}"):
+def keys_of(owner: Owner, labels: str | None) -> Iterator[tuple[str, str]]:
+    """The rows of `resource_aggregates` that a hold's slots count in."""
+    _, user, pool, project = owner
+    yield from (("username", user), ("resource_pool", pool), (TOTAL, TOTAL))
+    if project is not None:
+        yield "project", project
+    for label in label_keys(labels) if labels else ():
         yield "label", label
 
 
@@ -46,20 +49,29 @@ def queued_key(pool: str) -> str:
 
 def count_usage(holds: Iterable[Held]) -> tuple[list[Row], list[Row]]:
     """A day's rows of `resource_aggregates`, but for the waits, and of `usage_daily`."""
-    usage: defaultdict[tuple[object, ...], Exact] = defaultdict(int)
-    totals: defaultdict[tuple[str, str], Exact] = defaultdict(int)
+    # For each owner: its resources, and its slots by their labels.
+    usage: dict[Owner, tuple[dict[str, Exact], dict[str | None, Exact]]] = {}
     for hold in holds:
-        owner = hold[:4]
-        for name, amount in decode_resources(hold.resources or "{}"):
-            usage[(*owner, name)] += amount * (_running(hold) if name == "cpu" else hold.micros)
-        if slots := billed(hold):
-            usage[(*owner, "slots")] += slots
-            for key in keys_of(hold):
-                totals[key] += slots
-    totals.setdefault((TOTAL, TOTAL), 0)
+        own, slots = usage.get(hold[:4]) or usage.setdefault(hold[:4], ({}, {}))
+        _, resources, labels, micros, suspended = hold[4:9]
+        running = _running(hold) if suspended else micros
+        for name, amount in decode_resources(resources) if resources else ():
+            own[name] = own.get(name, 0) + amount * (running if name == "cpu" else micros)
+        slots[labels] = slots.get(labels, 0) + billed(hold)
+    totals: defaultdict[tuple[str, str], Exact] = defaultdict(int, {(TOTAL, TOTAL): 0})
+    for owner, (own, slots) in usage.items():
+        own["slots"] = sum(slots.values())
+        for labels, exact in slots.items():
+            for key in keys_of(owner, labels) if exact else ():
+                totals[key] += exact
     return (
-        [(*key, _seconds(exact)) for key, exact in totals.items()],
-        [(*key, _seconds(exact)) for key, exact in usage.items() if exact],
+        [(*key, float(exact / _ONE)) for key, exact in totals.items()],
+        [
+            (*owner, name, float(exact / _ONE))
+            for owner, (own, _) in usage.items()
+            for name, exact in own.items()
+            if exact
+        ],
     )
 
 
@@ -88,7 +100,3 @@ def _running(hold: Held) -> Exact:
     if not (hold.suspended and hold.length):
         return hold.micros
     return hold.micros * Fraction(max(hold.length - hold.suspended, 0), hold.length)
-
-
-def _seconds(exact: Exact) -> float:
-    return float(exact / (UNIT * SECOND))

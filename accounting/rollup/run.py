@@ -6,7 +6,7 @@ taken the only notice of a change that the snapshot missed.
 """
 
 import time
-from collections import deque
+from collections.abc import Callable, Iterator
 from datetime import date
 from functools import partial
 from itertools import chain
@@ -16,10 +16,11 @@ from zoneinfo import ZoneInfo
 from accounting.model.days import ONE_DAY, bounds, check_order, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import END_OF_TIME, Clock, read_clock
+from accounting.overlap import Overlap
 from accounting.results import Revision, RollupSummary
 from accounting.rollup import counting, revisions
 from accounting.rollup.stale import mark_stale_days, unsettled
-from accounting.store import activity, days
+from accounting.store import activity, days, dialects
 from accounting.store.database import Database, Transaction
 from accounting.store.days import DayRows
 
@@ -45,25 +46,31 @@ class _Plan(NamedTuple):
     had: set[date]
 
 
-def roll_up(database: Database, clock: Clock, wanted: Wanted) -> RollupSummary:
+def roll_up(
+    database: Database,
+    clock: Clock,
+    wanted: Wanted,
+    on_progress: Callable[[int, int], object] | None,
+) -> RollupSummary:
     check_order(wanted.first, wanted.last)
     database.write(mark_stale_days)
     done: dict[date, bool] = {}
     revised: list[Revision] = []
     first_plan = plan = database.read(partial(_plan, wanted, read_clock(clock)))
-    due = deque(plan.due)
+    due = plan.due
     while due:
-        batch = database.read(partial(_count_batch, plan, due))
-        if (changed := database.write(partial(_store, plan, batch))) is not None:
+        for batch, changed in _count_and_store(database, plan, due):
             revised += changed
-            for result in batch:
-                done[due.popleft()] = result.provisional
-            continue
-        zone, plan = plan.zone, database.read(partial(_plan, wanted, read_clock(clock)))
-        if plan.zone is not zone:
-            done.clear()
-        # What has gone stale behind us is the newer run's to redo.
-        due = deque(day for day in plan.due if day not in done)
+            done.update((result.day, result.provisional) for result in batch)
+            due = due[len(batch) :]
+            if on_progress:
+                on_progress(len(done), len(done) + len(due))
+        if due:
+            zone, plan = plan.zone, database.read(partial(_plan, wanted, read_clock(clock)))
+            if plan.zone is not zone:
+                done.clear()
+            # What has gone stale behind us is the newer run's to redo.
+            due = [day for day in plan.due if day not in done]
     return RollupSummary(
         days=tuple(sorted(done)),
         redone=tuple(sorted(first_plan.had.intersection(done))),
@@ -92,9 +99,26 @@ def _plan(wanted: Wanted, now: int, tx: Transaction) -> _Plan:
     return _Plan(settings.generation, zone, heartbeats, now, sorted(due), set(stands))
 
 
-def _count_batch(plan: _Plan, due: deque[date], tx: Transaction) -> list[DayRows]:
+def _count_and_store(
+    database: Database, plan: _Plan, due: list[date]
+) -> Iterator[tuple[list[DayRows], list[Revision]]]:
+    """Each batch that was stored, until a newer run begins. The next is counted meanwhile."""
+    with Overlap[list[Revision] | None](database.takes_threads and len(due) > 1) as overlap:
+        batch = database.read(partial(_count_batch, plan, due))
+        while batch:
+            overlap.start(partial(database.write_part, partial(_store, plan, batch)))
+            due = due[len(batch) :]
+            following = database.read(partial(_count_batch, plan, due)) if due else []
+            if (changed := overlap.wait()) is None:
+                return
+            yield batch, changed
+            batch = following
+
+
+def _count_batch(plan: _Plan, due: list[date], tx: Transaction) -> list[DayRows]:
     batch: list[DayRows] = []
     rows, quiet_until = 0, 0
+    dialects.group_by_hashing(tx)
     in_motion = unsettled(tx, plan.heartbeats, bounds(due[-1], plan.zone)[1])
     deadline = time.monotonic() + _BATCH_SECONDS
     for day in due:

@@ -7,7 +7,7 @@ from accounting.model.changes import Interval, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import earliest
-from accounting.store import activity, changes, days, lookup, recorders
+from accounting.store import activity, changes, days, dialects, lookup, recorders
 from accounting.store.database import Transaction
 
 
@@ -27,6 +27,7 @@ def mark_stale_days(tx: Transaction) -> None:
     without results needs no mark, since whoever counts it reads the records later than this.
     """
     settings = days.lock(tx)
+    dialects.group_by_hashing(tx)
     ranges, pending, heartbeats = _touched(tx, settings.timezone, changes.take)
     days.mark_stale(tx, ranges)
     days.count_heartbeats(tx, heartbeats)

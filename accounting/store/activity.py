@@ -1,10 +1,23 @@
 """The day queries: the holds and waits of one day, found without reading the rest of history."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Select, and_, case, cast, func, literal, or_, select
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    and_,
+    bindparam,
+    case,
+    cast,
+    func,
+    literal_column,
+    or_,
+    select,
+)
 
+from accounting.model.allocation import build
 from accounting.model.times import earliest
 from accounting.store import dialects
 from accounting.store.rows import CLASS_LIMITS, LIVE, split_watchers
@@ -13,9 +26,14 @@ from accounting.store.tables import records
 _c = records.c
 _OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
 _BILLED_AS = (*_OWNER, _c.slots_nano, _c.resources, _c.labels)
-_ID = _c.allocation_id
 _WAITED = _c.wait_end_us - _c.request_us
-_SPLIT = 2**24  # Waits are summed in two halves, since SQLite's sums stop at 2**63.
+_BITS = 24  # Waits are summed in two halves, since SQLite's sums stop at 2**63.
+_SPLIT = 1 << _BITS
+_SIGNS = (
+    select(_c.source, func.min(_c.held_until_us), _c.watchers)
+    .where(_c.hold_class == LIVE)
+    .group_by(_c.source, _c.watchers)
+)
 
 
 class Held(NamedTuple):
@@ -55,95 +73,45 @@ class Waited(NamedTuple):
 
 
 def closed_holds(connection: Connection, start: int, end: int) -> Iterator[Held]:
-    holds = _closed(connection, start, end).subquery()
-    keys = [column for column in holds.c if column.name != "inside"]
-    query = select(*keys[:7], _sum(holds.c.inside), *keys[7:]).group_by(*keys)
-    return map(Held._make, connection.execute(query))
+    return (build(Held, row) for row in _run(connection, "closed", start, end))
 
 
 def open_holds(connection: Connection, start: int, end: int) -> Iterator[StillOpen]:
-    holds = _open(connection, start, end).subquery()
-    query = select(holds, func.count()).group_by(*holds.c)
-    return (_still_open(row, row[-1]) for row in connection.execute(query))
+    return (_still_open(row, row[-1]) for row in _run(connection, "open", start, end))
 
 
 def each_hold(
     connection: Connection, start: int, end: int
 ) -> Iterator[tuple[str, Held | StillOpen]]:
     """The day's holds one by one, with their ids."""
-    for *row, id in connection.execute(_closed(connection, start, end).add_columns(_ID)):
+    for *row, id in _run(connection, "each closed", start, end):
         yield id, Held._make(row)
-    for *row, id in connection.execute(_open(connection, start, end).add_columns(_ID)):
+    for *row, id in _run(connection, "each open", start, end):
         yield id, _still_open(row, 1)
 
 
 def open_hold_signs(connection: Connection) -> Iterator[tuple[str, int, tuple[str, ...]]]:
     """For each source and set of watchers, the oldest own sign of life among its open holds."""
-    query = (
-        select(_c.source, func.min(_c.held_until_us), _c.watchers)
-        .where(_c.hold_class == LIVE)
-        .group_by(_c.source, _c.watchers)
-    )
-    for source, seen, watchers in connection.execute(query):
+    for source, seen, watchers in connection.execute(_SIGNS):
         yield source, seen, split_watchers(watchers) or ()
 
 
 def waits(connection: Connection, start: int, end: int) -> Iterator[Waited]:
-    query = (
-        select(*_OWNER, _c.granted, func.count(), func.max(_WAITED))
-        .add_columns(_sum(_WAITED // _SPLIT), _sum(_WAITED % _SPLIT))
-        .where(_wait_ended(connection, start, end))
-        .group_by(*_OWNER, _c.granted)
-    )
-    for row in connection.execute(query):
+    for row in _run(connection, "waits", start, end):
         granted, number, longest, high, low = row[4:]
-        yield Waited(tuple(row[:4]), granted, number, high * _SPLIT + low, longest)
+        yield Waited(row[:4], granted, number, high * _SPLIT + low, longest)
 
 
 def each_granted_wait(
     connection: Connection, start: int, end: int
 ) -> Iterator[tuple[tuple[str, str, str, str], int, int]]:
     """For each: its source, id, user and pool, then its slots, then its length."""
-    query = select(_c.source, _ID, _c.username, _c.resource_pool, _c.slots_nano, _WAITED)
-    rows = connection.execute(query.where(_c.granted, _wait_ended(connection, start, end)))
-    return (
-        ((source, id, user, pool), slots, length) for source, id, user, pool, slots, length in rows
-    )
+    return ((row[:4], *row[4:]) for row in _run(connection, "each wait", start, end))
 
 
 def next_beginning(connection: Connection, after: int) -> int | None:
     """The first instant from `after` on at which a hold starts or a wait ends."""
-    ended = dialects.surface_time(connection, "wait_end_us")
-    wait = select(_c.wait_end_us).where(ended >= dialects.surface_value(connection, after))
-    holds = (
-        select(func.min(_c.start_us)).where(_c.hold_class == number, _c.start_us >= after)
-        for number in (LIVE, *range(len(CLASS_LIMITS)))
-    )
-    queries = (wait.order_by(ended).limit(1), *holds)
-    row = connection.execute(select(*(query.scalar_subquery() for query in queries))).one()
-    return earliest(*row)
-
-
-def _closed(connection: Connection, start: int, end: int) -> Select[Any]:
-    in_reach = or_(
-        *(
-            and_(_c.hold_class == number, _c.start_us >= start - limit, _c.start_us < end)
-            for number, limit in enumerate(CLASS_LIMITS)
-        )
-    )
-    inside = dialects.least(connection, _c.held_until_us, _big(end)) - dialects.greatest(
-        connection, _c.start_us, _big(start)
-    )
-    length = case((_c.suspended_us > 0, _c.held_until_us - _c.start_us), else_=0).label("length")
-    columns: list[Any] = [inside.label("inside"), _c.suspended_us, length, _c.slots_are_cpus]
-    return select(*_BILLED_AS, *columns).where(in_reach, _c.held_until_us > start)
-
-
-def _open(connection: Connection, start: int, end: int) -> Select[Any]:
-    since = dialects.greatest(connection, _c.start_us, _big(start)).label("start")
-    seen = _clipped(connection, _c.held_until_us, start, end).label("seen")
-    columns: list[Any] = [since, seen, _c.watchers]
-    return select(*_BILLED_AS, *columns).where(_c.hold_class == LIVE, _c.start_us < end)
+    return earliest(*_run(connection, "next", after, after)[0])
 
 
 def _still_open(row: Sequence[Any], number: int) -> StillOpen:
@@ -152,22 +120,68 @@ def _still_open(row: Sequence[Any], number: int) -> StillOpen:
     return StillOpen(held, number, since, seen, split_watchers(watchers) or ())
 
 
-def _wait_ended(connection: Connection, start: int, end: int) -> Any:
-    ended = dialects.surface_time(connection, "wait_end_us")
-    return and_(
-        ended >= dialects.surface_value(connection, start),
-        ended < dialects.surface_value(connection, end),
-        _WAITED >= 0,
-        _c.slots_nano.is_not(None),
+def _run(connection: Connection, name: str, start: int, end: int) -> Sequence[Any]:
+    since, until = (dialects.surface_value(connection, at) for at in (start, end))
+    values = {"start": start, "end": end, "since": since, "until": until}
+    return connection.execute(_queries(dialects.is_postgresql(connection))[name], values).all()
+
+
+@cache
+def _queries(postgresql: bool) -> dict[str, Any]:
+    """Built once, since building one takes longer than running it."""
+    start, end = bindparam("start", type_=BigInteger), bindparam("end", type_=BigInteger)
+    greatest, least = (func.greatest, func.least) if postgresql else (func.max, func.min)
+    since = greatest(_c.start_us, start)
+
+    in_reach = or_(
+        *(
+            and_(
+                _c.hold_class == _fixed(n), _c.start_us >= start - _fixed(limit), _c.start_us < end
+            )
+            for n, limit in enumerate(CLASS_LIMITS)
+        )
     )
+    whole = case((_c.suspended_us > _fixed(0), _c.held_until_us - _c.start_us), else_=_fixed(0))
+    closed: Any = select(
+        *_BILLED_AS,
+        (least(_c.held_until_us, end) - since).label("inside"),
+        *(_c.suspended_us, whole.label("whole"), _c.slots_are_cpus),
+    ).where(in_reach, _c.held_until_us > start)
+    holds = closed.subquery()
+    alike = [column for column in holds.c if column.name != "inside"]
+
+    seen = least(greatest(_c.held_until_us, start), end)
+    live: Any = select(*_BILLED_AS, since.label("start"), seen.label("seen"), _c.watchers)
+    live = live.where(_c.hold_class == _fixed(LIVE), _c.start_us < end)
+    lives = live.subquery()
+
+    ended = dialects.surface_time(postgresql, "wait_end_us")
+    from_start = ended >= bindparam("since")
+    waited = from_start, ended < bindparam("until"), _WAITED >= 0, _c.slots_nano.is_not(None)
+    halves = (
+        _sum(_WAITED.bitwise_rshift(literal_column(str(_BITS)))),
+        _sum(_WAITED.bitwise_and(_SPLIT - 1)),
+    )
+    firsts = [select(_c.wait_end_us).where(from_start).order_by(ended).limit(1)] + [
+        select(func.min(_c.start_us)).where(_c.hold_class == _fixed(n), _c.start_us >= start)
+        for n in (LIVE, *range(len(CLASS_LIMITS)))
+    ]
+    who = _c.source, _c.allocation_id, _c.username, _c.resource_pool
+    return {
+        "closed": select(*alike[:7], _sum(holds.c.inside), *alike[7:]).group_by(*alike),
+        "each closed": closed.add_columns(_c.allocation_id),
+        "open": select(lives, func.count()).group_by(*lives.c),
+        "each open": live.add_columns(_c.allocation_id),
+        "waits": select(*_OWNER, _c.granted, func.count(), func.max(_WAITED), *halves)
+        .where(*waited)
+        .group_by(*_OWNER, _c.granted),
+        "each wait": select(*who, _c.slots_nano, _WAITED).where(_c.granted, *waited),
+        "next": select(*(query.scalar_subquery() for query in firsts)),
+    }
 
 
-def _clipped(connection: Connection, time: Any, start: int, end: int) -> Any:
-    return dialects.least(connection, dialects.greatest(connection, time, _big(start)), _big(end))
-
-
-def _big(value: int) -> Any:
-    return literal(value, BigInteger)
+def _fixed(number: int) -> Any:
+    return literal_column(str(number), BigInteger)
 
 
 def _sum(values: Any) -> Any:

@@ -1,6 +1,7 @@
 """The ledger's own transactions: retried, limited in time, and failing with clear errors."""
 
 import logging
+import math
 import random
 import re
 import sqlite3
@@ -14,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from accounting.errors import LedgerError
 from accounting.forking import ForkAware
-from accounting.store import deadline, dialects, failures
+from accounting.store import deadline, dialects, failures, swap
 from accounting.store.deadline import Deadline
 from accounting.store.failures import Failure
 from accounting.store.tables import REVISION, VERSION_TABLE
@@ -25,6 +26,7 @@ T = TypeVar("T")
 Transaction = Connection
 
 ATTEMPTS = 20
+_GAP_SECONDS = 0.03  # A writer that waits for SQLite's lock looks at least this often.
 _SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 _INIT = "Run `accounting init`, or call Ledger.migrate()."
 
@@ -46,7 +48,12 @@ class Database(ForkAware):
             )
         self.name = shown(self.engine.url) + (f" (schema {schema})" if schema else "")
         self.schemas = {None: schema} if schema else {}
+        self._has_own_driver = self.engine.dialect.driver in ("psycopg", "pysqlite")
+        # A host's SQLite engine may tie a connection, or a whole database, to one thread.
+        self.takes_threads = self.owns_engine or not self.is_sqlite
         self._is_current = False
+        self._part_ended = -math.inf
+        self._line = swap.Line(self.engine, keeps=self.owns_engine)
         self._turns = Turns()
         self.watch_forks()
 
@@ -65,6 +72,15 @@ class Database(ForkAware):
         """
         self._require_file()
         return self.run(lambda tx: work(self.current(tx)), write=True, within=within, redial=redial)
+
+    def write_part(self, work: Callable[[Transaction], T]) -> T:
+        """`write`, for one of many long transactions. It leaves other writers a turn in between."""
+        if self.is_sqlite:
+            time.sleep(max(self._part_ended + _GAP_SECONDS - time.monotonic(), 0))
+        try:
+            return self.write(work)
+        finally:
+            self._part_ended = time.monotonic()
 
     def run(
         self,
@@ -108,6 +124,23 @@ class Database(ForkAware):
                 pause = random.uniform(0, 0.005 * (conflicts + 2 ** min(drops, 7)))
                 time.sleep(min(pause, patience.left()))
 
+    def attempt(self, change: swap.Swap, within: Deadline) -> swap.Outcome | str:
+        """Try a swap. A failure declines, so that `write` meets it again and deals with it."""
+        if not (self._is_current and self._has_own_driver):
+            return swap.Outcome.DECLINED
+        token = deadline.current.set(within)
+        try:
+            if self.is_sqlite:
+                with self._turns.turn(alone=True, seconds=within.left()):
+                    return swap.on_sqlite(self._line, change)
+            return swap.on_postgresql(self._line, self.schema, change, within)
+        except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
+            if not within.left():
+                raise self._too_slow(within, error, connected=False) from error
+            return swap.Outcome.DECLINED
+        finally:
+            deadline.current.reset(token)
+
     def current(self, connection: Connection) -> Connection:
         """`connection`, once the ledger behind it is known to have this release's format."""
         if not self._is_current:
@@ -136,6 +169,7 @@ class Database(ForkAware):
 
     def close(self) -> None:
         if self.owns_engine:
+            self._line.release()
             self.engine.dispose()
 
     @contextmanager
@@ -149,6 +183,7 @@ class Database(ForkAware):
         # A child that inherits an open SQLite file believes that it holds the parent's locks.
         if sqlite_file(self.engine.url):
             self._turns.pause()
+            self._line.release()
             self.engine.dispose()
 
     def in_parent(self) -> None:
@@ -157,6 +192,7 @@ class Database(ForkAware):
     def in_child(self) -> None:
         self._turns = Turns()
         if not self.is_sqlite:
+            self._line.abandon()
             self.engine.dispose(close=False)
 
     @contextmanager

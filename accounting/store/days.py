@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from accounting.model.days import runs
 from accounting.model.life import Heartbeats, Witness
-from accounting.store import dialects, recorders, tables
+from accounting.store import bulk, dialects, recorders, tables
 from accounting.store.tables import counted, days, ledger
 
 Row = tuple[object, ...]
@@ -137,7 +137,7 @@ def replace(connection: Connection, results: Sequence[DayRows], unchanged: Set[d
         for result in due:
             day = result.day.isoformat()
             rows += [(day, *row) for row in ([result[1:4]], *result.tables)[number]]
-        dialects.insert_many(connection, table, rows)
+        bulk.insert(connection, table, rows)
 
 
 def having_results(connection: Connection, first: date, last: date) -> set[date]:
@@ -146,4 +146,4 @@ def having_results(connection: Connection, first: date, last: date) -> set[date]
 
 def note_revision(connection: Connection, day: date, at: int, rows: Sequence[Row]) -> None:
     head = (day.isoformat(), dialects.surface_value(connection, at))
-    dialects.insert_many(connection, tables.aggregate_revisions, [(*head, *row) for row in rows])
+    bulk.insert(connection, tables.aggregate_revisions, [(*head, *row) for row in rows])

@@ -1,13 +1,24 @@
 """The few operations that SQLite and PostgreSQL spell differently."""
 
 import json
-import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, Table, func, literal_column, select
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    Text,
+    cast,
+    func,
+    literal,
+    literal_column,
+    select,
+)
 
 from accounting.model.times import to_datetime
 
@@ -46,8 +57,11 @@ def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
     """Hold a named lock until the transaction ends. A SQLite writer is alone already."""
     if is_postgresql(connection):
         take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
-        key = zlib.crc32(f"{_schema(connection)}/{name}".encode())
-        connection.execute(select(take(_LOCK_SPACE << 32 | key)))
+        connection.execute(select(take(lock_key(_schema(connection), name))))
+
+
+def lock_key(schema: str | None, name: str) -> int:
+    return _LOCK_SPACE << 32 | zlib.crc32(f"{schema}/{name}".encode())
 
 
 def limit_waits(connection: Connection, for_locks: float, idle: float) -> None:
@@ -56,6 +70,15 @@ def limit_waits(connection: Connection, for_locks: float, idle: float) -> None:
         limits = {"lock_timeout": for_locks + 1, "idle_in_transaction_session_timeout": idle + 1}
         settings = (func.set_config(k, f"{v * 1000:.0f}", True) for k, v in limits.items())
         connection.execute(select(*settings))
+
+
+def group_by_hashing(connection: Connection) -> None:
+    """For this transaction. PostgreSQL expects few rows in a day, and sorts them by long keys."""
+    if is_postgresql(connection):
+        # A sort that cannot be avoided now looks dear enough to compile, so that is off too.
+        connection.exec_driver_sql(
+            "SELECT set_config('enable_sort', 'off', true), set_config('jit', 'off', true)"
+        )
 
 
 def insert(connection: Connection, table: Table) -> Any:
@@ -69,30 +92,11 @@ def insert(connection: Connection, table: Table) -> Any:
     return sqlite.insert(table)
 
 
-def insert_many(connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
-    """Insert rows that give every column, in order, by the fastest route."""
-    if not rows:
-        return
-    dialect = connection.dialect
-    if len(rows) == 1 or dialect.is_async or dialect.driver not in ("psycopg", "pysqlite"):
-        names = table.c.keys()
-        connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
-        return
-    quote = dialect.identifier_preparer.quote
+def qualified(connection: Connection, table: Table) -> str:
+    """The table's name, for SQL that SQLAlchemy does not compile."""
     schema = _schema(connection)
-    name = f"{quote(schema)}.{table.name}" if schema else table.name
-    into = f"{name} ({', '.join(map(quote, table.c.keys()))})"
-    driver: Any = connection.connection.driver_connection
-    if isinstance(driver, sqlite3.Connection):
-        driver.executemany(f"INSERT INTO {into} VALUES ({', '.join('?' * len(table.c))})", rows)
-        return
-    try:
-        with driver.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
-    finally:
-        if driver.closed:  # SQLAlchemy did not see it break, and would hand it out again.
-            connection.invalidate()
+    quote = connection.dialect.identifier_preparer.quote
+    return f"{quote(schema)}.{table.name}" if schema else table.name
 
 
 def stream(
@@ -109,24 +113,17 @@ def one_of(connection: Connection, column: ColumnElement[str], values: list[str]
     if len(values) == 1:
         return column == values[0]
     if is_postgresql(connection):
-        return column == func.any(values)
+        # Writing the array out is several times quicker than the driver's general way.
+        joined = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"').replace("\0", '","')
+        array = literal(f'{{"{joined}"}}' if values else "{}", Text)
+        return column == func.any(cast(array, ARRAY(Text)))
     each = func.json_each(json.dumps(values)).table_valued("value")
     return column.in_(select(each.c.value))
 
 
-def greatest(connection: Connection, *values: Any) -> ColumnElement[Any]:
-    """None of the values may be null."""
-    return (func.greatest if is_postgresql(connection) else func.max)(*values)
-
-
-def least(connection: Connection, *values: Any) -> ColumnElement[Any]:
-    """None of the values may be null."""
-    return (func.least if is_postgresql(connection) else func.min)(*values)
-
-
-def surface_time(connection: Connection, column: str) -> ColumnElement[Any]:
+def surface_time(postgresql: bool, column: str) -> ColumnElement[Any]:
     """A column of microseconds as the views show it, which is also how it is indexed."""
-    if is_postgresql(connection):
+    if postgresql:
         return literal_column(
             f"timezone('UTC', timestamp 'epoch' + {column} * interval '1 microsecond')"
         )

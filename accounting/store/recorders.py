@@ -11,7 +11,11 @@ from accounting.store.tables import changes, counted, recorders
 
 def lock_source(connection: Connection, source: str, *, shared: bool) -> None:
     """Events and heartbeats share this lock. `recover()` holds it alone, and so misses none."""
-    dialects.lock(connection, f"source/{source}", shared=shared)
+    dialects.lock(connection, lock_name(source), shared=shared)
+
+
+def lock_name(source: str) -> str:
+    return f"source/{source}"
 
 
 def note_heartbeat(connection: Connection, witness: Witness, at: int) -> int | None:

@@ -1,13 +1,13 @@
-"""Reading and changing records. Every write goes through `change`, which notes what it touched."""
+"""Reading and changing records. Every write notes what it touched."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, literal_column, select
+from sqlalchemy import Connection, func, literal_column, select
 
 from accounting.model.allocation import LOST, Phase
 from accounting.model.record import Record
-from accounting.store import changes, dialects
+from accounting.store import bulk, changes, dialects, tables
 from accounting.store.rows import from_row, to_row
 from accounting.store.tables import phases, records
 
@@ -16,16 +16,43 @@ Update = Callable[[str, Record | None], Record | None]
 # Spelled as in the partial index, which SQLite would otherwise pass over.
 UNENDED = records.c.ending <= literal_column(str(LOST))
 
-_UPDATE = records.update().where(
-    records.c.allocation_id == bindparam("key_id"), records.c.source == bindparam("key_source")
-)
-_UPDATE_NAMES = ("key_id", "key_source", *records.c.keys()[2:])
-
 
 class Change(NamedTuple):
     allocation_id: str
     before: Record | None
     after: Record | None
+
+
+class Fresh(NamedTuple):
+    """Records that are thought to be new, made ready outside any transaction."""
+
+    source: str
+    ids: list[str]
+    rows: list[tuple[object, ...]]
+    notes: list[tuple[object, ...]]
+    phases: list[tuple[object, ...]]
+
+
+def fresh(source: str, made: Mapping[str, Record]) -> Fresh:
+    ids = sorted(made)
+    return Fresh(
+        source,
+        ids,
+        [to_row(source, id, made[id]) for id in ids],
+        changes.rows_for(source, [(id, None, it) for id, it in made.items()], None),
+        [row for id, it in made.items() if it.phases for row in _phase_rows(source, id, it.phases)],
+    )
+
+
+def add(connection: Connection, new: Fresh) -> bool:
+    """Store these as `change` would, unless one of them exists. Return whether they are stored."""
+    wanted = dialects.one_of(connection, records.c.allocation_id, new.ids)
+    if connection.scalar(select(func.count()).where(wanted, records.c.source == new.source)):
+        return False
+    bulk.insert(connection, records, new.rows)
+    bulk.insert(connection, phases, new.phases)
+    bulk.insert(connection, tables.changes, new.notes)
+    return True
 
 
 def change(
@@ -48,9 +75,9 @@ def change(
         if after != before:
             made.append(Change(allocation_id, before, after))
     new = [to_row(source, id, after) for id, before, after in made if after and not before]
-    dialects.insert_many(connection, records, new)
-    if old := [to_row(source, id, after) for id, before, after in made if after and before]:
-        connection.execute(_UPDATE, [dict(zip(_UPDATE_NAMES, row, strict=True)) for row in old])
+    bulk.insert(connection, records, new)
+    old = [to_row(source, id, after) for id, before, after in made if after and before]
+    bulk.update(connection, records, old)
     if gone := [each.allocation_id for each in made if each.after is None]:
         wanted = dialects.one_of(connection, records.c.allocation_id, gone)
         connection.execute(records.delete().where(wanted, records.c.source == source))
@@ -91,5 +118,8 @@ def _write_phases(connection: Connection, source: str, id: str, steps: Sequence[
     connection.execute(
         phases.delete().where(phases.c.allocation_id == id, phases.c.source == source)
     )
-    rows = [(id, source, kind, start or 0, end) for kind, start, end in steps]
-    dialects.insert_many(connection, phases, rows)
+    bulk.insert(connection, phases, _phase_rows(source, id, steps))
+
+
+def _phase_rows(source: str, id: str, steps: Sequence[Phase]) -> list[tuple[object, ...]]:
+    return [(id, source, kind, start or 0, end) for kind, start, end in steps]

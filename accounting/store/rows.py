@@ -1,13 +1,14 @@
 """A record as a row of `accounting_records`, and back."""
 
-import json
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from accounting.model.allocation import Allocation, Phase
 from accounting.model.description import Description
-from accounting.model.events import Claim, Closure, Facts, Said
+from accounting.model.events import NO_FACTS, Claim, Closure, Facts, Said
 from accounting.model.record import Record
 from accounting.model.statements import Imported
 from accounting.model.times import HOUR
@@ -19,12 +20,13 @@ LIVE = -1  # The class of a recorded hold that is still open.
 
 _ALLOCATION = slice(2, 22)
 _DESCRIPTION_WIDTH = len(Description._fields)
-_NO_FACTS = Facts()
+_to_json = msgspec.json.Encoder().encode
 
 
 def to_row(source: str, allocation_id: str, record: Record) -> tuple[object, ...]:
     it, statement = record.allocation, record.imported
-    until, watchers = it.held_until, record.watchers
+    until, recorded = it.held_until, record.recorded
+    watchers = recorded and record.watchers
     hold_class = None
     if until is not None and it.start is not None:
         hold_class = bisect_left(CLASS_LIMITS, until - it.start) if watchers is None else LIVE
@@ -38,9 +40,9 @@ def to_row(source: str, allocation_id: str, record: Record) -> tuple[object, ...
         it.wait_end,
         until,
         hold_class,
-        join_watchers(watchers),
+        None if watchers is None else join_watchers(watchers),
         # A record that was only imported is its own statement, and needs no second copy.
-        record.recorded and _encode(record.recorded, statement),
+        recorded and _encode(recorded, statement),
     )
 
 
@@ -49,11 +51,16 @@ def from_row(row: Sequence[Any]) -> Record:
     detail, as_of = row[_ALLOCATION.stop : _ALLOCATION.stop + 2]
     if row[-1] is None:
         return Record(allocation, None, Imported(allocation, detail, as_of))
-    stored = json.loads(row[-1])
+    stored = msgspec.json.decode(row[-1])
     stated = stored.pop("imported", None)
     return Record(
         allocation, _facts(stored), stated and Imported(_allocation(stated), detail, as_of)
     )
+
+
+def decode_facts(text: str) -> Facts:
+    """Of a record that was never imported."""
+    return _facts(msgspec.json.decode(text))
 
 
 def join_watchers(watchers: tuple[str, ...] | None) -> str | None:
@@ -71,12 +78,12 @@ def _allocation(values: Sequence[Any]) -> Allocation:
 def _encode(facts: Facts, statement: Imported | None) -> str:
     stored: dict[str, object] = {
         name: value
-        for name, value, default in zip(Facts._fields, facts, _NO_FACTS, strict=True)
-        if value != default
+        for name, value, default in zip(Facts._fields, facts, NO_FACTS, strict=True)
+        if value is not default and value != default
     }
     if statement is not None:
         stored["imported"] = (*statement.allocation.description, *statement.allocation[1:])
-    return json.dumps(stored, separators=(",", ":"), ensure_ascii=False)
+    return _to_json(stored).decode()
 
 
 def _facts(stored: dict[str, Any]) -> Facts:

@@ -179,10 +179,13 @@ def upgrade() -> None:
     _create_indexes()
     _create_views()
     if _is_postgresql():
+        _create_swap()
         _comment()
 
 
 def downgrade() -> None:
+    if _is_postgresql():
+        op.execute(f"DROP FUNCTION {_name('accounting_swap')}")
     for view in VIEWS:
         op.execute(f"DROP VIEW {_name(view)}")
     for table in TABLES:
@@ -192,9 +195,10 @@ def downgrade() -> None:
 def _create_indexes() -> None:
     records = _name("accounting_records")
     for index in (
-        f"accounting_holds ON {records} (hold_class, start_us)",
+        f"accounting_holds ON {records} (hold_class, start_us) WHERE hold_class IS NOT NULL",
         f"accounting_waits ON {records} (({_time('wait_end_us')}))",
         f"accounting_unended ON {records} (source, ending) WHERE ending <= 1",
+        f"accounting_phase_ends ON {_name('accounting_phases')} (event_type, ({_time('end_us')}))",
         f"accounting_recorders_made ON {_name('accounting_recorders')} (source, made_us)",
         f"accounting_usage_date ON {_name('usage_daily')} (date)",
         f"accounting_queue_date ON {_name('queue_daily')} (date)",
@@ -235,6 +239,49 @@ def _create_views() -> None:
                CASE WHEN start_us > 0 THEN {_time("start_us")} END, {_time("end_us")},
                CAST(NULL AS text)
         FROM {_name("accounting_phases")}
+    """)
+
+
+def _create_swap() -> None:
+    """A compare-and-swap of one record. It gives '' if done, the facts found, or null to decline.
+
+    As a function it is planned once, even behind a pooler, and reads after it has its lock.
+    """
+    records, changes = _name("accounting_records"), _name("accounting_changes")
+    columns = [
+        c.rstrip("?") for names, _ in TABLES["accounting_records"][1][1:] for c in names.split()
+    ]
+    this_one = "allocation_id = it.allocation_id AND source = it.source"
+    op.execute(f"""
+        CREATE FUNCTION {_name("accounting_swap")}(
+            source_lock bigint, wait_ms text, made bigint, expected text,
+            it {records}, VARIADIC notes {changes}[]
+        ) RETURNS text LANGUAGE plpgsql AS $$
+        DECLARE
+            ignored text := set_config('lock_timeout', wait_ms, true);
+        BEGIN
+            ignored := pg_advisory_xact_lock_shared(source_lock);
+            IF current_setting('transaction_isolation') <> 'read committed' THEN
+                RETURN NULL;
+            END IF;
+            PERFORM FROM {_name("accounting_recorders")}
+            WHERE source = it.source AND made_us > made AND recovered_us IS NOT NULL LIMIT 1;
+            IF FOUND THEN
+                RETURN NULL;
+            ELSIF expected IS NULL THEN
+                INSERT INTO {records} VALUES (it.*) ON CONFLICT DO NOTHING;
+            ELSE
+                UPDATE {records} SET {", ".join(f"{name} = it.{name}" for name in columns)}
+                WHERE {this_one} AND facts = expected;
+            END IF;
+            IF NOT FOUND THEN
+                RETURN (SELECT facts FROM {records} WHERE {this_one} AND detail IS NULL);
+            END IF;
+            FOR number IN 1..cardinality(notes) LOOP
+                INSERT INTO {changes} VALUES ((notes[number]).*);
+            END LOOP;
+            RETURN '';
+        END $$
     """)
 
 
