@@ -1,0 +1,59 @@
+"""Measures the ledger beside its baselines. It exits 1 if any two answers differ."""
+
+import argparse
+import os
+import platform
+import sqlite3
+import sys
+import tempfile
+from pathlib import Path
+
+import postgres
+from benchmarks import awkward, history, importing, recording
+from benchmarks.harness import KINDS, Bench
+
+PARTS = {
+    "calls": recording.calls,
+    "holds": recording.holds,
+    "importing": importing.run,
+    "awkward": awkward.run,
+    "history": history.run,
+}
+# The same for the ledger and the baselines. Commits are synced to disk, as by default.
+SETTINGS = {"shared_buffers": "2GB", "work_mem": "64MB", "max_wal_size": "8GB", "jit": "off"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
+    parser.add_argument("--full", action="store_true", help="2 million allocations; else a 50th")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", choices=KINDS, help="one database")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - PARTS.keys():
+        parser.error(f"there is no part {unknown.pop()!r}")
+    programs = postgres.find_programs() or sys.exit(f"{postgres.MISSING}.")
+    settings = SETTINGS if args.full else SETTINGS | {"shared_buffers": "256MB"}
+    with (
+        tempfile.TemporaryDirectory(prefix="accounting-bench-") as folder,
+        postgres.server(programs, timezone="UTC", **settings) as server,
+    ):
+        bench = Bench(
+            server.url, Path(folder), args.seed, args.full, [args.only] if args.only else KINDS
+        )
+        with bench.connect(server.url) as connection:
+            version = connection.info.parameter_status("server_version")
+        print(
+            f"{'Full' if args.full else 'Quick'} mode, seed {args.seed}, {os.cpu_count()} cores, "
+            f"Python {platform.python_version()}, PostgreSQL {version}, "
+            f"SQLite {sqlite3.sqlite_version}."
+        )
+        if not args.full:
+            print("The targets are for --full. At this size, fixed costs weigh more.")
+        print("\n| Work | Ours | Baseline | Result | Target |\n|---|---:|---|---|---|")
+        for name in args.parts or PARTS:
+            PARTS[name](bench)
+
+
+if __name__ == "__main__":
+    main()
