@@ -48,6 +48,7 @@ _INSERT = f"INSERT INTO accounting_records VALUES ({', '.join('?' * len(_NAMES))
 _NOTE = f"INSERT INTO accounting_changes VALUES ({', '.join('?' * len(changes.c))})"
 _COMMAND_OK, _TUPLES_OK = 1, 2  # libpq's statuses.
 _NO_SUCH_STATEMENT = b"26000"
+_DIRECT = "accounting: direct"
 _ABANDONED: list[Any] = []  # Collecting one would roll back on the parent's socket.
 
 
@@ -103,18 +104,25 @@ def on_postgresql(line: Line, schema: str | None, swap: Swap, within: Deadline) 
 
 
 def _execute(libpq: Any, info: dict[Any, Any], call: bytes, values: list[Any]) -> Any:
-    """As a prepared statement, unless a pooler stands between. That gives a pid of its own."""
+    """As a prepared statement, unless a pooler stands between."""
     if call not in info:
-        pid = libpq.exec_(b"SELECT pg_backend_pid()")
-        direct = pid.status == _TUPLES_OK and int(pid.get_value(0, 0)) == libpq.backend_pid
         name = b"accounting_%x" % zlib.crc32(call)
-        info[call] = name if direct and libpq.prepare(name, call).status == _COMMAND_OK else None
+        prepared = _is_direct(libpq, info) and libpq.prepare(name, call).status == _COMMAND_OK
+        info[call] = name if prepared else None
     if info[call] is None:
         return libpq.exec_params(call, values)
     result = libpq.exec_prepared(info[call], values)
     if result.status != _TUPLES_OK and result.error_field(ord("C")) == _NO_SUCH_STATEMENT:
         del info[call]  # The host has discarded it.
     return result
+
+
+def _is_direct(libpq: Any, info: dict[Any, Any]) -> bool:
+    """A pooler gives a pid of its own."""
+    if _DIRECT not in info:
+        pid = libpq.exec_(b"SELECT pg_backend_pid()")
+        info[_DIRECT] = pid.status == _TUPLES_OK and int(pid.get_value(0, 0)) == libpq.backend_pid
+    return bool(info[_DIRECT])
 
 
 @lru_cache
