@@ -1,12 +1,14 @@
 """A relay on loopback between the ledger and the tests' PostgreSQL, which can misbehave."""
 
+import re
 import socket
 import threading
 from contextlib import suppress
 
 from sqlalchemy import make_url
 
-_IDLE = b"Z\0\0\0\5I"  # The server is ready, and in no transaction.
+# The answer to a transaction, or to a swap that was stored, which is a row with one empty value.
+_COMMITTED = re.compile(rb"COMMIT|accounting_swap.*D\0\0\0\n\0\x01\0\0\0\0", re.DOTALL)
 
 
 class Relay:
@@ -52,7 +54,7 @@ class Relay:
     def _pump(self, source, sink, answers):
         with suppress(OSError):
             while data := source.recv(65536):
-                if answers and self.mode == "lose a commit's answer" and data.endswith(_IDLE):
+                if answers and self.mode == "lose a commit's answer" and _COMMITTED.search(data):
                     self.mode = "up"
                     break
                 if self.mode != "frozen":
