@@ -9,7 +9,7 @@ from accounting.model.days import day_of, span_of, zone_named
 from accounting.model.text import checked_text
 from accounting.model.times import earliest, latest
 from accounting.results import ForgetSummary
-from accounting.store import capacity, days, lookup, records
+from accounting.store import capacity, days, lookup, memos, records
 from accounting.store.database import Database, Transaction
 from accounting.store.lookup import Choice
 
@@ -53,6 +53,8 @@ def forget(
     if whole_source and source is not None:
         run = partial(capacity.count if dry_run else capacity.remove, source=source)
         offers = database.read(run) if dry_run else database.write(run)
+        if not dry_run:
+            database.write(partial(memos.remove, source=source))
     first_day, last_day = (None if at is None else day_of(at, zone) for at in (since, until))
     return ForgetSummary(
         number, offers, tuple(sorted(sources)), tuple(examples), first_day, last_day

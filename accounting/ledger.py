@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from datetime import date, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from weakref import WeakSet
 
 from accounting.model.days import checked_day, zone_named
 from accounting.model.text import checked_text
-from accounting.model.times import Clock, instant, read_clock, system_clock
+from accounting.model.times import Clock, read_clock, system_clock
 from accounting.results import (
     Attempt,
     Explanation,
     ForgetSummary,
     ImportSummary,
+    Rejection,
     RollupSummary,
     Verification,
 )
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from accounting.recording.recorder import Recorder
 
 OnProgress = Callable[[int, int], object]
-OnReject = Callable[[int, str], object]
 
 _log = logging.getLogger("accounting")
 
@@ -120,34 +120,43 @@ class Ledger:
         source: str | None = None,
         timezone: str | None = None,
         as_of: datetime | None = None,
-        on_reject: OnReject | None = None,
+        slots: str | None = None,
+        columns: Iterable[str] | None = None,
+        mapping: Mapping[str, str] | None = None,
+        date_order: Literal["dmy", "mdy"] | None = None,
+        decimal_mark: Literal[".", ","] | None = None,
         replace: bool = False,
+        dry_run: bool = False,
+        on_reject: Callable[[Rejection], object] | None = None,
         on_progress: OnProgress | None = None,
     ) -> ImportSummary:
-        """Load history from a file, plain or gzipped, creating the ledger if there is none.
+        """Load history from a file or a Determined database, creating the ledger if there is none.
 
-        `timezone` is that of times which carry none, by default the ledger's. Each bad line's
-        number and reason go to `on_reject`, by default to the log, and the other lines load. A
-        file that cannot be read to its end raises `LedgerError`, after loading what came before.
-        With `replace`, the file overrides all that is stored about the allocations in it.
-        `on_progress` is told now and then how many bytes have been read, and of how many.
+        The arguments are those of `accounting import`. Each bad row goes to `on_reject`, by
+        default to the log, and the others load. A file that cannot be read to its end raises
+        `LedgerError`, after loading what came before. `on_progress` is told now and then how many
+        bytes have been read, and of how many.
         """
-        from accounting.importers import loader
-        from accounting.importers.formats import format_of
-        from accounting.importers.textfile import open_text
+        from accounting.importers.items import checked_choices
+        from accounting.importers.run import Request, run
+        from accounting.queries.story import attempt_of
 
         now = read_clock(self._clock)
-        stated_at = instant(as_of, "as_of", now)
-        if as_of is not None and stated_at is None:
-            raise ValueError(f"the as-of time {as_of} is not in the years 1971 to 2099")
-        zone = None if timezone is None else zone_named(timezone)
-        source = None if source is None else checked_text(source, "source")
-        with open_text(os.fspath(path)) as file:
-            reader = format_of(file, format)
-            own_zone = zone_named(migrate(self._database, None, change_timezone=False))
-            report = on_reject or (lambda *why: _log.warning("%s, line %d: %s", file.name, *why))
-            options = loader.Options(source, stated_at, zone or own_zone, now, report, replace)
-            return loader.load(self._database, file, reader, options, on_progress)
+        request = Request(
+            os.fspath(path),
+            format,
+            None if source is None else checked_text(source, "source"),
+            checked_choices(
+                timezone, as_of, columns, mapping, date_order, decimal_mark, slots, now
+            ),
+            has_zone=timezone is not None,
+            replace=replace,
+            dry_run=dry_run,
+            now=now,
+            on_reject=on_reject or _log_rejection,
+            on_progress=on_progress,
+        )
+        return run(self._database, request, partial(attempt_of, now=now))
 
     def verify(
         self,
@@ -218,6 +227,10 @@ class Ledger:
 
     def __repr__(self) -> str:
         return f"<Ledger {self._database.name}>"
+
+
+def _log_rejection(row: Rejection) -> None:
+    _log.warning("%s, line %d: %s", row.file, row.line, row.reason)
 
 
 def _range(first: date | str | None, last: date | str | None) -> tuple[date | None, date | None]:

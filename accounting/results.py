@@ -45,9 +45,20 @@ class RollupSummary:
 
 
 @dataclass(frozen=True)
+class Rejection:
+    """A row that could not be imported."""
+
+    file: str
+    line: int
+    reason: str
+    text: str
+
+
+@dataclass(frozen=True)
 class ImportSummary:
     """What became of one file's rows. Each row is counted once."""
 
+    file: str
     format: str
     sources: tuple[str, ...]
     new: int
@@ -57,6 +68,14 @@ class ImportSummary:
     skipped: int
     """Left out by a rule of the format."""
     rejected: int
+    skipped_by_rule: Mapping[str, int]
+    timezone: str
+    """Of times that carry none."""
+    as_of: dt.datetime | None
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    examples: tuple["Attempt", ...]
+    """In a dry run, the first few allocations."""
 
 
 @dataclass(frozen=True)

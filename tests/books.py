@@ -107,6 +107,22 @@ class Books:
         names = ("resource_aggregates", "usage_daily", "queue_daily")
         return {name: sorted(self.sql(f"SELECT * FROM {name}"), key=repr) for name in names}
 
+    def used(self, first, last, by="resource", where="1 = 1"):
+        """Roll these days up, and return their resource-seconds."""
+        self.ledger.aggregate_day(from_day=first, to_day=last)
+        rows = self.sql(
+            f"SELECT {by}, sum(seconds) FROM usage_daily "
+            f"WHERE date BETWEEN '{first}' AND '{last}' AND {where} GROUP BY {by}"
+        )
+        return {row[0] if len(row) == 2 else row[:-1]: row[-1] for row in rows}
+
+    def records(self):
+        """All that the SQL surface shows of the records."""
+        return [
+            sorted(self.sql(f"SELECT * FROM {it}"), key=repr)
+            for it in ("allocations", "task_stats")
+        ]
+
     def stats(self, id):
         """An allocation's rows of `task_stats`, by event type."""
         rows = self.sql(

@@ -1,6 +1,8 @@
+import json
 import os
 import secrets
 from contextlib import contextmanager
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -97,3 +99,17 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def bring(books, tmp_path):
+    """Import a path, text or JSON value, with the clock well past every sample."""
+
+    def bring(content, **options):
+        books.set("2027-01-01 00:00")
+        if not isinstance(content, Path):
+            text = content if isinstance(content, str) else json.dumps(content, indent=1)
+            (content := tmp_path / "input").write_text(text)
+        return books.ledger.import_file(content, **options)
+
+    return bring

@@ -117,7 +117,8 @@ def test_an_interrupted_import_keeps_its_batches_and_a_rerun_finishes(books, lon
         told = process.communicate()[1]
     assert (process.returncode, told.count("\n"), "interrupted" in told) == (130, 1, True)
     kept = stored()
-    assert (kept % 50, kept < 40_000) == (0, True)
-    assert cli("import", long_log, "--db", books.url)[0] == 0
+    assert 0 < kept < 40_000
+    status, output, _ = cli("import", long_log, "--db", books.url)
+    assert (status, f"{40_000 - kept:,} new, 0 updated, {kept:,} unchanged" in output) == (0, True)
     books.roll_up("2024-04-01 00:00")
     assert books.one("SELECT sum(seconds) FROM usage_daily WHERE resource = 'cpu'") == 8_000_000

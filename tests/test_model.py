@@ -2,19 +2,21 @@
 
 from datetime import UTC, date, datetime
 from functools import reduce
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo, available_timezones
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from accounting.importers import swf
-from accounting.importers.items import Rejected, Row
+from accounting.importers.formats import swf
+from accounting.importers.items import Choices, Rejected, Row
 from accounting.model import events
 from accounting.model.days import bounds, day_of
 from accounting.model.description import Description
 from accounting.model.merge import merge
 from accounting.model.record import with_facts, with_statement
-from accounting.model.statements import Statement, better, imported
+from accounting.model.restating import combined
+from accounting.model.statements import Extra, Statement, imported
 from accounting.store.rows import from_row, to_row
 
 BASE = 1_700_000_000 * 10**6
@@ -36,7 +38,16 @@ statements = st.builds(
     st.builds(Description, username=st.sampled_from("ab")),
     *(times, times, times, times, st.booleans(), st.booleans()),
     detail=st.integers(0, 1),
+    extra=st.none(),
 )
+extras = st.builds(
+    Extra,
+    scope=st.sampled_from([None, "Pod/a"]),
+    cut_start=st.booleans(),
+    cut_end=st.booleans(),
+    alive_until=times,
+)
+with_extras = statements | st.builds(lambda it, extra: it._replace(extra=extra), statements, extras)
 many = settings(max_examples=max(300, settings().max_examples))
 
 
@@ -53,13 +64,23 @@ def test_merging_is_blind_to_order_grouping_and_repeats(said, data):
 @given(statements, statements, known, known)
 def test_detail_beats_a_reported_end_which_beats_a_newer_statement(a, b, a_time, b_time):
     first, second = imported(a, a_time), imported(b, b_time)
-    assert better(first, second) == better(second, first)
     if (a.detail, a.end is not None, a_time) > (b.detail, b.end is not None, b_time):
-        assert better(first, second) == first
+        assert combined(first, second).allocation == first.allocation
 
 
 @many
-@given(st.lists(any_event, max_size=4), st.none() | statements, known)
+@given(st.lists(st.builds(imported, with_extras, known), min_size=1, max_size=5), st.data())
+def test_statements_combine_alike_in_any_order_and_grouping(said, data):
+    mixed = data.draw(
+        st.permutations(said + data.draw(st.lists(st.sampled_from(said), min_size=1)))
+    )
+    cut = data.draw(st.integers(1, len(mixed) - 1))
+    halves = (reduce(combined, half) for half in (mixed[:cut], mixed[cut:]))
+    assert combined(*halves) == reduce(combined, said)
+
+
+@many
+@given(st.lists(any_event, max_size=4), st.none() | with_extras, known)
 def test_a_record_survives_being_stored(said, statement, as_of):
     record = statement and with_statement(None, imported(statement, as_of))
     if said or record is None:
@@ -103,7 +124,8 @@ words = st.one_of(
 )
 def test_every_swf_line_is_accounted_for(lines):
     text = ["; UnixStartTime: 1700000000\n"] + [" ".join(line) + "\n" for line in lines]
-    items = [item for item in swf.read(text, ZoneInfo("UTC")) if hasattr(item, "line")]
+    context = SimpleNamespace(choices=Choices(ZoneInfo("UTC")))
+    items = [item for item in swf.read(text, context) if hasattr(item, "line")]
     assert sorted(item.line for item in items) == list(range(2, len(lines) + 2))
     for item in items:
         assert not isinstance(item, Row) or len(lines[item.line - 2]) == 18

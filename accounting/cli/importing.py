@@ -1,72 +1,139 @@
-"""Load history from files, creating the ledger if there is none."""
+"""Load history from files or from Determined, creating the ledger if there is none."""
 
 import argparse
+import csv
+import os
 import re
+from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import datetime
-from functools import partial
+from zoneinfo import ZoneInfo
 
-from accounting.cli import progress, terminal
-from accounting.errors import InputError
-from accounting.importers.formats import FORMATS
+from accounting.cli import output, progress, show, terminal
+from accounting.errors import InputError, LedgerError
+from accounting.importers.run import NAMES, is_url
 from accounting.ledger import Ledger
 from accounting.model.days import zone_named
+from accounting.results import ImportSummary, Rejection
 
 EXAMPLES = """\
-  accounting import KTH-SP2.swf.gz
-  accounting import jan.swf feb.swf --source cluster-a
-  accounting import corrected.swf --source cluster-a --replace
-  zcat log.swf.gz | accounting import - --format swf --as-of 2026-03-01T00:00Z"""
+  accounting import sacct.txt.gz --timezone Europe/Oslo --slots gpu
+  accounting import snapshots/*.json --source prod --map username=owner
+  accounting import postgresql://reader@db/determined
+  accounting import jobs.csv --map allocation_id=job --map username=owner --dry-run
+  zcat log.swf.gz | accounting import - --as-of 2026-03-01T00:00Z --rejects bad.csv"""
+
+_SHOWN = 100  # Rejections on standard error, where a file takes them all.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="plain or gzipped; - is stdin")
-    parser.add_argument("--format", choices=FORMATS, help="default: told from the content")
-    parser.add_argument("--source", help="default: the cluster that the file names")
-    parser.add_argument(
-        "--timezone", metavar="ZONE", help="of times that carry none (default: the ledger's)"
+    add = parser.add_argument
+    add(
+        "files", nargs="+", metavar="FILE", help="plain or gzipped; - is stdin; or Determined's URL"
     )
-    parser.add_argument(
+    add("--format", choices=NAMES, help="default: told from the content")
+    add("--source", help="default: the cluster that the file names, else the format")
+    add("--timezone", metavar="ZONE", help="of times that carry none (default: the ledger's)")
+    add("--slots", metavar="RESOURCE", help="what is billed (default: the input's slots, else cpu)")
+    add(
         "--as-of",
         metavar="TIME",
-        help="when the file was written (default: what it says, else its last event)",
+        help="when it was written (default: what it says, or its last event)",
     )
-    parser.add_argument(
-        "--replace", action="store_true", help="override what is stored about these allocations"
-    )
+    add("--columns", metavar="A,B", help="the columns of a file with no header")
+    add("--map", action="append", default=[], metavar="FIELD=COLUMN", help="where a field is found")
+    add("--date-order", choices=("dmy", "mdy"), help="of dates such as 03/04/2025")
+    add("--decimal-mark", choices=(".", ","), metavar="MARK", help="of numbers such as 1,234")
+    add("--replace", action="store_true", help="override what is stored about these allocations")
+    add("--dry-run", action="store_true", help="show how it is understood, and store nothing")
+    add("--rejects", metavar="FILE", help="write the rejected rows to this CSV file")
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     as_of = None if args.as_of is None else _as_of(args.as_of, args.timezone, ledger)
+    mapping = _mapping(args.map)
     clean = True
-    for path in args.files:
-        name = "standard input" if path == "-" else path
-        try:
-            with progress.bar(terminal.safe(name), "B") as update:
-                done = ledger.import_file(
-                    path,
-                    format=args.format,
-                    source=args.source,
-                    timezone=args.timezone,
-                    as_of=as_of,
-                    on_reject=partial(_reject, name),
-                    replace=args.replace,
-                    on_progress=update,
-                )
-        except InputError as error:
-            terminal.message(f"{args.prog}: {error}")
-            clean = False
-            continue
-        into = f" into {', '.join(map(repr, done.sources))}" if done.sources else ""
-        terminal.result(
-            f"{name} ({done.format}){into}: {done.new:,} new, {done.updated:,} updated, "
-            f"{done.unchanged:,} unchanged, {done.skipped:,} skipped, {done.rejected:,} rejected."
-        )
-        clean &= not done.rejected
+    with ExitStack() as stack:
+        on_reject = _reporter(args.rejects, args.files, stack)
+        for path in args.files:
+            try:
+                with progress.bar("" if is_url(path) else terminal.safe(path), "B") as update:
+                    done = ledger.import_file(
+                        path,
+                        format=args.format,
+                        source=args.source,
+                        timezone=args.timezone,
+                        as_of=as_of,
+                        slots=args.slots,
+                        columns=args.columns and args.columns.split(","),
+                        mapping=mapping,
+                        date_order=args.date_order,
+                        decimal_mark=args.decimal_mark,
+                        replace=args.replace,
+                        dry_run=args.dry_run,
+                        on_reject=on_reject,
+                        on_progress=update,
+                    )
+            except InputError as error:
+                terminal.message(f"{args.prog}: {error}")
+                clean = False
+                continue
+            _print(done, args.dry_run)
+            clean &= not done.rejected
     return clean
 
 
-def _reject(name: str, line: int, reason: str) -> None:
-    terminal.message(f"{name}, line {line}: {reason}")
+def _print(done: ImportSummary, dry_run: bool) -> None:
+    into = f" into {', '.join(map(repr, done.sources))}" if done.sources else ""
+    terminal.result(
+        f"{done.file} ({done.format}){into}: {done.new:,} new, {done.updated:,} updated, "
+        f"{done.unchanged:,} unchanged, {done.skipped:,} skipped, {done.rejected:,} rejected."
+    )
+    for rule, number in done.skipped_by_rule.items():
+        terminal.result(f"  Skipped {rule}: {number:,}.")
+    for note in done.notes:
+        terminal.result(f"  {note}")
+    for warning in done.warnings:
+        terminal.message(f"{done.file}: warning: {warning}")
+    if dry_run:
+        when = f"It is as of {done.as_of:%Y-%m-%d %H:%M:%S} UTC. " if done.as_of else ""
+        terminal.result(f"  {when}This was a dry run, so nothing was stored.")
+        for example in done.examples:
+            terminal.result("")
+            show.print_attempt(
+                example, f"{example.allocation_id}, in {done.timezone}", ZoneInfo(done.timezone)
+            )
+
+
+def _mapping(options: list[str]) -> dict[str, str]:
+    # One option may hold several pairs.
+    pairs = [it.partition("=") for option in options for it in re.split(r",(?=[^,=]+=)", option)]
+    for field, sign, column in pairs:
+        if not (field.strip() and column.strip()):
+            raise ValueError(f"--map takes FIELD=COLUMN, not {field + sign + column!r}")
+    return {field.strip(): column.strip() for field, _, column in pairs}
+
+
+def _reporter(path: str | None, inputs: list[str], stack: ExitStack) -> Callable[[Rejection], None]:
+    writer, shown = None, 0
+    if path is not None:
+        if os.path.exists(path) and any(
+            os.path.exists(it) and os.path.samefile(it, path) for it in inputs
+        ):
+            raise ValueError(f"--rejects would overwrite the input {path}")
+        file = stack.enter_context(open(path, "w", encoding="utf-8", errors="replace", newline=""))  # noqa: SIM115
+        writer = csv.writer(file)
+        writer.writerow(output.field_names(Rejection))
+
+    def report(row: Rejection) -> None:
+        nonlocal shown
+        shown += 1
+        if writer is None or shown <= _SHOWN:
+            terminal.message(f"{row.file}, line {row.line}: {row.reason}")
+        if writer is not None:
+            writer.writerow(map(output.csv_cell, vars(row).values()))
+
+    return report
 
 
 def _as_of(text: str, zone: str | None, ledger: Ledger) -> datetime:
@@ -81,6 +148,8 @@ def _as_of(text: str, zone: str | None, ledger: Ledger) -> datetime:
         raise ValueError(f"--as-of {text!r} is not a time. Write it as 2026-03-01T12:00:00Z.")
     if moment.tzinfo is not None:
         return moment
-    if zone is None:
-        ledger.migrate()
-    return datetime.combine(moment.date(), moment.time(), zone_named(zone or ledger.timezone))
+    try:
+        zone = zone or ledger.timezone
+    except LedgerError:  # There is none yet, and a new one counts in UTC.
+        zone = "UTC"
+    return datetime.combine(moment.date(), moment.time(), zone_named(zone))

@@ -48,7 +48,7 @@ def as_csv(head: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     writer = csv.writer(sys.stdout)
     writer.writerow(head)
     for row in rows:
-        cells = map(_cell, row)
+        cells = map(csv_cell, row)
         writer.writerow((terminal.safe(cell) for cell in cells) if on_terminal else cells)
 
 
@@ -61,7 +61,7 @@ def number(value: float, decimals: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
-def _cell(value: object) -> str:
+def csv_cell(value: object) -> str:
     if isinstance(value, str):
         return f"'{value}" if value.startswith(_FORMULA) or value.lstrip()[:1] == "=" else value
     if isinstance(value, bool | Mapping | tuple):

@@ -30,7 +30,13 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     else:
         zone = ZoneInfo(ledger.timezone)
         for attempt in attempts:
-            _print(attempt, [it for it in attempts if _task(it) == _task(attempt)], zone)
+            of_task = [it for it in attempts if _task(it) == _task(attempt)]
+            title = (
+                f"{attempt.allocation_id}: attempt {of_task.index(attempt) + 1} of {len(of_task)} "
+                f"of task {attempt.task_id} in {attempt.source}"
+            )
+            print_attempt(attempt, title, zone)
+            terminal.result("")
         terminal.result(f"Times in the tables are in {zone.key}.")
     return True
 
@@ -50,14 +56,11 @@ def _task(attempt: Attempt) -> tuple[str, str]:
     return attempt.source, attempt.task_id
 
 
-def _print(it: Attempt, of_task: list[Attempt], zone: ZoneInfo) -> None:
+def print_attempt(it: Attempt, title: str, zone: ZoneInfo) -> None:
     def local(moment: datetime | None, otherwise: str) -> str:
         return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S}" if moment else otherwise
 
-    terminal.result(
-        f"{it.allocation_id}: attempt {of_task.index(it) + 1} of {len(of_task)} "
-        f"of task {it.task_id} in {it.source}"
-    )
+    terminal.result(title)
     terminal.result("  " + ", ".join(_description(it)))
     rows = [
         (
@@ -73,7 +76,6 @@ def _print(it: Attempt, of_task: list[Attempt], zone: ZoneInfo) -> None:
         output.table(("STEP", "START", "END", ">LENGTH", "OUTCOME"), rows, indent="  ")
     for note in it.notes:
         terminal.result(f"  {note}")
-    terminal.result("")
 
 
 def _description(it: Attempt) -> Iterator[str]:

@@ -1,18 +1,27 @@
 """What a format's reader is given, and what it may yield."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
-from accounting.model.allocation import Capacity
+from accounting.model.allocation import Allocation, Capacity
+from accounting.model.days import zone_named
 from accounting.model.statements import Statement
+from accounting.model.text import checked_text
+from accounting.model.times import instant
+
+Memos = dict[str, dict[str, int]]
 
 
 class Origin(NamedTuple):
-    """What the file says of the items that follow: their cluster, and when it was written."""
+    """What the file says of the items that follow: their cluster, and when it was written.
+
+    `as_of` may be a function that finds the time. It is called only if the user gave none.
+    """
 
     source: str | None
-    as_of: int | None
+    as_of: int | Callable[[], int | None] | None
 
 
 class Row(NamedTuple):
@@ -21,24 +30,118 @@ class Row(NamedTuple):
 
 
 class Skipped(NamedTuple):
-    """A line that a rule of the format leaves out."""
+    """A row that a rule of the format leaves out."""
 
-    line: int
+    reason: str
 
 
 class Rejected(NamedTuple):
     line: int
     reason: str
+    text: str = ""  # The row itself.
+
+
+class Note(NamedTuple):
+    """Something for the summary. The counts of equal messages add up, and replace their `{}`."""
+
+    message: str
+    number: int = 1
+    warning: bool = True
+
+
+class Memo(NamedTuple):
+    """Something that the source's other files need to know. The greatest value is kept."""
+
+    topic: str
+    name: str
+    value: int = 0
+
+
+class Amend(NamedTuple):
+    """A change to what has been imported of an allocation, if anything has."""
+
+    allocation_id: str
+    change: Callable[[Allocation], Allocation | None]  # `None` removes it.
+
+
+class Snapshot(NamedTuple):
+    """The file lists all that is open in this scope. One that ends in "/" covers all below it."""
+
+    scope: str
 
 
 class Unreadable(Exception):
     """Nothing from here on can be understood. The message names the line."""
 
 
-Item = Origin | Row | Capacity | Skipped | Rejected
+Item = Origin | Row | Capacity | Skipped | Rejected | Note | Memo | Amend | Snapshot
+
+
+class Choices(NamedTuple):
+    """What the user has said about the file."""
+
+    zone: ZoneInfo  # Of times that carry none.
+    as_of: int | None = None
+    columns: tuple[str, ...] | None = None
+    mapping: Mapping[str, str] = {}
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    slots: str | None = None  # The resource to bill, in place of the input's own slots.
+
+
+def checked_choices(
+    timezone: str | None,
+    as_of: datetime | None,
+    columns: Iterable[str] | None,
+    mapping: Mapping[str, str] | None,
+    date_order: Literal["dmy", "mdy"] | None,
+    decimal_mark: Literal[".", ","] | None,
+    slots: str | None,
+    now: int,
+) -> Choices:
+    stated_at = instant(as_of, "as_of", now)
+    if as_of is not None and stated_at is None:
+        raise ValueError(f"the as-of time {as_of} is not in the years 1971 to 2099")
+    if isinstance(columns, str):
+        raise TypeError("columns must be a list of names, not one str")
+    if date_order not in (None, "dmy", "mdy"):
+        raise ValueError(f"date_order must be 'dmy' or 'mdy', not {date_order!r}")
+    if decimal_mark not in (None, ".", ","):
+        raise ValueError(f"decimal_mark must be '.' or ',', not {decimal_mark!r}")
+    # In sacct's --format, a width may follow the name.
+    names = (
+        checked_text(it, "a column", empty=True).partition("%")[0].strip() for it in columns or ()
+    )
+    pairs = {
+        checked_text(k, "a field"): checked_text(v, "a column") for k, v in (mapping or {}).items()
+    }
+    zone = zone_named("UTC" if timezone is None else timezone)
+    billed = "slots" if slots is None else checked_text(slots, "slots").strip().lower()
+    return Choices(
+        *(zone, stated_at, tuple(names) or None, pairs, date_order, decimal_mark),
+        slots=None if billed == "slots" else billed,
+    )
+
+
+class Context(Protocol):
+    @property
+    def choices(self) -> Choices: ...
+
+    @property
+    def as_of(self) -> int:
+        """The as-of time of the items that are being yielded."""
+
+    def is_plausible(self, time: int) -> bool:
+        """Whether it is not far ahead of the clock."""
+
+    def recall(self, topics: Iterable[str]) -> Memos:
+        """The source's memos on these topics, with those that were just yielded."""
 
 
 class Format(NamedTuple):
     name: str
-    recognises: Callable[[list[str]], bool]  # Given the file's first lines.
-    read: Callable[[Iterable[str], ZoneInfo], Iterator[Item]]  # The zone is for times with none.
+    recognises: Callable[[list[str], Choices], bool]  # Given the file's first lines.
+    # The lines can be read again, even while a reading is under way.
+    read: Callable[[Iterable[str], Context], Iterator[Item]]
+    options: frozenset[str] = frozenset()  # Which of --columns and --map it takes.
+    dated_ids: bool = False  # Its ids are JOB@SUBMIT, so a wrong zone would change them.

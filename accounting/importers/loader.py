@@ -1,214 +1,236 @@
-"""The one loader: takes any format's items to the store, a batch to a transaction."""
+"""The one loader: gathers any format's items into batches, and keeps count of them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing, suppress
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
-from accounting.errors import InputError
-from accounting.importers.items import Format, Item, Origin, Rejected, Row, Skipped, Unreadable
-from accounting.importers.textfile import TextFile
+from accounting.importers.items import (
+    Amend,
+    Choices,
+    Item,
+    Memo,
+    Memos,
+    Note,
+    Origin,
+    Rejected,
+    Row,
+    Skipped,
+    Snapshot,
+    Unreadable,
+)
+from accounting.importers.writer import SNAPSHOTS, Writer
 from accounting.model.allocation import Capacity
-from accounting.model.record import Record, with_statement
-from accounting.model.statements import Imported, better, imported
+from accounting.model.amounts import MAX_SLOTS, UNIT, decode_resources
+from accounting.model.restating import at_odds, combined
+from accounting.model.statements import Imported, Statement, imported
 from accounting.model.text import checked_text
 from accounting.model.times import refuse_future, too_far_ahead
-from accounting.overlap import Overlap
-from accounting.results import ImportSummary
-from accounting.store import capacity, records
-from accounting.store.database import Database, Transaction
-from accounting.store.scratch import SeenKeys
-
-OnReject = Callable[[int, str], object]
-OnProgress = Callable[[int, int], object]
+from accounting.store import memos
 
 _BATCH = 10_000
+_EXAMPLES = 3
+_BILLED_IN = "billed in"  # The topic of memos that name each --slots which a source has had.
 
 
 class Options(NamedTuple):
+    choices: Choices
     source: str | None
-    as_of: int | None
-    zone: ZoneInfo
+    default_source: str
     now: int
-    on_reject: OnReject
-    replace: bool
+    dated_ids: bool = False
+    on_reject: Callable[[Rejected], object] = id
+    after_batch: Callable[[], object] = int
 
 
-class Loaded(NamedTuple):
-    counts: Counter[str]
-    sources: tuple[str, ...]
-    damage: str | None
+class _Pending:
+    """What has been read for one source, and is not stored yet."""
+
+    def __init__(self) -> None:
+        self.statements: dict[str, Imported] = {}
+        self.memos: dict[tuple[str, str], int] = {}
+        self.amendments: list[Amend] = []
+        self.offers: list[Capacity] = []
 
 
-def load(
-    database: Database,
-    file: TextFile,
-    format: Format,
-    options: Options,
-    on_progress: OnProgress | None,
-) -> ImportSummary:
-    counts, sources, damage = load_items(
-        database,
-        format.read(file, options.zone),
-        options,
-        format.name,
-        cache(partial(_last_event, file, format, options)),
-        lambda: on_progress and on_progress(*file.progress()),
-    )
-    if damage := damage or file.damage:
-        loaded = counts["new"] + counts["updated"] + counts["unchanged"]
-        rest = f" The {loaded:,} rows before that are in the ledger; importing again is safe."
-        raise InputError(f"{file.name}: {damage}.{rest if loaded else ''}")
-    kinds = ("new", "updated", "unchanged", "skipped", "rejected")
-    return ImportSummary(format.name, sources, *(counts[kind] for kind in kinds))
+class Loader:
+    """It is also the `Context` of the format that it loads."""
 
+    def __init__(self, writer: Writer, options: Options) -> None:
+        self.choices = options.choices
+        self.sources: dict[str, bool] = {}  # Whether each had been imported into before.
+        self.examples: list[tuple[str, str]] = []
+        self.skips: Counter[str] = Counter()
+        self.notes: Counter[tuple[str, bool]] = Counter()
+        self.latest_as_of: int | None = None
+        self._writer, self._options = writer, options
+        self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
+        self._size = 0
+        self._with_snapshots: set[str] = set()
+        self._billed_any = False
+        self._as_of: int | None = None
+        self._find_as_of: Callable[[], int | None]
+        self._take_origin(Origin(None, None))
 
-def load_items(
-    database: Database,
-    items: Iterable[Item],
-    options: Options,
-    default_source: str = "",
-    last_event: Callable[[], int] = int,
-    after_batch: Callable[[], object] = int,
-) -> Loaded:
-    with ExitStack() as stack:
-        # The file overrides what was stored before it, but its own rows still compete.
-        replaced = stack.enter_context(closing(SeenKeys())) if options.replace else None
-        writer = _Writer(
-            database, stack.enter_context(Overlap(database.takes_threads)), replaced, after_batch
-        )
-        loader = _Loader(writer, options, default_source, last_event)
+    @property
+    def as_of(self) -> int:
+        if self._as_of is None:
+            found = self._find_as_of()
+            self._as_of = found if found and self.is_plausible(found) else 0
+        return self._as_of
+
+    def is_plausible(self, time: int) -> bool:
+        return not too_far_ahead(time, self._options.now)
+
+    def recall(self, topics: Iterable[str]) -> Memos:
+        if not (wanted := list(set(topics))):
+            return {}
+        self._flush()
+        return self._writer.read(partial(memos.recall, source=self._source, topics=wanted))
+
+    def load(self, items: Iterable[Item]) -> str | None:
+        """Return why the reading stopped early, if it did."""
         damage = None
         try:
-            for item in items:
-                if type(item) is Row:
-                    loader.take_row(item)
-                else:
-                    loader.take(item)
+            try:
+                for item in items:
+                    if type(item) is Row:
+                        self._take_row(item)
+                    else:
+                        self._take(item)
+                    self._size += 1
+                    if self._size >= _BATCH:
+                        self._flush()
+            except Unreadable as error:
+                damage = str(error)
+            self._flush()
         except Unreadable as error:
-            damage = str(error)
-        loader.flush()
-        writer.wait()
-    return Loaded(writer.counts, tuple(writer.sources), damage)
+            return damage or str(error)
+        finally:
+            self._pending.clear()
+        self._writer.wait()
+        for source in sorted(self._with_snapshots):
+            self._writer.close_vanished(source)
+        if (name := self.choices.slots) and self.sources and not self._billed_any:
+            self._take(Note(f"No allocation has any {name}, so --slots bills nothing."))
+        return damage
 
-
-def _last_event(file: TextFile, format: Format, options: Options) -> int:
-    """The as-of time of a file that does not state one. Finding it takes a reading of its own."""
-    last = 0
-    with suppress(Unreadable), file.set_aside():
-        for item in format.read(file, options.zone):
-            if isinstance(item, Row) and not too_far_ahead(item.statement.last_event, options.now):
-                last = max(last, item.statement.last_event)
-    return last
-
-
-class _Writer:
-    """Stores each batch while the next is being read."""
-
-    def __init__(
-        self,
-        database: Database,
-        overlap: Overlap[Counter[str]],
-        replaced: SeenKeys | None,
-        after_batch: Callable[[], object],
-    ) -> None:
-        self.counts: Counter[str] = Counter()
-        self.sources: dict[str, None] = {}
-        self._database, self._overlap = database, overlap
-        self._replaced, self._after_batch = replaced, after_batch
-
-    def statements(self, source: str, batch: dict[str, Imported]) -> None:
-        overriding = self._replaced.add(source, batch) if self._replaced else set()
-        new = records.fresh(source, {id: with_statement(None, it) for id, it in batch.items()})
-        self.wait()
-        self._overlap.start(
-            partial(self._database.write_part, partial(_write, new, batch, overriding))
-        )
-        self.sources[source] = None
-        self._after_batch()
-
-    def capacity(self, source: str, offer: Capacity) -> None:
-        self.wait()
-        replace = self._replaced is not None
-        self._database.write(lambda tx: capacity.put(tx, source, offer, replace=replace))
-
-    def wait(self) -> None:
-        self.counts.update(self._overlap.wait())
-
-
-def _write(
-    new: records.Fresh, batch: dict[str, Imported], overriding: set[str], tx: Transaction
-) -> Counter[str]:
-    if records.add(tx, new):
-        return Counter(new=len(batch))
-
-    def update(allocation_id: str, record: Record | None) -> Record:
-        return with_statement(None if allocation_id in overriding else record, batch[allocation_id])
-
-    changes = records.change(tx, new.source, batch, update)
-    old = [(before, after) for _, before, after in changes if before and after]
-    # A row that only confirms the stored one, as of a later time, is no news to the user.
-    updated = sum(before.allocation != after.allocation for before, after in old)
-    added = len(changes) - len(old)
-    return Counter(new=added, updated=updated, unchanged=len(batch) - added - updated)
-
-
-class _Loader:
-    """Turns items into batches, each of one source."""
-
-    def __init__(
-        self, writer: _Writer, options: Options, default_source: str, last_event: Callable[[], int]
-    ) -> None:
-        self._writer = writer
-        self._options = options
-        self._last_event = last_event
-        self._default_source = self._source = options.source or default_source
-        self._as_of = options.as_of
-        self._batch: dict[str, Imported] = {}
-
-    def take(self, item: Item) -> None:
+    def _take(self, item: Item) -> None:
         match item:
+            case Skipped():
+                self.skips[item.reason] += 1
+            case Note():
+                self.notes[item.message, item.warning] += item.number
             case Origin():
                 self._take_origin(item)
-            case Capacity():
-                self._writer.capacity(self._source, item)
-            case Skipped():
-                self._writer.counts["skipped"] += 1
             case Rejected():
                 self._writer.counts["rejected"] += 1
-                self._options.on_reject(item.line, item.reason)
+                self._options.on_reject(item)
+            case Capacity():
+                slots = self._slots_in(item.resources)
+                offer = item if slots is None else item._replace(slots=slots)
+                self._pending[self._source].offers.append(offer)
+            case Memo():
+                own = self._pending[self._source].memos
+                own[item[:2]] = max(item.value, own.get(item[:2], item.value))
+            case Amend():
+                self._pending[self._source].amendments.append(item)
+            case Snapshot():
+                self._with_snapshots.add(self._source)
+                self._take(Memo(SNAPSHOTS, item.scope, self.as_of))
 
-    def take_row(self, row: Row) -> None:
+    def _take_row(self, row: Row) -> None:
         line, statement = row
-        stated = imported(statement, self._as_of or self._last_event())
+        if self.choices.slots:
+            statement = self._billed(statement)
+        stated = imported(statement, self._as_of or self.as_of)
         it, now = stated.allocation, self._options.now
         if (it.end or 0) > now or (it.seen or 0) > now:
             try:
                 refuse_future(statement.last_event, "its last event", now)
             except ValueError as error:
-                self.take(Rejected(line, str(error)))
+                self._take(Rejected(line, f"{error}, in {statement.allocation_id}"))
                 return
-        if (earlier := self._batch.get(statement.allocation_id)) is not None:
-            stated = better(earlier, stated)
-            self._writer.counts["unchanged" if stated == earlier else "updated"] += 1
-        self._batch[statement.allocation_id] = stated
-        if len(self._batch) >= _BATCH:
-            self.flush()
+        batch = self._pending[self._source].statements
+        if (earlier := batch.get(statement.allocation_id)) is not None:
+            stated = self._again(earlier, stated)
+        batch[statement.allocation_id] = stated
 
-    def flush(self) -> None:
-        if self._batch:
-            self._writer.statements(self._source, self._batch)
-            self._batch = {}
+    def _again(self, earlier: Imported, stated: Imported) -> Imported:
+        both = combined(earlier, stated)
+        counts = self._writer.counts
+        counts["unchanged" if both.allocation == earlier.allocation else "updated"] += 1
+        counts["at odds"] += at_odds(earlier, stated)
+        return both
+
+    def _billed(self, statement: Statement) -> Statement:
+        slots = self._slots_in(statement.description.resources)
+        if slots is None:
+            return statement
+        self._billed_any |= slots > 0
+        return statement._replace(
+            description=statement.description._replace(slots=slots),
+            slots_are_cpus=self.choices.slots == "cpu",
+        )
+
+    def _slots_in(self, resources: str | None) -> int | None:
+        name = self.choices.slots
+        return None if name is None or resources is None else _amount_of(name, resources)
 
     def _take_origin(self, origin: Origin) -> None:
-        self.flush()
-        options = self._options
-        self._source = options.source or origin.source or self._default_source
+        options, stated = self._options, origin.as_of
+        self._source = options.source or origin.source or options.default_source
         try:
             checked_text(self._source, "the cluster's name")
         except ValueError as error:
             raise Unreadable(f"{error}. Name the source with --source") from None
-        plausible = origin.as_of is not None and not too_far_ahead(origin.as_of, options.now)
-        self._as_of = options.as_of or (origin.as_of if plausible else None)
+        self._as_of = self.choices.as_of
+        self._find_as_of = stated if callable(stated) else lambda: stated
+
+    def _flush(self) -> None:
+        self._size = 0
+        while self._pending:
+            source, pending = self._pending.popitem()
+            if batch := pending.statements:
+                if source not in self.sources:
+                    self._meet(source)
+                may_have_twins = self._options.dated_ids and self.sources[source]
+                try:
+                    self._writer.statements(source, batch, may_have_twins)
+                except Unreadable:
+                    self._pending.clear()
+                    raise
+                self.examples += (
+                    (source, id)
+                    for id, _ in zip(batch, range(_EXAMPLES - len(self.examples)), strict=False)
+                )
+                self.latest_as_of = max(self.latest_as_of or 0, next(iter(batch.values())).as_of)
+                self._options.after_batch()
+            if pending.memos:
+                self._writer.write(partial(memos.put, source=source, values=pending.memos))
+            if pending.amendments:
+                self._writer.amendments(source, pending.amendments)
+            if pending.offers:
+                self._writer.capacity(source, pending.offers)
+
+    def _meet(self, source: str) -> None:
+        recall = partial(memos.recall, source=source, topics=[_BILLED_IN])
+        earlier = self._writer.read_real(recall).get(_BILLED_IN, {})
+        self.sources[source] = bool(earlier)
+        name = self.choices.slots or ""
+        if earlier and name not in earlier:
+            self._take(
+                Note(
+                    "The source was imported with another --slots before. Its allocations change "
+                    "their unit only with --replace."
+                )
+            )
+        self._writer.write(partial(memos.put, source=source, values={(_BILLED_IN, name): 0}))
+
+
+@lru_cache(maxsize=4096)
+def _amount_of(name: str, resources: str) -> int:
+    amount = dict(decode_resources(resources)).get(name, 0)
+    if amount > MAX_SLOTS * UNIT:
+        raise Unreadable(f"--slots {name} gives over {MAX_SLOTS:,} slots, which is the limit")
+    return amount

@@ -38,7 +38,7 @@ def merge(a: Facts, b: Facts) -> Facts:
         latest(a.last_restore, b.last_restore) if b.last_restore else a.last_restore,
         claims,
         a.disputed or b.disputed or disputed,
-        _merge_phases(a.phases + b.phases) if b.phases else a.phases,
+        merge_phases(a.phases + b.phases) if b.phases else a.phases,
         watchers if end is None else (),
     )
     return build(Facts, fields)
@@ -129,7 +129,7 @@ def _best_claims(claims: tuple[Claim, ...]) -> tuple[tuple[Claim, ...], bool]:
     return tuple(best.values()), disputed
 
 
-def _merge_phases(phases: tuple[Phase, ...]) -> tuple[Phase, ...]:
+def merge_phases(phases: tuple[Phase, ...]) -> tuple[Phase, ...]:
     ends: dict[tuple[str, int], int | None] = {}
     for event_type, start, end in phases:
         key = (event_type, start or 0)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from accounting.model.allocation import OPEN, Allocation, Phase, build
 from accounting.model.events import Facts
 from accounting.model.life import Heartbeats
-from accounting.model.merge import merge, resolve
-from accounting.model.statements import Imported, as_facts, better
+from accounting.model.merge import merge, merge_phases, resolve
+from accounting.model.restating import combined
+from accounting.model.statements import Imported, as_facts
 
 
 class Record(NamedTuple):
@@ -24,7 +25,9 @@ class Record(NamedTuple):
 
     @property
     def phases(self) -> tuple[Phase, ...]:
-        return self.recorded.phases if self.recorded else ()
+        extra = self.imported and self.imported.extra
+        own = self.recorded.phases if self.recorded else ()
+        return merge_phases(own + extra.phases) if extra and extra.phases else own
 
     def alive_until(self, source: str, heartbeats: Heartbeats, now: int) -> int | None:
         """How far its wait or hold counts, if it is open."""
@@ -39,8 +42,10 @@ def with_facts(record: Record | None, facts: Facts) -> Record:
     statement = record.imported if record else None
     if statement is None:
         return Record(resolve(facts), facts, None)
-    allocation = resolve(merge(facts, as_facts(statement)))._replace(
-        suspended=statement.allocation.suspended,
+    allocation = resolve(merge(facts, as_facts(statement)))
+    allocation = allocation._replace(
+        # Suspension is spread over a hold's length, which heartbeats could still change.
+        suspended=0 if allocation.ending == OPEN else statement.allocation.suspended,
         slots_are_cpus=statement.allocation.slots_are_cpus,
     )
     return Record(allocation, facts, statement)
@@ -48,7 +53,12 @@ def with_facts(record: Record | None, facts: Facts) -> Record:
 
 def with_statement(record: Record | None, statement: Imported) -> Record:
     if record is not None and record.imported is not None:
-        statement = better(record.imported, statement)
+        statement = combined(record.imported, statement)
+    return restated(record, statement)
+
+
+def restated(record: Record | None, statement: Imported) -> Record:
+    """`record`, with `statement` as all that files have said of it."""
     if record is None or record.recorded is None:
         return build(Record, (statement.allocation, None, statement))
     return with_facts(record._replace(imported=statement), record.recorded)

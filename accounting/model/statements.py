@@ -1,13 +1,27 @@
-"""The merge rule for imports: a file states a whole allocation, as of a time."""
+"""What a file says: a whole allocation, as of a time."""
 
 from typing import NamedTuple
 
 from accounting.model import events
-from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, build
+from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Phase, build
 from accounting.model.description import Description
 from accounting.model.events import Facts
 from accounting.model.merge import counted_grant, merge
 from accounting.model.times import known
+
+
+class Extra(NamedTuple):
+    """What only some formats can say."""
+
+    phases: tuple[Phase, ...] = ()
+    reason: str | None = None  # The scheduler's own word on why it waits.
+    scope: str | None = None  # A later snapshot of this scope lists it, unless it is gone.
+    cut_start: bool = False  # Its start, or its end, may be only the edge of the export's window.
+    cut_end: bool = False
+    alive_until: int | None = None  # The row's own last sign of life.
+
+
+NO_EXTRA = Extra()
 
 
 class Statement(NamedTuple):
@@ -25,6 +39,7 @@ class Statement(NamedTuple):
     detail: int = 0  # Where a format has both, a detailed row has more than a summary.
     suspended: int = 0
     slots_are_cpus: bool = False
+    extra: Extra | None = None
 
     @property
     def last_event(self) -> int:
@@ -41,6 +56,9 @@ class Imported(NamedTuple):
     allocation: Allocation
     detail: int
     as_of: int
+    extra: Extra | None = None
+    # The statements that still matter, unless this is the only one and stands as it was made.
+    parts: tuple["Imported", ...] = ()
 
 
 def imported(statement: Statement, as_of: int) -> Imported:
@@ -48,6 +66,9 @@ def imported(statement: Statement, as_of: int) -> Imported:
     request, grant, start, end = known(request), known(grant), known(start), known(end)
     ending = REPORTED if end is not None else UNTIMED if ended else OPEN
     seen = max(request or 0, grant or 0, start or 0, as_of if ending == OPEN else 0) or None
+    extra = statement.extra
+    if extra and extra.alive_until and (ending == UNTIMED or extra.cut_end):
+        seen = max(request or 0, grant or 0, start or 0, extra.alive_until)
     allocation = (
         description,
         request,
@@ -61,12 +82,7 @@ def imported(statement: Statement, as_of: int) -> Imported:
         statement.suspended,
         statement.slots_are_cpus,
     )
-    return build(Imported, (build(Allocation, allocation), detail, as_of))
-
-
-def better(a: Imported, b: Imported) -> Imported:
-    """Detail beats a summary, then a reported end beats none, then the newer wins."""
-    return a if a == b else max(a, b, key=_rank)
+    return build(Imported, (build(Allocation, allocation), detail, as_of, extra, ()))
 
 
 def as_facts(statement: Imported) -> Facts:
@@ -87,10 +103,3 @@ def as_facts(statement: Imported) -> Facts:
         end = it.end if it.ending == REPORTED else None
         facts = merge(facts, events.released(end, it.outcome, max(statement.as_of, it.seen or 0)))
     return facts._replace(request=it.request, seen=it.seen)
-
-
-def _rank(statement: Imported) -> tuple[int, bool, int, int, str]:
-    it = statement.allocation
-    # Plain values spell themselves alike in every release, so ties always break the same way.
-    content = ascii((*it.description, *it[1:]))
-    return statement.detail, it.ending == REPORTED, statement.as_of, it.ending, content

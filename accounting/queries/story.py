@@ -11,7 +11,7 @@ from accounting.model.oddities import oddities
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, SECOND, spoken, to_datetime, written
 from accounting.results import Attempt, Step
-from accounting.store import lookup, recorders
+from accounting.store import lookup, recorders, records
 from accounting.store.database import Transaction
 
 
@@ -22,6 +22,11 @@ def story(id: str, source: str | None, now: int, tx: Transaction) -> tuple[Attem
         raise LedgerError(f"{place} has no task or allocation with the id {id!r}.")
     heartbeats = recorders.heartbeats(tx)
     return tuple(_attempt(*each, heartbeats, now) for each in found)
+
+
+def attempt_of(tx: Transaction, source: str, id: str, now: int) -> Attempt | None:
+    record = records.stored(tx, source, [id]).get(id)
+    return record and _attempt(source, id, record, recorders.heartbeats(tx), now)
 
 
 def _order(found: tuple[str, str, Record]) -> tuple[str, int, int, str]:
@@ -75,6 +80,12 @@ def _notes(record: Record) -> Iterator[str]:
     it, facts = record.allocation, record.recorded
     if record.imported is not None:
         yield f"Imported from a file as of {written(record.imported.as_of)}."
+        if record.imported.extra and record.imported.extra.reason:
+            yield f"The scheduler's reason for its wait: {record.imported.extra.reason}"
+        if it.slots_are_cpus and it.description.resources is None:
+            yield "Its resources are unknown, so it bills nothing."
+        if it.ending == LOST and facts is None:
+            yield "A later snapshot lacks it, so it ends where it was last seen."
     if facts is not None and facts.last_restore is not None:
         yield f"Last restored at {written(facts.last_restore)}."
     if it.granted and (it.request is None or it.grant is None):

@@ -167,6 +167,10 @@ class Database(ForkAware):
             )
         return found
 
+    def file_is_missing(self) -> bool:
+        path = sqlite_file(self.engine.url)
+        return path is not None and not path.exists()
+
     def close(self) -> None:
         if self.owns_engine:
             self._line.release()
@@ -218,5 +222,5 @@ class Database(ForkAware):
         )
 
     def _require_file(self) -> None:
-        if not self._is_current and (path := sqlite_file(self.engine.url)) and not path.exists():
+        if not self._is_current and self.file_is_missing():
             raise LedgerError(f"there is no database at {self.name}. {_INIT}")

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Table,
     Text,
     cast,
+    column,
     func,
     literal,
     literal_column,
@@ -108,28 +109,38 @@ def stream(
             yield from rows
 
 
-def one_of(connection: Connection, column: ColumnElement[str], values: list[str]) -> Any:
-    """`column IN values`, with one parameter however many values there are."""
+def one_of(connection: Connection, field: ColumnElement[str], values: list[str]) -> Any:
+    """`field IN values`, with one parameter however many values there are."""
     if len(values) == 1:
-        return column == values[0]
+        return field == values[0]
     if is_postgresql(connection):
-        # Writing the array out is several times quicker than the driver's general way.
-        joined = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"').replace("\0", '","')
-        array = literal(f'{{"{joined}"}}' if values else "{}", Text)
-        return column == func.any(cast(array, ARRAY(Text)))
-    each = func.json_each(json.dumps(values)).table_valued("value")
-    return column.in_(select(each.c.value))
+        return field == func.any(_array(values))
+    return field.in_(select(each_of(connection, values).c.value))
 
 
-def surface_time(postgresql: bool, column: str) -> ColumnElement[Any]:
+def each_of(connection: Connection, values: list[str]) -> Any:
+    """A table of these texts, in a column named `value`."""
+    value = column("value", Text)
+    if is_postgresql(connection):
+        return func.unnest(_array(values)).table_valued(value).render_derived()
+    return func.json_each(json.dumps(values)).table_valued(value)
+
+
+def _array(values: list[str]) -> Any:
+    # Writing the array out is several times quicker than the driver's general way.
+    joined = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"').replace("\0", '","')
+    return cast(literal(f'{{"{joined}"}}' if values else "{}", Text), ARRAY(Text))
+
+
+def surface_time(postgresql: bool, name: str) -> ColumnElement[Any]:
     """A column of microseconds as the views show it, which is also how it is indexed."""
     if postgresql:
         return literal_column(
-            f"timezone('UTC', timestamp 'epoch' + {column} * interval '1 microsecond')"
+            f"timezone('UTC', timestamp 'epoch' + {name} * interval '1 microsecond')"
         )
     return literal_column(
-        f"datetime({column} / 1000000, 'unixepoch') || '.' "
-        f"|| substr(1000000 + {column} - {column} / 1000000 * 1000000, 2)"
+        f"datetime({name} / 1000000, 'unixepoch') || '.' "
+        f"|| substr(1000000 + {name} - {name} / 1000000 * 1000000, 2)"
     )
 
 

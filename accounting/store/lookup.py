@@ -62,6 +62,15 @@ def attempts(
         yield row.source, row.allocation_id, from_row(row)
 
 
+def namesakes(connection: Connection, source: str, jobs: list[str]) -> set[str]:
+    """The stored ids that are one of these, then `@` and anything."""
+    each = dialects.each_of(connection, jobs)
+    # "A" is the character after "@".
+    named = (_c.allocation_id > each.c.value + "@") & (_c.allocation_id < each.c.value + "A")
+    query = select(_c.allocation_id).select_from(each).join(records, named)
+    return set(connection.scalars(query.where(_c.source == source)))
+
+
 def first_time(connection: Connection) -> int | None:
     """The earliest request, grant or start. This reads every record."""
     return earliest(*connection.execute(select(*map(func.min, _TIMES[:3]))).one())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, literal_column, select
 
-from accounting.model.allocation import LOST, Phase
+from accounting.model.allocation import LOST, OPEN, Phase
 from accounting.model.record import Record
 from accounting.store import bulk, changes, dialects, tables
 from accounting.store.rows import from_row, to_row
@@ -98,6 +98,13 @@ def unended(connection: Connection, source: str, ending: int, watcher: str = "")
         records.c.facts.contains(watcher) if watcher else records.c.facts.is_not(None),
     )
     return sorted(connection.scalars(query))
+
+
+def in_snapshots(connection: Connection, source: str) -> list[str]:
+    """The ids of the source's open allocations that a snapshot may have shown."""
+    c = records.c
+    wanted = c.source == source, UNENDED, c.ending == OPEN, c.stated.is_not(None)
+    return sorted(connection.scalars(select(c.allocation_id).where(*wanted)))
 
 
 def stored(

@@ -10,7 +10,7 @@ from accounting.model.allocation import Allocation, Phase
 from accounting.model.description import Description
 from accounting.model.events import NO_FACTS, Claim, Closure, Facts, Said
 from accounting.model.record import Record
-from accounting.model.statements import Imported
+from accounting.model.statements import Extra, Imported
 from accounting.model.times import HOUR
 
 # A hold of class n lasts at most CLASS_LIMITS[n], so a day's holds of that class start within a
@@ -41,25 +41,25 @@ def to_row(source: str, allocation_id: str, record: Record) -> tuple[object, ...
         until,
         hold_class,
         None if watchers is None else join_watchers(watchers),
-        # A record that was only imported is its own statement, and needs no second copy.
-        recorded and _encode(recorded, statement),
+        # A plain statement is all in the columns, unless a recorder has had a say in them.
+        _to_json(statement).decode()
+        if statement and (recorded or statement.extra or statement.parts)
+        else None,
+        recorded and _encode(recorded),
     )
 
 
 def from_row(row: Sequence[Any]) -> Record:
     allocation = _allocation(row[_ALLOCATION])
     detail, as_of = row[_ALLOCATION.stop : _ALLOCATION.stop + 2]
-    if row[-1] is None:
-        return Record(allocation, None, Imported(allocation, detail, as_of))
-    stored = msgspec.json.decode(row[-1])
-    stated = stored.pop("imported", None)
-    return Record(
-        allocation, _facts(stored), stated and Imported(_allocation(stated), detail, as_of)
-    )
+    stated, facts = row[-2:]
+    statement = None if detail is None else Imported(allocation, detail, as_of)
+    if stated is not None:
+        statement = _statement(msgspec.json.decode(stated))
+    return Record(allocation, facts and decode_facts(facts), statement)
 
 
 def decode_facts(text: str) -> Facts:
-    """Of a record that was never imported."""
     return _facts(msgspec.json.decode(text))
 
 
@@ -75,14 +75,19 @@ def _allocation(values: Sequence[Any]) -> Allocation:
     return Allocation(Description(*values[:_DESCRIPTION_WIDTH]), *values[_DESCRIPTION_WIDTH:])
 
 
-def _encode(facts: Facts, statement: Imported | None) -> str:
+def _statement(stored: list[Any]) -> Imported:
+    (description, *rest), detail, as_of, extra, parts = stored
+    extra = extra and Extra(tuple(Phase(*it) for it in extra[0]), *extra[1:])
+    allocation = Allocation(Description(*description), *rest)
+    return Imported(allocation, detail, as_of, extra, tuple(map(_statement, parts)))
+
+
+def _encode(facts: Facts) -> str:
     stored: dict[str, object] = {
         name: value
         for name, value, default in zip(Facts._fields, facts, NO_FACTS, strict=True)
         if value is not default and value != default
     }
-    if statement is not None:
-        stored["imported"] = (*statement.allocation.description, *statement.allocation[1:])
     return _to_json(stored).decode()
 
 

@@ -68,7 +68,7 @@ records = Table(
     *_columns(SmallInteger, "detail"),
     *_columns(BigInteger, "as_of_us wait_end_us held_until_us"),
     *_columns(SmallInteger, "hold_class"),
-    *_columns(Text, "watchers facts"),
+    *_columns(Text, "watchers stated facts"),
 )
 
 phases = Table(
@@ -86,6 +86,13 @@ capacity = Table(
     *_columns(BigInteger, "since_us", key=True),
     *_columns(BigInteger, "slots_nano"),
     *_columns(Text, "resources"),
+)
+
+memos = Table(
+    "accounting_memos",
+    metadata,
+    *_columns(Text, "source topic name", key=True),
+    *_columns(BigInteger, "value"),
 )
 
 recorders = Table(

@@ -102,7 +102,7 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
             ("detail?", SMALL),
             ("as_of_us? wait_end_us? held_until_us?", BIG),
             ("hold_class?", SMALL),
-            ("watchers? facts?", TEXT),
+            ("watchers? stated? facts?", TEXT),
         ],
     ),
     "accounting_phases": (
@@ -118,6 +118,7 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
             ("resources", KEY),
         ],
     ),
+    "accounting_memos": ("source topic name", [("source topic name", KEY), ("value", BIG)]),
     "accounting_recorders": (
         "id",
         [("id source", KEY), ("made_us heartbeat_us? recovered_us?", BIG)],
@@ -272,7 +273,7 @@ def _create_swap() -> None:
                 INSERT INTO {records} VALUES (it.*) ON CONFLICT DO NOTHING;
             ELSE
                 UPDATE {records} SET {", ".join(f"{name} = it.{name}" for name in columns)}
-                WHERE {this_one} AND facts = expected;
+                WHERE {this_one} AND facts = expected AND detail IS NULL;
             END IF;
             IF NOT FOUND THEN
                 RETURN (SELECT facts FROM {records} WHERE {this_one} AND detail IS NULL);

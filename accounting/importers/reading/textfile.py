@@ -1,14 +1,15 @@
-"""Input files as lines of text, however they were compressed, encoded or ended."""
+"""Input files as text, however they were compressed, encoded, coloured or ended."""
 
 import codecs
 import gzip
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -23,6 +24,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _OTHER_ARCHIVES = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"PK\3\4": "zip", b"(\xb5/\xfd": "zstd"}
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+[mK]")
 
 
 def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
@@ -33,8 +35,25 @@ def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("accounting-latin-1", _as_latin_1)
 
 
+class _View(io.RawIOBase):
+    """A position of its own in a shared file."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.position = stream, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._stream.seek(self.position)
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
+
+
 class TextFile:
-    """Can be read more than once. Lines stop early at damage, which `damage` then describes."""
+    """Can be read many times, also at once. The text stops early where there is `damage`."""
 
     def __init__(self, name: str, stream: IO[bytes]) -> None:
         self.name = name
@@ -42,52 +61,44 @@ class TextFile:
         self._stream = stream
 
     def __iter__(self) -> Iterator[str]:
+        return self.pieces(whole_lines=True)
+
+    def pieces(self, *, whole_lines: bool) -> Iterator[str]:
+        """Lines. Without `whole_lines`, a long one comes in parts, as JSON may be one line."""
         number = 0
-        self.damage = None
         try:
-            with self._text() as text:
-                while line := text.readline(MAX_LINE + 2):
-                    if len(line) > MAX_LINE and len(line.rstrip("\n")) > MAX_LINE:
-                        self.damage = f"line {number + 1:,} is over {MAX_LINE:,} characters long"
-                        return
-                    number += 1
-                    # Joined files have a byte order mark each, and DOS tools add a Ctrl-Z.
-                    yield line.lstrip("\ufeff\x1a")
+            text = self._text()
+            while line := text.readline(MAX_LINE + 1):
+                if whole_lines and len(line) > MAX_LINE and line[-1] != "\n":
+                    self.damage = f"line {number + 1:,} is over {MAX_LINE:,} characters long"
+                    return
+                number += line[-1] == "\n"
+                # Joined files have a byte order mark each, and DOS tools add a Ctrl-Z.
+                line = line.lstrip("\ufeff\x1a")
+                yield _COLOUR.sub("", line) if "\x1b" in line else line
         except EOFError:
             self.damage = f"the file is cut short after line {number:,}"
         except (OSError, zlib.error, UnicodeError) as error:
             self.damage = f"the file is damaged after line {number:,} ({error})"
 
     def progress(self) -> tuple[int, int]:
-        """How many of the file's bytes have been read, and how many it has."""
+        """How many of the file's bytes the latest reading has had, and how many there are."""
         return self._stream.tell(), os.fstat(self._stream.fileno()).st_size
 
-    @contextmanager
-    def set_aside(self) -> Iterator[None]:
-        """Pause the reading under way, so that the file can be read from its start meanwhile."""
-        position, damage = self._stream.tell(), self.damage
-        try:
-            yield
-        finally:
-            self._stream.seek(position)
-            self.damage = damage
-
-    @contextmanager
-    def _text(self) -> Iterator[io.TextIOWrapper]:
-        stream: Any = self._stream
-        head = _head(stream)
+    def _text(self) -> io.TextIOWrapper:
+        stream: Any = io.BufferedReader(_View(self._stream), 1 << 16)
+        head = stream.peek(6)
         for mark, kind in _OTHER_ARCHIVES.items():
             if head.startswith(mark):
                 raise InputError(f"{self.name} is packed with {kind}. Unpack it, or use gzip.")
         if head.startswith(b"\x1f\x8b"):
             stream = gzip.GzipFile(fileobj=stream)
-            head = _head(stream)
-        text = io.TextIOWrapper(stream, _encoding(head), errors="accounting-latin-1")
-        try:
-            yield text
-        finally:
-            if not text.closed:
-                text.detach()
+            head = stream.peek(6)
+        return io.TextIOWrapper(stream, _encoding(head), errors="accounting-latin-1")
+
+
+def pieces_of(lines: Iterable[str]) -> Iterator[str]:
+    return lines.pieces(whole_lines=False) if isinstance(lines, TextFile) else iter(lines)
 
 
 @contextmanager
@@ -104,13 +115,6 @@ def open_text(path: str) -> Iterator[TextFile]:
         except OSError as error:
             raise InputError(f"cannot read {name}: {error.strerror}.") from error
         yield TextFile(name, stream)
-
-
-def _head(stream: IO[bytes]) -> bytes:
-    stream.seek(0)
-    head = stream.read(6)
-    stream.seek(0)
-    return head
 
 
 def _encoding(head: bytes) -> str:

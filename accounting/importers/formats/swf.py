@@ -5,11 +5,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from accounting.importers.items import Format, Item, Origin, Rejected, Row, Skipped, Unreadable
+from accounting.importers.items import (
+    Choices,
+    Context,
+    Format,
+    Item,
+    Origin,
+    Rejected,
+    Row,
+    Skipped,
+    Unreadable,
+)
 from accounting.model.allocation import Capacity, build
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
 from accounting.model.days import zone_named
@@ -50,12 +60,31 @@ class _Job(NamedTuple):
     description: Description
 
 
-def recognises(lines: list[str]) -> bool:
+def recognises(lines: list[str], choices: Choices) -> bool:
     headers = (match[1].lower() for line in lines if (match := _COMMENT.match(line)))
     return "unixstarttime" in headers or any(_JOB.fullmatch(line) for line in lines)
 
 
-def read(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
+def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
+    @cache
+    def last_event() -> int:
+        """The as-of time of a log that does not state one. It takes a reading of its own."""
+        last = 0
+        with suppress(Unreadable):
+            for item in _items(lines, context.choices.zone):
+                if type(item) is Row and context.is_plausible(at := item.statement.last_event):
+                    last = max(last, at)
+        return last
+
+    for item in _items(lines, context.choices.zone):
+        if type(item) is Origin and not (
+            isinstance(item.as_of, int) and context.is_plausible(item.as_of)
+        ):
+            item = Origin(item.source, last_event)
+        yield item
+
+
+def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
     header: dict[str, str] = {}
     applied = False
     base = 0
@@ -74,7 +103,7 @@ def read(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
         try:
             job = _job(number, line, fields)
         except ValueError as error:
-            yield Rejected(number, str(error))
+            yield Rejected(number, str(error), line)
             continue
         if not applied:
             base, applied = _start_of_log(header, number), True
@@ -179,7 +208,7 @@ def _of_one_job(group: list[_Job], base: int) -> Iterator[Item]:
     runs_of: dict[str, dict[object, int]] = {}
     for job in group:
         if in_parts and job.status not in _PARTS:
-            yield Skipped(job.line)
+            yield Skipped("summaries of jobs that are given in parts")
             continue
         item = _stretch(job, base, previous_end)
         if isinstance(item, Row):
@@ -207,4 +236,4 @@ def _stretch(job: _Job, base: int, previous_end: int | None) -> Row | Rejected:
     return build(Row, (line, build(Statement, stated)))
 
 
-SWF = Format("swf", recognises, read)
+FORMAT = Format("swf", recognises, read)

@@ -1,0 +1,32 @@
+"""One module for each format, and telling which one a file has."""
+
+from itertools import islice
+
+from accounting.errors import InputError
+from accounting.importers.formats import flyte, kubernetes, ray, sacct, swf, tabular
+from accounting.importers.items import Choices, Format
+from accounting.importers.reading.textfile import TextFile, pieces_of
+
+# The more particular come first.
+_OF_FILES = (kubernetes.FORMAT, ray.FORMAT, flyte.FORMAT, sacct.FORMAT, swf.FORMAT)
+FORMATS = {format.name: format for format in (*_OF_FILES, tabular.JSONL, tabular.CSV)}
+
+_LINES_TO_TELL = 400
+
+
+def format_of(file: TextFile, name: str | None, choices: Choices) -> Format:
+    lines = [line[:20_000] for line in islice(filter(str.strip, pieces_of(file)), _LINES_TO_TELL)]
+    if lines and name is not None:
+        return FORMATS[name]
+    for format in FORMATS.values() if lines else ():
+        if format.recognises(lines, choices):
+            return format
+    next(iter(file), None)  # A line's length is limited only where the file is not JSON.
+    if file.damage:
+        raise InputError(f"cannot read {file.name}: {file.damage}.")
+    if not lines:
+        raise InputError(f"{file.name} is empty.")
+    raise InputError(
+        f"cannot tell the format of {file.name}. Name it with --format ({', '.join(FORMATS)}). "
+        "A table with names of its own needs --map, and one with no header needs --columns."
+    )

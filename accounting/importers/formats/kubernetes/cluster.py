@@ -1,0 +1,134 @@
+"""What one snapshot says about its cluster, and what its pods and workloads have in common."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from accounting.importers.items import Context
+from accounting.importers.reading import podspec
+from accounting.importers.reading.moments import Clockwork
+from accounting.importers.reading.node import Node
+from accounting.importers.reading.podspec import Amounts
+from accounting.importers.reading.quantities import described
+from accounting.model.allocation import Capacity
+from accounting.model.text import MAX_TEXT, optional_text
+
+_TIME_KEYS = (
+    *("creationTimestamp", "lastTransitionTime", "startTime", "startedAt", "finishedAt"),
+    *("lastHeartbeatTime", "lastProbeTime", "lastUpdateTime"),
+)
+_GENERATED = re.compile(r"[/.-](uid|hash|index|pod-name|job-name)$")
+
+
+def kind_of(it: Node) -> str:
+    kind = it["kind"].needed()
+    ours = kind in ("Pod", "Node") or it["apiVersion"].text().startswith("kueue.")
+    return kind if ours else "other"
+
+
+def scope_of(it: Node) -> str:
+    return f"{kind_of(it)}/{it['metadata']['namespace'].text() or 'default'}"[:MAX_TEXT]
+
+
+def condition(it: Node, kind: str, status: str | None = "True") -> Node:
+    for each in it["status"]["conditions"]:
+        if each["type"].text() == kind and status in (None, each["status"].text().title()):
+            return each
+    return Node(None)
+
+
+def reason_in(found: Node) -> str | None:
+    text = ": ".join(filter(None, (found["reason"].text(), found["message"].text())))
+    return optional_text(text[:1000], "the reason", 1000)
+
+
+def owners_of(it: Node) -> list[str]:
+    """Their uids, with that of the controller first."""
+    owners = sorted(it["metadata"]["ownerReferences"], key=lambda each: not each["controller"])
+    return [each["uid"].needed()[:100] for each in owners]
+
+
+def claim_by_name(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}"[:400]
+
+
+class Cluster:
+    """`look_at` is shown every object before any is read, as they come in no order."""
+
+    def __init__(self, lines: Iterable[str], context: Context) -> None:
+        self.clock = Clockwork(lines, context.choices)
+        self.newest: int | None = None
+        self.scopes: set[str] = set()
+        self.claims: set[str] = set()
+        self.node_models: dict[str, dict[str, str]] = {}
+        self.flavor_models: dict[str, dict[str, str]] = {}
+        self.cluster_queues: dict[tuple[str, str], str] = {}
+        self.queue_flavors: dict[tuple[str, str], list[str]] = {}
+        self._context = context
+        self._nodes: dict[str, tuple[int, Amounts]] = {}
+
+    def look_at(self, it: Node) -> None:
+        if kind_of(it) in ("Pod", "Workload"):
+            self.scopes.add(scope_of(it))
+        self.check(it)
+        stack: list[Any] = [it["status"].value, it["metadata"].value]
+        while stack:
+            value = stack.pop()
+            if isinstance(value, dict):
+                for at in (Node(value)[key].time(self.clock) for key in _TIME_KEYS if key in value):
+                    if at and self._context.is_plausible(at):
+                        self.newest = max(at, self.newest or 0)
+                value = [own for key, own in value.items() if key not in ("labels", "annotations")]
+            stack += value if isinstance(value, list) else ()
+
+    def check(self, it: Node) -> None:
+        """Take in what other objects look up."""
+        metadata, spec = it["metadata"], it["spec"]
+        name, namespace = metadata["name"].text(), metadata["namespace"].text()
+        match kind_of(it):
+            case "Node":
+                models = self.node_models[name] = podspec.models_in(metadata["labels"])
+                offered = podspec.amounts_in(it["status"]["allocatable"])
+                offered.pop("pods", None)
+                amounts = podspec.named(offered, [models])
+                described(amounts)
+                self._nodes[name] = metadata["creationTimestamp"].time(self.clock) or 0, amounts
+            case "Workload":
+                self.claims.update(owners_of(it), [claim_by_name(namespace, name)])
+            case "LocalQueue":
+                self.cluster_queues[namespace, name] = spec["clusterQueue"].text()
+            case "ResourceFlavor":
+                self.flavor_models[name] = podspec.models_in(spec["nodeLabels"])
+            case "ClusterQueue":
+                for group in spec["resourceGroups"]:
+                    flavors = [flavor["name"].text() for flavor in group["flavors"]]
+                    for resource in group["coveredResources"]:
+                        self.queue_flavors[name, resource.text()] = flavors
+
+    def capacity(self, as_of: int) -> Iterator[Capacity]:
+        """These nodes have all been there since the newest came, and by now no others are."""
+        if self._nodes:
+            whole = described(podspec.added(*(amounts for _, amounts in self._nodes.values())))
+            for since in sorted({max(since for since, _ in self._nodes.values()) or as_of, as_of}):
+                yield Capacity(None, since, whole.slots or 0, whole.resources)
+
+    def owner(self, it: Node, pool: str, templates: Iterable[Node] = ()) -> dict[str, object]:
+        """The fields of a description that come from an object's metadata."""
+        metadata, mapping = it["metadata"], self._context.choices.mapping
+        namespace = metadata["namespace"].text() or "default"
+        places = [metadata, *(template["metadata"] for template in templates)]
+
+        def marked(key: str | None) -> str | None:
+            found = (
+                at[kind][key].text() for at in places for kind in ("labels", "annotations") if key
+            )
+            return next(filter(None, found), None)
+
+        labels = metadata["labels"].items()
+        return {
+            "username": marked(mapping.get("username", "user")),
+            "resource_pool": marked(mapping.get("resource_pool")) or pool,
+            "project": marked(mapping.get("project")) or namespace,
+            "name": f"{namespace}/{metadata['name'].text()}",
+            "labels": {k: v.text() for k, v in labels if not _GENERATED.search(f"/{k}")} or None,
+        }

@@ -1,0 +1,222 @@
+"""Ray's state API: lists of tasks, actors and nodes, as JSON."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from functools import partial
+from itertools import islice, zip_longest
+
+from accounting.importers.items import (
+    Amend,
+    Choices,
+    Context,
+    Format,
+    Item,
+    Memo,
+    Note,
+    Origin,
+    Row,
+    Skipped,
+    Unreadable,
+)
+from accounting.importers.reading.moments import Clockwork
+from accounting.importers.reading.node import Node, each_object, survey
+from accounting.importers.reading.podspec import Amounts, added
+from accounting.importers.reading.quantities import GIB, described
+from accounting.importers.reading.textfile import pieces_of
+from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Capacity, Phase
+from accounting.model.description import checked_fields
+from accounting.model.statements import Extra, Statement
+from accounting.model.text import checked_text
+from accounting.model.times import latest
+
+_NOTHING = "No resource in the cluster"
+_DRIVER = "f" * 40
+_STEPS = ("task:deserialize_arguments", "task:execute", "task:store_outputs")
+_IN_A_GROUP = re.compile(r"(.+?)_group_(\d+_)?[0-9a-f]{20,}")
+_LIMITS = (100, 10_000)
+
+
+def recognises(lines: list[str], choices: Choices) -> bool:
+    keys = r'"(func_or_class_name|is_head_node|ray_namespace|class_name)"\s*:'
+    return lines[0].strip() == _NOTHING or bool(re.search(keys, "".join(lines)))
+
+
+def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
+    if next(filter(str.strip, pieces_of(lines)), "").strip() == _NOTHING:
+        return
+    export = _Export(Clockwork(lines, context.choices), context)
+    survey(lines, export.look_at)
+    if export.rows["task"] and export.newest is None:
+        raise Unreadable("its tasks have no times. Export them with `ray list tasks --detail`")
+    for number in set(export.rows.values()).intersection(_LIMITS):
+        yield Note(f"It has exactly {number:,} rows, so Ray's --limit has probably cut it short.")
+    yield Origin(None, export.newest)
+    yield from each_object(lines, export.read)
+    yield from _capacity(export.nodes.values())
+    actors = iter(sorted(export.actors))
+    while some := list(islice(actors, 2000)):
+        for memos in context.recall(some).values():
+            yield from _lives(memos)
+    yield from export.clock.notes()
+
+
+def _kind(row: Node) -> str:
+    for kind in ("task", "actor", "node"):
+        if row[f"{kind}_id"]:
+            return kind
+    raise ValueError("it has no task_id, actor_id or node_id")
+
+
+class _Export:
+    def __init__(self, clock: Clockwork, context: Context) -> None:
+        self.clock, self._context = clock, context
+        self.rows: Counter[str] = Counter()
+        self.newest: int | None = None
+        self.actors: set[str] = set()
+        self.nodes: dict[str, tuple[int, int | None, Amounts]] = {}
+
+    def look_at(self, row: Node) -> None:
+        self.rows[_kind(row)] += 1
+        if (
+            _kind(row) == "task"
+            and (at := self._last_event(row))
+            and self._context.is_plausible(at)
+        ):
+            self.newest = latest(self.newest, at)
+
+    def read(self, line: int, row: Node) -> Iterator[Item]:
+        if _kind(row) == "task":
+            yield from self._task(line, row)
+        elif _kind(row) == "actor":
+            yield from self._about(row, "node " + row["node_id"].text(), 0)
+            if (state := row["state"].text().lower()) in ("alive", "dead"):
+                yield from self._about(row, state, self._context.choices.as_of or 0)
+            yield Note("Actors whose state was noted: {}.", warning=False)
+        else:
+            start, end = (row[f"{name}_time_ms"].time(self.clock) for name in ("start", "end"))
+            amounts = _amounts(row["resources_total"])
+            described(amounts)
+            self.nodes[row["node_id"].text()] = start or 0, end, amounts
+            yield Note("Nodes that gave capacity: {}.", warning=False)
+
+    def _task(self, line: int, task: Node) -> Iterator[Item]:
+        clock, kind, state = self.clock, task["type"].text(), task["state"].text()
+        id = checked_text(
+            f"{task['task_id'].needed()}/{task['attempt_number'].whole()}", "task_id", 200
+        )
+        asked = (it for it in task["events"] if it["state"].text() == "PENDING_NODE_ASSIGNMENT")
+        times = next(asked, Node(None))["created_ms"], task["start_time_ms"], task["end_time_ms"]
+        request, start, end = clock.in_order(
+            [clock.readings(it.text(), it.path) for it in times], None
+        )
+        is_call, ended = kind == "ACTOR_TASK", state in ("FINISHED", "FAILED")
+        if task["actor_id"]:
+            busy = is_call and start is not None and not ended
+            yield from self._about(task, "event", self._last_event(task) or 0)
+            yield from self._about(task, "export", self._context.as_of)
+            yield from self._about(task, "node " + task["node_id"].text(), start or 0)
+            yield from self._about(task, "busy", self._context.as_of if busy else 0)
+        if start is None and (is_call or request is None):
+            yield Skipped("tasks that never got as far as asking for a node")
+            return
+        outcome = (task["error_type"].text() or state).lower().removeprefix("task_")[:64]
+        if kind == "ACTOR_CREATION_TASK" and start is not None and state != "FAILED":
+            yield from self._about(task, f"hold {id}", request or start)
+            ended, end = False, None
+        parent = task["parent_task_id"].text()
+        description = described(
+            {} if is_call else _amounts(task["required_resources"]),
+            task_id=task["task_id"].text(),
+            parent_id=None if parent.startswith(_DRIVER) else parent,
+            name=task["name"].text() or task["func_or_class_name"].text(),
+            nodes=[task["node_id"].text()] if task["node_id"] else None,
+            labels={key: task[key].text() for key in ("job_id", "type", "actor_id") if task[key]},
+        )
+        phases = tuple(
+            Phase(
+                name.removeprefix("task:").upper(),
+                it["start_time"].time(clock),
+                it["end_time"].time(clock),
+            )
+            for it in task["profiling_data"]["events"]
+            if (name := it["event_name"].text()) in _STEPS
+        )
+        yield Row(
+            line,
+            Statement(
+                *(id, description, None if is_call else request, start, start, end),
+                *(start is not None, ended, outcome if ended else None),
+                slots_are_cpus=True,
+                extra=Extra(phases) if phases else None,
+            ),
+        )
+
+    def _about(self, row: Node, name: str, value: int) -> Iterator[Memo]:
+        """An actor's life is pieced together from all its rows, in this file and in others."""
+        topic = "actor " + checked_text(row["actor_id"].needed(), "actor_id", 200)
+        self.actors.add(topic)
+        if name != "node ":
+            yield Memo(topic, checked_text(name, "node_id"), value)
+
+    def _last_event(self, task: Node) -> int | None:
+        times = [task[f"{name}_time_ms"] for name in ("creation", "start", "end")]
+        times += [event["created_ms"] for event in task["events"]]
+        return latest(*(it.time(self.clock) for it in times))
+
+
+def _amounts(resources: Node) -> Amounts:
+    parts = []
+    for given, value in resources.items():
+        grouped = _IN_A_GROUP.fullmatch(given[:300])
+        name = (grouped[1] if grouped else given).lower()
+        twin = grouped and (grouped[2] or name == "bundle")
+        if not (twin or name.startswith("node:") or name == "object_store_memory"):
+            parts.append({name: value.quantity() / (GIB if name == "memory" else Fraction(1))})
+    return added(*parts)
+
+
+def _capacity(nodes: Iterable[tuple[int, int | None, Amounts]]) -> Iterator[Capacity]:
+    steps = [(start, 1, amounts) for start, _, amounts in nodes]
+    steps += [(end, -1, amounts) for start, end, amounts in nodes if end and end >= start]
+    steps.sort(key=lambda step: (step[0], -step[1]))
+    total: Amounts = {}
+    for (at, sign, amounts), following in zip_longest(steps, steps[1:]):
+        total = added(total, {name: sign * amount for name, amount in amounts.items()})
+        if following is None or following[0] != at:
+            whole = described(total)
+            yield Capacity(None, at or None, whole.slots or 0, whole.resources)
+
+
+def _lives(memos: dict[str, int]) -> Iterator[Amend]:
+    """An actor holds resources from its creation, through restarts, to its last sign of life."""
+
+    def named(prefix: str) -> list[tuple[int, str]]:
+        return sorted(
+            (at, it.removeprefix(prefix)) for it, at in memos.items() if it.startswith(prefix)
+        )
+
+    export = memos.get("export", 0)
+    alive = "dead" not in memos and (
+        memos.get("busy") == export or memos.get("alive") == 0 or memos.get("alive", 0) >= export
+    )
+    signs = [memos.get(name, 0) for name in ("event", "busy", "alive")]
+    until = max(*signs, export if alive else 0)
+    holds, nodes = named("hold "), named("node ")
+    for (_, id), following in zip_longest(holds, holds[1:]):
+        life = (following[0], False, []) if following else (until, alive, nodes[-1:])
+        yield Amend(id, partial(_lived, *life))
+
+
+def _lived(until: int, alive: bool, nodes: list[tuple[int, str]], it: Allocation) -> Allocation:
+    if it.start is None or it.ending == REPORTED:
+        return it
+    seen = max(until, it.start)
+    if nodes:
+        where = str(checked_fields({"nodes": [nodes[0][1]]})["nodes"])
+        it = it._replace(description=it.description._replace(nodes=where))
+    return it._replace(seen=seen, end=None if alive else seen, ending=OPEN if alive else UNTIMED)
+
+
+FORMAT = Format("ray", recognises, read)

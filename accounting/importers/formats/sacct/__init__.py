@@ -1,0 +1,75 @@
+"""Slurm's `sacct`: parsable, fixed-width and JSON output."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from accounting.importers.formats.sacct import from_json, from_table, jobs
+from accounting.importers.formats.sacct.columns import score
+from accounting.importers.formats.sacct.jobs import Job, Matters, Window
+from accounting.importers.items import Choices, Context, Format, Item, Origin, Rejected, Unreadable
+from accounting.importers.reading.jsonstream import is_json
+from accounting.importers.reading.moments import Clockwork
+from accounting.importers.reading.table import LINES_TO_SEARCH, find_header
+from accounting.model.times import END_OF_TIME
+
+_STATE = re.compile(r"\|(COMPLETED|RUNNING|FAILED|PENDING|TIMEOUT|CANCELLED)\b")
+
+
+def recognises(lines: list[str], choices: Choices) -> bool:
+    if choices.mapping:
+        return False
+    if is_json(lines):
+        head = "".join(lines)
+        return bool(re.search(r'"jobs"\s*:\s*\[|"slurm"\s*:', head, re.IGNORECASE))
+    if choices.columns:
+        return bool(score(list(choices.columns)))
+    spaced = any(score(line.split()) for line in lines[:LINES_TO_SEARCH])
+    headless = lines[0][0].isdigit() and lines[0].count("|") > 3 and _STATE.search(lines[0])
+    return bool(spaced or headless or find_header(lines, score))
+
+
+def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
+    found = from_json.jobs if is_json(lines) else from_table.jobs
+    clock = Clockwork(lines, context.choices)
+    window = _window(
+        partial(found, lines, context.choices, Clockwork(lines, context.choices)), context
+    )
+    cluster = None
+    yield Origin(cluster, window.as_of)
+    for job in found(lines, context.choices, clock):
+        if not isinstance(job, Job):
+            yield job
+            continue
+        try:
+            items = jobs.allocations(job, window, context)
+        except ValueError as error:
+            yield Rejected(job.line, str(error), job.text)
+            continue
+        if job.cluster != cluster:
+            cluster = job.cluster
+            yield Origin(cluster, window.as_of)
+        yield from items
+    yield from clock.notes()
+
+
+def _window(found: Callable[[Matters], Iterable[Job | Item]], context: Context) -> Window:
+    first, last, as_of = END_OF_TIME, 0, 0
+
+    def matters(clock: Clockwork, start: str, end: str) -> bool:
+        try:
+            starts, ends = clock.readings(start, "Start"), clock.readings(end, "End")
+        except ValueError:
+            return False
+        return not (starts[0] and ends[-1] and first <= starts[0] <= ends[-1] <= last)
+
+    with suppress(Unreadable):
+        for job in found(matters):
+            if type(job) is Job and context.is_plausible(alive := job.last_sign):
+                first = min(first, job.start or first)
+                last, as_of = max(last, job.end or 0), max(as_of, alive)
+    return Window(first, last, as_of or None)
+
+
+FORMAT = Format("sacct", recognises, read, frozenset({"columns"}), dated_ids=True)

@@ -1,0 +1,1 @@
+"""What the formats share: text, tables, JSON, times and numbers as people really save them."""

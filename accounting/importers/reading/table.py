@@ -1,0 +1,65 @@
+"""Finding a table's header and delimiter among the lines of a file."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import NamedTuple
+
+LINES_TO_SEARCH = 50
+MAX_COLUMNS = 1000
+
+_DELIMITERS = ("|", "\t", ";", ",")
+
+
+class Header(NamedTuple):
+    line: int  # 0 where the names were given apart from the file.
+    delimiter: str
+    names: list[str]
+
+
+def plain(name: str) -> str:
+    """A column's name without its letter case, spaces and underscores."""
+    return re.sub(r"[\s_-]+", "", name.strip().lstrip("#").lower())
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    line = line.rstrip("\n")
+    if len(delimiter) == 1 and '"' in line and (line[0] == '"' or f'{delimiter}"' in line):
+        try:
+            return next(csv.reader([line], delimiter=delimiter, strict=True))
+        except csv.Error:
+            pass  # The quotes are part of the text.
+    return line.split(delimiter)
+
+
+def as_header(number: int, line: str, score: Callable[[list[str]], int]) -> Header | None:
+    """The line as a header, with the delimiter that gives the most names that are known."""
+    if len(line) > 20_000:
+        return None
+    other = re.search(r"[^\w\s\"#]+", line)
+    options = [
+        Header(number, it, [name.strip() for name in split(line, it)])
+        for it in (*_DELIMITERS, *([other[0]] if other else ()))
+        if 0 < line.count(it) < MAX_COLUMNS
+    ]
+    best = max(options, key=lambda it: score(it.names), default=None)
+    return best if best and score(best.names) else None
+
+
+def find_header(lines: Iterable[str], score: Callable[[list[str]], int]) -> Header | None:
+    """`score` is 0 for names that are no header. Titles and notes above one are passed over."""
+    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    headers = (as_header(*each, score) for each in islice(filled, LINES_TO_SEARCH))
+    return next(filter(None, headers), None)
+
+
+def given_header(lines: Iterable[str], names: Iterable[str]) -> Header:
+    """The delimiter is the one that gives most lines this many fields."""
+    names, sample = list(names), list(islice(filter(str.strip, lines), LINES_TO_SEARCH))
+    others = [match[0] for line in sample if (match := re.search(r"[^\w\s\".+\[\]%,:-]+", line))]
+
+    def fit(delimiter: str) -> int:
+        return sum(len(split(line, delimiter)) - len(names) in (0, 1) for line in sample)
+
+    return Header(0, max((*_DELIMITERS, *others), key=fit), names)

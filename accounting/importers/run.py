@@ -1,0 +1,172 @@
+"""One import: open the input, tell its format, load it, and sum up what happened."""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from accounting.errors import InputError
+from accounting.importers.formats import FORMATS, determined, format_of
+from accounting.importers.items import Choices, Context, Item, Rejected
+from accounting.importers.loader import Loader, Options
+from accounting.importers.reading.textfile import open_text
+from accounting.importers.writer import Writer
+from accounting.model.days import zone_named
+from accounting.model.times import to_datetime
+from accounting.overlap import Overlap
+from accounting.results import Attempt, ImportSummary, Rejection
+from accounting.store import days
+from accounting.store.database import Database, Transaction
+from accounting.store.determined import open_master
+from accounting.store.migrate import migrate
+from accounting.store.scratch import SeenKeys
+
+NAMES = (*FORMATS, "determined")
+
+_Show = Callable[[Transaction, str, str], Attempt | None]
+
+_URL = re.compile(r"[\w+]+://|postgres[\w+]*:/")  # `Path` drops one of the slashes.
+_ABOUT = {
+    "vanished": ("Allocations that a later snapshot lacks, and so were closed as lost: {}.", False),
+    "resized": ("Allocations that were resized, and keep their first amounts: {}.", True),
+    "at odds": (
+        "Rows that repeat an id with other times, of which only one counts: {}. If they are other "
+        "jobs, give them their own --source. If they are corrections, pass --replace.",
+        True,
+    ),
+    "twins": ("Jobs that were in the ledger with their times in another zone: {}.", True),
+}
+
+
+class Request(NamedTuple):
+    """What the caller asked for, after checking. The zone of `choices` stands in for none."""
+
+    path: str
+    format: str | None
+    source: str | None
+    choices: Choices
+    has_zone: bool
+    replace: bool
+    dry_run: bool
+    now: int
+    on_reject: Callable[[Rejection], object]
+    on_progress: Callable[[int, int], object] | None
+
+
+class _Input(NamedTuple):
+    name: str
+    format: str
+    read: Callable[[Context], Iterable[Item]]
+    dated_ids: bool = False
+    after_batch: Callable[[], object] = int
+    damage: Callable[[], str | None] = lambda: None
+
+
+def run(database: Database, request: Request, show: _Show) -> ImportSummary:
+    if request.format is not None and request.format not in NAMES:
+        raise ValueError(f"unknown format {request.format!r}. The formats are: {', '.join(NAMES)}.")
+    with ExitStack() as stack:
+        given = _opened(request, stack)
+        real = None
+        if request.dry_run:
+            real = database if _has_a_ledger(database) else None
+            database = stack.enter_context(closing(_throwaway(stack)))
+        zone = migrate(database, None, change_timezone=False)
+        choices = request.choices
+        if not request.has_zone:
+            zone = real.read(days.settings).timezone if real else zone
+            choices = choices._replace(zone=zone_named(zone))
+
+        def reject(row: Rejected) -> None:
+            request.on_reject(Rejection(given.name, row.line, row.reason, row.text.rstrip("\n")))
+
+        replaced = stack.enter_context(closing(SeenKeys())) if request.replace else None
+        overlap: Overlap[Counter[str]] = stack.enter_context(Overlap(database.takes_threads))
+        writer = Writer(database, overlap, replaced, real)
+        options = Options(
+            *(choices, request.source, given.format, request.now),
+            *(given.dated_ids, reject, given.after_batch),
+        )
+        loader = Loader(writer, options)
+        stopped = loader.load(given.read(loader))
+        writer.wait()
+        counts = writer.counts
+        if damage := given.damage() or stopped:
+            loaded = (
+                0 if request.dry_run else counts["new"] + counts["updated"] + counts["unchanged"]
+            )
+            rest = f" The rows before that ({loaded:,}) are in the ledger; importing again is safe."
+            raise InputError(f"{given.name}: {damage}.{rest if loaded else ''}")
+        loader.notes.update({note: counts[kind] for kind, note in _ABOUT.items() if counts[kind]})
+        return ImportSummary(
+            given.name,
+            given.format,
+            tuple(loader.sources),
+            new=counts["new"],
+            updated=counts["updated"],
+            unchanged=counts["unchanged"],
+            skipped=loader.skips.total(),
+            rejected=counts["rejected"],
+            skipped_by_rule=dict(loader.skips),
+            timezone=choices.zone.key,
+            as_of=to_datetime(loader.latest_as_of) if loader.latest_as_of else None,
+            notes=tuple(_notes(loader, warnings=False)),
+            warnings=tuple(_notes(loader, warnings=True)),
+            examples=database.read(partial(_examples, loader, show)) if request.dry_run else (),
+        )
+
+
+def is_url(path: str) -> bool:
+    """Then it may hold a password, and must not be shown."""
+    return bool(_URL.match(path))
+
+
+def _opened(request: Request, stack: ExitStack) -> _Input:
+    used = {"columns": request.choices.columns, "map": request.choices.mapping}
+    if request.format == "determined" or is_url(request.path):
+        if request.format not in (None, "determined") or not request.path.startswith("postgres"):
+            raise InputError(
+                "Determined is imported from its database's postgresql:// URL, and all other "
+                "formats from a file or from standard input."
+            )
+        master = stack.enter_context(open_master(request.path))
+        given = _Input(master.name, "determined", lambda _: determined.read(master))
+        takes: set[str] = set()
+    else:
+        file = stack.enter_context(open_text(request.path))
+        format = format_of(file, request.format, request.choices)
+        progress, takes = request.on_progress, set(format.options)
+        given = _Input(
+            *(file.name, format.name, partial(format.read, file), format.dated_ids),
+            *(lambda: progress and progress(*file.progress()), lambda: file.damage),
+        )
+    for option in sorted(used.keys() - takes):
+        if used[option]:
+            raise InputError(f"{given.name} is {given.format}, which takes no --{option}.")
+    return given
+
+
+def _has_a_ledger(database: Database) -> bool:
+    if database.file_is_missing():
+        return False
+    return database.run(database.revision, write=False) is not None
+
+
+def _throwaway(stack: ExitStack) -> Database:
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="accounting-"))
+    return Database(Path(folder) / "dry-run.db", None)
+
+
+def _notes(loader: Loader, *, warnings: bool) -> Iterator[str]:
+    for (message, warning), number in loader.notes.items():
+        if warning == warnings:
+            yield message.replace("{}", f"{number:,}")
+
+
+def _examples(loader: Loader, show: _Show, tx: Transaction) -> tuple[Attempt, ...]:
+    found = (show(tx, source, id) for source, id in loader.examples)
+    return tuple(filter(None, found))  # A later row may have stood for one.

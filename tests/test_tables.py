@@ -1,0 +1,159 @@
+"""CSV and JSON Lines, and what every format shares: saved forms, dry runs and rejects."""
+
+import csv
+import gzip
+import json
+
+import pytest
+
+from accounting import LedgerError
+from books import at
+
+CLEAN = """\
+allocation_id,username,request_time,start_time,end_time,slots,memory
+a,Åsa,2024-03-13T10:00:00Z,2024-03-13T10:00:30Z,2024-03-13T11:00:30Z,1.5,4
+b,bo,2024-03-13T12:00:00Z,,,2,512Mi
+"""
+HEAD, *ROWS = CLEAN.splitlines(keepends=True)
+SEMICOLONS = CLEAN.replace(",", ";").replace("1.5", "1,5")
+
+
+def in_epoch(unit):
+    text = CLEAN
+    for moment in ("10:00:00", "10:00:30", "11:00:30", "12:00:00"):
+        text = text.replace(
+            f"2024-03-13T{moment}Z", str(int(at(moment, "2024-03-13").timestamp()) * unit)
+        )
+    return text
+
+
+SAVED_AS = {
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Latin-1 and CRLF": CLEAN.replace("\n", "\r\n").encode("latin-1"),
+    "gzip and BOM": gzip.compress(CLEAN.encode("utf-8-sig")),
+    "decimal commas": SEMICOLONS,
+    "other case, and spaces": HEAD.upper().replace("_", " ").replace(",", " , ")
+    + "".join(ROWS).replace(",", ", "),
+    "a title and empty rows": f"Jobs in March,,\n\n{HEAD},,,,,,\n" + "\n".join(ROWS),
+    "joined files": HEAD + ROWS[0] + HEAD + ROWS[1],
+    "epoch seconds": in_epoch(1),
+    "epoch milliseconds": in_epoch(1000),
+    "US dates": CLEAN.replace("2024-03-13T", "3/13/2024 ").replace("Z,", ","),
+    "German dates": SEMICOLONS.replace("2024-03-13T", "13.03.2024 ").replace("Z;", ";"),
+    "JSON below a comment": "# March\n"
+    + json.dumps([*csv.DictReader(CLEAN.splitlines())], indent=1),
+    "JSON Lines": "\n".join(map(json.dumps, csv.DictReader(CLEAN.splitlines()))),
+}
+
+
+def test_a_table_as_people_save_it_reads_like_a_clean_one(books, bring, tmp_path):
+    assert bring(CLEAN, source="s").format == "csv"
+    assert books.used("2024-03-13", "2024-03-13") == {"slots": 5400, "memory": 14_400}
+    assert books.stats("b") == {"QUEUED": (at("2024-03-13 12:00"), None, None)}
+    expected = books.records()
+    for name, content in SAVED_AS.items():
+        books.reset()
+        (tmp_path / "saved").write_bytes(content.encode() if isinstance(content, str) else content)
+        assert (bring(tmp_path / "saved", source="s").rejected, books.records()) == (0, expected), (
+            name
+        )
+
+
+@pytest.mark.parametrize(
+    ("cells", "option", "answer", "expected"),
+    [
+        ("03/04/2025 10:00;;1", "--date-order", {"date_order": "dmy"}, (at("2025-04-03 10:00"), 1)),
+        (
+            "2025-04-03 10:00;;1,234",
+            "--decimal-mark",
+            {"decimal_mark": "."},
+            (at("2025-04-03 10:00"), 1234),
+        ),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(
+    books, bring, cells, option, answer, expected
+):
+    text = f"allocation_id;start_time;end_time;slots\na;{cells}\n"
+    with pytest.raises(LedgerError, match=f"line 2: .*{option}"):
+        bring(text)
+    bring(text, **answer)
+    assert books.one("SELECT start_time, slots FROM allocations") == expected
+
+
+def test_columns_may_have_other_names(books, cli, tmp_path):
+    (tmp_path / "jobs").write_text("job,owner,began,took,cards\n7,ada,2024-03-01 10:00,1h 30m,2\n")
+    pairs = ["allocation_id=job", "username=owner,start_time=began", "elapsed=took", "gpu=cards"]
+    options = [f"--map={pair}" for pair in pairs] + [
+        "--slots=gpu",
+        "--timezone=Asia/Tokyo",
+        "--db",
+        books.url,
+    ]
+    status, output, _ = cli("import", tmp_path / "jobs", *options)
+    assert (status, "Asia/Tokyo" in output) == (0, True)
+    row = books.one("SELECT username, slots, start_time, end_time FROM allocations")
+    assert row == ("ada", 2, at("01:00"), at("02:30"))
+    assert (
+        "--map end_time=COLUMN" in cli("import", tmp_path / "jobs", *options[:2], *options[4:])[2]
+    )
+
+
+def test_rejected_rows_are_named_and_can_be_written_to_a_file(books, cli, tmp_path):
+    bad = ["=c,x,soon,,,1,1\n", "d,x\n", 'e,"x,2024-03-13,,,1,1\n', "f,x,2024-03-13,,,-1,1\n"]
+    (log := tmp_path / "jobs.csv").write_text(HEAD + "".join(bad + ROWS))
+    status, output, messages = cli(
+        "import", log, "--rejects", tmp_path / "bad.csv", "--db", books.url
+    )
+    assert (status, "2 new, 0 updated, 0 unchanged, 0 skipped, 4 rejected" in output) == (1, True)
+    assert f"{log}, line 2: request_time is 'soon'" in messages
+    with (tmp_path / "bad.csv").open() as file:
+        rows = [(it["file"], it["line"], it["text"].lstrip("'")) for it in csv.DictReader(file)]
+    assert rows == [(str(log), str(n), text.strip()) for n, text in enumerate(bad, 2)]
+
+
+def test_a_dry_run_shows_what_would_happen_and_stores_nothing(books, bring, cli, tmp_path):
+    bring(HEAD + ROWS[0])
+    before = books.records()
+    done = bring(CLEAN, dry_run=True)
+    assert (done.new, done.unchanged, books.records()) == (1, 1, before)
+    status, output, _ = cli("import", tmp_path / "input", "--dry-run", "--db", tmp_path / "new.db")
+    assert (status, "user Åsa" in output, (tmp_path / "new.db").exists()) == (0, True, False)
+
+
+def test_two_jobs_with_one_id_get_a_warning(bring):
+    other = ROWS[0].replace("T11", "T15")
+    assert "repeat an id" in bring(CLEAN + other).warnings[0]
+    assert "repeat an id" in bring(HEAD + other.replace("T15", "T16")).warnings[0]
+    assert bring(CLEAN, replace=True).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ('{"apiVersion": "v1", "items": [' + "[" * 100_000, "nested too deeply"),
+        ('{"apiVersion": "v1", "items": ["' + "x" * 40_000_000, "over 16,000,000 characters"),
+        (CLEAN + "x" * 2_000_000, "over 1,000,000 characters"),
+    ],
+    ids=["nesting", "object", "line"],
+)
+def test_input_past_a_limit_is_refused(bring, text, limit):
+    with pytest.raises(LedgerError, match=limit):
+        bring(text)
+
+
+def test_ids_that_were_saved_as_fractions_are_the_same_ids(bring):
+    rows = "allocation_id,start_time,elapsed,slots\n{},2024-03-01T10:00Z,60,1\n"
+    assert (bring(rows.format("17")).new, bring(rows.format("17.0")).unchanged) == (1, 1)
+
+
+def test_a_hold_with_an_empty_amount_bills_nothing_and_says_so(books, bring):
+    done = bring(HEAD + ROWS[0].replace("1.5,4", "n/a,"))
+    assert "which count 0 each: 1." in done.warnings[0]
+    assert books.one("SELECT slots FROM allocations") == 0
+
+
+@pytest.mark.parametrize("url", ["mysql://u:secret@db/x", "https://u:secret@db/jobs.csv"])
+def test_a_url_of_another_kind_is_refused_without_its_password(cli, tmp_path, url):
+    status, _, messages = cli("import", url, "--db", tmp_path / "x.db")
+    assert (status, "postgresql://" in messages, "secret" in messages) == (1, True, False)
