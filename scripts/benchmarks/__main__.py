@@ -9,13 +9,14 @@ import tempfile
 from pathlib import Path
 
 import postgres
-from benchmarks import awkward, history, importing, recording
+from benchmarks import awkward, history, importing, recording, slurm
 from benchmarks.harness import KINDS, Bench
 
 PARTS = {
     "calls": recording.calls,
     "holds": recording.holds,
     "importing": importing.run,
+    "slurm": slurm.run,
     "awkward": awkward.run,
     "history": history.run,
 }

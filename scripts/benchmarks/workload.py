@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
 from itertools import accumulate
@@ -9,11 +10,13 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from accounting import Recorder
-from accounting.importers import loader
-from accounting.importers.items import Origin, Row
+from accounting.importers.items import Choices, Origin, Row
+from accounting.importers.loader import Loader, Options
+from accounting.importers.writer import Writer
 from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
 from accounting.model.times import HOUR, SECOND, to_datetime, to_micros
+from accounting.overlap import Overlap
 from accounting.store.database import Database
 
 DAYS = 365
@@ -87,8 +90,9 @@ def load(url: str, ended: Iterable[Job], *, labelled: bool = False) -> None:
             yield Row(line, Statement(job.id, Description(**fields), *times, True, True))
 
     database, now = Database(url, None), midnight(10 * DAYS)
-    options = loader.Options(SOURCE, now, ZoneInfo("UTC"), now, print, replace=False)
-    loader.load_items(database, items(), options)
+    options = Options(Choices(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
+    with Overlap[Counter[str]](threaded=True) as overlap:
+        Loader(Writer(database, overlap, None), options).load(items())
     database.close()
 
 
