@@ -115,14 +115,21 @@ def workload(past, admitted):
     }
 
 
+def listed(*items):
+    return {"apiVersion": "v1", "items": items, "kind": "List"}
+
+
+def outcomes(books):
+    return dict(books.sql("SELECT allocation_id, outcome FROM allocations"))
+
+
 def in_any_order(books, bring, snapshots, **options):
     """Leaves the ledger loaded, once every order has given the same one."""
     results = []
     for order in permutations(snapshots.items()):
         books.reset()
         for moment, items in (*order, order[0]):
-            listed = {"apiVersion": "v1", "items": items, "kind": "List"}
-            bring(listed, as_of=at(f"2026-03-10 {moment}"), **options)
+            bring(listed(*items), as_of=at(f"2026-03-10 {moment}"), **options)
         results.append((books.records(), books.used(*DAY)))
     assert all(result == results[0] for result in results)
 
@@ -157,3 +164,54 @@ def test_an_evicted_workload_ends_by_the_growth_of_its_past_time(books, bring):
         tuple(it and at(f"2026-03-10 {it}") for it in times)
         for times in (("08:00", "08:10", "09:10"), ("09:10", "10:00", None))
     ]
+
+
+def test_an_attempt_that_was_admitted_unseen_is_left_out(books, bring):
+    waiting, last = workload(600, "08:20"), workload(1200, "08:50")
+    requeued = {"type": "Requeued", "status": "True", "lastTransitionTime": stamp("08:20")}
+    waiting["status"]["conditions"] = [requeued]
+    last["status"]["conditions"].append(requeued)
+    in_any_order(
+        books, bring, {"08:15": [workload(0, "08:10")], "08:25": [waiting], "09:00": [last]}
+    )
+    assert outcomes(books) == {"w/0": "evicted", "w/1200": None}
+    assert books.stats("w/0")["ALLOCATED"][1] == at("2026-03-10 08:20")
+
+
+def test_a_nested_owners_pods_count_once_though_they_are_in_another_file(books, bring):
+    nested = pod("p")
+    nested["metadata"]["labels"]["kueue.x-k8s.io/podset"] = "main"
+    in_any_order(books, bring, {"09:00": [workload(0, "08:00")], "09:01": [nested]})
+    assert outcomes(books) == {"w/0": None}
+
+
+def test_joined_lists_are_each_a_snapshot_and_a_lone_pod_is_none(books, bring):
+    lists = listed(pod("x"), pod("y")), listed(pod("x"), pod("z", end="20:00"))
+    bring("\n".join(map(json.dumps, lists)))
+    bring(pod("lone", end="21:00"))
+    assert outcomes(books) == {"x": None, "y": "lost", "z": "succeeded", "lone": "succeeded"}
+
+
+def test_a_list_with_queues_and_pods_shows_that_the_last_workload_is_gone(books, bring):
+    queue = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ClusterQueue"}
+    in_any_order(books, bring, {"09:00": [workload(0, "08:00")], "10:00": [queue, pod("p")]})
+    assert outcomes(books) == {"w/0": "lost", "p": None}
+
+
+def test_replace_corrects_a_snapshots_time(books, bring):
+    for moment, replace in (("22:00", False), ("10:10", True), ("10:20", False)):
+        bring(listed(pod("p")), as_of=at(f"2026-03-10 {moment}"), replace=replace)
+    assert (outcomes(books), books.used(*DAY)["cpu"]) == ({"p": None}, 140 * 60)
+
+
+def test_a_dry_run_knows_what_earlier_snapshots_said(books, bring):
+    owned = pod("owned")
+    owned["metadata"]["annotations"] = {"kueue.x-k8s.io/workload": "w"}
+    bring(listed(workload(0, "08:00"), pod("gone")), as_of=at("2026-03-10 09:00"))
+    done = bring(listed(owned), as_of=at("2026-03-10 10:00"), dry_run=True)
+    assert (done.new, done.skipped, done.notes[-1][-8:]) == (0, 1, "lost: 1.")
+    assert outcomes(books) == {"w/0": None, "gone": None}
+
+
+def test_a_mistyped_label_gets_a_warning(bring):
+    assert "'ownr'" in bring(listed(pod("p")), mapping={"username": "ownr"}).warnings[0]

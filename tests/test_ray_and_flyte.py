@@ -150,3 +150,32 @@ def test_unknown_resources_are_shown_as_unknown(books, bring):
     run = "acme/search/development/r-index"
     unknown, known = (" ".join(books.ledger.show(f"{run}/{it}")[0].notes) for it in ("tidy", "a0"))
     assert ("resources are unknown" in unknown, "unknown" in known) == (True, False)
+
+
+def test_replace_corrects_the_zone_of_rays_actors(books, bring):
+    bring(sample("ray-tasks.json"), timezone="Europe/Oslo")
+    expected = books.records()
+    books.reset()
+    bring(sample("ray-tasks.json"))
+    bring(sample("ray-tasks.json"), timezone="Europe/Oslo", replace=True)
+    assert books.records() == expected
+
+
+def action(name):
+    actions = map(json.loads, sample("flyte-actions.jsonl").read_text().splitlines())
+    return next(it for it in actions if it["id"]["name"] == name)
+
+
+def test_only_the_last_attempt_ends_with_its_action(books, bring):
+    del (fit := action("fit"))["attempts"][0]["endTime"]
+    bring([fit])
+    assert books.used(*FLYTE_DAYS)["gpu"] == 8400
+
+
+def test_an_action_that_turns_out_to_be_cached_does_not_wait_for_ever(books, bring):
+    hit = action("shard3")
+    queued = hit | {"status": {"phase": 1, "startTime": hit["status"]["startTime"]}, "attempts": []}
+    assert bring([queued]).new == 1
+    for later in (hit, queued):
+        bring([later])
+        assert books.sql("SELECT * FROM allocations") == []

@@ -186,3 +186,85 @@ def test_a_closing_delimiter_is_no_part_of_the_name(books, bring):
 def test_node_lists_are_spelled_out_up_to_a_limit(books, bring, spelled, names):
     bring(f"JobID|Start|End|NCPUS|NodeList\n1|1709287201|1709287211|3|{spelled}\n")
     assert books.one("SELECT CAST(nodes AS text) FROM accounting_records") == names
+
+
+def hourly(hours):
+    times = ([f"2024-03-01T{hour:02}:00:{n}" for n in (12, 13, 23)] for hour in hours)
+    return HEADER + "".join(row(77, it) for it in times)
+
+
+def test_a_job_that_runs_every_hour_is_no_such_double(bring):
+    assert [bring(hourly(it)).new for it in ([1], [3], range(2, 8), range(6, 12))] == [1, 1, 5, 4]
+    bring("JobID|Submit|Start|End|NCPUS\n5|1709287201|1709287201|1709287211|1\n")
+    assert bring(hourly(range(12, 20))).new == 8
+
+
+def test_a_wrong_zone_is_found_for_a_job_as_long_as_the_shift_and_for_one_that_waits(books, bring):
+    ended = row(3, ("10:00:05", "10:00:05", "11:00:05"))
+    for later in (ended, row(3, ("10:00:05", "Unknown", "Unknown"), "PENDING")):
+        books.reset()
+        bring(HEADER + ended)
+        with pytest.raises(LedgerError, match="another zone"):
+            bring(HEADER + later, timezone="Europe/Oslo")
+
+
+def test_exports_that_date_a_job_differently_give_it_one_allocation(books, bring):
+    exports = [
+        "JobID|Submit|Start|End|NCPUS\n1|1792890600|1792890605|1792897805|1\n",
+        "JobID|Submit|Start|End|Elapsed|NCPUS\n"
+        "1|2026-10-25T02:10:00|2026-10-25T02:10:05|2026-10-25T04:10:05|7200|1\n",
+        "JobID|Start|End|NCPUS\n1|1792890605|1792897805|1\n",
+    ]
+    for order in permutations(exports):
+        books.reset()
+        for export in order:
+            bring(export, timezone="Europe/Oslo")
+        times = books.one("SELECT request_time, end_time FROM allocations")
+        assert times == (at("2026-10-25 01:10"), at("2026-10-25 03:10:05"))
+
+
+def test_other_rows_date_a_running_job_that_began_in_the_repeated_hour(books, bring):
+    day = "2026-10-25T"
+    rows = [
+        row(1, (day + "01:00:00", day + "02:30:00", "Unknown"), "RUNNING", 7200),
+        row(2, (day + "03:00:00", day + "03:30:00", "Unknown"), "RUNNING", 3600),
+    ]
+    bring(HEADER + "".join(rows), timezone="Europe/Oslo")
+    assert books.used("2026-10-25", "2026-10-25")["cpu"] == 2 * 10_800
+
+
+def test_what_was_allocated_beats_what_was_asked_for(books, bring):
+    bring("JobID|Start|End|AllocCPUS|ReqTRES\n1|1709287201|1709287211|128|cpu=1,mem=4G\n")
+    assert books.used(*DAY) == {"slots": 1280, "cpu": 1280}
+
+
+def test_an_export_with_fewer_columns_takes_nothing_away(books, bring):
+    narrow = "JobID|Submit|Start|End|AllocCPUS\n1|1709287201|1709287211|1709287311|2\n"
+    for files in permutations(
+        [(HEADER + row(tres="cpu=2,gres/gpu=4"), "11:00"), (narrow, "12:00")]
+    ):
+        books.reset()
+        for text, moment in files:
+            bring(text, as_of=at(moment))
+        assert books.used(*DAY, "username", "resource = 'gpu'") == {"ada": 400}
+
+
+def test_a_job_cancelled_as_it_starts_never_ran_unless_it_had_nodes(books, bring):
+    bring(HEADER + row(times=("10:00:01", "11:00:01", "11:00:01"), state="CANCELLED by 5"))
+    assert books.sql("SELECT event_type, outcome FROM task_stats") == [("QUEUED", "abandoned")]
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "#", "##", "\x1f", "<SEP>", "|"])
+def test_any_delimiter_may_also_be_in_a_name(books, bring, delimiter):
+    names = ["train|v2", "a\nb|c"]
+    text = "JobID|JobName|User|Partition|State|Start|End|AllocCPUS\n" + "".join(
+        f"{n}|{name}|ada|gpu|COMPLETED|1709287201|1709287211|8\n" for n, name in enumerate(names)
+    )
+    bring(text.replace("|", delimiter))
+    found = books.sql("SELECT name, username, resource_pool FROM allocations ORDER BY task_id")
+    assert found == [(name.replace("|", delimiter), "ada", "gpu") for name in names]
+
+
+def test_a_row_that_is_cut_short_is_rejected_and_joins_no_name(books, bring):
+    assert bring(HEADER + row() + "2|ada|COMP").rejected == 1
+    assert books.one("SELECT name FROM allocations") == "x"

@@ -157,3 +157,22 @@ def test_a_hold_with_an_empty_amount_bills_nothing_and_says_so(books, bring):
 def test_a_url_of_another_kind_is_refused_without_its_password(cli, tmp_path, url):
     status, _, messages = cli("import", url, "--db", tmp_path / "x.db")
     assert (status, "postgresql://" in messages, "secret" in messages) == (1, True, False)
+
+
+def test_one_column_may_give_several_fields(books, bring):
+    pairs = {"allocation_id": "job", "name": "job", "slots": "cards", "gpu": "cards"}
+    bring("job,start_time,elapsed,cards\n7,202403011000,10,2\n", mapping=pairs)
+    assert books.one("SELECT name, start_time FROM allocations") == ("7", at("10:00"))
+    assert books.used("2024-03-01", "2024-03-01") == {"slots": 20, "gpu": 20}
+
+
+def test_json_with_no_ends_or_without_a_mapped_member_gets_a_warning(bring):
+    job = {"allocation_id": 1, "start_time": "2024-03-01T10:00Z", "finished": "2024-03-01T11:00Z"}
+    warnings = " ".join(bring([job], mapping={"end_time": "finish"}).warnings)
+    assert ("all are open" in warnings, "No row has 'finish'" in warnings) == (True, True)
+
+
+@pytest.mark.parametrize(("memory", "size"), [("512m", 512e6), ("16gb", 16e9), ("2GIB", 2**31)])
+def test_memory_units_in_any_case(books, bring, memory, size):
+    bring(f"allocation_id,start_time,elapsed,memory\na,2024-03-01T10:00Z,1,{memory}\n")
+    assert books.used("2024-03-01", "2024-03-01")["memory"] == pytest.approx(size / 2**30)

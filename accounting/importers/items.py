@@ -14,6 +14,13 @@ from accounting.model.times import instant
 Memos = dict[str, dict[str, int]]
 
 
+class Dating(NamedTuple):
+    """Where the time in ids of the form JOB@TIME comes from."""
+
+    zone: str  # Empty for Unix times.
+    has_submits: bool
+
+
 class Origin(NamedTuple):
     """What the file says of the items that follow: their cluster, and when it was written.
 
@@ -22,6 +29,7 @@ class Origin(NamedTuple):
 
     source: str | None
     as_of: int | Callable[[], int | None] | None
+    dating: Dating | None = None
 
 
 class Row(NamedTuple):
@@ -58,7 +66,7 @@ class Memo(NamedTuple):
 
 
 class Amend(NamedTuple):
-    """A change to what has been imported of an allocation, if anything has."""
+    """A change to what files have stated of an allocation, in place of any earlier change."""
 
     allocation_id: str
     change: Callable[[Allocation], Allocation | None]  # `None` removes it.
@@ -144,4 +152,3 @@ class Format(NamedTuple):
     # The lines can be read again, even while a reading is under way.
     read: Callable[[Iterable[str], Context], Iterator[Item]]
     options: frozenset[str] = frozenset()  # Which of --columns and --map it takes.
-    dated_ids: bool = False  # Its ids are JOB@SUBMIT, so a wrong zone would change them.

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from accounting.importers.items import (
@@ -26,7 +26,6 @@ from accounting.model.restating import at_odds, combined
 from accounting.model.statements import Imported, Statement, imported
 from accounting.model.text import checked_text
 from accounting.model.times import refuse_future, too_far_ahead
-from accounting.store import memos
 
 _BATCH = 10_000
 _EXAMPLES = 3
@@ -38,7 +37,6 @@ class Options(NamedTuple):
     source: str | None
     default_source: str
     now: int
-    dated_ids: bool = False
     on_reject: Callable[[Rejected], object] = id
     after_batch: Callable[[], object] = int
 
@@ -58,7 +56,7 @@ class Loader:
 
     def __init__(self, writer: Writer, options: Options) -> None:
         self.choices = options.choices
-        self.sources: dict[str, bool] = {}  # Whether each had been imported into before.
+        self.sources: list[str] = []
         self.examples: list[tuple[str, str]] = []
         self.skips: Counter[str] = Counter()
         self.notes: Counter[tuple[str, bool]] = Counter()
@@ -66,7 +64,7 @@ class Loader:
         self._writer, self._options = writer, options
         self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
         self._size = 0
-        self._with_snapshots: set[str] = set()
+        self._touched: set[str] = set()
         self._billed_any = False
         self._as_of: int | None = None
         self._find_as_of: Callable[[], int | None]
@@ -86,7 +84,7 @@ class Loader:
         if not (wanted := list(set(topics))):
             return {}
         self._flush()
-        return self._writer.read(partial(memos.recall, source=self._source, topics=wanted))
+        return self._writer.recall(self._source, wanted)
 
     def load(self, items: Iterable[Item]) -> str | None:
         """Return why the reading stopped early, if it did."""
@@ -109,7 +107,7 @@ class Loader:
         finally:
             self._pending.clear()
         self._writer.wait()
-        for source in sorted(self._with_snapshots):
+        for source in sorted(self._touched):
             self._writer.close_vanished(source)
         if (name := self.choices.slots) and self.sources and not self._billed_any:
             self._take(Note(f"No allocation has any {name}, so --slots bills nothing."))
@@ -136,7 +134,6 @@ class Loader:
             case Amend():
                 self._pending[self._source].amendments.append(item)
             case Snapshot():
-                self._with_snapshots.add(self._source)
                 self._take(Memo(SNAPSHOTS, item.scope, self.as_of))
 
     def _take_row(self, row: Row) -> None:
@@ -184,19 +181,19 @@ class Loader:
             checked_text(self._source, "the cluster's name")
         except ValueError as error:
             raise Unreadable(f"{error}. Name the source with --source") from None
-        self._as_of = self.choices.as_of
+        self._as_of, self._dating = self.choices.as_of, origin.dating
         self._find_as_of = stated if callable(stated) else lambda: stated
 
     def _flush(self) -> None:
         self._size = 0
         while self._pending:
             source, pending = self._pending.popitem()
+            self._touched.add(source)
             if batch := pending.statements:
                 if source not in self.sources:
                     self._meet(source)
-                may_have_twins = self._options.dated_ids and self.sources[source]
                 try:
-                    self._writer.statements(source, batch, may_have_twins)
+                    self._writer.statements(source, batch, self._dating)
                 except Unreadable:
                     self._pending.clear()
                     raise
@@ -207,16 +204,15 @@ class Loader:
                 self.latest_as_of = max(self.latest_as_of or 0, next(iter(batch.values())).as_of)
                 self._options.after_batch()
             if pending.memos:
-                self._writer.write(partial(memos.put, source=source, values=pending.memos))
+                self._writer.memos(source, pending.memos)
             if pending.amendments:
                 self._writer.amendments(source, pending.amendments)
             if pending.offers:
                 self._writer.capacity(source, pending.offers)
 
     def _meet(self, source: str) -> None:
-        recall = partial(memos.recall, source=source, topics=[_BILLED_IN])
-        earlier = self._writer.read_real(recall).get(_BILLED_IN, {})
-        self.sources[source] = bool(earlier)
+        earlier = self._writer.recall(source, [_BILLED_IN]).get(_BILLED_IN, {})
+        self.sources.append(source)
         name = self.choices.slots or ""
         if earlier and name not in earlier:
             self._take(
@@ -225,7 +221,7 @@ class Loader:
                     "their unit only with --replace."
                 )
             )
-        self._writer.write(partial(memos.put, source=source, values={(_BILLED_IN, name): 0}))
+        self._writer.memos(source, {(_BILLED_IN, name): 0})
 
 
 @lru_cache(maxsize=4096)

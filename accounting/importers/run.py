@@ -61,7 +61,6 @@ class _Input(NamedTuple):
     name: str
     format: str
     read: Callable[[Context], Iterable[Item]]
-    dated_ids: bool = False
     after_batch: Callable[[], object] = int
     damage: Callable[[], str | None] = lambda: None
 
@@ -89,7 +88,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
         writer = Writer(database, overlap, replaced, real)
         options = Options(
             *(choices, request.source, given.format, request.now),
-            *(given.dated_ids, reject, given.after_batch),
+            *(reject, given.after_batch),
         )
         loader = Loader(writer, options)
         stopped = loader.load(given.read(loader))
@@ -141,7 +140,7 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         format = format_of(file, request.format, request.choices)
         progress, takes = request.on_progress, set(format.options)
         given = _Input(
-            *(file.name, format.name, partial(format.read, file), format.dated_ids),
+            *(file.name, format.name, partial(format.read, file)),
             *(lambda: progress and progress(*file.progress()), lambda: file.damage),
         )
     for option in sorted(used.keys() - takes):

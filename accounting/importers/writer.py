@@ -1,16 +1,16 @@
 """Storing what the loader has gathered, a batch to a transaction, while the next is being read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 from accounting.importers import twins
-from accounting.importers.items import Amend, Unreadable
-from accounting.model.allocation import Allocation, Capacity
+from accounting.importers.items import Amend, Dating, Memos, Unreadable
+from accounting.model.allocation import Capacity
 from accounting.model.amounts import decode_resources
 from accounting.model.record import Record, restated, with_statement
-from accounting.model.restating import amended, at_odds, vanished
+from accounting.model.restating import amended, at_odds, unamended, vanished
 from accounting.model.statements import Imported
 from accounting.overlap import Overlap
 from accounting.store import capacity, memos, records
@@ -21,7 +21,6 @@ T = TypeVar("T")
 
 SNAPSHOTS = "snapshots"  # The topic of memos that give the latest snapshot of each scope.
 _BATCH = 2000
-_TWINS = "{} of its jobs seem to be in the ledger already, with their times in another zone"
 
 
 class Writer:
@@ -42,33 +41,51 @@ class Writer:
         self._database, self._overlap = database, overlap
         self._replaced, self._real = replaced, real
 
-    def statements(self, source: str, batch: dict[str, Imported], may_have_twins: bool) -> None:
+    def statements(self, source: str, batch: dict[str, Imported], dating: Dating | None) -> None:
+        """Ids in `batch` may be changed to those that their jobs are stored under."""
+        new = _fresh(source, batch)
+        alike, doubles = self._twins(source, batch, dating) if dating else ({}, [])
+        if alike:
+            batch.update({stored: batch.pop(own) for own, stored in alike.items()})
+            new = _fresh(source, batch)
         overriding = self._replaced.add(source, batch) if self._replaced else set()
-        new = records.fresh(source, {id: with_statement(None, it) for id, it in batch.items()})
+        self._borrow(source, new.ids)
         self.wait()
-        doubles = self._twins(source, batch) if may_have_twins else []
-        if self._real:
-            known = self._real.read(partial(records.stored, source=source, ids=new.ids))
-            self.write(lambda tx: records.change(tx, source, known, lambda id, it: it or known[id]))
-        work = partial(_write, new, batch, overriding, doubles)
+        work = partial(_store, new, batch, overriding, doubles)
         self._overlap.start(partial(self._database.write_part, work))
 
+    def memos(self, source: str, values: Mapping[tuple[str, str], int]) -> None:
+        seen = self._replaced
+        first = {it for it in values if seen and seen.add(repr((source, it[0])), [it[1]])}
+        self._write(partial(memos.put, source=source, values=values, overriding=first))
+
+    def recall(self, source: str, topics: list[str]) -> Memos:
+        self.wait()
+        found: Memos = {}
+        for database in filter(None, (self._real, self._database)):
+            for topic, own in database.read(
+                partial(memos.recall, source=source, topics=topics)
+            ).items():
+                known = found.setdefault(topic, {})
+                known |= {name: max(it, known.get(name, it)) for name, it in own.items()}
+        return found
+
     def amendments(self, source: str, amendments: Iterable[Amend]) -> None:
-        by_id: dict[str, list[Callable[[Allocation], Allocation | None]]] = {}
-        for id, change in amendments:
-            by_id.setdefault(id, []).append(change)
+        by_id = dict(amendments)
 
         def amend(id: str, statement: Imported) -> Imported | None:
-            it: Allocation | None = statement.allocation
-            for change in by_id[id]:
-                it = it and change(it)
+            statement = unamended(statement)
+            it = by_id[id](statement.allocation)
             return it and amended(statement, it)
 
         self._restate(source, list(by_id), amend)
 
     def close_vanished(self, source: str) -> None:
-        snapshots = self.read(partial(memos.recall, source=source, topics=[SNAPSHOTS]))[SNAPSHOTS]
-        ids = self.read(partial(records.in_snapshots, source=source))
+        if not (snapshots := self.recall(source, [SNAPSHOTS]).get(SNAPSHOTS)):
+            return
+        still_open = partial(records.in_snapshots, source=source)
+        self._borrow(source, self._real.read(still_open) if self._real else [])
+        ids = self._database.read(still_open)
         self.counts["vanished"] += self._restate(source, ids, lambda _, it: vanished(it, snapshots))
 
     def capacity(self, source: str, offers: Sequence[Capacity]) -> None:
@@ -76,34 +93,34 @@ class Writer:
             for offer in offers:
                 capacity.put(tx, source, offer, replace=self._replaced is not None)
 
-        self.write(put)
+        self._write(put)
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
-        self.wait()
-        return self._database.read(work)
-
-    def read_real(self, work: Callable[[Transaction], T]) -> T:
-        self.wait()
-        return (self._real or self._database).read(work)
-
-    def write(self, work: Callable[[Transaction], T]) -> T:
+    def _write(self, work: Callable[[Transaction], T]) -> T:
         self.wait()
         return self._database.write_part(work)
 
     def wait(self) -> None:
         self.counts.update(self._overlap.wait())
 
-    def _twins(self, source: str, batch: dict[str, Imported]) -> list[str]:
-        """Those to remove."""
-        found = self.read_real(partial(twins.find, source, batch))
-        # One among many may be a requeue that happens to fit.
-        if found and not self._replaced and (len(found) > 1 or len(batch) <= 3):
-            raise Unreadable(
-                f"{_TWINS.format(f'{len(found):,}')}, such as {found[0]}. Correct --timezone, or "
-                "if this one is right, pass --replace to drop the earlier records"
+    def _borrow(self, source: str, ids: list[str]) -> None:
+        if self._real:
+            known = self._real.read(partial(records.stored, source=source, ids=ids))
+            self._write(
+                lambda tx: records.change(tx, source, known, lambda id, it: it or known[id])
             )
-        self.counts["twins"] += len(found)
-        return found if self._replaced else []
+
+    def _twins(self, source: str, batch: dict[str, Imported], dating: Dating) -> twins.Twins:
+        self.wait()
+        found = (self._real or self._database).read(partial(twins.find, source, batch, dating))
+        if found.shifted and not self._replaced:
+            raise Unreadable(
+                f"{len(found.shifted):,} of its jobs seem to be in the ledger already, with their "
+                f"times in another zone, such as {found.shifted[0]}. Correct --timezone, or if "
+                "this one is right, pass --replace to drop the earlier records"
+            )
+        self.counts["twins"] += len(found.shifted)
+        self._write(partial(twins.remember, source, dating))
+        return found
 
     def _restate(
         self, source: str, ids: list[str], change: Callable[[str, Imported], Imported | None]
@@ -116,14 +133,19 @@ class Writer:
                 return record if record.recorded else None
             return restated(record, statement)
 
+        self._borrow(source, ids)
         parts = (ids[offset : offset + _BATCH] for offset in range(0, len(ids), _BATCH))
         return sum(
-            len(self.write(partial(records.change, source=source, ids=part, update=update)))
+            len(self._write(partial(records.change, source=source, ids=part, update=update)))
             for part in parts
         )
 
 
-def _write(
+def _fresh(source: str, batch: dict[str, Imported]) -> records.Fresh:
+    return records.fresh(source, {id: with_statement(None, it) for id, it in batch.items()})
+
+
+def _store(
     new: records.Fresh,
     batch: dict[str, Imported],
     overriding: set[str],

@@ -5,6 +5,7 @@ set alone. So the order and the repeats of files cannot matter.
 """
 
 from collections.abc import Iterable
+from functools import reduce
 
 from accounting.model.allocation import LOST, OPEN, REPORTED, Allocation
 from accounting.model.statements import NO_EXTRA, Imported
@@ -38,6 +39,10 @@ def amended(statement: Imported, allocation: Allocation) -> Imported:
     if allocation == statement.allocation:
         return statement
     return statement._replace(allocation=allocation, parts=statement.parts or (statement,))
+
+
+def unamended(statement: Imported) -> Imported:
+    return reduce(combined, statement.parts) if statement.parts else statement
 
 
 def vanished(statement: Imported, snapshots: dict[str, int]) -> Imported:

@@ -1,6 +1,6 @@
 """What an import leaves for later imports of its source to know."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from sqlalchemy import Connection, select
 
@@ -8,21 +8,25 @@ from accounting.store import dialects
 from accounting.store.tables import memos
 
 
-def put(connection: Connection, source: str, values: Mapping[tuple[str, str], int]) -> None:
+def put(
+    connection: Connection,
+    source: str,
+    values: Mapping[tuple[str, str], int],
+    overriding: Set[tuple[str, str]] = frozenset(),
+) -> None:
     """By topic and name. The greatest value stands, so the order of imports does not matter."""
     insert = dialects.insert(connection, memos)
     greater = insert.excluded.value
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=list(memos.primary_key),
-            set_={"value": greater},
-            where=memos.c.value < greater,
-        ),
-        [
-            {"source": source, "topic": topic, "name": name, "value": value}
-            for (topic, name), value in sorted(values.items())
-        ],
-    )
+    for keys, condition in (
+        (values.keys() - overriding, memos.c.value < greater),
+        (overriding, None),
+    ):
+        upsert = insert.on_conflict_do_update(
+            index_elements=list(memos.primary_key), set_={"value": greater}, where=condition
+        )
+        rows = [{"topic": it[0], "name": it[1], "value": values[it]} for it in sorted(keys)]
+        if rows:
+            connection.execute(upsert, [{"source": source, **row} for row in rows])
 
 
 def recall(connection: Connection, source: str, topics: list[str]) -> dict[str, dict[str, int]]:
@@ -33,6 +37,5 @@ def recall(connection: Connection, source: str, topics: list[str]) -> dict[str, 
     return found
 
 
-def remove(connection: Connection, source: str, topic: str | None = None) -> None:
-    of_topic = [] if topic is None else [memos.c.topic == topic]
-    connection.execute(memos.delete().where(memos.c.source == source, *of_topic))
+def remove(connection: Connection, source: str) -> None:
+    connection.execute(memos.delete().where(memos.c.source == source))

@@ -2,13 +2,26 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice, zip_longest
 
-from accounting.importers.items import Choices, Context, Format, Item, Note, Origin, Row, Skipped
+from accounting.importers.items import (
+    Amend,
+    Choices,
+    Context,
+    Format,
+    Item,
+    Memo,
+    Note,
+    Origin,
+    Row,
+    Skipped,
+)
 from accounting.importers.reading import podspec
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.node import Node, each_object, survey
 from accounting.importers.reading.podspec import Amounts
 from accounting.importers.reading.quantities import described
+from accounting.model.allocation import Allocation
 from accounting.model.statements import Statement
 from accounting.model.text import checked_text
 from accounting.model.times import latest
@@ -24,6 +37,7 @@ _RESOURCES = ("unknown", "cpu", "gpu", "memory", "storage", "ephemeral_storage")
 _PREFIX = re.compile("^(action_phase|action_type|cache)_")
 _FINAL = _PHASES[5:9]
 _AS_IN_PODS = {"gpu": "nvidia.com/gpu", "ephemeral_storage": "ephemeral-storage"}
+_NO_POD = "no pod for "  # The topic of a memo, with the id that the action would have had.
 _SHORT, _DETAILED = 0, 1
 
 
@@ -37,7 +51,15 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     survey(lines, export.look_at)
     yield Origin(None, export.newest)
     yield from each_object(lines, export.read)
+    # An action is queued before the cache is asked, and so may be seen before it is a hit.
+    waiting = iter(export.waiting)
+    while some := list(islice(waiting, 2000)):
+        yield from (Amend(it.removeprefix(_NO_POD), _removed) for it in context.recall(some))
     yield from export.clock.notes()
+
+
+def _removed(it: Allocation) -> Allocation | None:
+    return it if it.granted else None
 
 
 def _at(node: Node, *keys: str) -> Node:
@@ -87,6 +109,7 @@ class _Export:
     def __init__(self, clock: Clockwork, context: Context) -> None:
         self.clock, self._context = clock, context
         self.newest: int | None = None
+        self.waiting: list[str] = []
         self._users: dict[str, str] = {}
 
     def look_at(self, row: Node) -> None:
@@ -109,6 +132,7 @@ class _Export:
             return
         if phase == "recovered" or _enum(_at(status, "cache_status"), _CACHE) == "hit":
             yield Skipped("cached and recovered actions")
+            yield from (Memo(f"{_NO_POD}{task_id}/1", ""), Amend(f"{task_id}/1", _removed))
             return
         template = _at(action, "task", "task_template")
         resources, attempts = _resources(template), list(action["attempts"])
@@ -119,7 +143,7 @@ class _Export:
             "run": action["id"]["run"]["name"].text(),
             "group": metadata["group"].text(),
         }
-        for attempt in attempts or [Node(None)]:
+        for attempt, following in zip_longest(attempts or [Node(None)], attempts[1:]):
             description = described(
                 resources,
                 username=_user_of(action) or self._users.get(run),
@@ -130,33 +154,38 @@ class _Export:
                 parent_id=f"{run}/{metadata['parent'].text()}" if metadata["parent"] else None,
                 name=metadata["task"]["id"]["name"].text(),
             )
-            request, start, end, outcome = self._course(attempt, status, bool(attempts))
+            request, start, end, outcome = self._course(attempt, following, status)
+            id = f"{task_id}/{attempt['attempt'].whole() or 1}"
+            if start is None and outcome is None:
+                self.waiting.append(_NO_POD + id)
             if resources is None:
                 yield Note("Allocations whose resources are unknown, and which bill nothing: {}.")
             yield Row(
                 line,
                 Statement(
-                    f"{task_id}/{attempt['attempt'].whole() or 1}",
-                    *(description, request, start, start, end, start is not None),
+                    *(id, description, request, start, start, end, start is not None),
                     *(bool(end or outcome), outcome, _DETAILED if attempts else _SHORT),
                     slots_are_cpus=True,
                 ),
             )
 
     def _course(
-        self, attempt: Node, status: Node, detailed: bool
+        self, attempt: Node, following: Node | None, status: Node
     ) -> tuple[int | None, int | None, int | None, str | None]:
         """An attempt's request, start, end and outcome."""
         (began, finished), phase = self._times(status), _enum(status["phase"], _PHASES)
         outcome = phase if phase in _FINAL else None
-        if not detailed:
+        if attempt.value is None:
             waiting = phase in _PHASES[:3] and finished is None
             return (began, None, None, None) if waiting else (None, began, finished, outcome)
         request, end = self._times(attempt)
         steps = _at(attempt, "phase_transitions")
         starts = {_enum(step["phase"], _PHASES): self._times(step)[0] for step in steps}
         own = _enum(attempt["phase"], _PHASES)
-        if end is not None or (own in _FINAL and outcome is None):
+        end = end or (starts.get(own) if own in _FINAL else None)
+        if following is not None:  # The action's own status speaks only of its last attempt.
+            finished, outcome = end or self._times(following)[0], own if own in _FINAL else "failed"
+        elif end is not None or (own in _FINAL and outcome is None):
             finished, outcome = end, own
         return request, starts.get("initializing") or starts.get("running"), finished, outcome
 

@@ -21,37 +21,39 @@ _MAX_LINES_OF_A_ROW = 100
 _TIMES = {"request_time", "start_time"}
 
 
-def _fields_of(names: Iterable[str], mapping: Mapping[str, str]) -> list[str | None]:
-    """The field that each column gives. A field that is mapped is not also found by its name."""
-    mapped = {plain(column): field_named(field) for field, column in mapping.items()}
-    own = (mapped.get(plain(name)) or field_named(name) for name in names)
-    taken = set(mapped.values())
-    return [
-        it if plain(n) in mapped or it not in taken else None
-        for n, it in zip(names, own, strict=True)
-    ]
+def _places(names: Iterable[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
+    """Each field, and its column. Neither side of a mapping is also matched by name."""
+    mapped = [(field_named(field), plain(column)) for field, column in mapping.items()]
+    taken, found = {field for field, _ in mapped}, []
+    for place, name in enumerate(names):
+        fields = [field for field, column in mapped if column == plain(name)]
+        if not fields and field_named(name) not in taken:
+            fields = [field_named(name)]
+        found += [(field, place) for field in fields if field]
+    return found
 
 
 def _score(mapping: Mapping[str, str], names: list[str]) -> int:
-    found = set(filter(None, _fields_of(names, mapping)))
+    found = {place for _, place in _places(names, mapping)}
     return len(found) if len(found) > 1 else 0
 
 
-def _check(names: list[str], mapping: Mapping[str, str]) -> list[str | None]:
+def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
     have = f"Its columns are: {', '.join(names)[:1000]}"
     for field, column in mapping.items():
         if field_named(field) is None:
             raise Unreadable(f"--map names {field!r}. The fields are: {', '.join(FIELDS)}")
         if plain(column) not in map(plain, names):
             raise Unreadable(f"--map names the column {column!r}, which it lacks. {have}")
-    fields = _fields_of(names, mapping)
+    places = _places(names, mapping)
+    fields = [field for field, _ in places]
     needs = ("allocation_id",), tuple(sorted(_TIMES, reverse=True)), ("end_time", "elapsed")
     if missing := [any_of[0] for any_of in needs if not set(any_of) & set(fields)]:
         options = " ".join(f"--map {field}=COLUMN" for field in missing)
         raise Unreadable(f"no column gives {', '.join(missing)}. Use {options}. {have}")
-    if twice := [field for field in filter(None, fields) if fields.count(field) > 1]:
+    if twice := [field for field in fields if fields.count(field) > 1]:
         raise Unreadable(f"two columns give {twice[0]}. Rename one, or choose with --map")
-    return fields
+    return places
 
 
 def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
@@ -60,25 +62,20 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
     header = header or table.find_header(lines, score) or table.find_header(lines, len)
     if header is None or len(header.delimiter) > 1:
         raise Unreadable("it has no header with commas, semicolons, tabs or bars between its names")
-    fields = _check(header.names, choices.mapping)
+    names, places = header.names, _check(header.names, choices.mapping)
+    id_column = plain(names[dict(places)["allocation_id"]])
     for line, cells, text in _cells(lines, header):
         if cells is None:
             yield Rejected(line, "it has a quote that is not closed", text)
         elif (
-            "allocation_id" in _fields_of(cells[: len(fields) + 9], choices.mapping)
-            and score(cells) > 2
+            id_column in map(plain, cells[: len(names) + 9]) and score(cells[: len(names) + 9]) > 2
         ):
-            fields = _check(cells, choices.mapping)
-        elif len(cells) < len(fields) - (not header.names[-1]) or any(
-            map(str.strip, cells[len(fields) :])
-        ):
-            yield Rejected(
-                line, f"it has {len(cells)} fields, and there are {len(fields)} columns", text
-            )
+            names, places = cells, _check(cells, choices.mapping)
+        elif len(cells) < len(names) - (not names[-1]) or any(map(str.strip, cells[len(names) :])):
+            reason = f"it has {len(cells)} fields, and there are {len(names)} columns"
+            yield Rejected(line, reason, text)
         else:
-            values = {
-                field: _unguarded(cell) for field, cell in zip(fields, cells, strict=False) if field
-            }
+            values = {field: _unguarded(cells[place]) for field, place in places}
             yield Fields(line, text, values, header.delimiter)
 
 
@@ -129,8 +126,8 @@ def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
 
     def one(line: int, row: Node) -> list[Fields]:
         cells = {name: flat(value) for name, value in row.items()}
-        fields = _fields_of(list(cells), choices.mapping)
-        values = {field: cell for field, cell in zip(fields, cells.values(), strict=True) if field}
+        texts, places = list(cells.values()), _places(cells, choices.mapping)
+        values = {field: texts[place] for field, place in places}
         return [Fields(line, json.dumps(cells, ensure_ascii=False), values, "")]
 
     if unknown := [field for field in choices.mapping if field_named(field) is None]:
@@ -174,7 +171,8 @@ def _read(
 
 
 def _is_csv(lines: list[str], choices: Choices) -> bool:
-    return bool(choices.columns or table.find_header(lines, partial(_score, choices.mapping)))
+    score = len if choices.mapping else partial(_score, {})
+    return bool(choices.columns or table.find_header(lines, score))
 
 
 CSV = Format("csv", _is_csv, partial(_read, _csv_rows), frozenset({"columns", "map"}))

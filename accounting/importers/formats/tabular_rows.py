@@ -113,6 +113,12 @@ class RowReader:
             yield Note(f"{message} --map or --slots says what to bill.", number)
         if self._used and "username" not in self._used:
             yield Note("No column gives username, so every user is unknown. Use --map.")
+        # In JSON a member may be left out, so a file of open allocations alone is possible.
+        if self._used and not self._used.keys() & {"end_time", "elapsed"}:
+            yield Note("No row has end_time or elapsed, so all are open. Use --map if they ended.")
+        for field, column in self._choices.mapping.items():
+            if self._used and field_named(field) not in self._used:
+                yield Note(f"No row has {column!r}, which --map names for {field}.")
         yield from self._clock.notes()
 
     def _amount(self, text: str, name: str, delimiter: str) -> Fraction:
@@ -132,6 +138,8 @@ class RowReader:
         whole, _, fraction = number.partition(mark)
         if re.fullmatch(r"\d{1,3}([.,]\d{3})+", whole):
             whole = re.sub("[.,]", "", whole)
+        if name.lower() == "memory":  # Nobody means thousandths of a byte.
+            unit = unit.upper().replace("I", "i")
         try:
             amount = quantity(f"{whole}.{fraction}{unit}" if fraction else f"{whole}{unit}")
         except ValueError:

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +19,9 @@ _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, strict=False)
 
 
+Begin = Callable[[int, bool], object]  # Told the line of each outermost value, and if it is a list.
+
+
 class Malformed(ValueError):
     pass
 
@@ -28,13 +32,16 @@ def is_json(lines: Iterable[str]) -> bool:
     return bool(re.search(r'^\s*(\[\s*)?\{\s*"|\A\s*\[\s*\]\s*\Z', head, re.MULTILINE))
 
 
-def objects(lines: Iterable[str]) -> Iterator[tuple[int, Any] | Rejected]:
+def objects(
+    lines: Iterable[str], begin: Begin | None = None
+) -> Iterator[tuple[int, Any] | Rejected]:
     """The file may hold objects, arrays of them, and objects that wrap such arrays."""
     text = _Text(pieces_of(lines))
     while first := text.peek():
         line, streamed = text.line, 0
         try:
-            for each in _elements(text) if first == "[" else _object(text):
+            told = partial(begin, line) if begin else bool
+            for each in _elements(text, told) if first == "[" else _object(text, told):
                 streamed += 1
                 yield each
         except Malformed as error:
@@ -46,11 +53,12 @@ def objects(lines: Iterable[str]) -> Iterator[tuple[int, Any] | Rejected]:
                 yield Rejected(line, f"it is not JSON: {error}", row)
 
 
-def _object(text: "_Text") -> Iterator[tuple[int, Any]]:
+def _object(text: "_Text", told: Callable[[bool], object]) -> Iterator[tuple[int, Any]]:
     line = text.line
     if text.peek() != "{":
         raise Malformed("expected an object")
     if (whole := text.small_object()) is not None:
+        told(False)
         yield line, whole
         return
     members: dict[str, Any] = {}
@@ -63,7 +71,7 @@ def _object(text: "_Text") -> Iterator[tuple[int, Any]]:
         text.expect(":")
         if key in _LISTS and text.peek() == "[":
             members[key], wraps = None, True
-            yield from _elements(text)
+            yield from _elements(text, told)
             size = text.consumed
         else:
             members[key] = text.value()
@@ -71,10 +79,12 @@ def _object(text: "_Text") -> Iterator[tuple[int, Any]]:
             raise Unreadable(f"line {line:,}: an object is over {MAX_OBJECT:,} characters long")
     text.expect("}")
     if not wraps:
+        told(False)
         yield line, members
 
 
-def _elements(text: "_Text") -> Iterator[tuple[int, Any]]:
+def _elements(text: "_Text", told: Callable[[bool], object]) -> Iterator[tuple[int, Any]]:
+    told(True)
     text.expect("[")
     while text.peek() != "]":
         yield text.line, text.value()

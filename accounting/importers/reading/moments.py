@@ -31,6 +31,7 @@ _CLOCK = re.compile(
 _DAY_OR_MONTH = re.compile(r"(?<![\d/-])(\d\d?)([/-])(\d\d?)\2(?:\d{4}|\d\d)(?![\d/-])")
 _SPAN = re.compile(r"(?:(\d{1,9})(?:-| days?,? ))?(?:(\d{1,9}):)?(\d{1,9}):(\d\d?(?:[.,]\d{1,9})?)")
 _UNITS = re.compile(r"(\d{1,12}(?:[.,]\d{1,9})?)\s*(ms|d|h|m|s)[a-z]*\s*")
+_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})")  # As Unix times, all lie before 1977.
 _HOUR = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d")
 _PAST_THE_HOUR = {f":{n // 60:02}:{n % 60:02}": n * SECOND for n in range(3600)}
 _TWO_DAYS = 48 * HOUR
@@ -50,6 +51,11 @@ class Clockwork:
         self._lines, self._choices = lines, choices
         self._local = self._misfits = 0
         self._hour = lru_cache(maxsize=4096)(self._start_of_hour)
+
+    @property
+    def zone_used(self) -> str:
+        """Empty while every time has carried its own."""
+        return self._choices.zone.key if self._local else ""
 
     def time(self, text: str, field: str) -> int | None:
         """Of a time that the clocks showed twice, the first."""
@@ -71,6 +77,8 @@ class Clockwork:
             text = text.strip()
             if text.lower() in NOTHING or text.startswith("0000-00-00"):
                 return (None,)
+            if compact := _COMPACT.fullmatch(text):
+                return self._instants(datetime.fromisoformat("T".join(compact.groups())))
             if _NUMBER.fullmatch(text):
                 return (_from_epoch(Decimal(text.replace(",", "."))),)
             return self._instants(self._spelled(text))

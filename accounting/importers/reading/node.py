@@ -7,8 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from accounting.importers.items import Item, Rejected, Unreadable
-from accounting.importers.reading.jsonstream import objects
+from accounting.importers.items import Rejected, Unreadable
+from accounting.importers.reading.jsonstream import Begin, objects
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.quantities import quantity
 
@@ -77,7 +77,7 @@ class Node:
 
 def each_object(
     lines: Iterable[str], read: Callable[[int, Node], Iterable[T]]
-) -> Iterator[T | Item]:
+) -> Iterator[T | Rejected]:
     """What `read` makes of each object, or a rejection where it raises `ValueError`."""
     for found in objects(lines):
         if isinstance(found, Rejected):
@@ -90,10 +90,12 @@ def each_object(
             yield Rejected(line, str(error), _as_text(value))
 
 
-def survey(lines: Iterable[str], look: Callable[[Node], object]) -> None:
+def survey(
+    lines: Iterable[str], look: Callable[[Node], object], begin: Begin | None = None
+) -> None:
     """Look at each object ahead of the reading proper, which reports whatever is wrong."""
     with suppress(Unreadable):
-        for found in objects(lines):
+        for found in objects(lines, begin):
             if not isinstance(found, Rejected):
                 with suppress(ValueError):
                     look(Node(found[1]))

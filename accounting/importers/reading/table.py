@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ class Header(NamedTuple):
     names: list[str]
 
 
+@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     """A column's name without its letter case, spaces and underscores."""
     return re.sub(r"[\s_-]+", "", name.strip().lstrip("#").lower())
@@ -37,7 +39,7 @@ def as_header(number: int, line: str, score: Callable[[list[str]], int]) -> Head
     """The line as a header, with the delimiter that gives the most names that are known."""
     if len(line) > 20_000:
         return None
-    other = re.search(r"[^\w\s\"#]+", line)
+    other = re.search(r"(?<=\w)(?:<\w+>|[^\w \t\n\"]+)", line)
     options = [
         Header(number, it, [name.strip() for name in split(line, it)])
         for it in (*_DELIMITERS, *([other[0]] if other else ()))
@@ -57,7 +59,9 @@ def find_header(lines: Iterable[str], score: Callable[[list[str]], int]) -> Head
 def given_header(lines: Iterable[str], names: Iterable[str]) -> Header:
     """The delimiter is the one that gives most lines this many fields."""
     names, sample = list(names), list(islice(filter(str.strip, lines), LINES_TO_SEARCH))
-    others = [match[0] for line in sample if (match := re.search(r"[^\w\s\".+\[\]%,:-]+", line))]
+    others = [
+        match[0] for line in sample if (match := re.search(r"<\w+>|[^\w \t\n\".+\[\]%,:-]+", line))
+    ]
 
     def fit(delimiter: str) -> int:
         return sum(len(split(line, delimiter)) - len(names) in (0, 1) for line in sample)

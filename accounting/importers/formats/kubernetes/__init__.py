@@ -1,25 +1,40 @@
 """Snapshots of Pods, Nodes and Kueue Workloads, from `kubectl get -o json`."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
+from typing import NamedTuple
 
 from accounting.importers.formats.kubernetes import pods, workloads
 from accounting.importers.formats.kubernetes.cluster import Cluster, kind_of
+from accounting.importers.formats.kubernetes.listing import Listing
 from accounting.importers.items import (
     Choices,
     Context,
     Format,
     Item,
+    Note,
     Origin,
+    Rejected,
     Skipped,
-    Snapshot,
     Unreadable,
 )
 from accounting.importers.reading.node import Node, each_object, survey
 
 _CHUNK = 2000
 _ONLY_LOOKED_UP = ("Node", "LocalQueue", "ClusterQueue", "ResourceFlavor")
+_OTHER = Skipped("objects of other kinds")
+
+
+class _Aside(NamedTuple):
+    """An object that is no allocation."""
+
+    line: int
+    skipped: bool
+
+
+_Found = pods.Pod | workloads.Attempt | _Aside
 
 
 def recognises(lines: list[str], choices: Choices) -> bool:
@@ -30,11 +45,9 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     if unknown := context.choices.mapping.keys() - {"username", "project", "resource_pool"}:
         raise Unreadable(f"--map takes username, project and resource_pool, not {min(unknown)}")
     cluster = Cluster(lines, context)
-    survey(lines, cluster.look_at)
-    yield Origin(None, cluster.newest)
-    yield from cluster.capacity(context.as_of)
+    survey(lines, cluster.look_at, cluster.begin)
 
-    def one(line: int, it: Node) -> Iterable[pods.Pod | workloads.Attempt | Item]:
+    def one(line: int, it: Node) -> list[_Found]:
         match kind_of(it):
             case "Pod":
                 return [pods.read(line, it, cluster)]
@@ -42,24 +55,31 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
                 return [workloads.read(line, it, cluster)]
             case kind if kind in _ONLY_LOOKED_UP:
                 cluster.check(it)
-                return []
-        return [Skipped("objects of other kinds")]
+                return [_Aside(line, skipped=False)]
+        return [_Aside(line, skipped=True)]
 
-    found = each_object(lines, one)
-    while chunk := list(islice(found, _CHUNK)):
-        attempts = [it for it in chunk if isinstance(it, workloads.Attempt)]
-        yield from workloads.settle(attempts, context)
-        yield from pods.settle([it for it in chunk if isinstance(it, pods.Pod)], cluster, context)
-        yield from (it for it in chunk if not isinstance(it, pods.Pod | workloads.Attempt))
-    yield from _snapshots(cluster.scopes)
+    # Files that were joined hold a list for each snapshot.
+    listings, found = cluster.listings, each_object(lines, one)
+    starts = [listing.line for listing in listings]
+    for number, own in groupby(found, lambda it: bisect_right(starts, it.line) - 1):
+        listing = listings[number] if number >= 0 else Listing(0, complete=False)
+        yield Origin(None, listing.newest)
+        yield from listing.capacity(context.as_of)
+        while chunk := list(islice(own, _CHUNK)):
+            yield from _settled(chunk, cluster, context)
+        yield from listing.snapshots()
+    if any(listing.kinds & {"Pod", "Workload"} for listing in listings):
+        for key in sorted(set(context.choices.mapping.values()) - cluster.keys_found):
+            yield Note(f"No object has the label or annotation {key!r}, which --map names.")
     yield from cluster.clock.notes()
 
 
-def _snapshots(scopes: set[str]) -> Iterator[Snapshot]:
-    """kubectl lists one namespace or all of them, so a file that shows two covers all."""
-    if len({scope.partition("/")[2] for scope in scopes}) > 1:
-        scopes = {scope.partition("/")[0] + "/" for scope in scopes}
-    return map(Snapshot, sorted(scopes))
+def _settled(chunk: list[_Found | Rejected], cluster: Cluster, context: Context) -> Iterator[Item]:
+    attempts = [it for it in chunk if isinstance(it, workloads.Attempt)]
+    yield from workloads.settle(attempts, context)
+    yield from pods.settle([it for it in chunk if isinstance(it, pods.Pod)], cluster, context)
+    yield from (it for it in chunk if isinstance(it, Rejected))
+    yield from (_OTHER for it in chunk if isinstance(it, _Aside) and it.skipped)
 
 
 FORMAT = Format("kubernetes", recognises, read, frozenset({"map"}))

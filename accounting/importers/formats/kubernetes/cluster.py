@@ -1,17 +1,16 @@
-"""What one snapshot says about its cluster, and what its pods and workloads have in common."""
+"""What one file says about its cluster, and what its pods and workloads have in common."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
+from accounting.importers.formats.kubernetes.listing import Listing
 from accounting.importers.items import Context
 from accounting.importers.reading import podspec
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.node import Node
-from accounting.importers.reading.podspec import Amounts
 from accounting.importers.reading.quantities import described
-from accounting.model.allocation import Capacity
-from accounting.model.text import MAX_TEXT, optional_text
+from accounting.model.text import checked_text, optional_text
 
 _TIME_KEYS = (
     *("creationTimestamp", "lastTransitionTime", "startTime", "startedAt", "finishedAt"),
@@ -26,8 +25,12 @@ def kind_of(it: Node) -> str:
     return kind if ours else "other"
 
 
+def namespace_of(it: Node) -> str:
+    return checked_text(it["metadata"]["namespace"].text() or "default", "the namespace", 200)
+
+
 def scope_of(it: Node) -> str:
-    return f"{kind_of(it)}/{it['metadata']['namespace'].text() or 'default'}"[:MAX_TEXT]
+    return f"{kind_of(it)}/{namespace_of(it)}"
 
 
 def condition(it: Node, kind: str, status: str | None = "True") -> Node:
@@ -57,31 +60,38 @@ class Cluster:
 
     def __init__(self, lines: Iterable[str], context: Context) -> None:
         self.clock = Clockwork(lines, context.choices)
-        self.newest: int | None = None
-        self.scopes: set[str] = set()
+        self.listings: list[Listing] = []
+        self.keys_found: set[str] = set()  # Those of labels and annotations that gave a field.
         self.claims: set[str] = set()
         self.node_models: dict[str, dict[str, str]] = {}
         self.flavor_models: dict[str, dict[str, str]] = {}
         self.cluster_queues: dict[tuple[str, str], str] = {}
         self.queue_flavors: dict[tuple[str, str], list[str]] = {}
         self._context = context
-        self._nodes: dict[str, tuple[int, Amounts]] = {}
+
+    def begin(self, line: int, is_a_list: bool) -> None:
+        if is_a_list or not self.listings or self.listings[-1].complete:
+            if self.listings:
+                self.listings[-1].nodes.clear()
+            self.listings.append(Listing(line, is_a_list))
 
     def look_at(self, it: Node) -> None:
-        if kind_of(it) in ("Pod", "Workload"):
-            self.scopes.add(scope_of(it))
-        self.check(it)
+        listing, kind = self.listings[-1], kind_of(it)
+        listing.kinds.add(kind)
+        if kind in ("Pod", "Workload", "LocalQueue"):
+            listing.namespaces.add(namespace_of(it))
+        self.check(it, listing)
         stack: list[Any] = [it["status"].value, it["metadata"].value]
         while stack:
             value = stack.pop()
             if isinstance(value, dict):
                 for at in (Node(value)[key].time(self.clock) for key in _TIME_KEYS if key in value):
                     if at and self._context.is_plausible(at):
-                        self.newest = max(at, self.newest or 0)
+                        listing.newest = max(at, listing.newest or 0)
                 value = [own for key, own in value.items() if key not in ("labels", "annotations")]
             stack += value if isinstance(value, list) else ()
 
-    def check(self, it: Node) -> None:
+    def check(self, it: Node, listing: Listing | None = None) -> None:
         """Take in what other objects look up."""
         metadata, spec = it["metadata"], it["spec"]
         name, namespace = metadata["name"].text(), metadata["namespace"].text()
@@ -92,7 +102,9 @@ class Cluster:
                 offered.pop("pods", None)
                 amounts = podspec.named(offered, [models])
                 described(amounts)
-                self._nodes[name] = metadata["creationTimestamp"].time(self.clock) or 0, amounts
+                since = metadata["creationTimestamp"].time(self.clock) or 0
+                if listing:
+                    listing.add_node(name, since, amounts)
             case "Workload":
                 self.claims.update(owners_of(it), [claim_by_name(namespace, name)])
             case "LocalQueue":
@@ -105,24 +117,19 @@ class Cluster:
                     for resource in group["coveredResources"]:
                         self.queue_flavors[name, resource.text()] = flavors
 
-    def capacity(self, as_of: int) -> Iterator[Capacity]:
-        """These nodes have all been there since the newest came, and by now no others are."""
-        if self._nodes:
-            whole = described(podspec.added(*(amounts for _, amounts in self._nodes.values())))
-            for since in sorted({max(since for since, _ in self._nodes.values()) or as_of, as_of}):
-                yield Capacity(None, since, whole.slots or 0, whole.resources)
-
     def owner(self, it: Node, pool: str, templates: Iterable[Node] = ()) -> dict[str, object]:
         """The fields of a description that come from an object's metadata."""
         metadata, mapping = it["metadata"], self._context.choices.mapping
-        namespace = metadata["namespace"].text() or "default"
+        namespace = namespace_of(it)
         places = [metadata, *(template["metadata"] for template in templates)]
 
         def marked(key: str | None) -> str | None:
             found = (
                 at[kind][key].text() for at in places for kind in ("labels", "annotations") if key
             )
-            return next(filter(None, found), None)
+            value = next(filter(None, found), None)
+            self.keys_found.update([key] if key and value else ())
+            return value
 
         labels = metadata["labels"].items()
         return {

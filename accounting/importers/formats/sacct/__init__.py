@@ -8,7 +8,16 @@ from functools import partial
 from accounting.importers.formats.sacct import from_json, from_table, jobs
 from accounting.importers.formats.sacct.columns import score
 from accounting.importers.formats.sacct.jobs import Job, Matters, Window
-from accounting.importers.items import Choices, Context, Format, Item, Origin, Rejected, Unreadable
+from accounting.importers.items import (
+    Choices,
+    Context,
+    Dating,
+    Format,
+    Item,
+    Origin,
+    Rejected,
+    Unreadable,
+)
 from accounting.importers.reading.jsonstream import is_json
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.table import LINES_TO_SEARCH, find_header
@@ -32,13 +41,11 @@ def recognises(lines: list[str], choices: Choices) -> bool:
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     found = from_json.jobs if is_json(lines) else from_table.jobs
-    clock = Clockwork(lines, context.choices)
-    window = _window(
-        partial(found, lines, context.choices, Clockwork(lines, context.choices)), context
-    )
-    cluster = None
-    yield Origin(cluster, window.as_of)
-    for job in found(lines, context.choices, clock):
+    ahead, clock = (Clockwork(lines, context.choices) for _ in range(2))
+    window = _window(partial(found, lines, context.choices, ahead), context)
+    origin = Origin(None, window.as_of, Dating(ahead.zone_used, window.has_submits))
+    yield origin
+    for job in found(lines, context.choices._replace(as_of=context.as_of), clock):
         if not isinstance(job, Job):
             yield job
             continue
@@ -47,15 +54,14 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
         except ValueError as error:
             yield Rejected(job.line, str(error), job.text)
             continue
-        if job.cluster != cluster:
-            cluster = job.cluster
-            yield Origin(cluster, window.as_of)
+        if job.cluster != origin.source:
+            yield (origin := origin._replace(source=job.cluster))
         yield from items
     yield from clock.notes()
 
 
 def _window(found: Callable[[Matters], Iterable[Job | Item]], context: Context) -> Window:
-    first, last, as_of = END_OF_TIME, 0, 0
+    first, last, as_of, has_submits = END_OF_TIME, 0, 0, False
 
     def matters(clock: Clockwork, start: str, end: str) -> bool:
         try:
@@ -69,7 +75,8 @@ def _window(found: Callable[[Matters], Iterable[Job | Item]], context: Context) 
             if type(job) is Job and context.is_plausible(alive := job.last_sign):
                 first = min(first, job.start or first)
                 last, as_of = max(last, job.end or 0), max(as_of, alive)
-    return Window(first, last, as_of or None)
+                has_submits |= job.submit is not None
+    return Window(first, last, as_of or None, has_submits)
 
 
-FORMAT = Format("sacct", recognises, read, frozenset({"columns"}), dated_ids=True)
+FORMAT = Format("sacct", recognises, read, frozenset({"columns"}))

@@ -57,7 +57,7 @@ _SHAPES = {
     "exitcode": r"\d+:\d+|",
     "nodelist": r"None assigned|(?:[\w.,-]|\[[\d,-]+\])*",
 }
-_LISTS = ("alloctres", "reqtres", "nodelist", "jobid", "partition", "flags")
+_LISTS = ("alloctres", "reqtres", "nodelist", "jobid", "flags")
 
 
 def score(names: list[str]) -> int:
@@ -87,13 +87,28 @@ def regroup(fields: list[str], names: Sequence[str], delimiter: str) -> list[str
     """Join surplus fields into the columns that can hold the delimiter, so that all columns fit."""
     if len(fields) - len(names) > _MAX_EXTRA_FIELDS:
         return None
+    # Only a job that has not started names several partitions, and nothing else shows where.
+    waits = not {"PENDING", "None assigned"}.isdisjoint(fields)
+    with_partitions = (*_LISTS, "partition")
+    for lists in (with_partitions,) if waits else (_LISTS, with_partitions):
+        if found := _regrouped(fields, names, delimiter, lists):
+            return list(found)
+    return None
 
+
+def all_fit(fields: list[str], names: Sequence[str]) -> bool:
+    return all(map(_fits, names, map(str.strip, fields)))
+
+
+def _regrouped(
+    fields: list[str], names: Sequence[str], delimiter: str, lists: tuple[str, ...]
+) -> tuple[str, ...] | None:
     @cache
     def fit(column: int, at: int) -> tuple[str, ...] | None:
         if column == len(names):
             return () if at == len(fields) else None
         name, spare = names[column], len(fields) - at - (len(names) - column)
-        is_list = delimiter == "," and (name in _LISTS or name.startswith("tresusage"))
+        is_list = delimiter == "," and (name in lists or name.startswith("tresusage"))
         sizes = range(1, (spare if is_list or name in FREE_TEXT else 0) + 2)
         for size in reversed(sizes) if name.endswith("tres") else sizes:
             value = delimiter.join(fields[at : at + size])
@@ -101,8 +116,7 @@ def regroup(fields: list[str], names: Sequence[str], delimiter: str) -> list[str
                 return value, *rest
         return None
 
-    found = fit(0, 0)
-    return None if found is None else list(found)
+    return fit(0, 0)
 
 
 def _fits(name: str, value: str) -> bool:

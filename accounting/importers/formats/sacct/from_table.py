@@ -15,15 +15,20 @@ from accounting.importers.reading import table
 from accounting.importers.reading.moments import Clockwork, duration
 from accounting.importers.reading.table import Header, plain, split
 from accounting.model.allocation import build
+from accounting.model.times import HOUR
 
 _STEP = Skipped("job steps")
 _MAX_LINES_OF_A_ROW = 20
+_SLACK = HOUR // 4  # sacct takes a while to print its rows.
 _RULER = re.compile(r"\s*-+( +-+)+\s*")
+_AN_ID = re.compile(r"\d+(?:[_+.]\S+)?")
 _LIKE_A_HEADER = re.compile("jobid", re.IGNORECASE)
 _MAY_BE_CUT = ("state", "nodes", "name", "reason")
 _WITHOUT = {
     "user": "There is no User column, so every job's user is unknown.",
     "submit": "There is no Submit column, so waits are unknown.",
+    "allocated": "There is no AllocTRES column, so GPUs count only from AllocGRES, and memory only "
+    "from ReqMem, which may need NNodes.",
 }
 
 
@@ -75,19 +80,23 @@ def jobs(
             yield _STEP
         else:
             try:
-                yield _job(row, clock)
+                yield _job(row, clock, choices.as_of or 0)
             except ValueError as error:
                 yield Rejected(row.line, str(error), row.text)
             except Unreadable as error:
                 raise Unreadable(f"line {row.line:,}: {error}") from None
 
 
-def _job(row: _Row, clock: Clockwork) -> Job:
+def _job(row: _Row, clock: Clockwork, as_of: int) -> Job:
     values = row.values
     elapsed, paused = duration(values[4], "Elapsed"), duration(values[5], "Suspended")
     span = None if elapsed is None else elapsed + (paused or 0)
     submits = clock.readings(values[1], "Submit")
     readings = [submits, clock.readings(values[2], "Start"), clock.readings(values[3], "End")]
+    if len(readings[1]) > 1 and span is not None and readings[2] == (None,):
+        # It is running, so its elapsed time reaches from its start to the export.
+        later = readings[1][1]
+        readings[1] = (later,) if later and later + span <= as_of + _SLACK else readings[1]
     submit, start, end = clock.in_order(readings, span)
     id, _, _, _, _, _, cluster, *owner, state, held, asked, nodes, name, reason = map(
         str.strip, values[:16]
@@ -99,10 +108,11 @@ def _job(row: _Row, clock: Clockwork) -> Job:
         and state.upper() not in ("RUNNING", "SUSPENDED")
     ):
         end = start + span
-    if not (held or asked):
+    if not (has_tres := bool(held)) and not (asked and values[16].strip() in ("", "0")):
         held = _older_tres(*map(str.strip, values[16:]))
     said = (id, cluster or None, *owner, state, held, asked, nodes, name, reason)
-    return build(Job, (row.line, row.text, submit, start, end, elapsed, paused, *said, submits[0]))
+    times = submit, start, end, elapsed, paused
+    return build(Job, (row.line, row.text, *times, *said, submits[0], has_tres))
 
 
 def _older_tres(cpus: str, asked_cpus: str, memory: str, nodes: str, gres: str) -> str:
@@ -124,6 +134,11 @@ def _rows(lines: Iterable[str], choices: Choices) -> Iterator[_Row | Item]:
     header = table.find_header(lines, score)
     if header is None and choices.columns:
         header = table.given_header(lines, choices.columns)
+        if all(len(split(line, header.delimiter)) < len(header.names) for line in first):
+            raise Unreadable(
+                f"its lines do not have {len(header.names)} fields, as --columns says. Fixed-width "
+                "output needs its own header"
+            )
     if header is None:
         raise Unreadable("it has no header. Name its columns in order, as in --columns JobID,User")
     return _parsable(lines, header)
@@ -144,9 +159,11 @@ def _parsable(lines: Iterable[str], header: Header) -> Iterator[_Row | Item]:
                 continue
             again = table.as_header(number, line, score) if like_a_header else None
             own = own if again else layout.fit(own or [])
-        if own is None and held and held.count("\n") < _MAX_LINES_OF_A_ROW:
+        is_a_rest = own is None or not (fields or again or columns.all_fit(own, layout.names))
+        if is_a_rest and held and held.count("\n") < _MAX_LINES_OF_A_ROW:
             joined = layout.fit(split(held + line, layout.delimiter))
-            goes_on = layout.ends_in_text and line.count(layout.delimiter) < 3
+            begins_a_row = _AN_ID.fullmatch(line.partition(layout.delimiter)[0])
+            goes_on = layout.ends_in_text and line.count(layout.delimiter) < 3 and not begins_a_row
             if (joined and goes_on) if fields else (joined or layout.delimiter not in line):
                 held, fields = held + line, joined
                 yield Note("Lines that were taken to continue a job's name or comment: {}.")

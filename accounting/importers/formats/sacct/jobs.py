@@ -48,6 +48,7 @@ class Job(NamedTuple):
     name: str = ""
     reason: str = ""
     key_time: int | None = None  # The submit time for its id, which no other field may sway.
+    has_tres: bool = True
 
     @property
     def last_sign(self) -> int:
@@ -67,6 +68,7 @@ class Window(NamedTuple):
     first_start: int
     last_end: int
     as_of: int | None
+    has_submits: bool
 
 
 def allocations(job: Job, window: Window, context: Context) -> list[Item]:
@@ -74,6 +76,8 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
     state = job.state.partition(" ")[0].rstrip("+").lower()
     request, start, end, sign = job.submit, job.start, job.end, job.last_sign
     ran = start is not None and job.nodes.lower() != "none assigned" and state != "pending"
+    if state == "cancelled" and start == end and not job.nodes:
+        ran = False  # Older releases give such a job a start, and only its nodes could tell.
     at_the_edge = end == window.last_end and window.last_end % _MINUTE == 0
     truncated = False
     if end is not None and (state in _UNFINISHED[:3] or (at_the_edge and (start or 0) > end)):
@@ -110,7 +114,31 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
     owner = (*_owner(job.user, job.partition, job.account), *_amounts(tres), None)
     rest = optional_text(job.name[:MAX_NAME], "JobName"), _nodes(job.nodes) if ran else None
     outcome = _outcome(state) if ended else None
-    times = request, start, start, end, ran, ended, outcome, 0, suspended if ran else 0, True, extra
+    if ran and job.requested and not job.allocated:
+        items.append(Note("Jobs that ran with no AllocTRES, and are billed their ReqTRES: {}."))
+    # Of two exports that both know its end, the one with more columns is the detailed one.
+    known = (
+        job.user,
+        job.account,
+        job.partition,
+        job.submit,
+        job.has_tres,
+        job.elapsed is not None,
+    )
+    detail = sum(map(bool, known)) if end and not at_the_edge else 0
+    times = (
+        request,
+        start,
+        start,
+        end,
+        ran,
+        ended,
+        outcome,
+        detail,
+        suspended if ran else 0,
+        True,
+        extra,
+    )
     for id, parent in _tasks(job.id, items):
         description = build(Description, (*owner, id, parent, *rest))
         statement = build(Statement, (f"{id}@{when}", description, *times))
