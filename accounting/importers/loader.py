@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from accounting.importers.items import (
@@ -197,10 +198,8 @@ class Loader:
                 except Unreadable:
                     self._pending.clear()
                     raise
-                self.examples += (
-                    (source, id)
-                    for id, _ in zip(batch, range(_EXAMPLES - len(self.examples)), strict=False)
-                )
+                room = _EXAMPLES - len(self.examples)
+                self.examples += ((source, id) for id in islice(batch, room))
                 self.latest_as_of = max(self.latest_as_of or 0, next(iter(batch.values())).as_of)
                 self._options.after_batch()
             if pending.memos:

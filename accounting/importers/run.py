@@ -87,8 +87,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
         overlap: Overlap[Counter[str]] = stack.enter_context(Overlap(database.takes_threads))
         writer = Writer(database, overlap, replaced, real)
         options = Options(
-            *(choices, request.source, given.format, request.now),
-            *(reject, given.after_batch),
+            choices, request.source, given.format, request.now, reject, given.after_batch
         )
         loader = Loader(writer, options)
         stopped = loader.load(given.read(loader))

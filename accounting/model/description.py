@@ -61,7 +61,7 @@ def _checked(field: str, value: object) -> str | int | None:
         case "labels":
             return _encode_labels(value)
         case "nodes":
-            return _encode_nodes(value)
+            return encode_nodes(value)
         case "name":
             return optional_text(value, field, MAX_NAME)
     return optional_text(value, field)
@@ -81,7 +81,7 @@ def _encode_labels(labels: object) -> str:
     return json.dumps(checked, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 
-def _encode_nodes(nodes: object) -> str:
+def encode_nodes(nodes: object) -> str:
     if isinstance(nodes, str | bytes) or not isinstance(nodes, Iterable):
         raise TypeError(f"nodes must be a list of names, not {type(nodes).__name__}")
     names = [checked_text(node, "a node's name") for node in islice(nodes, MAX_NODES + 1)]

@@ -60,6 +60,15 @@ class Bench:
             self.sql(url, "VACUUM ANALYZE")
             self.sql(url, "CHECKPOINT")
 
+    def jobs_and_slot_seconds(self, url: str) -> tuple[int, float]:
+        used = "sum(slots_nano / 1e9 * (end_us - start_us) / 1e6)"
+        [(jobs, seconds)] = self.sql(url, f"SELECT count(*), {used} FROM accounting_records")
+        return jobs, float(seconds)
+
+    def import_memory(self, work: str, kind: str, whole: Path, tenth: Path) -> None:
+        peaks = (peak_megabytes("import", it, "--db", self.database(kind)) for it in (whole, tenth))
+        flat_memory(f"{work}, {kind}", *peaks)
+
     def disk(self, url: str, what: str) -> None:
         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         if not url.startswith("sqlite"):

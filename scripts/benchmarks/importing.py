@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import median
 
 from accounting import Ledger
-from benchmarks import harness
 from benchmarks.harness import Bench, agree, at_most, row, shown, timed
 from benchmarks.recording import beside
 
@@ -17,7 +16,6 @@ _BARE = """
         id text, username text, resource_pool text, status integer, slots integer,
         request_time bigint, start_time bigint, end_time bigint)
 """
-_OURS = "SELECT count(*), sum(slots_nano / 1e9 * (end_us - start_us) / 1e6) FROM accounting_records"
 
 
 def run(bench: Bench) -> None:
@@ -35,11 +33,7 @@ def run(bench: Bench) -> None:
         if kind == "PostgreSQL":
             at_most(work, ours, "parsing and a raw `COPY`", bare, 4)
         row(work, shown(ours), "", f"{rate:,.0f} a second", "40,000", rate >= 40_000)
-        peaks = (
-            harness.peak_megabytes("import", it, "--db", bench.database(kind))
-            for it in (log, tenth)
-        )
-        harness.flat_memory(f"`import`, {kind}", *peaks)
+        bench.import_memory("`import`", kind, log, tenth)
         beside(bench.database(kind), f"that import, {kind}", "import", log)
 
 
@@ -51,9 +45,9 @@ def _both(bench: Bench, kind: str, log: Path) -> tuple[int, float, float]:
         bench.sql(bare_url, "CHECKPOINT")
         bare = timed(partial(_copy, bench, bare_url, log))
         ours = timed(partial(ledger.import_file, log))
-    [(jobs, used)] = bench.sql(url, _OURS)
+    jobs, used = bench.jobs_and_slot_seconds(url)
     theirs = "SELECT count(*), sum(slots * (end_time - start_time))::float8 FROM jobs"
-    agree("RICC", [[jobs, float(used)]], bench.sql(bare_url, theirs))
+    agree("RICC", [[jobs, used]], bench.sql(bare_url, theirs))
     bench.settle(url)
     bench.settle(bare_url)
     return jobs, ours, bare

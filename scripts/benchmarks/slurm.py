@@ -7,14 +7,13 @@ from pathlib import Path
 
 from accounting import Ledger
 from accounting.model.times import SECOND, to_datetime
-from benchmarks import harness, workload
+from benchmarks import workload
 from benchmarks.harness import Bench, agree, row, shown, timed
 
 _HEADER = (
     "JobIDRaw|JobID|Cluster|User|Account|Partition|QOS|State|Submit|Eligible|Start|End|ElapsedRaw|"
     "Suspended|ReqTRES|AllocTRES|NodeList|Reason|JobName\n"
 )
-_OURS = "SELECT count(*), sum(slots_nano / 1e9 * (end_us - start_us) / 1e6) FROM accounting_records"
 
 
 def run(bench: Bench) -> None:
@@ -27,15 +26,11 @@ def run(bench: Bench) -> None:
             with Ledger(url := bench.database(kind)) as ledger:
                 ledger.migrate()
                 rate = totals[0] / (seconds := timed(partial(ledger.import_file, path)))
-            agree("sacct", [list(map(float, bench.sql(url, _OURS)[0]))], [totals])
+            agree("sacct", [bench.jobs_and_slot_seconds(url)], [totals])
             work = f"Import of sacct, {totals[0]:,} jobs with {times} times, {kind}"
             row(work, shown(seconds), "", f"{rate:,.0f} a second", "20,000", rate >= 20_000)
             bench.settle(url)
-        peaks = (
-            harness.peak_megabytes("import", it, "--db", bench.database(kind))
-            for it in (log, tenth)
-        )
-        harness.flat_memory(f"`import` of sacct, {kind}", *peaks)
+        bench.import_memory("`import` of sacct", kind, log, tenth)
     _as_json(bench, tenth, log)
 
 
@@ -59,11 +54,8 @@ def _as_json(bench: Bench, tenth: Path, whole: Path) -> None:
                 }
                 file.write("," * bool(number) + json.dumps(entry))
             file.write("]}")
-    kind = bench.kinds[-1]
-    peaks = (
-        harness.peak_megabytes("import", it, "--db", bench.database(kind)) for it in (whole, tenth)
-    )
-    harness.flat_memory(f"`import` of {whole.stat().st_size >> 20} MB of JSON, {kind}", *peaks)
+    work = f"`import` of {whole.stat().st_size >> 20} MB of JSON"
+    bench.import_memory(work, bench.kinds[-1], whole, tenth)
 
 
 def _write(bench: Bench, path: Path, days: int, spelled: Callable[[int], str]) -> tuple[int, float]:

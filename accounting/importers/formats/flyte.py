@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import zip_longest
 
 from accounting.importers.items import (
     Amend,
@@ -52,9 +52,8 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     yield Origin(None, export.newest)
     yield from each_object(lines, export.read)
     # An action is queued before the cache is asked, and so may be seen before it is a hit.
-    waiting = iter(export.waiting)
-    while some := list(islice(waiting, 2000)):
-        yield from (Amend(it.removeprefix(_NO_POD), _removed) for it in context.recall(some))
+    for topic in context.recall(export.waiting):
+        yield Amend(topic.removeprefix(_NO_POD), _removed)
     yield from export.clock.notes()
 
 

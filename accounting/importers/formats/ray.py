@@ -26,7 +26,7 @@ from accounting.importers.reading.podspec import Amounts, added
 from accounting.importers.reading.quantities import GIB, described
 from accounting.importers.reading.textfile import pieces_of
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Capacity, Phase
-from accounting.model.description import checked_fields
+from accounting.model.description import encode_nodes
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 from accounting.model.times import latest
@@ -214,7 +214,7 @@ def _lived(until: int, alive: bool, nodes: list[tuple[int, str]], it: Allocation
         return it
     seen = max(until, it.start)
     if nodes:
-        where = str(checked_fields({"nodes": [nodes[0][1]]})["nodes"])
+        where = encode_nodes([nodes[0][1]])
         it = it._replace(description=it.description._replace(nodes=where))
     return it._replace(seen=seen, end=None if alive else seen, ending=OPEN if alive else UNTIMED)
 

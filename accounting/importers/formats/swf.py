@@ -20,6 +20,7 @@ from accounting.importers.items import (
     Skipped,
     Unreadable,
 )
+from accounting.importers.reading.moments import MONTHS
 from accounting.model.allocation import Capacity, build
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
 from accounting.model.days import zone_named
@@ -44,7 +45,6 @@ _NUMBER = r"[-+]?+(?:[0-9]{1,18}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?+[0-9]{1,
 _JOB = re.compile(rf"\s*+(?:{_NUMBER}\s++){{17}}{_NUMBER}\s*+")
 _COMMENT = re.compile(r"\s*;\s*(\w+)\s*:(.*)")
 _DATE = re.compile(r"\w{3} +(\w{3}) +(\d+) +(\d+):(\d+):(\d+) +(?:\S+ +)?(\d{4})")
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _HEADERS = {"computer", "installation", "unixstarttime", "timezonestring", "endtime", "maxprocs"}
 
 
@@ -134,7 +134,7 @@ def _about_the_log(header: dict[str, str], base: int, zone: ZoneInfo) -> Iterato
     if date := _DATE.fullmatch(header.get("endtime", "")):
         with suppress(ValueError, OverflowError):  # Then the last event stands in.
             day, hour, minute, second, year = map(int, date.groups()[1:])
-            month = _MONTHS.index(date[1].lower()) + 1
+            month = MONTHS.index(date[1].lower()) + 1
             as_of = known(to_micros(datetime(year, month, day, hour, minute, second, 0, zone)))
     yield Origin(header.get("computer") or header.get("installation") or None, as_of)
     if processors := re.match(r"[0-9]{1,9}\b", header.get("maxprocs", "")):

@@ -18,7 +18,7 @@ from accounting.importers.reading.textfile import MAX_LINE
 Found = Iterator[Fields | Item]
 
 _MAX_LINES_OF_A_ROW = 100
-_TIMES = {"request_time", "start_time"}
+_NEEDED = ("allocation_id",), ("start_time", "request_time"), ("end_time", "elapsed")
 
 
 def _places(names: Iterable[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
@@ -40,15 +40,12 @@ def _score(mapping: Mapping[str, str], names: list[str]) -> int:
 
 def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
     have = f"Its columns are: {', '.join(names)[:1000]}"
-    for field, column in mapping.items():
-        if field_named(field) is None:
-            raise Unreadable(f"--map names {field!r}. The fields are: {', '.join(FIELDS)}")
+    for column in mapping.values():
         if plain(column) not in map(plain, names):
             raise Unreadable(f"--map names the column {column!r}, which it lacks. {have}")
     places = _places(names, mapping)
     fields = [field for field, _ in places]
-    needs = ("allocation_id",), tuple(sorted(_TIMES, reverse=True)), ("end_time", "elapsed")
-    if missing := [any_of[0] for any_of in needs if not set(any_of) & set(fields)]:
+    if missing := [any_of[0] for any_of in _NEEDED if not set(any_of) & set(fields)]:
         options = " ".join(f"--map {field}=COLUMN" for field in missing)
         raise Unreadable(f"no column gives {', '.join(missing)}. Use {options}. {have}")
     if twice := [field for field in fields if fields.count(field) > 1]:
@@ -130,8 +127,6 @@ def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
         values = {field: texts[place] for field, place in places}
         return [Fields(line, json.dumps(cells, ensure_ascii=False), values, "")]
 
-    if unknown := [field for field in choices.mapping if field_named(field) is None]:
-        raise Unreadable(f"--map names {unknown[0]!r}. The fields are: {', '.join(FIELDS)}")
     return each_object(lines, one)
 
 
@@ -149,6 +144,9 @@ def _read(
                     last = max(last, at) if context.is_plausible(at) else last
         return last or None
 
+    for field in context.choices.mapping:
+        if field_named(field) is None:
+            raise Unreadable(f"--map names {field!r}. The fields are: {', '.join(FIELDS)}")
     reader, source = RowReader(lines, context.choices), None
     as_of = context.choices.as_of or last_event()
     yield Origin(source, as_of)

@@ -21,7 +21,7 @@ from accounting.model.times import (
 
 NOTHING = frozenset(("", "-", "unknown", "none", "null", "n/a", "na", "nan", "nat", "\\n"))
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _NUMBER = re.compile(r"-?[0-9]{1,20}(?:[.,][0-9]{0,20})?")
 _CLOCK = re.compile(
     r"(?:^|[\sT,_-])\s*(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*(?:([ap])\.?m\.?)?"
@@ -165,7 +165,7 @@ class Clockwork:
         if len(parts) != 3 or re.search(r"[^a-z0-9\s,./-]", text):
             raise ValueError
         named = [n for n, part in enumerate(parts) if not part.isdigit()]
-        a, b, c = (int(it) if it.isdigit() else _MONTHS.index(it[:3]) + 1 for it in parts)
+        a, b, c = (int(it) if it.isdigit() else MONTHS.index(it[:3]) + 1 for it in parts)
         if a > 31:
             return a, b, c
         day_first = named != [0] if named else "." in text or a == b or self._day_comes_first(text)

@@ -58,10 +58,6 @@ def models_in(labels: Node) -> dict[str, str]:
     return {device: model for device, model in found.items() if model}
 
 
-def device_of(resource: str) -> str | None:
-    return _DEVICES.get(resource)
-
-
 def named(amounts: Amounts, models: Iterable[Mapping[str, str]] = ()) -> Amounts:
     """In the ledger's names and units. The first of `models` to know a device gives its model."""
     models, parts = list(models), []

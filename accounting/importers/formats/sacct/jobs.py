@@ -1,6 +1,5 @@
 """What one of sacct's jobs means for the ledger, whichever way it was printed."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -12,9 +11,9 @@ from accounting.importers.items import Context, Item, Note, Row, Snapshot
 from accounting.importers.reading.moments import Clockwork
 from accounting.model.allocation import build
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
-from accounting.model.description import MAX_NAME, MAX_NODES, UNKNOWN, Description
+from accounting.model.description import MAX_NAME, MAX_NODES, UNKNOWN, Description, encode_nodes
 from accounting.model.statements import Extra, Statement
-from accounting.model.text import checked_text, optional_text
+from accounting.model.text import optional_text
 from accounting.model.times import SECOND
 
 MAX_ARRAY = 100_000
@@ -230,8 +229,7 @@ def _nodes(text: str) -> str | None:
                 return None
         names.update(map("".join, product(*parts)))
         room -= number
-    checked = sorted(checked_text(name, "a node's name") for name in names)
-    return json.dumps(checked, separators=(",", ":"), ensure_ascii=False)
+    return encode_nodes(names)
 
 
 def _spelled_out(part: str) -> Iterator[str]:
