@@ -67,7 +67,7 @@ def _encode(resources: tuple[tuple[object, object], ...]) -> str:
             of_models[parent] += exact
     for parent, total in of_models.items():
         amounts[parent] = max(amounts[parent], total)
-    pairs = (f"{json.dumps(name)}:{_decimal(amounts[name])}" for name in sorted(amounts))
+    pairs = (f"{json.dumps(name)}:{as_decimal(amounts[name])}" for name in sorted(amounts))
     return "{" + ",".join(pairs) + "}"
 
 
@@ -80,7 +80,7 @@ def decode_resources(text: str) -> tuple[tuple[str, int], ...]:
     return tuple(_DECODER.decode(text).items())
 
 
-def _decimal(amount: int) -> str:
+def as_decimal(amount: int) -> str:
     return f"{amount // UNIT}.{amount % UNIT:09d}".rstrip("0").rstrip(".")
 
 

@@ -68,6 +68,11 @@ def runs(days: Iterable[date]) -> Iterator[list[date]]:
         yield [day for _, day in run]
 
 
+def month_of(day: date) -> tuple[date, date]:
+    """Its first and last day."""
+    return day.replace(day=1), (day.replace(day=28) + 4 * ONE_DAY).replace(day=1) - ONE_DAY
+
+
 def checked_day(day: object) -> date:
     """Check a caller's day: a date, or text of the form YYYY-MM-DD."""
     if isinstance(day, str):

@@ -28,6 +28,11 @@ def oddities(source: str, record: Record, heartbeats: Heartbeats, now: int) -> I
     yield from _long_wait(source, record, heartbeats, now)
 
 
+def longest_silence(has_heartbeats: bool) -> int:
+    """How long an open allocation may show no life before that is odd."""
+    return _SILENCE_WITH_HEARTBEATS if has_heartbeats else _SILENCE_WITHOUT
+
+
 def _backward(record: Record) -> Iterator[Oddity]:
     it = record.allocation
     for name, start, end in (("wait", it.request, it.wait_end), ("hold", it.start, it.end)):
@@ -70,7 +75,7 @@ def _silent(source: str, record: Record, heartbeats: Heartbeats, now: int) -> It
         return
     seen = heartbeats.last_sign(it.seen, watchers or ()) or it.start
     beating = watchers is not None and source in heartbeats.sources
-    if now - seen > (_SILENCE_WITH_HEARTBEATS if beating else _SILENCE_WITHOUT):
+    if now - seen > longest_silence(beating):
         trusted = watchers is not None and not beating
         effect = (
             "is still billed, as its source sends no heartbeats" if trusted else "counts to then"

@@ -19,6 +19,7 @@ class Extra(NamedTuple):
     cut_start: bool = False  # Its start, or its end, may be only the edge of the export's window.
     cut_end: bool = False
     alive_until: int | None = None  # The row's own last sign of life.
+    wait_unknown: bool = False  # Its start does not stand in for its grant.
 
 
 NO_EXTRA = Extra()
@@ -72,7 +73,7 @@ def imported(statement: Statement, as_of: int) -> Imported:
     allocation = (
         description,
         request,
-        counted_grant(request, grant or start, end),
+        None if extra and extra.wait_unknown else counted_grant(request, grant or start, end),
         start or grant,
         seen if ending == UNTIMED else end,
         seen,

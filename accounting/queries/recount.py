@@ -12,12 +12,13 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from accounting.model import percentiles
 from accounting.model.days import bounds
 from accounting.model.life import Heartbeats
 from accounting.store.audit import Hold, Wait
 from accounting.store.days import Row
 
-Figures = tuple[list[Row], list[Row], list[Row]]
+Figures = tuple[list[Row], list[Row], list[Row], list[Row]]
 
 _MICROS = 10**6
 _NANOS = 10**9
@@ -38,7 +39,10 @@ def with_ends(
 def recount(
     days: Iterable[date], zone: ZoneInfo, holds: Iterator[tuple[Hold, int]], waits: Iterator[Wait]
 ) -> Iterator[Figures]:
-    """Each day's rows of the three daily tables. All three arguments are in the order of time."""
+    """Each day's rows of the three daily tables, and those of its waits again, with their codes.
+
+    All three arguments are in the order of time.
+    """
     running: list[tuple[Hold, int]] = []
     hold, wait = next(holds, None), next(waits, None)
     for day in days:
@@ -68,6 +72,7 @@ class _Day:
         self._usage: defaultdict[tuple[Any, ...], int | Fraction] = defaultdict(int)
         self._labels: defaultdict[str, int | Fraction] = defaultdict(int)
         self._waits: defaultdict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0] * 5)
+        self._lengths: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
 
     def add_hold(self, hold: Hold, end: int) -> bool:
         """Return whether it runs on into later days."""
@@ -93,6 +98,7 @@ class _Day:
         sums = self._waits[wait[3:]]
         if wait.granted:
             sums[:3] = sums[0] + 1, sums[1] + length, max(sums[2], length)
+            self._lengths[wait[3:]].append(length)
         else:
             sums[3:] = sums[3] + 1, sums[4] + length
 
@@ -104,7 +110,8 @@ class _Day:
             (*owner, waits, waited / _MICROS, longest / _MICROS, left, left_after / _MICROS)
             for owner, (waits, waited, longest, left, left_after) in self._waits.items()
         ]
-        return [*self._totals(), *self._means()], usage, queue
+        coded = [(*row, percentiles.encoded(self._lengths[row[:4]])) for row in queue]
+        return [*self._totals(), *self._means()], usage, queue, coded
 
     def _totals(self) -> Iterator[Row]:
         totals: defaultdict[tuple[str, str], int | Fraction] = defaultdict(int)

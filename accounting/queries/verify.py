@@ -12,7 +12,8 @@ from accounting.model.oddities import LONG_WAIT, oddities
 from accounting.model.times import written
 from accounting.queries.findings import Findings
 from accounting.queries.overuse import CapacityWatch, UnitWatch
-from accounting.queries.recount import Figures, recount, with_ends
+from accounting.queries.recount import recount, with_ends
+from accounting.queries.resum import SumsWatch
 from accounting.results import Verification
 from accounting.rollup.stale import stale_days
 from accounting.store import audit, capacity, days, lookup, recorders
@@ -36,8 +37,11 @@ def verify(
     room, units = CapacityWatch(capacity.offers(tx), span[0], min(span[1], now)), UnitWatch()
     holds = _watched(with_ends(audit.holds(tx, *span), heartbeats, now), room, units)
     recounted = recount(compared, zone, holds, audit.waits(tx, *span))
-    for stored, figures in zip(days.stored(tx, compared), recounted, strict=True):
-        _compare(stored, figures, found)
+    summed = SumsWatch(tx, found)
+    for stored, (*tables, waits) in zip(days.stored(tx, compared), recounted, strict=True):
+        is_sound = _compare(stored, tables, found)
+        summed.see(stored.day, waits, is_sound and bool(stored.rolled_up_at))
+    summed.check_months()
     deque(holds, maxlen=0)  # The watches need the holds of the days that were not compared.
     _report_watches(room, units, zone, found)
 
@@ -61,9 +65,10 @@ def _days_that_stand(
     return sorted(day for day in have_rows - missing - stale if first <= day <= last)
 
 
-def _compare(stored: DayRows, figures: Figures, found: Findings) -> None:
+def _compare(stored: DayRows, figures: list[list[Row]], found: Findings) -> bool:
+    is_sound = True
     if not stored.rolled_up_at:  # It is no day of the ledger's, so it should have no rows.
-        figures = [], [], []
+        figures = [[], [], []]
     for (table, width), have, want in zip(_KEYS, stored.tables, figures, strict=True):
         has, wants = Counter(have), Counter(want)
         if has == wants:
@@ -74,6 +79,8 @@ def _compare(stored: DayRows, figures: Figures, found: Findings) -> None:
         others = f" {len(keys) - 1:,} more of its rows differ." if len(keys) > 1 else ""
         message = f"{table} has {_values(have, key)} for {name}; the records give "
         found.add("mismatch", stored.day, f"{message}{_values(want, key)}.{others}")
+        is_sound = False
+    return is_sound
 
 
 def _values(rows: Iterable[Row], key: Row) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
+from accounting.model import percentiles
 from accounting.model.amounts import UNIT, decode_resources
 from accounting.model.description import label_keys
 from accounting.model.life import Heartbeats
@@ -33,6 +34,18 @@ def billed(hold: Held) -> Exact:
     return hold.slots * (_running(hold) if hold.slots_are_cpus else hold.micros)
 
 
+def add_resources(own: dict[str, Exact], hold: Held) -> None:
+    """Add how much of each of its resources the hold used."""
+    _, resources, _, micros, suspended = hold[4:9]
+    running = _running(hold) if suspended else micros
+    for name, amount in decode_resources(resources) if resources else ():
+        own[name] = own.get(name, 0) + amount * (running if name == "cpu" else micros)
+
+
+def in_seconds(exact: Exact) -> float:
+    return float(exact / _ONE)
+
+
 def keys_of(owner: Owner, labels: str | None) -> Iterator[tuple[str, str]]:
     """The rows of `resource_aggregates` that a hold's slots count in."""
     _, user, pool, project = owner
@@ -53,11 +66,8 @@ def count_usage(holds: Iterable[Held]) -> tuple[list[Row], list[Row]]:
     usage: dict[Owner, tuple[dict[str, Exact], dict[str | None, Exact]]] = {}
     for hold in holds:
         own, slots = usage.get(hold[:4]) or usage.setdefault(hold[:4], ({}, {}))
-        _, resources, labels, micros, suspended = hold[4:9]
-        running = _running(hold) if suspended else micros
-        for name, amount in decode_resources(resources) if resources else ():
-            own[name] = own.get(name, 0) + amount * (running if name == "cpu" else micros)
-        slots[labels] = slots.get(labels, 0) + billed(hold)
+        add_resources(own, hold)
+        slots[hold.labels] = slots.get(hold.labels, 0) + billed(hold)
     totals: defaultdict[tuple[str, str], Exact] = defaultdict(int, {(TOTAL, TOTAL): 0})
     for owner, (own, slots) in usage.items():
         own["slots"] = sum(slots.values())
@@ -65,9 +75,9 @@ def count_usage(holds: Iterable[Held]) -> tuple[list[Row], list[Row]]:
             for key in keys_of(owner, labels) if exact else ():
                 totals[key] += exact
     return (
-        [(*key, float(exact / _ONE)) for key, exact in totals.items()],
+        [(*key, in_seconds(exact)) for key, exact in totals.items()],
         [
-            (*owner, name, float(exact / _ONE))
+            (*owner, name, in_seconds(exact))
             for owner, (own, _) in usage.items()
             for name, exact in own.items()
             if exact
@@ -75,25 +85,27 @@ def count_usage(holds: Iterable[Held]) -> tuple[list[Row], list[Row]]:
     )
 
 
-def count_waits(waits: Iterable[Waited]) -> tuple[list[Row], list[Row]]:
-    """A day's `queued` rows of `resource_aggregates`, and its rows of `queue_daily`."""
-    owners: defaultdict[tuple[object, ...], list[float]] = defaultdict(
-        lambda: [0, 0.0, 0.0, 0, 0.0]
-    )
-    numbers: defaultdict[str, int] = defaultdict(int, {TOTAL: 0})
-    sums: defaultdict[str, int] = defaultdict(int)
-    for owner, granted, number, micros, longest in waits:
-        if not granted:
-            owners[owner][3:] = number, micros / SECOND
-            continue
-        owners[owner][:3] = number, micros / SECOND, longest / SECOND
-        for key in (TOTAL, queued_key(owner[2])):
-            numbers[key] += number
-            sums[key] += micros
+def count_waits(waits: Iterable[Waited]) -> tuple[list[Row], list[Row], list[bytes]]:
+    """A day's `queued` aggregates, its rows of `queue_daily`, and the codes of those."""
+    owners: defaultdict[Owner, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    pools: defaultdict[str, list[int]] = defaultdict(list)
+    for it in waits:
+        owners[it.owner][not it.granted].extend(it.lengths)
+        if it.granted:
+            pools[it.owner[2]] += it.lengths
+    sums = {queued_key(pool): (len(own), sum(own)) for pool, own in pools.items()}
+    sums[TOTAL] = sum(n for n, _ in sums.values()), sum(micros for _, micros in sums.values())
     return (
-        [("queued", key, sums[key] / (n * SECOND) if n else 0.0) for key, n in numbers.items()],
-        [(*owner, *figures) for owner, figures in owners.items()],
+        [("queued", key, micros / (n * SECOND) if n else 0.0) for key, (n, micros) in sums.items()],
+        [(*owner, *wait_figures(*lengths)) for owner, lengths in owners.items()],
+        [percentiles.encoded(granted) for granted, _ in owners.values()],
     )
+
+
+def wait_figures(granted: list[int], abandoned: list[int]) -> tuple[int, float, float, int, float]:
+    """As in `queue_daily`."""
+    waited = len(granted), sum(granted) / SECOND, max(granted, default=0) / SECOND
+    return *waited, len(abandoned), sum(abandoned) / SECOND
 
 
 def _running(hold: Held) -> Exact:

@@ -19,6 +19,7 @@ from accounting.model.times import END_OF_TIME, Clock, read_clock
 from accounting.overlap import Overlap
 from accounting.results import Revision, RollupSummary
 from accounting.rollup import counting, revisions
+from accounting.rollup.months import sum_months
 from accounting.rollup.stale import mark_stale_days, unsettled
 from accounting.store import activity, days, dialects
 from accounting.store.database import Database, Transaction
@@ -71,6 +72,7 @@ def roll_up(
                 done.clear()
             # What has gone stale behind us is the newer run's to redo.
             due = [day for day in plan.due if day not in done]
+    sum_months(database, day_of(plan.now, plan.zone))
     return RollupSummary(
         days=tuple(sorted(done)),
         redone=tuple(sorted(first_plan.had.intersection(done))),
@@ -137,9 +139,10 @@ def _count_batch(plan: _Plan, due: list[date], tx: Transaction) -> list[DayRows]
                 # No hold runs through this day, so nothing happens until something begins.
                 quiet_until = activity.next_beginning(tx, end) or END_OF_TIME
         totals, usage = counting.count_usage(holds)
-        means, queue = counting.count_waits(waits)
+        means, queue, lengths = counting.count_waits(waits)
         stale = any(since < end and start < until for since, until in in_motion)
-        batch.append(DayRows(day, end > plan.now, stale, plan.now, totals + means, usage, queue))
+        tables = totals + means, usage, queue
+        batch.append(DayRows(day, end > plan.now, stale, plan.now, *tables, lengths))
         rows += len(totals) + len(means) + len(usage) + len(queue)
         if rows >= _BATCH_ROWS or time.monotonic() > deadline:
             break

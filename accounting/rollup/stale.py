@@ -36,11 +36,18 @@ def mark_stale_days(tx: Transaction) -> None:
     days.begin_generation(tx, lookup.first_time(tx) if first == changes.REMOVED else first)
 
 
-def stale_days(tx: Transaction) -> set[date]:
-    """The days with results that the next roll-up would redo."""
-    ranges = _touched(tx, days.settings(tx).timezone, changes.peek)[0]
+def standing(tx: Transaction) -> tuple[dict[date, bool], int | None]:
+    """For each day with results, whether the next roll-up would leave it. And the first time."""
+    settings = days.settings(tx)
+    ranges, pending, _ = _touched(tx, settings.timezone, changes.peek)
     touched = {day for first, last in ranges for day in days_between(first, last)}
-    return {day for day, stands in days.rolled_up(tx).items() if not stands or day in touched}
+    stands = {day: stands and day not in touched for day, stands in days.rolled_up(tx).items()}
+    first = earliest(settings.first, pending.first)
+    return stands, lookup.first_time(tx) if first == changes.REMOVED else first
+
+
+def stale_days(tx: Transaction) -> set[date]:
+    return {day for day, stands in standing(tx)[0].items() if not stands}
 
 
 def _touched(

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import (
     BigInteger,
     Connection,
+    Text,
     and_,
     bindparam,
     case,
@@ -17,8 +19,8 @@ from sqlalchemy import (
     select,
 )
 
-from accounting.model.allocation import build
-from accounting.model.times import earliest
+from accounting.model.allocation import OPEN, build
+from accounting.model.times import END_OF_TIME, earliest, latest
 from accounting.store import dialects
 from accounting.store.rows import CLASS_LIMITS, LIVE, split_watchers
 from accounting.store.tables import records
@@ -27,8 +29,7 @@ _c = records.c
 _OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
 _BILLED_AS = (*_OWNER, _c.slots_nano, _c.resources, _c.labels)
 _WAITED = _c.wait_end_us - _c.request_us
-_BITS = 24  # Waits are summed in two halves, since SQLite's sums stop at 2**63.
-_SPLIT = 1 << _BITS
+AT_A_MOMENT = list(_c)[:-2]  # All but what was stated and recorded.
 _SIGNS = (
     select(_c.source, func.min(_c.held_until_us), _c.watchers)
     .where(_c.hold_class == LIVE)
@@ -67,9 +68,9 @@ class Waited(NamedTuple):
 
     owner: tuple[str, str, str, str | None]
     granted: bool
-    number: int
-    micros: int
-    longest: int
+    lengths: list[int]
+    slots: int = 0  # These two are given only where the details were asked for.
+    labels: str | None = None
 
 
 def closed_holds(connection: Connection, start: int, end: int) -> Iterator[Held]:
@@ -96,10 +97,9 @@ def open_hold_signs(connection: Connection) -> Iterator[tuple[str, int, tuple[st
         yield source, seen, split_watchers(watchers) or ()
 
 
-def waits(connection: Connection, start: int, end: int) -> Iterator[Waited]:
-    for row in _run(connection, "waits", start, end):
-        granted, number, longest, high, low = row[4:]
-        yield Waited(row[:4], granted, number, high * _SPLIT + low, longest)
+def waits(connection: Connection, start: int, end: int, detailed: bool = False) -> Iterator[Waited]:
+    for row in _run(connection, "detailed waits" if detailed else "waits", start, end):
+        yield Waited(row[1:5], row[5], msgspec.json.decode(f"[{row[0]}]"), *row[6:])
 
 
 def each_granted_wait(
@@ -112,6 +112,18 @@ def each_granted_wait(
 def next_beginning(connection: Connection, after: int) -> int | None:
     """The first instant from `after` on at which a hold starts or a wait ends."""
     return earliest(*_run(connection, "next", after, after)[0])
+
+
+def last_time(connection: Connection) -> int | None:
+    """The last end of a wait or hold, leaving aside what heartbeats add."""
+    last = latest(*_run(connection, "last", 0, 0)[0])
+    return last and latest(last, *_run(connection, "last end", last, END_OF_TIME)[0])
+
+
+def ended_after(connection: Connection, at: int) -> Iterator[Any]:
+    """Rows of the allocations that were pending or held then, and have ended. Some repeat."""
+    for name in ("each at", "waiting at", "starting at"):
+        yield from _run(connection, name, at, at + 1)
 
 
 def _still_open(row: Sequence[Any], number: int) -> StillOpen:
@@ -158,23 +170,37 @@ def _queries(postgresql: bool) -> dict[str, Any]:
     ended = dialects.surface_time(postgresql, "wait_end_us")
     from_start = ended >= bindparam("since")
     waited = from_start, ended < bindparam("until"), _WAITED >= 0, _c.slots_nano.is_not(None)
-    halves = (
-        _sum(_WAITED.bitwise_rshift(literal_column(str(_BITS)))),
-        _sum(_WAITED.bitwise_and(_SPLIT - 1)),
-    )
+    lengths = func.aggregate_strings(cast(_WAITED, Text), ",")
+    kinds = *_OWNER, _c.granted
     firsts = [select(_c.wait_end_us).where(from_start).order_by(ended).limit(1)] + [
         select(func.min(_c.start_us)).where(_c.hold_class == _fixed(n), _c.start_us >= start)
         for n in (LIVE, *range(len(CLASS_LIMITS)))
     ]
+    lasts = [select(_c.wait_end_us).where(from_start).order_by(ended.desc()).limit(1)] + [
+        select(func.max(_c.start_us)).where(_c.hold_class == _fixed(n))
+        for n in (LIVE, *range(len(CLASS_LIMITS)))
+    ]
+    closed_classes = range(len(CLASS_LIMITS))
     who = _c.source, _c.allocation_id, _c.username, _c.resource_pool
     return {
         "closed": select(*alike[:7], _sum(holds.c.inside), *alike[7:]).group_by(*alike),
         "each closed": closed.add_columns(_c.allocation_id),
         "open": select(lives, func.count()).group_by(*lives.c),
         "each open": live.add_columns(_c.allocation_id),
-        "waits": select(*_OWNER, _c.granted, func.count(), func.max(_WAITED), *halves)
+        "waits": select(lengths, *kinds).where(*waited).group_by(*kinds),
+        "detailed waits": select(lengths, *kinds, _c.slots_nano, _c.labels)
         .where(*waited)
-        .group_by(*_OWNER, _c.granted),
+        .group_by(*kinds, _c.slots_nano, _c.labels),
+        "last": select(*(query.scalar_subquery() for query in lasts)),
+        "last end": select(func.max(_c.held_until_us)).where(in_reach),
+        "each at": select(*AT_A_MOMENT).where(in_reach, _c.end_us > start),
+        "waiting at": select(*AT_A_MOMENT).where(
+            from_start, _c.request_us < end, _c.ending != OPEN
+        ),
+        "starting at": select(*AT_A_MOMENT).where(
+            or_(*(and_(_c.hold_class == _fixed(n), _c.start_us > start) for n in closed_classes)),
+            _c.wait_end_us < start,
+        ),
         "each wait": select(*who, _c.slots_nano, _WAITED).where(_c.granted, *waited),
         "next": select(*(query.scalar_subquery() for query in firsts)),
     }

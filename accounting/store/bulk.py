@@ -75,6 +75,8 @@ def _constant(values: Column) -> bool:
 
 def _as_text(values: Column) -> Iterable[str]:
     """In the text format of COPY."""
+    if isinstance(values[0], bytes):
+        return [rf"\\x{value.hex()}" for value in values]
     if _constant(values):
         return repeat(_escaped(str(values[0])), len(values))
     sample = next(value for value in values if value is not None)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from accounting.model.days import runs
 from accounting.model.life import Heartbeats, Witness
-from accounting.store import bulk, dialects, recorders, tables
+from accounting.store import bulk, dialects, recorders, sums, tables
 from accounting.store.tables import counted, days, ledger
 
 Row = tuple[object, ...]
@@ -30,6 +30,7 @@ class DayRows(NamedTuple):
     resource_aggregates: Sequence[Row]
     usage_daily: Sequence[Row]
     queue_daily: Sequence[Row]
+    wait_lengths: Sequence[bytes] = ()  # For each row of `queue_daily`. They are not read back.
 
     @property
     def tables(self) -> tuple[Sequence[Row], ...]:
@@ -60,12 +61,17 @@ def set_timezone(connection: Connection, timezone: str) -> None:
     """Drop every day's results. This takes the lock itself, and roll-ups under way start over."""
     generation = ledger.c.generation + 1
     connection.execute(ledger.update().values(timezone=timezone, generation=generation))
-    for table in _BY_DAY:
+    for table in (*_BY_DAY, tables.usage_months, tables.wait_sums):
         connection.execute(table.delete())
 
 
 def last_day(connection: Connection) -> date | None:
     day: date | None = connection.scalar(select(func.max(days.c.date)))
+    return day
+
+
+def last_finished_day(connection: Connection) -> date | None:
+    day: date | None = connection.scalar(select(func.max(days.c.date)).where(~days.c.provisional))
     return day
 
 
@@ -86,7 +92,7 @@ def stored(connection: Connection, wanted: Iterable[date]) -> Iterator[DayRows]:
         span = {"first": run[0], "last": run[-1]}
         readers = [_by_day(dialects.stream(connection, query, span), run) for query in _OF_DAYS]
         for day, own, *rows in zip(run, *readers, strict=True):
-            provisional, stale, rolled_up_at = own[0] if own else (False, False, 0)
+            provisional, stale, rolled_up_at = own[0][:3] if own else (False, False, 0)
             yield DayRows(day, provisional, stale, rolled_up_at, *rows)
 
 
@@ -101,9 +107,13 @@ def _by_day(rows: Iterator[Any], run: list[date]) -> Iterator[list[Any]]:
 
 
 def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> None:
+    _mark(connection, ranges, stale=True)
+
+
+def _mark(connection: Connection, ranges: Sequence[tuple[date, date]], **flags: bool) -> None:
     if ranges:
         connection.execute(
-            days.update().where(_INSIDE[days]).values(stale=True),
+            days.update().where(_INSIDE[days]).values(flags),
             [{"first": first, "last": last} for first, last in ranges],
         )
 
@@ -136,8 +146,27 @@ def replace(connection: Connection, results: Sequence[DayRows], unchanged: Set[d
         rows: list[Row] = []
         for result in due:
             day = result.day.isoformat()
-            rows += [(day, *row) for row in ([result[1:4]], *result.tables)[number]]
+            rows += [(day, *row) for row in ([(*result[1:4], False)], *result.tables)[number]]
         bulk.insert(connection, table, rows)
+    sums.replace_waits(
+        connection,
+        sums.BY_DAY,
+        [(run[0], run[-1]) for run in runs(it.day for it in results)],
+        [
+            (it.day.isoformat(), *row, lengths)
+            for it in results
+            for row, lengths in zip(it.queue_daily, it.wait_lengths, strict=True)
+        ],
+    )
+
+
+def not_in_months(connection: Connection) -> list[date]:
+    """The days that have been stored since their month was last summed."""
+    return list(connection.scalars(select(days.c.date).where(~days.c.in_month)))
+
+
+def note_months(connection: Connection, months: Sequence[tuple[date, date]]) -> None:
+    _mark(connection, months, in_month=True)
 
 
 def having_results(connection: Connection, first: date, last: date) -> set[date]:

@@ -1,13 +1,14 @@
 """Finding records by what a person knows of them: an id, a task, a source or a time."""
 
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, or_, select, tuple_
+from sqlalchemy import Connection, exists, func, or_, select, tuple_
 
 from accounting.model.record import Record
 from accounting.model.times import earliest, latest
-from accounting.store import dialects
+from accounting.store import dialects, sums
 from accounting.store.rows import from_row
 from accounting.store.tables import records
 
@@ -69,6 +70,34 @@ def namesakes(connection: Connection, source: str, jobs: list[str]) -> set[str]:
     named = (_c.allocation_id > each.c.value + "@") & (_c.allocation_id < each.c.value + "A")
     query = select(_c.allocation_id).select_from(each).join(records, named)
     return set(connection.scalars(query.where(_c.source == source)))
+
+
+def has(connection: Connection, column: str, value: str) -> bool:
+    """Whether any record has this value. For `resources`, it is one of their names."""
+    part = json.dumps(value) + ":"
+    found = (
+        _c.resources.contains(part, autoescape=True)
+        if column == "resources"
+        else _c[column] == value
+    )
+    return bool(connection.scalar(select(exists().where(found))))
+
+
+def distinct(connection: Connection, column: str) -> list[str]:
+    """Up to 100,000 of a column's values."""
+    query = select(_c[column]).where(_c[column].is_not(None)).distinct().limit(100_000)
+    return list(connection.scalars(query))
+
+
+def each_record(
+    connection: Connection, during: tuple[int, int] | None, filters: sums.Filters
+) -> Iterator[tuple[str, str, Record]]:
+    """In the order of their keys."""
+    query = select(records).where(*sums.wanted(connection, records, filters))
+    if during is not None:
+        query = query.where(during[1] > BEGAN, or_(_c.end_us >= during[0], _c.end_us.is_(None)))
+    for row in dialects.stream(connection, query.order_by(_c.allocation_id, _c.source)):
+        yield row[1], row[0], from_row(row)
 
 
 def first_time(connection: Connection) -> int | None:

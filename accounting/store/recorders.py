@@ -40,6 +40,13 @@ def heartbeats(
     return Heartbeats({id: at for id, _, at in rows}, frozenset(row.source for row in rows))
 
 
+def last_heartbeats(connection: Connection) -> dict[str, int]:
+    """By source."""
+    c = recorders.c
+    query = select(c.source, func.max(c.heartbeat_us)).where(c.heartbeat_us.is_not(None))
+    return {row[0]: row[1] for row in connection.execute(query.group_by(c.source))}
+
+
 def last_recovery_time(connection: Connection, source: str) -> int | None:
     query = select(func.max(recorders.c.recovered_us)).where(recorders.c.source == source)
     at: int | None = connection.scalar(query)

@@ -59,6 +59,10 @@ def from_row(row: Sequence[Any]) -> Record:
     return Record(allocation, facts and decode_facts(facts), statement)
 
 
+def allocation_in(row: Sequence[Any]) -> Allocation:
+    return _allocation(row[_ALLOCATION])
+
+
 def decode_facts(text: str) -> Facts:
     return _facts(msgspec.json.decode(text))
 

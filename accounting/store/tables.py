@@ -8,6 +8,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
+    LargeBinary,
     MetaData,
     SmallInteger,
     Table,
@@ -126,6 +127,7 @@ days = Table(
     *_columns(Day, "date", key=True),
     *_columns(Boolean, "provisional stale"),
     *_columns(BigInteger, "rolled_up_us"),
+    *_columns(Boolean, "in_month"),  # Its month has been summed since it was stored.
 )
 
 resource_aggregates = Table(
@@ -153,6 +155,16 @@ queue_daily = Table(
     *_columns(Double, "wait_seconds max_wait_seconds"),
     *_columns(BigInteger, "abandoned"),
     *_columns(Double, "abandoned_seconds"),
+)
+
+usage_months = usage_daily.to_metadata(metadata, name="accounting_usage_months")
+
+wait_sums = Table(
+    "accounting_wait_sums",
+    metadata,
+    *_columns(SmallInteger, "level"),
+    *(Column(it.name, it.type) for it in queue_daily.c),
+    *_columns(LargeBinary, "lengths"),
 )
 
 aggregate_revisions = Table(

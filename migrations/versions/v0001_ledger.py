@@ -138,7 +138,7 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
     ),
     "accounting_days": (
         "date",
-        [("date", sa.Date), ("provisional stale", FLAG), ("rolled_up_us", BIG)],
+        [("date", sa.Date), ("provisional stale", FLAG), ("rolled_up_us", BIG), ("in_month", FLAG)],
     ),
     "resource_aggregates": (
         "date aggregation_type aggregation_key",
@@ -153,6 +153,19 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
             ("wait_seconds max_wait_seconds", DOUBLE),
             ("abandoned", BIG),
             ("abandoned_seconds", DOUBLE),
+        ],
+    ),
+    "accounting_usage_months": ("", [*OWNER, ("resource", TEXT), ("seconds", DOUBLE)]),
+    "accounting_wait_sums": (
+        "",
+        [
+            ("level", SMALL),
+            *OWNER,
+            ("waits", BIG),
+            ("wait_seconds max_wait_seconds", DOUBLE),
+            ("abandoned", BIG),
+            ("abandoned_seconds", DOUBLE),
+            ("lengths", sa.LargeBinary),
         ],
     ),
     "aggregate_revisions": (
@@ -198,11 +211,14 @@ def _create_indexes() -> None:
     for index in (
         f"accounting_holds ON {records} (hold_class, start_us) WHERE hold_class IS NOT NULL",
         f"accounting_waits ON {records} (({_time('wait_end_us')}))",
-        f"accounting_unended ON {records} (source, ending) WHERE ending <= 1",
+        f"accounting_unended ON {records} (ending, source) WHERE ending <= 1",
         f"accounting_phase_ends ON {_name('accounting_phases')} (event_type, ({_time('end_us')}))",
         f"accounting_recorders_made ON {_name('accounting_recorders')} (source, made_us)",
         f"accounting_usage_date ON {_name('usage_daily')} (date)",
         f"accounting_queue_date ON {_name('queue_daily')} (date)",
+        f"accounting_usage_months_date ON {_name('accounting_usage_months')} (date)",
+        f"accounting_usage_months_resource ON {_name('accounting_usage_months')} (resource, date)",
+        f"accounting_wait_sums_date ON {_name('accounting_wait_sums')} (level, date)",
         f"accounting_revisions_date ON {_name('aggregate_revisions')} (date)",
     ):
         op.execute(f"CREATE INDEX {index}")
