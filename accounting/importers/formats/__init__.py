@@ -5,20 +5,26 @@ from itertools import islice
 from accounting.errors import InputError
 from accounting.importers.formats import flyte, kubernetes, ray, sacct, swf, tabular
 from accounting.importers.items import Choices, Format
+from accounting.importers.reading.parquet import is_parquet
 from accounting.importers.reading.textfile import TextFile, pieces_of
 
 # The more particular come first.
 _OF_FILES = (kubernetes.FORMAT, ray.FORMAT, flyte.FORMAT, sacct.FORMAT, swf.FORMAT)
-FORMATS = {format.name: format for format in (*_OF_FILES, tabular.JSONL, tabular.CSV)}
+_OF_TABLES = (tabular.JSONL, tabular.CSV, tabular.PARQUET)
+FORMATS = {format.name: format for format in (*_OF_FILES, *_OF_TABLES)}
 
 _LINES_TO_TELL = 400
 
 
 def format_of(file: TextFile, name: str | None, choices: Choices) -> Format:
+    if name is None and is_parquet(file):
+        return tabular.PARQUET
     lines = [line[:20_000] for line in islice(filter(str.strip, pieces_of(file)), _LINES_TO_TELL)]
     if lines and name is not None:
         return FORMATS[name]
-    for format in FORMATS.values() if lines else ():
+    # Our own exports may quote anything in their names and labels.
+    ours = lines and lines[0].startswith(('{"source":', "source,"))
+    for format in _OF_TABLES if ours else FORMATS.values() if lines else ():
         if format.recognises(lines, choices):
             return format
     next(iter(file), None)  # A line's length is limited only where the file is not JSON.

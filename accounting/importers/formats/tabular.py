@@ -1,8 +1,7 @@
-"""Any table with a row for each allocation, as CSV or JSON Lines."""
+"""Any table with a row for each allocation, as CSV, JSON Lines or Parquet."""
 
 import csv
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,8 +11,10 @@ from accounting.importers.items import Choices, Context, Format, Item, Origin, R
 from accounting.importers.reading import table
 from accounting.importers.reading.jsonstream import is_json
 from accounting.importers.reading.node import Node, each_object
+from accounting.importers.reading.parquet import ParquetLines
 from accounting.importers.reading.table import Header, plain
-from accounting.importers.reading.textfile import MAX_LINE
+from accounting.importers.reading.textfile import MAX_LINE, TextFile
+from accounting.tabular import from_csv_cell
 
 Found = Iterator[Fields | Item]
 
@@ -45,7 +46,8 @@ def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]
             raise Unreadable(f"--map names the column {column!r}, which it lacks. {have}")
     places = _places(names, mapping)
     fields = [field for field, _ in places]
-    if missing := [any_of[0] for any_of in _NEEDED if not set(any_of) & set(fields)]:
+    needed = () if "capacity_since" in fields else _NEEDED
+    if missing := [any_of[0] for any_of in needed if not set(any_of) & set(fields)]:
         options = " ".join(f"--map {field}=COLUMN" for field in missing)
         raise Unreadable(f"no column gives {', '.join(missing)}. Use {options}. {have}")
     if twice := [field for field in fields if fields.count(field) > 1]:
@@ -60,19 +62,18 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
     if header is None or len(header.delimiter) > 1:
         raise Unreadable("it has no header with commas, semicolons, tabs or bars between its names")
     names, places = header.names, _check(header.names, choices.mapping)
-    id_column = plain(names[dict(places)["allocation_id"]])
+    known = plain(names[places[0][1]])  # Only a row that has this name can be another header.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     for line, cells, text in _cells(lines, header):
         if cells is None:
             yield Rejected(line, "it has a quote that is not closed", text)
-        elif (
-            id_column in map(plain, cells[: len(names) + 9]) and score(cells[: len(names) + 9]) > 2
-        ):
+        elif known in map(plain, cells[: len(names) + 9]) and score(cells[: len(names) + 9]) > 2:
             names, places = cells, _check(cells, choices.mapping)
         elif len(cells) < len(names) - (not names[-1]) or any(map(str.strip, cells[len(names) :])):
             reason = f"it has {len(cells)} fields, and there are {len(names)} columns"
             yield Rejected(line, reason, text)
         else:
-            values = {field: _unguarded(cells[place]) for field, place in places}
+            values = {field: from_csv_cell(cells[place]) for field, place in places}
             yield Fields(line, text, values, header.delimiter)
 
 
@@ -108,11 +109,6 @@ def _cells(lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str
             yield first[0], cells, "".join(line for _, line in taken)
 
 
-def _unguarded(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running it."""
-    return cell[1:] if re.match(r"'\s*[-=+@']|'[\t\r\n]", cell) else cell.strip()
-
-
 def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
     def flat(value: Node) -> str:
         nested = isinstance(value.value, dict | list)
@@ -138,9 +134,7 @@ def _read(
         with suppress(Unreadable):
             for row in rows(lines, context.choices):
                 with suppress(ValueError):
-                    at = (
-                        max(filter(None, ahead.times(row)), default=0) if type(row) is Fields else 0
-                    )
+                    at = ahead.last_event(row) if type(row) is Fields else 0
                     last = max(last, at) if context.is_plausible(at) else last
         return last or None
 
@@ -168,6 +162,11 @@ def _read(
     yield from reader.notes()
 
 
+def _read_parquet(file: Iterable[str], context: Context) -> Iterator[Item]:
+    assert isinstance(file, TextFile)
+    return _read(_json_rows, ParquetLines(file), context)
+
+
 def _is_csv(lines: list[str], choices: Choices) -> bool:
     score = len if choices.mapping else partial(_score, {})
     return bool(choices.columns or table.find_header(lines, score))
@@ -177,3 +176,4 @@ CSV = Format("csv", _is_csv, partial(_read, _csv_rows), frozenset({"columns", "m
 JSONL = Format(
     "jsonl", lambda lines, _: is_json(lines), partial(_read, _json_rows), frozenset({"map"})
 )
+PARQUET = Format("parquet", lambda *_: False, _read_parquet, frozenset({"map"}))  # It has no lines.

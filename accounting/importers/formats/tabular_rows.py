@@ -9,26 +9,30 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from accounting.importers.items import Choices, Note, Row, Unreadable
+from accounting.importers.items import Choices, Note, Row
 from accounting.importers.reading.moments import NOTHING, Clockwork, duration
 from accounting.importers.reading.node import Node
-from accounting.importers.reading.quantities import GIB, described, quantity, ungrouped
+from accounting.importers.reading.quantities import amount_in_cell, described
 from accounting.importers.reading.table import plain
-from accounting.model.statements import Statement
+from accounting.model.allocation import Capacity, Phase
+from accounting.model.amounts import UNIT
+from accounting.model.description import Description
+from accounting.model.statements import NO_EXTRA, Extra, Statement
 from accounting.model.text import checked_text, optional_text
 
 _TEXT = ("task_id", "parent_id", "name", "username", "resource_pool", "project")
 _TIMES = ("request_time", "grant_time", "start_time", "end_time")
 _RESOURCES = ("cpu", "memory", "gpu", "tpu")
+_FLAGS = ("granted", "ended", "end_inferred", "slots_are_cpus")
 FIELDS = (
     *("allocation_id", "source", *_TEXT, *_TIMES, "elapsed", "outcome", "slots", *_RESOURCES),
     *("resources", "labels", "nodes", "gpu:MODEL", "resource:NAME", "label:KEY"),
+    *("suspended", "last_seen", "phases", *_FLAGS, "capacity_since"),
 )
 
 _IDS = {"allocation_id", "task_id", "parent_id"}
 _WHOLE = re.compile(r"^([0-9]+)\.0$")  # As pandas saves whole numbers in a column that has gaps.
 _BY_PLAIN_NAME = {plain(field): field for field in FIELDS}
-_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
 class Fields(NamedTuple):
@@ -50,7 +54,7 @@ class RowReader:
     def __init__(self, lines: Iterable[str], choices: Choices) -> None:
         self._clock, self._choices = Clockwork(lines, choices), choices
         self._used: dict[str, None] = {}
-        self._unsized: Counter[Fraction] = Counter()  # By the slots that they were given.
+        self._unsized: Counter[int] = Counter()  # By the slots that they were given.
 
     def times(self, row: Fields) -> list[int | None]:
         elapsed = duration(row.values.get("elapsed", ""), "elapsed")
@@ -60,16 +64,59 @@ class RowReader:
             times[3] = times[2] + elapsed
         return times
 
-    def row(self, row: Fields) -> Row:
-        values = row.values | {
-            id: _WHOLE.sub(r"\1", row.values[id]) for id in _IDS & row.values.keys()
-        }
+    def last_event(self, row: Fields) -> int:
+        seen = self._clock.time(row.values.get("last_seen", ""), "last_seen")
+        return max(at or 0 for at in (*self.times(row), seen))
+
+    def row(self, row: Fields) -> Row | Capacity:
+        values = row.values
         self._used.update(dict.fromkeys(values) if len(self._used) < 100 else {})
+        # An export of ours says outright what other tables leave to be inferred.
+        exact = values.keys() >= {"granted", "ended", "end_inferred"}
+        for id in () if exact else _IDS & values.keys():
+            values[id] = _WHOLE.sub(r"\1", values[id])
+        description, bills_cpus = self._description(row)
+        if "capacity_since" in values:
+            since = self._clock.time(values["capacity_since"], "capacity_since")
+            pool = optional_text(values.get("resource_pool"), "resource_pool")
+            return Capacity(pool, since, description.slots or 0, description.resources)
         if not values.get("allocation_id"):
             raise ValueError("it has no allocation_id. If that has another name, use --map")
         request, grant, start, end = self.times(row)
-        if not (request or grant or start or end):
+        if not (request or grant or start or end or exact):
             raise ValueError("it has no times. If they have other names, use --map")
+        if exact and not values.get("slots"):
+            description = description._replace(slots=None)
+        elif (grant or start) and not (bills_cpus or _has_slots(values)):
+            self._unsized[(description.slots or 0) // UNIT] += 1
+        flags = {name for name in _FLAGS if exact and _flag(values, name)}
+        ended, inferred = bool(end) or "ended" in flags, "end_inferred" in flags
+        seen = self._clock.time(values.get("last_seen", ""), "last_seen")
+        extra = Extra(
+            self._phases(values.get("phases", "")),
+            cut_end=bool(seen) and not ended,
+            alive_until=end if inferred else None if ended else seen,
+            wait_unknown=exact and bool(request and start and not grant),
+        )
+        statement = Statement(
+            checked_text(values["allocation_id"], "allocation_id"),
+            description,
+            request,
+            grant,
+            start,
+            None if inferred else end,
+            granted=bool(grant or start) or "granted" in flags,
+            ended=ended,
+            outcome=optional_text(values.get("outcome"), "outcome") if ended else None,
+            suspended=duration(values.get("suspended", ""), "suspended") or 0,
+            slots_are_cpus=bills_cpus or "slots_are_cpus" in flags,
+            extra=None if extra == NO_EXTRA else extra,
+        )
+        return Row(row.line, statement)
+
+    def _description(self, row: Fields) -> tuple[Description, bool]:
+        """And whether its CPUs stand in for its slots."""
+        values, mark = row.values, self._choices.decimal_mark
         amounts, labels = _pairs(values, "resources"), _pairs(values, "labels")
         for field, value in values.items():
             kind, _, own = field.partition(":")
@@ -78,73 +125,66 @@ class RowReader:
             elif kind in (*_RESOURCES, "resource"):
                 amounts[own if kind == "resource" else field] = value
         resources = {
-            name.lower(): self._amount(value, name, row.delimiter)
+            name.lower(): amount_in_cell(value, name, row.delimiter, mark)
             for name, value in amounts.items()
             if value.lower() not in NOTHING
         }
-        own_slots = values.get("slots", "").lower() not in NOTHING
-        if own_slots:
-            slots = self._amount(values["slots"], "slots", row.delimiter)
+        if own_slots := _has_slots(values):
+            slots = amount_in_cell(values["slots"], "slots", row.delimiter, mark)
         elif "cpu" in resources:
             slots = resources["cpu"]
         else:
             slots = Fraction(not (resources or values.keys() & {"slots", "cpu"}))
-            self._unsized[slots] += bool(grant or start)
         description = described(
-            resources or None,
+            resources if resources or values.get("resources") else None,
             slots=slots,
-            labels=labels or None,
-            nodes=_names(values.get("nodes", "")) or None,
+            labels=labels if labels or values.get("labels") else None,
+            nodes=_names(values["nodes"]) if values.get("nodes") else None,
             **{field: values.get(field) for field in _TEXT},
         )
-        outcome = optional_text(values.get("outcome"), "outcome") if end else None
-        statement = Statement(
-            checked_text(values["allocation_id"], "allocation_id"),
-            *(description, request, grant, start, end, bool(grant or start), bool(end), outcome),
-            slots_are_cpus=not own_slots and "cpu" in resources,
+        return description, not own_slots and "cpu" in resources
+
+    def _phases(self, text: str) -> tuple[Phase, ...]:
+        steps = [list(step) for step in _json(text, "phases")] if text else []
+        if any(
+            len(it) != 3 or it[0].text().strip().upper() in ("QUEUED", "ALLOCATED") for it in steps
+        ):
+            raise ValueError("each of its phases should be a type of its own, a start and an end")
+        return tuple(
+            Phase(
+                checked_text(kind.text(), "a phase's type", 64),
+                start.time(self._clock),
+                end.time(self._clock),
+            )
+            for kind, start, end in steps
         )
-        return Row(row.line, statement)
 
     def notes(self) -> Iterator[Note]:
         if self._used:
             yield Note(f"Fields read: {', '.join(self._used)}.".replace("{}", ""), warning=False)
-        for slots, number in () if self._choices.slots else (+self._unsized).items():
+        for slots, number in () if self._choices.slots else self._unsized.items():
             message = f"Holds with neither slots nor cpu, which count {slots} each: {{}}."
             yield Note(f"{message} --map or --slots says what to bill.", number)
-        if self._used and "username" not in self._used:
+        if self._used and not self._used.keys() & {"username", "capacity_since"}:
             yield Note("No column gives username, so every user is unknown. Use --map.")
         # In JSON a member may be left out, so a file of open allocations alone is possible.
-        if self._used and not self._used.keys() & {"end_time", "elapsed"}:
+        if self._used and not self._used.keys() & {"end_time", "elapsed", "capacity_since"}:
             yield Note("No row has end_time or elapsed, so all are open. Use --map if they ended.")
         for field, column in self._choices.mapping.items():
             if self._used and field_named(field) not in self._used:
                 yield Note(f"No row has {column!r}, which --map names for {field}.")
         yield from self._clock.notes()
 
-    def _amount(self, text: str, name: str, delimiter: str) -> Fraction:
-        """Memory is in GiB, unless it has a unit of its own."""
-        number, unit = re.fullmatch(r"(.*?)([a-zA-Z]{0,3})", text[:80], re.DOTALL).groups()  # type: ignore[union-attr]
-        number = ungrouped(number.strip())
-        mark: str | None = self._choices.decimal_mark
-        grouped = None if mark else _GROUPED.fullmatch(number)
-        if grouped and (grouped[1] == "," or delimiter == ";"):
-            raise Unreadable(
-                f"{name} is {text}, in which {grouped[1]!r} could mark thousands or decimals. "
-                "Say which is the decimal mark with --decimal-mark . or --decimal-mark ,"
-            )
-        if mark is None:
-            last = max(".,", key=number.rfind)
-            mark = last if number.count(last) == 1 else ".,".replace(last, "")
-        whole, _, fraction = number.partition(mark)
-        if re.fullmatch(r"\d{1,3}([.,]\d{3})+", whole):
-            whole = re.sub("[.,]", "", whole)
-        if name.lower() == "memory":  # Nobody means thousandths of a byte.
-            unit = unit.upper().replace("I", "i")
-        try:
-            amount = quantity(f"{whole}.{fraction}{unit}" if fraction else f"{whole}{unit}")
-        except ValueError:
-            raise ValueError(f"{name} is {text[:40]!r}, which is not an amount") from None
-        return amount / GIB if unit and name.lower() == "memory" else amount
+
+def _flag(values: dict[str, str], field: str) -> bool:
+    text = values.get(field, "").lower()
+    if text not in ("", "true", "t", "yes", "1", "false", "f", "no", "0"):
+        raise ValueError(f"{field} is {text[:40]!r}, which is neither true nor false")
+    return text.startswith(("t", "y", "1"))
+
+
+def _has_slots(values: dict[str, str]) -> bool:
+    return values.get("slots", "").lower() not in NOTHING
 
 
 def _json(text: str, field: str) -> Node:

@@ -58,7 +58,7 @@ class TextFile:
     def __init__(self, name: str, stream: IO[bytes]) -> None:
         self.name = name
         self.damage: str | None = None
-        self._stream = stream
+        self.stream = stream
 
     def __iter__(self) -> Iterator[str]:
         return self.pieces(whole_lines=True)
@@ -83,10 +83,10 @@ class TextFile:
 
     def progress(self) -> tuple[int, int]:
         """How many of the file's bytes the latest reading has had, and how many there are."""
-        return self._stream.tell(), os.fstat(self._stream.fileno()).st_size
+        return self.stream.tell(), os.fstat(self.stream.fileno()).st_size
 
     def _text(self) -> io.TextIOWrapper:
-        stream: Any = io.BufferedReader(_View(self._stream), 1 << 16)
+        stream: Any = io.BufferedReader(_View(self.stream), 1 << 16)
         head = stream.peek(6)
         for mark, kind in _OTHER_ARCHIVES.items():
             if head.startswith(mark):
