@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from datetime import date, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 from weakref import WeakSet
 
 from accounting.model.days import checked_day, zone_named
 from accounting.model.text import checked_text
-from accounting.model.times import Clock, read_clock, system_clock
+from accounting.model.times import Clock, instant, read_clock, system_clock
 from accounting.results import (
     Attempt,
     Explanation,
@@ -19,7 +19,11 @@ from accounting.results import (
     ImportSummary,
     Rejection,
     RollupSummary,
+    Rows,
+    Snapshot,
+    Usage,
     Verification,
+    Waits,
 )
 from accounting.rollup.run import Wanted, roll_up
 from accounting.store import days
@@ -28,8 +32,10 @@ from accounting.store.migrate import is_ours, migrate
 from accounting.store.target import Target
 
 if TYPE_CHECKING:
+    from accounting.queries.scope import Names, Owners, Selection
     from accounting.recording.recorder import Recorder
 
+T = TypeVar("T")
 OnProgress = Callable[[int, int], object]
 
 _log = logging.getLogger("accounting")
@@ -158,6 +164,87 @@ class Ledger:
         )
         return run(self._database, request, partial(attempt_of, now=now))
 
+    def usage(
+        self,
+        *,
+        by: "Names" = None,
+        resource: "Names" = None,
+        top: int | None = None,
+        rates: str | os.PathLike[str] | None = None,
+        **selection: "Unpack[Selection]",
+    ) -> Rows[Usage]:
+        """Resource-hours, with running holds and days that are not rolled up.
+
+        `resource` defaults to `slots`, or with a file of `rates` to `all`. The selection has the
+        days, as `from_day` and `to_day`, `last="30d"` or `month="2026-03"`, and the filters
+        `username`, `resource_pool`, `project`, `source` and `label`, each one name or several.
+        """
+        from accounting.queries.rates import Rates
+        from accounting.queries.scope import checked_scope, checked_top, resource_names
+        from accounting.queries.usage import usage
+
+        asked = resource_names(resource) or ["all" if rates else "slots"]
+        scope, prices = checked_scope(selection, by), Rates(os.fspath(rates)) if rates else None
+        return self._ask(usage, scope, None if "all" in asked else asked, checked_top(top), prices)
+
+    def waits(
+        self, *, by: "Names" = None, top: int | None = None, **selection: "Unpack[Selection]"
+    ) -> Rows[Waits]:
+        """The waits that ended in a selection of `usage`'s kind. `by` also takes `size`."""
+        from accounting.queries.scope import checked_scope, checked_top
+        from accounting.queries.waits import waits
+
+        return self._ask(waits, checked_scope(selection, by, sizes=True), checked_top(top))
+
+    def now(
+        self,
+        *,
+        at: datetime | None = None,
+        resource: "Names" = None,
+        limit: int | None = 50,
+        offset: int = 0,
+        **owners: "Unpack[Owners]",
+    ) -> Snapshot:
+        """What is running and pending, or was `at` a time. `limit` and `offset` page the list."""
+        from accounting.queries.now import snapshot
+        from accounting.queries.scope import checked_scope, resource_names
+
+        if offset < 0 or (limit or 0) < 0:
+            raise ValueError("the limit and the offset must not be negative")
+        page = slice(offset, None if limit is None else offset + limit)
+        return self._ask(
+            snapshot, checked_scope(owners), resource_names(resource), self._past(at), page
+        )
+
+    def export(
+        self,
+        table: str,
+        out: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        **selection: "Unpack[Selection]",
+    ) -> int:
+        """Write `allocations`, `capacity` or a daily table, and return the number of rows.
+
+        `format` is `csv`, `jsonl` or `parquet`, and by default follows the file's suffix.
+        """
+        from accounting.queries.export import export
+        from accounting.queries.scope import checked_scope
+
+        return self._ask(export, table, os.fspath(out), format, checked_scope(selection))
+
+    def metrics(self) -> str:
+        """The present state, in the text format of Prometheus."""
+        from accounting.queries.metrics import as_text, gauges
+
+        return as_text(self._ask(gauges))
+
+    def collector(self) -> Any:
+        """The same metrics, to register with a `prometheus_client` registry."""
+        from accounting.queries.metrics import Collector, gauges
+
+        return Collector(partial(self._ask, gauges))
+
     def verify(
         self,
         *,
@@ -218,6 +305,16 @@ class Ledger:
             closing.callback(self._database.close)
             for recorder in list(self._recorders):
                 closing.push(recorder)
+
+    def _ask(self, query: Callable[..., T], *arguments: object) -> T:
+        """Run a query, whose last two arguments are the time and the snapshot."""
+        return self._database.read(lambda tx: query(*arguments, read_clock(self._clock), tx))
+
+    def _past(self, at: datetime | None) -> int | None:
+        moment = instant(at, "at")
+        if at is not None and not (moment and moment <= read_clock(self._clock)):
+            raise ValueError(f"{at} is in the future, or before 1971")
+        return moment
 
     def __enter__(self) -> Self:
         return self

@@ -1,9 +1,12 @@
 """What the ledger's calls return. These classes may gain fields, and are not for you to create."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from decimal import Decimal
+from typing import Generic, Literal, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -176,3 +179,115 @@ class Attempt:
     steps: tuple[Step, ...]
     notes: tuple[str, ...]
     """Where the record came from, and anything odd about it."""
+
+
+class Rows(list[T], Generic[T]):
+    """A list of rows, with what is known about them as a whole."""
+
+    def __init__(
+        self,
+        rows: Iterable[T],
+        totals: Iterable[T],
+        first_day: dt.date,
+        last_day: dt.date,
+        timezone: str,
+        notes: Iterable[str],
+    ) -> None:
+        super().__init__(rows)
+        self.totals = tuple(totals)
+        """Of all groups, also those that `top` left out."""
+        self.first_day, self.last_day, self.timezone = first_day, last_day, timezone
+        self.notes = tuple(notes)
+        """Why it is empty or provisional, and what has no rate."""
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Each field is `None` unless the rows are grouped by it."""
+
+    period: dt.date | None
+    """The first day of the day, week or month."""
+    source: str | None
+    username: str | None
+    resource_pool: str | None
+    project: str | None
+    label: str | None
+
+
+@dataclass(frozen=True)
+class Usage(_Group):
+    resource: str
+    seconds: float
+    hours: float
+    capacity_hours: float | None
+    idle_hours: float | None
+    utilisation: float | None
+    """A fraction. These three cover the time for which the capacity is known."""
+    cost: Decimal | None
+    provisional: bool
+
+
+@dataclass(frozen=True)
+class Waits(_Group):
+    """Lengths are of the granted waits. Percentiles are within 1%."""
+
+    size: int | None
+    """The power of two that the slots do not exceed, or 0."""
+    waits: int
+    wait_seconds: float
+    mean_seconds: float | None
+    median_seconds: float | None
+    p90_seconds: float | None
+    p99_seconds: float | None
+    max_seconds: float | None
+    abandoned: int
+    abandoned_seconds: float
+    provisional: bool
+
+
+@dataclass(frozen=True)
+class Demand:
+    """How much of a resource is held, and asked for. A parent includes its models."""
+
+    source: str
+    resource_pool: str | None
+    """`None` is the whole source."""
+    username: str | None
+    """`None` is all users."""
+    resource: str
+    running: float
+    pending: float
+    silent: float
+    """Held or asked for, with no recent sign of life. It is in neither figure above."""
+    capacity: float | None
+    oldest_wait_seconds: float | None
+
+
+@dataclass(frozen=True)
+class OpenAllocation:
+    source: str
+    allocation_id: str
+    name: str | None
+    username: str
+    resource_pool: str
+    project: str | None
+    state: Literal["running", "pending", "silent"]
+    since: dt.datetime | None
+    """The start of its hold, else its request."""
+    slots: float
+    resources: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What was running and pending at one instant. All parts come from one reading."""
+
+    at: dt.datetime
+    pools: tuple[Demand, ...]
+    users: tuple[Demand, ...]
+    running: int
+    pending: int
+    silent: int
+    """These count all the allocations, listed or not."""
+    allocations: tuple[OpenAllocation, ...]
+    """One page: running, then pending, then silent, and the oldest first."""

@@ -164,3 +164,12 @@ def _portable(name, value):
     if isinstance(value, str) and name.endswith("_time"):
         return at(value)
     return value.isoformat() if isinstance(value, date) else value
+
+
+def hold(rec, id, request, start=None, end=None, **description):
+    """Record an allocation whose times are given as for `at`."""
+    rec.queued(id, at=at(request), **description)
+    if start:
+        rec.allocated(id, at=at(start))
+    if end:
+        rec.released(id, at=at(end))

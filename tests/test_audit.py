@@ -242,5 +242,5 @@ def test_users_text_stays_text_in_every_format(cli, books):
         )
         assert "\x1b" not in table + data
         assert "\\x1b[2J\\n; DROP" in table
-        assert next(csv.DictReader(io.StringIO(rows)))["username"] == f"'{name}"
+        assert next(csv.DictReader(io.StringIO(rows)))["username"] == f"'{json.dumps(name)}"
         assert json.dumps(name) in data

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from accounting.cli import aggregate, explain, forget, show, verify
+from accounting.cli import aggregate, explain, export, forget, now, show, usage, verify, waits
 from books import ROOT, Books, at
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -63,13 +63,19 @@ def test_the_init_and_roll_up_examples_run(cli, tmp_path, monkeypatch):
         assert cli(*shlex.split(line))[::2] == (0, ""), line
 
 
-def test_the_audit_examples_run(cli, books):
+def test_the_examples_of_each_query_run(cli, books, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rates.csv").write_text(blocks(ROOT / "docs/queries.md", "csv")[0])
     rec = books.start("2024-03-01 10:00", "prod")
-    rec.queued("train-7.1", username="ada", task_id="train-7")
+    rec.queued(
+        "train-7.1", username="ada", task_id="train-7", resource_pool="gpu", resources={"gpu": 1}
+    )
     rec.allocated("train-7.1")
     rec.released("train-7.1", at=at("11:00"))
     cli("aggregate-day", "--db", books.url)
-    examples = "\n".join(command.EXAMPLES for command in (verify, explain, show, forget))
+    examples = "\n".join(
+        command.EXAMPLES for command in (usage, waits, now, export, verify, explain, show, forget)
+    )
     for line in examples.splitlines():
         status, out, _ = cli(*shlex.split(line)[1:], "--db", books.url)
         assert (status, bool(out)) == (0, True), line

@@ -6,15 +6,14 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from accounting.cli import output, progress, show, terminal
-from accounting.errors import InputError, LedgerError
+from accounting.cli import options, output, progress, show, terminal
+from accounting.errors import InputError
 from accounting.importers.run import NAMES, is_url
 from accounting.ledger import Ledger
-from accounting.model.days import zone_named
 from accounting.results import ImportSummary, Rejection
+from accounting.tabular import csv_cell
 
 EXAMPLES = """\
   accounting import sacct.txt.gz --timezone Europe/Oslo --slots gpu
@@ -50,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    as_of = None if args.as_of is None else _as_of(args.as_of, args.timezone, ledger)
+    as_of = (
+        None if args.as_of is None else options.moment("--as-of", args.as_of, ledger, args.timezone)
+    )
     mapping = _mapping(args.map)
     clean = True
     with ExitStack() as stack:
@@ -131,25 +132,6 @@ def _reporter(path: str | None, inputs: list[str], stack: ExitStack) -> Callable
         if writer is None or shown <= _SHOWN:
             terminal.message(f"{row.file}, line {row.line}: {row.reason}")
         if writer is not None:
-            writer.writerow(map(output.csv_cell, vars(row).values()))
+            writer.writerow(map(csv_cell, vars(row).values()))
 
     return report
-
-
-def _as_of(text: str, zone: str | None, ledger: Ledger) -> datetime:
-    import pendulum
-
-    try:
-        # Pendulum alone would complete a bare time of day from the clock.
-        moment = pendulum.parse(text, tz=None) if re.match(r"\d{4}-\d\d-\d\d", text) else None
-    except (ValueError, OverflowError):
-        moment = None
-    if not isinstance(moment, datetime):
-        raise ValueError(f"--as-of {text!r} is not a time. Write it as 2026-03-01T12:00:00Z.")
-    if moment.tzinfo is not None:
-        return moment
-    try:
-        zone = zone or ledger.timezone
-    except LedgerError:  # There is none yet, and a new one counts in UTC.
-        zone = "UTC"
-    return datetime.combine(moment.date(), moment.time(), zone_named(zone))

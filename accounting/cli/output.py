@@ -6,13 +6,14 @@ import dataclasses
 import json
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
+from decimal import Decimal
 
 from accounting.cli import terminal
+from accounting.tabular import csv_cell
 
-# A spreadsheet runs a cell that begins with one of these. An apostrophe before it makes it text.
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+_UNITS = {"cpu": "core", "memory": "GiB", "gpu": "device", "tpu": "device", "slots": "slot"}
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +53,22 @@ def as_csv(head: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
         writer.writerow((terminal.safe(cell) for cell in cells) if on_terminal else cells)
 
 
+def as_data(format: str, head: Sequence[str], rows: Iterable[object]) -> None:
+    """These fields of each row, as CSV or JSON."""
+    values = ([getattr(row, name) for name in head] for row in rows)
+    if format == "csv":
+        as_csv(head, values)
+    else:
+        as_json([dict(zip(head, each, strict=True)) for each in values])
+
+
 def field_names(kind: type) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)]
+
+
+def unit(resource: str) -> str:
+    """Empty for a resource that the ledger's users have named."""
+    return _UNITS.get(resource.partition(":")[0], "")
 
 
 def number(value: float, decimals: int = 3) -> str:
@@ -61,15 +76,9 @@ def number(value: float, decimals: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
-def csv_cell(value: object) -> str:
-    if isinstance(value, str):
-        return f"'{value}" if value.startswith(_FORMULA) or value.lstrip()[:1] == "=" else value
-    if isinstance(value, bool | Mapping | tuple):
-        return json.dumps(value)
-    return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)
-
-
 def _plain(value: object) -> object:
+    if isinstance(value, Decimal):
+        return float(value)
     return value.isoformat() if isinstance(value, date) else vars(value)
 
 

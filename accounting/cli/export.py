@@ -1,0 +1,39 @@
+"""Write allocations, capacity or a daily table as CSV, JSON Lines or Parquet."""
+
+import argparse
+import sys
+
+from accounting.cli import options, terminal
+from accounting.ledger import Ledger
+from accounting.queries.export import TABLES
+from accounting.tabular import FORMATS
+
+EXAMPLES = """\
+  accounting export allocations --out allocations.jsonl
+  accounting export usage_daily --month 2024-03 --out march.parquet
+  accounting export queue_daily --pool gpu --format csv"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", nargs="?", default="allocations", choices=TABLES, help="default: allocations")
+    add("--out", default="-", metavar="FILE", help="default: standard output")
+    add("--format", choices=FORMATS, help="default: the file's suffix, else csv")
+    options.add_days(parser)
+    options.add_filters(parser)
+
+
+def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    if args.out == "-" and args.format == "parquet" and sys.stdout.isatty():
+        raise ValueError("Parquet is no text. Name a file with --out")
+    number = ledger.export(args.table, args.out, format=args.format, **options.selection(args))
+    if args.out != "-":
+        terminal.result(f"Wrote {terminal.counted(number, 'row')} to {args.out}.")
+    if not number:
+        advice = (
+            "" if args.table in TABLES[:2] else " The daily tables are filled by `aggregate-day`."
+        )
+        terminal.message(
+            f"{args.prog}: {args.table} has no rows for these days and filters.{advice}"
+        )
+    return True

@@ -1,0 +1,118 @@
+"""The days of a question, and where each one's figures are best read."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
+from functools import cached_property
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from accounting.model.days import day_of, days_between, month_of, span_of, zone_named
+from accounting.model.life import Heartbeats
+from accounting.model.times import latest
+from accounting.queries.scope import Scope, recent_start
+from accounting.rollup.stale import standing
+from accounting.store import activity, days, recorders
+from accounting.store.database import Transaction
+
+Kind = Literal["months", "days", "records"]
+
+
+class Stretch(NamedTuple):
+    kind: Kind
+    first: date
+    last: date
+
+
+class Calendar:
+    """An open side of the range is where the data ends."""
+
+    def __init__(self, tx: Transaction, scope: Scope, now: int) -> None:
+        self.tx, self.scope, self.now = tx, scope, now
+        self.zone = zone_named(days.settings(tx).timezone)
+        self.today = day_of(now, self.zone)
+        self._stands, self.began = standing(tx)
+        self._first_with_data = day_of(self.began, self.zone) if self.began else self.today
+        if scope.recent:
+            self.first, self.last = recent_start(self.today, *scope.recent), self.today
+        else:
+            self.first = scope.first or min(self._first_with_data, scope.last or self.today)
+            self.last = scope.last or max(self.last_with_data, self.first)
+        unsettled = (day for day in self._days(self.last) if not self._stands.get(day))
+        self._unsettled = list(unsettled)
+        self._provisional = {scope.period_of(day) for day in self._unsettled}
+
+    def is_provisional(self, period: date | None) -> bool:
+        """Whether it has a day that is not over, or not rolled up. `None` is the whole range."""
+        return period in self._provisional if period else bool(self._unsettled)
+
+    @cached_property
+    def heartbeats(self) -> Heartbeats:
+        return recorders.heartbeats(self.tx)
+
+    @cached_property
+    def last_with_data(self) -> date:
+        open_ends = (
+            self.heartbeats.open_until(source, seen, watchers, self.now)
+            for source, seen, watchers in activity.open_hold_signs(self.tx)
+        )
+        last = latest(activity.last_time(self.tx), self.began, *open_ends)
+        return min(day_of(last, self.zone), self.today) if last else self.today
+
+    def span(self, first: date, last: date) -> tuple[int, int]:
+        return span_of(first, last, self.zone)
+
+    def stretches(
+        self, stored: bool, cuts: Iterable[date] = (), last: date | None = None
+    ) -> Iterator[Stretch]:
+        """A stretch of records lies in one period. Neither it nor a month has a cut inside."""
+        wanted, cuts = list(self._days(last or self.last)), sorted(cuts)
+        kinds: dict[date, Kind] = {
+            day: "days" for day in wanted if stored and self._stands.get(day)
+        }
+        if kinds and self.scope.period in (None, "month"):
+            unsummed = set(days.not_in_months(self.tx))
+            for first, final in map(month_of, {day.replace(day=1) for day in kinds}):
+                own = list(days_between(max(first, self._first_with_data), final))
+                whole = all(day in kinds and day not in unsummed for day in own)
+                if whole and not any(first < cut <= final for cut in cuts):
+                    kinds.update(dict.fromkeys(own, "months"))
+
+        def key(day: date) -> tuple[Kind, date | None, int]:
+            if day in kinds:
+                return kinds[day], None, 0
+            return "records", self.scope.period_of(day), sum(cut <= day for cut in cuts)
+
+        for (kind, *_), group in groupby(wanted, key):
+            run = list(group)
+            yield Stretch(kind, run[0].replace(day=1) if kind == "months" else run[0], run[-1])
+
+    def notes(self, is_empty: bool, what: str) -> Iterator[str]:
+        if is_empty and self.began is None:
+            yield "The ledger has no records yet."
+        elif is_empty:
+            chosen = " that meet the filters" if self.scope.filters or self.scope.labels else ""
+            yield (
+                f"There are no {what}{chosen} from {self.first} to {self.last}. The ledger has "
+                f"data from {self._first_with_data} to {self.last_with_data}."
+            )
+        elif self._unsettled:
+            late = sum(day < self.today for day in self._unsettled)
+            why = ["today is not over"] * (self.today in self._unsettled)
+            if late:
+                why.append(f"{late:,} of the days {'is' if late == 1 else 'are'} not rolled up")
+            yield f"These figures are provisional: {', and '.join(why)}."
+
+    def _days(self, last: date) -> Iterator[date]:
+        return days_between(
+            max(self.first, self._first_with_data), min(last, self.last, self.today)
+        )
+
+
+def skipping_quiet(
+    tx: Transaction, spans: Iterable[tuple[int, int]], read: Callable[[int, int], bool]
+) -> None:
+    """Read each span, in order. After one that had nothing, go on to where something begins."""
+    quiet_until: float = 0
+    for start, end in spans:
+        if end > quiet_until and not read(start, end):
+            quiet_until = activity.next_beginning(tx, end) or float("inf")

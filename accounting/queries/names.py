@@ -1,0 +1,49 @@
+"""Telling a mistyped name from one that merely has nothing in the range."""
+
+from difflib import get_close_matches
+
+from accounting.errors import LedgerError
+from accounting.model.amounts import decode_resources
+from accounting.model.description import label_keys
+from accounting.queries.scope import Scope
+from accounting.store import capacity, lookup
+from accounting.store.database import Transaction
+
+_NOUNS = {"username": "user", "resource_pool": "pool", "resources": "resource"}
+
+
+def check_names(tx: Transaction, scope: Scope, resources: list[str], is_empty: bool) -> None:
+    """This may read every record, so a name that alone gave the results is taken as known."""
+    for column, wanted in scope.filters.items():
+        for name in wanted if is_empty or len(wanted) > 1 else ():
+            if not lookup.has(tx, column, name):
+                _refuse(column, name, lookup.distinct(tx, column) + _offered(tx, column))
+    for name in resources:
+        if name != "slots" and not lookup.has(tx, "resources", name):
+            texts = lookup.distinct(tx, "resources") + _offered(tx, "resources")
+            _refuse(
+                "resources",
+                name,
+                ["slots", *(it for text in texts for it, _ in decode_resources(text))],
+            )
+    if is_empty and scope.labels:
+        known = [it for text in lookup.distinct(tx, "labels") for it in label_keys(text)]
+        for key, values in scope.labels:
+            for value in sorted(values):
+                _refuse("label", f"{key}={value}", known)
+
+
+def _offered(tx: Transaction, column: str) -> list[str]:
+    offers = [(source, it) for (source, _), own in capacity.offers(tx).items() for it in own]
+    found = (source if column == "source" else getattr(it, column, None) for source, it in offers)
+    return list(filter(None, found))
+
+
+def _refuse(column: str, name: str, known: list[str]) -> None:
+    if name in known or not known:
+        return
+    folded = {it.lower(): it for it in sorted(set(known))}
+    near = [folded[it] for it in get_close_matches(name.lower(), folded, cutoff=0.5)]
+    advice = "The nearest are" if near else "It has"
+    names = ", ".join(map(repr, near or list(folded.values())[:5]))
+    raise LedgerError(f"the ledger has no {_NOUNS.get(column, column)} {name!r}. {advice} {names}.")

@@ -1,0 +1,279 @@
+"""Totals and percentiles over a range, from whichever mix of months, days and records."""
+
+import gzip
+import json
+import random
+import statistics
+from collections import defaultdict
+from dataclasses import replace
+from datetime import date, timedelta
+from decimal import Decimal
+
+import pandas
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oracle
+from accounting import LedgerError
+from accounting.model import percentiles
+from books import at, hold, shared
+from workloads import calm_run, play, workloads
+
+GROUPS = st.tuples(
+    st.sets(st.sampled_from(["user", "pool", "project", "source", "label"])),
+    st.sampled_from([[], ["day"], ["week"], ["month"]]),
+).map(lambda it: [*sorted(it[0]), *it[1]])
+
+
+def test_case_1_before_any_roll_up(books):
+    rec, day = books.start("2024-07-29 18:00"), "2024-07-29 18:"
+    for id, slots, *times in [
+        ("A1", 1, "06:29.753275", "06:30.026537", "06:30.042", "06:52.634289"),
+        ("A2", 0, "06:29.753275", "06:53.072657", "06:53.125", "07:02.723819"),
+        ("B1", 1, "07:36.518763", "07:36.655546", "07:36.702", "07:59.430831"),
+        ("B2", 0, "07:36.518763", "07:59.991408", "08:00.062", "08:00.062"),
+    ]:
+        request, grant, start, end = (at(day + it) for it in times)
+        rec.queued(id, username="admin", slots=slots, at=request)
+        rec.allocated(id, at=grant, start_time=start)
+        rec.released(id, at=end)
+    rec.allocated("B1", at=at(day + "07:43.935869"))
+    [used], [waited] = rows = books.ledger.usage(by="user"), books.ledger.waits()
+    assert (used.username, used.seconds, used.provisional) == ("admin", 45.32112, True)
+    assert (waited.waits, waited.mean_seconds, waited.max_seconds) == (4, 11.800518, 23.472645)
+    assert rows[0].notes == ("These figures are provisional: today is not over.",)
+    assert list(pandas.DataFrame(rows[0])["seconds"]) == [45.32112]
+
+
+def settled(rows):
+    """Each group's figures."""
+    fields = [list(vars(replace(row, provisional=False)).values()) for row in rows]
+    return {(*it[:7], place): n for it in fields for place, n in enumerate(it[7:]) if n is not None}
+
+
+@given(workload=workloads(), by=GROUPS, size=st.booleans())
+def test_groups_add_up_and_the_roll_up_changes_no_answer(books, workload, by, size):
+    books.reset(workload.zone)
+    play(books, calm_run(workload))
+    books.set(workload.now)
+    days = {"to_day": oracle.civil_day(workload.now, workload.zone) - timedelta(1)}
+    ledger, truth = books.ledger, oracle.tables(workload.jobs, workload.zone, workload.now)
+
+    def answers():
+        return ledger.usage(by=by, resource="all", **days), ledger.waits(
+            by=by + ["size"] * size, **days
+        )
+
+    before = used, waited = answers()
+    expected, found = defaultdict(float), defaultdict(float)
+    for *_, name, seconds in truth["usage_daily"]:
+        expected[name] += seconds
+    for row in used:
+        found[row.resource] += row.seconds
+    assert found == pytest.approx(expected, rel=1e-12)
+    assert {it.resource: it.seconds for it in used.totals} == pytest.approx(expected, rel=1e-12)
+    for field, column in (("waits", 5), ("wait_seconds", 6), ("abandoned", 8)):
+        total = sum(row[column] for row in truth["queue_daily"])
+        assert sum(getattr(it, field) for it in waited) == pytest.approx(total, rel=1e-12)
+
+    ledger.aggregate_day()
+    for old, new in zip(before, answers(), strict=True):
+        assert settled(old) == pytest.approx(settled(new), rel=1e-12)
+        assert not any(row.provisional for row in new)
+    for kind, group, field in (("username", "user", "username"), ("label", "label:team", "label")):
+        rows = ledger.usage(by=[group, "day"], **days)
+        ours = {
+            (str(it.period), getattr(it, field)): it.seconds for it in rows if getattr(it, field)
+        }
+        stored = books.sql(f"SELECT * FROM resource_aggregates WHERE aggregation_type = '{kind}'")
+        assert ours == pytest.approx(
+            {(it[0], it[2]): it[3] for it in stored if not it[2].startswith("tier")}
+        )
+
+
+def test_a_late_event_shows_at_once_and_after_its_month_is_summed_again(books):
+    rec = books.start("2024-05-01 00:00")
+    hold(rec, "a", "10:00", "10:01", "11:01")
+    books.ledger.aggregate_day()
+    assert books.one("SELECT date, seconds FROM accounting_usage_months") == ("2024-03-01", 3600)
+    hold(rec, "b", "2024-03-20 10:00", "2024-03-20 10:03", "2024-03-20 12:03")
+    for provisional in (True, False):
+        [used], [waited] = books.ledger.usage(month="2024-03"), books.ledger.waits(month="2024-03")
+        assert (used.hours, waited.median_seconds, used.provisional) == (3, 120, provisional)
+        books.ledger.aggregate_day()
+    assert books.ledger.usage(from_day="2024-03-02")[0].hours == 2
+    books.ledger.forget(ids=["a"])
+    books.ledger.aggregate_day()
+    assert books.ledger.usage(last="1y")[0].hours == 2
+    books.ledger.forget(ids=["b"])
+    books.ledger.aggregate_day()
+    assert books.sql("SELECT * FROM accounting_usage_months") == []
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE accounting_usage_months SET seconds = seconds + 0.001",
+        "DELETE FROM accounting_usage_months",
+        *(f"UPDATE accounting_wait_sums SET waits = 2 WHERE level = {n}" for n in range(3)),
+        "UPDATE accounting_wait_sums SET lengths = substr(lengths, 3)",
+    ],
+)
+def test_verify_finds_damaged_sums_and_redoing_the_day_mends_them(books, damage):
+    hold(books.start("2024-04-02 00:00"), "a", "10:00", "10:01", "11:01")
+    books.ledger.aggregate_day()
+    books.sql(damage)
+    [finding] = books.ledger.verify().findings
+    assert (finding.kind, finding.date) == ("mismatch", date(2024, 3, 1))
+    books.ledger.aggregate_day(finding.date)
+    assert books.ledger.verify().findings == ()
+
+
+@given(seed=st.integers(0, 10**6), lists=st.integers(1, 4), size=st.sampled_from([1, 3, 400]))
+def test_percentiles_are_within_one_percent(seed, lists, size):
+    dice = random.Random(seed)
+    parts = [
+        [min(int(dice.lognormvariate(15, 8)), 4 * 10**15) for _ in range(size + 1)]
+        for _ in range(lists)
+    ]
+    exact = statistics.quantiles([it for part in parts for it in part], n=100, method="inclusive")
+    found = percentiles.percentiles(list(map(percentiles.encoded, parts)), (0.5, 0.9, 0.99))
+    assert found == pytest.approx([exact[49], exact[89], exact[98]], rel=0.01)
+
+
+def test_kths_top_users_and_percentiles(books):
+    log = shared("data/swf/KTH-SP2.swf.gz")
+    books.ledger.import_file(log)
+    books.roll_up("1997-09-01 00:00")
+    top = [(it.username, it.seconds) for it in books.ledger.usage(by="user", top=3)]
+    assert top == [("6", 178_743_368), ("3", 152_647_374), ("14", 129_068_927)]
+    jobs = [
+        it.split() for it in gzip.decompress(log.read_bytes()).decode().splitlines() if it[0] != ";"
+    ]
+    for user in (None, "6"):
+        waits = sorted(int(it[2]) for it in jobs if user in (None, it[11]))
+        exact = statistics.quantiles(waits, n=100, method="inclusive")
+        [row] = books.ledger.waits(username=user)
+        assert (row.waits, row.wait_seconds, row.max_seconds) == (len(waits), sum(waits), waits[-1])
+        found = row.median_seconds, row.p90_seconds, row.p99_seconds
+        assert found == pytest.approx((exact[49], exact[89], exact[98]), rel=0.01)
+
+
+def test_utilisation_follows_capacity_from_when_it_is_known(books):
+    rec = books.start("2024-03-03 00:00")
+    hold(rec, "a", "00:00", "00:00", "2024-03-02 00:00", resource_pool="gpu", slots=2)
+    hold(rec, "b", "00:00", "00:00", "01:00", resource_pool="other")
+    rec.capacity("gpu", slots=4, at=at("06:00"))
+    rec.capacity("gpu", slots=8, at=at("18:00"))
+    rec.capacity("idle", slots=1, at=at("00:00"))
+    for _ in range(2):
+        rows = books.ledger.usage(by="pool", to_day="2024-03-01")
+        assert [
+            (it.resource_pool, it.hours, it.capacity_hours, it.idle_hours, it.utilisation)
+            for it in rows
+        ] == [
+            ("gpu", 48, 96, 60, 0.375),
+            ("other", 1, None, None, None),
+            ("idle", 0, 24, 24, 0),
+        ]
+        assert rows.totals[0].utilisation is None
+        books.ledger.aggregate_day()
+
+
+def test_waits_by_size(books):
+    rec = books.start("12:00")
+    for slots in (0, 0.5, 1, 3, 4, 5):
+        hold(rec, str(slots), "10:00", "10:01", slots=slots)
+    assert [(it.size, it.waits) for it in books.ledger.waits(by="size")] == [
+        (0, 1),
+        (1, 2),
+        (4, 2),
+        (8, 1),
+    ]
+
+
+RATES = """\
+Resource;Pool;From;Price
+gpu;;;1,00
+gpu:a100;;;3
+gpu:a100;;2024-03-02;4
+gpu;spot;;0,5
+"""
+
+
+def test_a_models_rate_replaces_its_parents_and_what_has_none_is_named(books, tmp_path):
+    rec = books.start("2024-03-05 00:00")
+    resources = {"gpu": 4, "gpu:a100": 1, "gpu:t4": 2, "cpu": 1}
+    hold(rec, "a", "23:00", "23:00", "2024-03-02 01:00", resources=resources)
+    hold(rec, "b", "10:00", "10:00", "11:00", resources={"gpu:t4": 1}, resource_pool="spot")
+    (rates := tmp_path / "rates.csv").write_text(RATES, encoding="utf-16")
+    for _ in range(2):
+        rows = books.ledger.usage(rates=rates)
+        assert [(it.resource, it.hours, it.cost) for it in rows] == [
+            ("cpu", 2, None),
+            ("gpu", 7, Decimal("6.50")),
+            ("gpu:a100", 2, Decimal("7.00")),
+            ("slots", 3, None),
+        ]
+        assert "cpu (2.00 h), slots (3.00 h)" in rows.notes[-1]
+        books.roll_up("2024-04-02 00:00")
+
+
+def test_rounded_lines_add_up_to_the_printed_total(books, cli, tmp_path):
+    rec = books.start("12:00")
+    for user in "abc":
+        hold(rec, user, "10:00", "10:00", "10:20", username=user)
+    (rates := tmp_path / "rates.csv").write_text("resource,price\nslots,1\n")
+    _, table, _ = cli("usage", "--by=user", "--rates", rates, "--db", books.url)
+    costs = [line.split()[-1] for line in table.splitlines()[2:7]]
+    assert (sorted(costs[:3]), costs[3:]) == (["0.33", "0.33", "0.34"], ["1.00", "1.00"])
+
+
+@pytest.mark.parametrize(
+    "line", ["gpu,free", "gpu,-1", "gpu,1,1.5.2024,x", "cpu,2", "gpu,1,03/04/2024", 'gpu,"1,200"']
+)
+def test_a_bad_rate_names_its_line(books, tmp_path, line):
+    (rates := tmp_path / "rates.csv").write_text(f"resource,price,from\ncpu,1\n{line}\n")
+    with pytest.raises(LedgerError, match=r"rates\.csv, line 3: "):
+        books.ledger.usage(rates=rates)
+
+
+def test_an_empty_result_says_why_and_a_wrong_name_gets_the_nearest(books, cli):
+    def ask(*arguments):
+        return cli(*arguments, "--db", books.url)
+
+    assert ask("usage") == (0, "The ledger has no records yet.\n", "")
+    hold(
+        books.start("12:00"),
+        "a",
+        "10:00",
+        "10:00",
+        "11:00",
+        username="ada",
+        resource_pool="big",
+        resources={"gpu": 1},
+    )
+    status, output, messages = ask("waits", "--month=2024-05", "--user=ada", "--format=json")
+    assert (status, json.loads(output), "data from 2024-03-01 to 2024-03-01" in messages) == (
+        0,
+        [],
+        True,
+    )
+    for command, option, nearest in [
+        ("usage", "--user=Adda", "ada"),
+        ("waits", "--pool=bog", "big"),
+        ("now", "--resource=gpus", "gpu"),
+    ]:
+        status, _, messages = ask(command, option)
+        assert (status, f"The nearest are '{nearest}'" in messages) == (1, True)
+    assert [
+        ask("usage", it)[0] for it in ("--by=colour", "--last=soon", "--month=March", "--top=0")
+    ] == [2] * 4
+
+
+def test_a_recent_range_ends_today(books):
+    books.set("2024-03-31 12:00")
+    spans = [books.ledger.usage(last=it) for it in ("1d", "2w", "1m")]
+    assert [it.first_day for it in spans] == [date(2024, 3, day) for day in (31, 18, 1)]
+    assert {it.last_day for it in spans} == {date(2024, 3, 31)}
