@@ -6,7 +6,7 @@ from statistics import median
 from accounting import Ledger
 from accounting.model.times import SECOND, to_datetime
 from benchmarks import workload
-from benchmarks.harness import Bench, agree, at_most, timed
+from benchmarks.harness import DERIVED, Bench, agree, at_most, timed
 from benchmarks.workload import DAY, Job, midnight
 
 
@@ -42,7 +42,7 @@ def _roll_up(bench: Bench, kind: str, jobs: list[Job], labelled: bool) -> float:
         workload.load(url, jobs, labelled=labelled)
         bench.settle(url)
         for _ in range(3):
-            for table in ("accounting_days", "resource_aggregates", "usage_daily", "queue_daily"):
+            for table in DERIVED:
                 bench.sql(url, f"DELETE FROM {table}")
             times.append(timed(ledger.aggregate_day))
     used = sum(job.cpu * ((job.end or 0) - job.start) for job in jobs) / SECOND

@@ -10,13 +10,12 @@ from statistics import median
 
 from accounting import Ledger
 from accounting.model.times import to_datetime
-from benchmarks import harness, peers, plans, workload
-from benchmarks.harness import Bench, agree, at_most, faster, row, shown, timed
+from benchmarks import harness, peers, plans, questions, workload
+from benchmarks.harness import DERIVED, TABLES, Bench, agree, at_most, faster, row, shown, timed
 from benchmarks.recording import beside
 from benchmarks.workload import DAYS, SOURCE, Job, day_named, midnight
 
 NIGHTS = range(DAYS - 3, DAYS)
-TABLES = ("resource_aggregates", "usage_daily", "queue_daily")
 
 _LAST = str(day_named(DAYS - 1))
 
@@ -63,6 +62,8 @@ def run(bench: Bench) -> None:
         at_most(f"One night, 365 days of history, {kind}", night, "36 days of history", short, 1.3)
         bench.disk(year.url, f"mostly imported, with their days, {kind}")
         _indexes(bench, kind, year.url, tenth.url)
+        bench.settle(year.url)
+        questions.run(bench, kind, year.url, year.ledger, tenth.ledger)
         if kind == "PostgreSQL":
             _beside_the_peers(bench, year, csv, night)
         _late_event(kind, year, night)
@@ -83,10 +84,10 @@ def _jobs(bench: Bench, days: int) -> Iterator[Job]:
 def _beside_the_peers(bench: Bench, year: Cluster, csv: Path, night: float) -> None:
     url = bench.database("PostgreSQL")
     nights = [day_named(day) for day in NIGHTS]
-    for table in ("accounting_days", *TABLES):  # So that the rebuild stores every row.
+    for table in DERIVED:  # So that the rebuild stores every row.
         bench.sql(year.url, f"TRUNCATE {table}")
     rebuild = timed(lambda: year.ledger.aggregate_day(rebuild=True))
-    for table in ("accounting_days", *TABLES):
+    for table in DERIVED:
         bench.sql(year.url, f"DELETE FROM {table} WHERE date >= '{nights[0]}'")
     bench.settle(year.url)
     settled = median(timed(partial(year.ledger.aggregate_day, day)) for day in nights)
