@@ -92,54 +92,81 @@ def test_groups_add_up_and_the_roll_up_changes_no_answer(books, workload, by, si
         )
 
 
-def test_a_late_event_shows_at_once_and_after_its_month_is_summed_again(books):
-    rec = books.start("2024-05-01 00:00")
-    hold(rec, "a", "10:00", "10:01", "11:01")
+@given(seed=st.integers(0, 10**6))
+def test_late_and_forgotten_jobs_show_at_once_and_after_summing_again(books, seed):
+    books.reset("UTC")
+    rec, dice, jobs = books.start("2025-02-10 00:00"), random.Random(seed), {}
+    days = ["2023-12-31", "2024-03-01", "2024-03-20", "2024-12-31", "2025-01-05", "2025-02-02"]
+    for step in map(str, range(10)):
+        if len(jobs) > 1 and dice.random() < 0.3:
+            books.ledger.forget(ids=[gone := dice.choice(list(jobs))])
+            del jobs[gone]
+        else:
+            day, user, pool, n = jobs[step] = (*map(dice.choice, (days, "ab", "pq", "123")),)
+            times = f"{day} 10:00", f"{day} 10:0{n}", f"{day} 1{n}:0{n}"
+            hold(rec, step, *times, username=user, resource_pool=pool)
+        if dice.random() < 0.6:
+            books.ledger.aggregate_day()
+        for by, field, place in (("user", "username", 1), ("pool", "resource_pool", 2)):
+            first, sizes = dice.choice(["2023-01-01", "2024-03-01", "2024-03-02"]), {}
+            for job in filter(lambda it: it[0] >= first, jobs.values()):
+                sizes.setdefault(job[place], []).append(int(job[3]))
+            asked = {"by": by, "from_day": first, "to_day": "2025-02-10"}
+            used = {getattr(it, field): it.hours for it in books.ledger.usage(**asked)}
+            assert used == {name: sum(own) for name, own in sizes.items()}
+            waited = {getattr(it, field): it.median_seconds for it in books.ledger.waits(**asked)}
+            assert waited == {name: 60 * statistics.median(own) for name, own in sizes.items()}
     books.ledger.aggregate_day()
-    assert books.one("SELECT date, seconds FROM accounting_usage_months") == ("2024-03-01", 3600)
-    hold(rec, "b", "2024-03-20 10:00", "2024-03-20 10:03", "2024-03-20 12:03")
-    for provisional in (True, False):
-        [used], [waited] = books.ledger.usage(month="2024-03"), books.ledger.waits(month="2024-03")
-        assert (used.hours, waited.median_seconds, used.provisional) == (3, 120, provisional)
-        books.ledger.aggregate_day()
-    assert books.ledger.usage(from_day="2024-03-02")[0].hours == 2
-    books.ledger.forget(ids=["a"])
+    assert books.ledger.verify().findings == ()
+
+
+def test_forgetting_the_first_job_takes_it_out_of_its_year_at_once(books):
+    rec = books.start("2025-02-01 00:00")
+    for day in ("2024-03-01", "2024-03-20"):
+        hold(rec, day, f"{day} 10:00", f"{day} 10:00", f"{day} 11:00")
     books.ledger.aggregate_day()
-    assert books.ledger.usage(last="1y")[0].hours == 2
-    books.ledger.forget(ids=["b"])
-    books.ledger.aggregate_day()
-    assert books.sql("SELECT * FROM accounting_usage_months") == []
+    sums = books.sql("SELECT date, seconds FROM accounting_usage_sums")
+    assert sorted(sums) == [("2024-01-01", 7200), ("2024-03-01", 7200)]
+    books.ledger.forget(ids=["2024-03-01"])
+    assert books.ledger.usage(last="2y")[0].hours == 1
 
 
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE accounting_usage_months SET seconds = seconds + 0.001",
-        "DELETE FROM accounting_usage_months",
-        *(f"UPDATE accounting_wait_sums SET waits = 2 WHERE level = {n}" for n in range(3)),
+        "UPDATE accounting_usage_sums SET seconds = seconds + 0.001",
+        "DELETE FROM accounting_usage_sums WHERE level = 2",
+        *(f"UPDATE accounting_wait_sums SET waits = 2 WHERE level = {n}" for n in range(-2, 3)),
         "UPDATE accounting_wait_sums SET lengths = substr(lengths, 3)",
     ],
 )
 def test_verify_finds_damaged_sums_and_redoing_the_day_mends_them(books, damage):
-    hold(books.start("2024-04-02 00:00"), "a", "10:00", "10:01", "11:01")
+    hold(books.start("2025-01-02 00:00"), "a", "10:00", "10:01", "11:01")
     books.ledger.aggregate_day()
     books.sql(damage)
     [finding] = books.ledger.verify().findings
-    assert (finding.kind, finding.date) == ("mismatch", date(2024, 3, 1))
+    assert (finding.kind, finding.date.year) == ("mismatch", 2024)
     books.ledger.aggregate_day(finding.date)
     assert books.ledger.verify().findings == ()
 
 
-@given(seed=st.integers(0, 10**6), lists=st.integers(1, 4), size=st.sampled_from([1, 3, 400]))
-def test_percentiles_are_within_one_percent(seed, lists, size):
+@given(
+    seed=st.integers(0, 10**6),
+    sizes=st.lists(st.sampled_from([2, 3, 400, 2000]), min_size=1, max_size=4),
+    spread=st.sampled_from([0.1, 8]),
+)
+def test_percentiles_are_within_one_percent_however_they_are_merged(seed, sizes, spread):
     dice = random.Random(seed)
     parts = [
-        [min(int(dice.lognormvariate(15, 8)), 4 * 10**15) for _ in range(size + 1)]
-        for _ in range(lists)
+        [min(int(dice.lognormvariate(15, spread)), 4 * 10**15) for _ in range(n)] for n in sizes
     ]
-    exact = statistics.quantiles([it for part in parts for it in part], n=100, method="inclusive")
-    found = percentiles.percentiles(list(map(percentiles.encoded, parts)), (0.5, 0.9, 0.99))
+    waits, tallies = [it for part in parts for it in part], list(map(percentiles.encoded, parts))
+    exact = statistics.quantiles(waits, n=100, method="inclusive")
+    found = percentiles.percentiles(tallies, (0.5, 0.9, 0.99))
     assert found == pytest.approx([exact[49], exact[89], exact[98]], rel=0.01)
+    assert percentiles.percentiles([percentiles.merged(tallies)], (0.5, 0.9, 0.99)) == found
+    assert percentiles.merged(tallies) == percentiles.encoded(waits)
+    assert len(percentiles.merged(tallies * 200)) < 16_000
 
 
 def test_kths_top_users_and_percentiles(books):

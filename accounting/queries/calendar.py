@@ -4,23 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cached_property
 from itertools import groupby
-from typing import Literal, NamedTuple
 
-from accounting.model.days import day_of, days_between, month_of, span_of, zone_named
+from accounting.model.days import day_of, days_between, span_of, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import latest
 from accounting.queries.scope import Scope, recent_start
 from accounting.rollup.stale import standing
-from accounting.store import activity, days, recorders
+from accounting.store import activity, days, recorders, sums
 from accounting.store.database import Transaction
+from accounting.store.sums import DAY, MONTH, YEAR, Period
 
-Kind = Literal["months", "days", "records"]
-
-
-class Stretch(NamedTuple):
-    kind: Kind
-    first: date
-    last: date
+RECORDS = -1  # In place of a level of sums.
 
 
 class Calendar:
@@ -63,28 +57,37 @@ class Calendar:
 
     def stretches(
         self, stored: bool, cuts: Iterable[date] = (), last: date | None = None
-    ) -> Iterator[Stretch]:
-        """A stretch of records lies in one period. Neither it nor a month has a cut inside."""
+    ) -> Iterator[Period]:
+        """Runs of days, each with the coarsest level that is up to date.
+
+        A run of records lies in one period. Neither it, a month nor a year has a cut inside.
+        """
         wanted, cuts = list(self._days(last or self.last)), sorted(cuts)
-        kinds: dict[date, Kind] = {
-            day: "days" for day in wanted if stored and self._stands.get(day)
-        }
-        if kinds and self.scope.period in (None, "month"):
-            unsummed = set(days.not_in_months(self.tx))
-            for first, final in map(month_of, {day.replace(day=1) for day in kinds}):
-                own = list(days_between(max(first, self._first_with_data), final))
-                whole = all(day in kinds and day not in unsummed for day in own)
-                if whole and not any(first < cut <= final for cut in cuts):
-                    kinds.update(dict.fromkeys(own, "months"))
+        levels = {day: DAY for day in wanted if stored and self._stands.get(day)}
+        coarse = {None: (MONTH, YEAR), "month": (MONTH,)}.get(self.scope.period, ())
+        outdated = sums.outdated(self.tx) if levels and coarse else set()
+        stale = [day for day, stands in self._stands.items() if not stands]
+        months = {day.replace(day=1) for day in levels}
+        for period in sorted({sums.period_of(it, day) for it in coarse for day in months}):
+            level, first, final = period
+            own = dict.fromkeys(days_between(max(first, self._first_with_data), final), level)
+            if (
+                own.keys() <= levels.keys()
+                and period not in outdated
+                and not any(first <= day <= final for day in stale)  # Also before the first record.
+                and not any(first < cut <= final for cut in cuts)
+            ):
+                levels.update(own)
 
-        def key(day: date) -> tuple[Kind, date | None, int]:
-            if day in kinds:
-                return kinds[day], None, 0
-            return "records", self.scope.period_of(day), sum(cut <= day for cut in cuts)
+        def key(day: date) -> tuple[int, date | None, int]:
+            if day in levels:
+                return levels[day], None, 0
+            return RECORDS, self.scope.period_of(day), sum(cut <= day for cut in cuts)
 
-        for (kind, *_), group in groupby(wanted, key):
+        for (level, *_), group in groupby(wanted, key):
             run = list(group)
-            yield Stretch(kind, run[0].replace(day=1) if kind == "months" else run[0], run[-1])
+            first = sums.period_of(level, run[0]).first if level > DAY else run[0]
+            yield Period(level, first, run[-1])
 
     def notes(self, is_empty: bool, what: str) -> Iterator[str]:
         if is_empty and self.began is None:

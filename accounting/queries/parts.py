@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from accounting.model.allocation import build
 from accounting.model.days import ONE_DAY, day_of
-from accounting.queries.calendar import Calendar, skipping_quiet
+from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
 from accounting.queries.scope import Key, Scope
 from accounting.rollup import counting
 from accounting.store import activity, sums
@@ -36,13 +36,11 @@ def parts(
     spans, last = [], None
     if before is not None and (edge := day_of(before, calendar.zone)) <= calendar.last:
         spans, last = [(calendar.span(edge, edge)[0], before)], edge - ONE_DAY
-    for kind, first, final in calendar.stretches(not scope.needs_labels, cuts or (), last):
-        if kind == "records":
-            spans.append(calendar.span(first, final))
+    for run in calendar.stretches(not scope.needs_labels, cuts or (), last):
+        if run.level == RECORDS:
+            spans.append(calendar.span(run.first, run.last))
             continue
-        for day, *owner, name, seconds in sums.usage(
-            tx, kind == "months", first, final, by, filters
-        ):
+        for day, *owner, name, seconds in sums.usage(tx, run, by, filters):
             yield build(Part, (day, (scope.period_of(day), *owner, None), name, seconds))
 
     found: list[Part] = []

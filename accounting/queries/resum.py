@@ -1,64 +1,66 @@
 """For `verify`: whether the sums that `usage` and `waits` read agree with the recounted days."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 from math import isclose
 from typing import Any
 
-from accounting.model.days import month_of
 from accounting.queries.findings import Findings
-from accounting.rollup.months import waits_by_level
-from accounting.store import days, sums
+from accounting.rollup.periods import summed, summed_by_pool
+from accounting.store import sums
 from accounting.store.database import Transaction
 from accounting.store.days import Row
+from accounting.store.sums import DAY, MONTH, OWNER, YEAR, Period
 
 _READ = "that `usage` and `waits` read"
 
 
 class SumsWatch:
-    """Give it the days in order. It holds one month's sums at a time."""
+    """Give it the days in order. A fault is reported at the lowest level that has it."""
 
     def __init__(self, tx: Transaction, found: Findings) -> None:
         self._tx, self._found = tx, found
-        self._unsummed = set(map(month_of, days.not_in_months(tx)))
-        self._sound: dict[tuple[date, date], date | None] = {}  # A day of each, until one fails.
-        self._waits: defaultdict[date, set[Row]] = defaultdict(set)
+        self._skipped = sums.outdated(tx)
+        self._seen: dict[Period, date] = {}  # A day of each.
+        self._waits: dict[date, set[Row]] = {}  # Of one month at a time.
 
     def see(self, day: date, waits: Iterable[Row], is_sound: bool) -> None:
         """`waits` are the day's rows of `queue_daily`, each with its codes."""
-        month = month_of(day)
-        if month not in self._sound:
-            self._sound[month] = day
+        if (month := sums.period_of(MONTH, day)) not in self._seen:
+            self._seen[month] = self._seen[sums.period_of(YEAR, day)] = day
             self._waits.clear()
-            for row in sums.waits(self._tx, sums.BY_DAY, *month, {}):
-                self._waits[row[0]].add(row[1:])
-        if is_sound and self._waits[day] != set(waits):
-            self._found.add("mismatch", day, f"The day's sums {_READ} differ from the records.")
-            is_sound = False
+            for row in sums.waits(self._tx, DAY, month.first, month.last, {}):
+                self._waits.setdefault(row[0], set()).add(row[1:])
         if not is_sound:
-            self._sound[month] = None
+            self._fail(day)
+        elif self._waits.get(day, set()) != set(waits):
+            self._fail(day, f"The day's sums {_READ} differ from the records.")
 
-    def check_months(self) -> None:
-        for month, day in self._sound.items():
-            if day and month not in self._unsummed and not self._is_the_sum_of_its_days(*month):
-                message = f"The sums of {day:%Y-%m} {_READ} differ from those of its days."
-                self._found.add("mismatch", day, message)
+    def check_periods(self) -> None:
+        for period, day in sorted(self._seen.items()):
+            if period not in self._skipped and not self._is_the_sum_of_its_parts(period):
+                name = f"{day:%Y-%m}" if period.level == MONTH else day.year
+                self._fail(day, f"The sums of {name} {_READ} differ from those of its days.")
 
-    def _is_the_sum_of_its_days(self, first: date, last: date) -> bool:
-        tx = self._tx
+    def _fail(self, day: date, message: str | None = None) -> None:
+        self._skipped.update(sums.period_of(level, day) for level in (MONTH, YEAR))
+        if message:
+            self._found.add("mismatch", day, message)
+
+    def _is_the_sum_of_its_parts(self, period: Period) -> bool:
+        tx, (level, first, last) = self._tx, period
         has, wants = (
-            {row[1:-1]: row[-1] for row in sums.usage(tx, monthly, first, last, {*sums.OWNER}, {})}
-            for monthly in (True, False)
+            {row[1:-1]: row[-1] for row in sums.usage(tx, run, set(OWNER), {})}
+            for run in (period, period._replace(level=level - 1))
         )
-        levels = waits_by_level(first, sums.waits(tx, sums.BY_DAY, first, last, {}))
+        parts, owners, pools = (
+            sums.waits(tx, it, first, last, {}) for it in (level - 1, level, -level)
+        )
         return (
             has.keys() == wants.keys()
             and all(isclose(has[key], wants[key], rel_tol=1e-13) for key in has)
-            and all(
-                _undated(rows) == _undated(sums.waits(tx, level, first, last, {}))
-                for level, rows in levels.items()
-            )
+            and _undated(owners) == _undated(summed(first, parts))
+            and _undated(pools) == _undated(summed_by_pool(first, owners))
         )
 
 

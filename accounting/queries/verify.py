@@ -41,7 +41,7 @@ def verify(
     for stored, (*tables, waits) in zip(days.stored(tx, compared), recounted, strict=True):
         is_sound = _compare(stored, tables, found)
         summed.see(stored.day, waits, is_sound and bool(stored.rolled_up_at))
-    summed.check_months()
+    summed.check_periods()
     deque(holds, maxlen=0)  # The watches need the holds of the days that were not compared.
     _report_watches(room, units, zone, found)
 

@@ -10,7 +10,7 @@ from accounting.model import percentiles
 from accounting.model.amounts import UNIT
 from accounting.model.days import day_of, days_between
 from accounting.model.times import SECOND
-from accounting.queries.calendar import Calendar, skipping_quiet
+from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
 from accounting.queries.names import check_names
 from accounting.queries.ranking import ranked, tidy
 from accounting.queries.scope import Key, Scope
@@ -59,13 +59,12 @@ def _gathered(calendar: Calendar, scope: Scope) -> dict[Key, list[Sequence[Any]]
     tx = calendar.tx
     spans: list[tuple[int, int]] = []
     found: defaultdict[Key, list[Sequence[Any]]] = defaultdict(list)
-    monthly = sums.BY_MONTH if _by_owner(scope) else sums.BY_MONTH_AND_POOL
-    for kind, first, last in calendar.stretches(_is_stored(scope)):
-        if kind == "records":
+    for level, first, last in calendar.stretches(_is_stored(scope)):
+        if level == RECORDS:
             spans += _in_pieces(calendar, first, last)
             continue
         for row in sums.waits(
-            tx, monthly if kind == "months" else sums.BY_DAY, first, last, scope.filters
+            tx, level if _by_owner(scope) else -level, first, last, scope.filters
         ):
             found[scope.period_of(row[0]), *row[1:5], None, None].append(row[5:])
 

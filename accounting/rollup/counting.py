@@ -85,8 +85,8 @@ def count_usage(holds: Iterable[Held]) -> tuple[list[Row], list[Row]]:
     )
 
 
-def count_waits(waits: Iterable[Waited]) -> tuple[list[Row], list[Row], list[bytes]]:
-    """A day's `queued` aggregates, its rows of `queue_daily`, and the codes of those."""
+def count_waits(waits: Iterable[Waited]) -> tuple[list[Row], list[Row], list[Row]]:
+    """A day's `queued` aggregates, its rows of `queue_daily`, and those with their codes."""
     owners: defaultdict[Owner, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     pools: defaultdict[str, list[int]] = defaultdict(list)
     for it in waits:
@@ -95,10 +95,11 @@ def count_waits(waits: Iterable[Waited]) -> tuple[list[Row], list[Row], list[byt
             pools[it.owner[2]] += it.lengths
     sums = {queued_key(pool): (len(own), sum(own)) for pool, own in pools.items()}
     sums[TOTAL] = sum(n for n, _ in sums.values()), sum(micros for _, micros in sums.values())
+    rows: list[Row] = [(*owner, *wait_figures(*lengths)) for owner, lengths in owners.items()]
     return (
         [("queued", key, micros / (n * SECOND) if n else 0.0) for key, (n, micros) in sums.items()],
-        [(*owner, *wait_figures(*lengths)) for owner, lengths in owners.items()],
-        [percentiles.encoded(granted) for granted, _ in owners.values()],
+        rows,
+        [(*row, percentiles.encoded(it[0])) for row, it in zip(rows, owners.values(), strict=True)],
     )
 
 

@@ -19,9 +19,9 @@ from accounting.model.times import END_OF_TIME, Clock, read_clock
 from accounting.overlap import Overlap
 from accounting.results import Revision, RollupSummary
 from accounting.rollup import counting, revisions
-from accounting.rollup.months import sum_months
+from accounting.rollup.periods import changed_users, sum_periods
 from accounting.rollup.stale import mark_stale_days, unsettled
-from accounting.store import activity, days, dialects
+from accounting.store import activity, days, dialects, sums
 from accounting.store.database import Database, Transaction
 from accounting.store.days import DayRows
 
@@ -45,6 +45,7 @@ class _Plan(NamedTuple):
     now: int
     due: list[date]
     had: set[date]
+    afresh: bool  # Trust nothing that is stored.
 
 
 def roll_up(
@@ -72,7 +73,7 @@ def roll_up(
                 done.clear()
             # What has gone stale behind us is the newer run's to redo.
             due = [day for day in plan.due if day not in done]
-    sum_months(database, day_of(plan.now, plan.zone))
+    sum_periods(database, day_of(plan.now, plan.zone))
     return RollupSummary(
         days=tuple(sorted(done)),
         redone=tuple(sorted(first_plan.had.intersection(done))),
@@ -98,7 +99,7 @@ def _plan(wanted: Wanted, now: int, tx: Transaction) -> _Plan:
     if not wanted.every:
         due = {day for day in due if not stands.get(day)}
     heartbeats = days.counted_heartbeats(tx)
-    return _Plan(settings.generation, zone, heartbeats, now, sorted(due), set(stands))
+    return _Plan(settings.generation, zone, heartbeats, now, sorted(due), set(stands), wanted.every)
 
 
 def _count_and_store(
@@ -139,10 +140,10 @@ def _count_batch(plan: _Plan, due: list[date], tx: Transaction) -> list[DayRows]
                 # No hold runs through this day, so nothing happens until something begins.
                 quiet_until = activity.next_beginning(tx, end) or END_OF_TIME
         totals, usage = counting.count_usage(holds)
-        means, queue, lengths = counting.count_waits(waits)
+        means, queue, coded = counting.count_waits(waits)
         stale = any(since < end and start < until for since, until in in_motion)
         tables = totals + means, usage, queue
-        batch.append(DayRows(day, end > plan.now, stale, plan.now, *tables, lengths))
+        batch.append(DayRows(day, end > plan.now, stale, plan.now, *tables, coded))
         rows += len(totals) + len(means) + len(usage) + len(queue)
         if rows >= _BATCH_ROWS or time.monotonic() > deadline:
             break
@@ -156,7 +157,9 @@ def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> list[Revision]
     revised, unchanged = [], set()
     had = days.having_results(tx, batch[0].day, batch[-1].day)
     again = [result for result in batch if result.day in had]
+    users = {it.day: {sums.EVERYONE} for it in batch if it.usage_daily or it.queue_daily}
     for old, new in zip(days.stored(tx, [it.day for it in again]), again, strict=True):
+        users[new.day] = {sums.EVERYONE} if plan.afresh else changed_users(tx, old, new)
         if revisions.same_figures(old, new):
             unchanged.add(new.day)
         elif not old.provisional:
@@ -164,4 +167,5 @@ def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> list[Revision]
             days.note_revision(tx, new.day, plan.now, rows)
             revised.append(revision)
     days.replace(tx, batch, unchanged)
+    sums.outdate(tx, sums.MONTH, users)
     return revised

@@ -30,7 +30,7 @@ class DayRows(NamedTuple):
     resource_aggregates: Sequence[Row]
     usage_daily: Sequence[Row]
     queue_daily: Sequence[Row]
-    wait_lengths: Sequence[bytes] = ()  # For each row of `queue_daily`. They are not read back.
+    coded_waits: Sequence[Row] = ()  # Those rows with their codes. They are not read back.
 
     @property
     def tables(self) -> tuple[Sequence[Row], ...]:
@@ -61,7 +61,7 @@ def set_timezone(connection: Connection, timezone: str) -> None:
     """Drop every day's results. This takes the lock itself, and roll-ups under way start over."""
     generation = ledger.c.generation + 1
     connection.execute(ledger.update().values(timezone=timezone, generation=generation))
-    for table in (*_BY_DAY, tables.usage_months, tables.wait_sums):
+    for table in (*_BY_DAY, tables.usage_sums, tables.wait_sums, tables.unsummed):
         connection.execute(table.delete())
 
 
@@ -107,13 +107,9 @@ def _by_day(rows: Iterator[Any], run: list[date]) -> Iterator[list[Any]]:
 
 
 def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> None:
-    _mark(connection, ranges, stale=True)
-
-
-def _mark(connection: Connection, ranges: Sequence[tuple[date, date]], **flags: bool) -> None:
     if ranges:
         connection.execute(
-            days.update().where(_INSIDE[days]).values(flags),
+            days.update().where(_INSIDE[days]).values(stale=True),
             [{"first": first, "last": last} for first, last in ranges],
         )
 
@@ -146,27 +142,11 @@ def replace(connection: Connection, results: Sequence[DayRows], unchanged: Set[d
         rows: list[Row] = []
         for result in due:
             day = result.day.isoformat()
-            rows += [(day, *row) for row in ([(*result[1:4], False)], *result.tables)[number]]
+            rows += [(day, *row) for row in ([result[1:4]], *result.tables)[number]]
         bulk.insert(connection, table, rows)
-    sums.replace_waits(
-        connection,
-        sums.BY_DAY,
-        [(run[0], run[-1]) for run in runs(it.day for it in results)],
-        [
-            (it.day.isoformat(), *row, lengths)
-            for it in results
-            for row, lengths in zip(it.queue_daily, it.wait_lengths, strict=True)
-        ],
-    )
-
-
-def not_in_months(connection: Connection) -> list[date]:
-    """The days that have been stored since their month was last summed."""
-    return list(connection.scalars(select(days.c.date).where(~days.c.in_month)))
-
-
-def note_months(connection: Connection, months: Sequence[tuple[date, date]]) -> None:
-    _mark(connection, months, in_month=True)
+    ranges = [(run[0], run[-1]) for run in runs(it.day for it in results)]
+    coded = [(it.day.isoformat(), *row) for it in results for row in it.coded_waits]
+    sums.replace_waits(connection, sums.DAY, ranges, coded, {})
 
 
 def having_results(connection: Connection, first: date, last: date) -> set[date]:

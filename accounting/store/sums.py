@@ -1,37 +1,67 @@
-"""Stored sums by day and by month, which spare long ranges the reading of records."""
+"""Stored sums by day, month and year, which spare long ranges the reading of records."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from sqlalchemy import Connection, FromClause, bindparam, func, literal, null, select
 
+from accounting.model.days import month_of
 from accounting.store import bulk, dialects
-from accounting.store.tables import Day, metadata, usage_daily, usage_months, wait_sums
+from accounting.store.tables import Day, metadata, unsummed, usage_daily, usage_sums, wait_sums
 
 OWNER = ("source", "username", "resource_pool", "project")
+EVERYONE = ""  # No user has this name.
 Filters = Mapping[str, list[str]]  # For some columns, the values that are wanted.
 
-# What a row of waits covers. These numbers are stored.
-BY_DAY: Final = 0
-BY_MONTH: Final = 1
-BY_MONTH_AND_POOL: Final = 2  # It has no user and no project.
+# What a row covers. These numbers are stored. Their negatives mark the waits of whole pools.
+DAY: Final = 0
+MONTH: Final = 1
+YEAR: Final = 2
+
+
+class Period(NamedTuple):
+    level: int
+    first: date
+    last: date
+
+
+def period_of(level: int, day: date) -> Period:
+    """The month or the year."""
+    if level == MONTH:
+        return Period(level, *month_of(day))
+    return Period(level, date(day.year, 1, 1), date(day.year, 12, 31))
 
 
 def wanted(connection: Connection, table: FromClause, filters: Filters) -> list[Any]:
     return [dialects.one_of(connection, table.c[name], own) for name, own in filters.items()]
 
 
-def usage(
-    connection: Connection, monthly: bool, first: date, last: date, by: set[str], filters: Filters
-) -> Sequence[Any]:
+def usage(connection: Connection, run: Period, by: set[str], filters: Filters) -> Sequence[Any]:
     """Rows as in `usage_daily`, summed over the columns that are not in `by`, which are null."""
-    table = usage_months if monthly else usage_daily
+    return connection.execute(_usage(connection, run, by, filters)).all()
+
+
+def sum_usage(connection: Connection, period: Period, filters: Filters) -> None:
+    """Store it anew, from the level below."""
+    level, first, _ = period
+    c = usage_sums.c
+    old = c.level == level, c.date == first, *wanted(connection, usage_sums, filters)
+    connection.execute(usage_sums.delete().where(*old))
+    new = _usage(connection, period._replace(level=level - 1), set(OWNER), filters)
+    new = new.with_only_columns(literal(level), literal(first, Day), *new.selected_columns[1:])
+    connection.execute(usage_sums.insert().from_select(c.keys(), new))
+
+
+def _usage(connection: Connection, run: Period, by: set[str], filters: Filters) -> Any:
+    table = usage_daily if run.level == DAY else usage_sums
     keys = [table.c[name] for name in ("date", *OWNER) if name in by]
     shown = (table.c[name] if name in by else null() for name in ("date", *OWNER))
     query = select(*shown, table.c.resource, func.sum(table.c.seconds))
-    query = query.where(table.c.date.between(first, last), *wanted(connection, table, filters))
-    return connection.execute(query.group_by(*keys, table.c.resource)).all()
+    query = query.where(table.c.date.between(*run[1:]), *wanted(connection, table, filters))
+    if table is usage_sums:
+        query = query.where(table.c.level == run.level)
+    return query.group_by(*keys, table.c.resource)
 
 
 def waits(
@@ -43,44 +73,37 @@ def waits(
     return connection.execute(query.where(*wanted(connection, wait_sums, filters))).all()
 
 
-def next_with_rows(connection: Connection, first: date) -> date:
-    """The first day or month from `first` on that has any sums, else the last date there is."""
-    firsts = [
-        select(func.min(it.c.date)).where(it.c.date >= first) for it in (usage_daily, usage_months)
-    ]
-    of_waits = select(func.min(wait_sums.c.date)).where(wait_sums.c.date >= first)
-    firsts += [of_waits.where(wait_sums.c.level == level) for level in (BY_DAY, BY_MONTH)]
-    found: Sequence[date | None] = connection.execute(
-        select(*(it.scalar_subquery() for it in firsts))
-    ).one()
-    return min(filter(None, found), default=date.max)
-
-
 def replace_waits(
     connection: Connection,
     level: int,
     ranges: Sequence[tuple[date, date]],
     rows: Sequence[Sequence[object]],
+    filters: Filters,
 ) -> None:
     inside = wait_sums.c.date.between(bindparam("first"), bindparam("last"))
-    connection.execute(
-        wait_sums.delete().where(wait_sums.c.level == level, inside),
-        [{"first": first, "last": last} for first, last in ranges],
-    )
+    old = wait_sums.c.level == level, inside, *wanted(connection, wait_sums, filters)
+    spans = [{"first": first, "last": last} for first, last in ranges]
+    connection.execute(wait_sums.delete().where(*old), spans)
     bulk.insert(connection, wait_sums, [(level, *row) for row in rows])
 
 
-def sum_usage(connection: Connection, first: date, last: date) -> None:
-    """Store this month's usage, from its days."""
-    c = usage_daily.c
-    keys = [c[name] for name in (*OWNER, "resource")]
-    summed = select(literal(first, Day), *keys, func.sum(c.seconds))
-    connection.execute(usage_months.delete().where(usage_months.c.date == first))
-    connection.execute(
-        usage_months.insert().from_select(
-            c.keys(), summed.where(c.date.between(first, last)).group_by(*keys)
-        )
-    )
+def outdate(connection: Connection, level: int, users: Mapping[date, Iterable[str]]) -> None:
+    """Note that these users' sums no longer hold, in the periods that have these days."""
+    marks = {(period_of(level, day).first, user) for day, own in users.items() for user in own}
+    bulk.insert(connection, unsummed, [(level, day.isoformat(), user) for day, user in marks])
+
+
+def outdated(connection: Connection) -> set[Period]:
+    """The periods that await summing. A year does so while any of its months does."""
+    marks = connection.execute(select(unsummed.c.level, unsummed.c.date).distinct())
+    return {period_of(it, day) for level, day in marks for it in (level, YEAR)}
+
+
+def take_outdated(connection: Connection, period: Period) -> set[str]:
+    mine = unsummed.c.level == period.level, unsummed.c.date == period.first
+    users = set(connection.scalars(select(unsummed.c.username).where(*mine)))
+    connection.execute(unsummed.delete().where(*mine))
+    return users
 
 
 def each_row(

@@ -127,7 +127,6 @@ days = Table(
     *_columns(Day, "date", key=True),
     *_columns(Boolean, "provisional stale"),
     *_columns(BigInteger, "rolled_up_us"),
-    *_columns(Boolean, "in_month"),  # Its month has been summed since it was stored.
 )
 
 resource_aggregates = Table(
@@ -157,7 +156,20 @@ queue_daily = Table(
     *_columns(Double, "abandoned_seconds"),
 )
 
-usage_months = usage_daily.to_metadata(metadata, name="accounting_usage_months")
+unsummed = Table(
+    "accounting_unsummed",
+    metadata,
+    *_columns(SmallInteger, "level"),
+    *_columns(Day, "date"),
+    *_columns(Text, "username"),
+)
+
+usage_sums = Table(
+    "accounting_usage_sums",
+    metadata,
+    *_columns(SmallInteger, "level"),
+    *(Column(it.name, it.type) for it in usage_daily.c),
+)
 
 wait_sums = Table(
     "accounting_wait_sums",

@@ -138,7 +138,7 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
     ),
     "accounting_days": (
         "date",
-        [("date", sa.Date), ("provisional stale", FLAG), ("rolled_up_us", BIG), ("in_month", FLAG)],
+        [("date", sa.Date), ("provisional stale", FLAG), ("rolled_up_us", BIG)],
     ),
     "resource_aggregates": (
         "date aggregation_type aggregation_key",
@@ -155,7 +155,11 @@ TABLES: dict[str, tuple[str, list[tuple[str, Any]]]] = {
             ("abandoned_seconds", DOUBLE),
         ],
     ),
-    "accounting_usage_months": ("", [*OWNER, ("resource", TEXT), ("seconds", DOUBLE)]),
+    "accounting_unsummed": ("", [("level", SMALL), ("date", sa.Date), ("username", TEXT)]),
+    "accounting_usage_sums": (
+        "",
+        [("level", SMALL), *OWNER, ("resource", TEXT), ("seconds", DOUBLE)],
+    ),
     "accounting_wait_sums": (
         "",
         [
@@ -216,8 +220,7 @@ def _create_indexes() -> None:
         f"accounting_recorders_made ON {_name('accounting_recorders')} (source, made_us)",
         f"accounting_usage_date ON {_name('usage_daily')} (date)",
         f"accounting_queue_date ON {_name('queue_daily')} (date)",
-        f"accounting_usage_months_date ON {_name('accounting_usage_months')} (date)",
-        f"accounting_usage_months_resource ON {_name('accounting_usage_months')} (resource, date)",
+        f"accounting_usage_sums_date ON {_name('accounting_usage_sums')} (level, date, resource)",
         f"accounting_wait_sums_date ON {_name('accounting_wait_sums')} (level, date)",
         f"accounting_revisions_date ON {_name('aggregate_revisions')} (date)",
     ):

@@ -15,7 +15,7 @@ import psycopg
 
 KINDS = ("PostgreSQL", "SQLite")
 TABLES = ("resource_aggregates", "usage_daily", "queue_daily")
-DERIVED = (*TABLES, "accounting_days", "accounting_usage_months", "accounting_wait_sums")
+DERIVED = (*TABLES, "accounting_days", "accounting_usage_sums", "accounting_wait_sums")
 
 _WITH_PEAK = """
 import sys

@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from accounting import Ledger
-from benchmarks.harness import Bench, agree, at_most, faster, timed
+from benchmarks.harness import Bench, agree, at_most, faster, row, shown, timed
 from benchmarks.workload import DAYS, day_named, midnight
 
 _START, _END = midnight(0), midnight(DAYS)
@@ -49,7 +49,7 @@ def run(bench: Bench, kind: str, url: str, year: Ledger, tenth: Ledger) -> None:
                 [(getattr(it, by), it.waits, it.mean_seconds) for it in waits],
                 [it[:3] for it in rows],
             )
-            exact = {row[0]: row[3] for row in rows}
+            exact = {it[0]: it[3] for it in rows}
             for it in waits:
                 pairs = zip(
                     (it.median_seconds, it.p90_seconds, it.p99_seconds),
@@ -59,6 +59,10 @@ def run(bench: Bench, kind: str, url: str, year: Ledger, tenth: Ledger) -> None:
                 if not all(math.isclose(a, b, rel_tol=0.01) for a, b in pairs):
                     sys.exit(f"a percentile of {it} is over 1% from {exact[getattr(it, by)]}")
             faster(f"A year's `waits` by {by}, {kind}", ours, "SQL on the records", theirs, 20)
+    shifted: dict[str, Any] = days | {"from_day": day_named(15)}
+    for name, ask in (("usage", year.usage), ("waits", year.waits)):
+        took = shown(_best(partial(ask, by="username", **shifted))[0])
+        row(f"`{name}` by username from the middle of January, {kind}", took, "", "")
     (long, many), (short, few) = _best(year.now), _best(tenth.now)
     sizes = [it.running + it.pending for it in (many, few)]
     work = f"`now` for each open allocation, 365 days of history, {kind}"
