@@ -221,11 +221,13 @@ def test_waits_by_size(books):
 
 
 RATES = """\
-Resource;Pool;From;Price
+Resource;Pool;From;Price;Remarks
 gpu;;;1,00
 gpu:a100;;;3
 gpu:a100;;2024-03-02;4
-gpu;spot;;0,5
+gpu;spot;;5E-01;"two
+lines"
+gpu;sopt;;9
 """
 
 
@@ -243,7 +245,8 @@ def test_a_models_rate_replaces_its_parents_and_what_has_none_is_named(books, tm
             ("gpu:a100", 2, Decimal("7.00")),
             ("slots", 3, None),
         ]
-        assert "cpu (2.00 h), slots (3.00 h)" in rows.notes[-1]
+        assert "cpu (2.00 h), slots (3.00 h)" in rows.notes[-2]
+        assert rows.notes[-1].endswith(": the pool 'sopt'.")
         books.roll_up("2024-04-02 00:00")
 
 
@@ -258,7 +261,16 @@ def test_rounded_lines_add_up_to_the_printed_total(books, cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["gpu,free", "gpu,-1", "gpu,1,1.5.2024,x", "cpu,2", "gpu,1,03/04/2024", 'gpu,"1,200"']
+    "line",
+    [
+        "gpu,free",
+        "gpu,-1",
+        "gpu,1,1.5.2024,x",
+        "cpu,2",
+        "gpu,1,03/04/2024",
+        "gpu,1,2024-03-01T00:00+01:00",
+        'gpu,"1,200"',
+    ],
 )
 def test_a_bad_rate_names_its_line(books, tmp_path, line):
     (rates := tmp_path / "rates.csv").write_text(f"resource,price,from\ncpu,1\n{line}\n")

@@ -15,10 +15,14 @@ from accounting.importers.reading import table
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.textfile import open_text
 from accounting.model.days import zone_named
-from accounting.model.times import to_datetime
+from accounting.model.times import HOUR, to_datetime
 from accounting.queries.parts import Part
+from accounting.tabular import from_csv_cell
 
 _COLUMNS = ("resource", "price", "pool", "source", "from")
+# Any other column might be meant to narrow a rate, so it is refused.
+_IGNORED = re.compile("|currency|description|(note|comment|remark)s?")
+_PRICE = re.compile(r"(\d{1,15}([.,]\d{1,15})?|\.\d{1,15})([eE][-+]?\d\d?)?", re.ASCII)
 _MAX_RATES = 10_000
 
 
@@ -34,21 +38,20 @@ class Rates:
         self._rates: defaultdict[str, dict[tuple[str, str, date], _Rate]] = defaultdict(dict)
         with open_text(path) as file:
             header = table.find_header(file, _score)
-            if header is None:
+            if header is None or len(header.delimiter) > 1:
                 raise InputError(f"{path} has no header with the columns resource and price.")
-            names = [table.plain(it).replace("resourcepool", "pool") for it in header.names]
-            if unknown := [it for it in names if it not in (*_COLUMNS, "", "note")]:
-                known = ", ".join(_COLUMNS)
-                raise InputError(f"{path} has the column {unknown[0]!r}. Use: {known} and note.")
+            names = _checked_names(path, header.names)
             clock = Clockwork(file, Choices(zone_named("UTC")))
-            for number, line in enumerate(file, 1):
-                cells = [it.strip() for it in table.split(line, header.delimiter)]
-                if number <= header.line or not any(cells) or line[0] == "#" or _score(cells):
+            for number, cells, line in table.rows(file, header):
+                if line[0] == "#" or _score(cells or []):
                     continue
                 try:
-                    if any(cells[len(names) :]) or number > _MAX_RATES:
-                        raise ValueError(f"it has too many fields, or is past {_MAX_RATES:,} lines")
-                    self._add(dict(zip(names, cells, strict=False)), clock, header.delimiter)
+                    if number > _MAX_RATES:
+                        raise ValueError(f"a file of rates has at most {_MAX_RATES:,} lines")
+                    if cells is None or any(map(str.strip, cells[len(names) :])):
+                        raise ValueError("it has too many fields, or a quote that is not closed")
+                    own = dict(zip(names, map(from_csv_cell, cells), strict=False))
+                    self._add(own, clock, header.delimiter)
                 except (ValueError, Unreadable) as error:
                     reason = str(error).partition(" Say which with")[0].rstrip(".")
                     raise InputError(f"{path}, line {number}: {reason}.") from None
@@ -86,17 +89,29 @@ class Rates:
             elif not with_parent and part.resource in (asked or ()):
                 yield part, self.price(part, parent) if price is None else price
 
+    def unmet(self, used: Sequence[Part]) -> list[str]:
+        """The names in the file that none of this usage has. A misspelt one is among them."""
+        named = {("resource", name) for name in self._rates}
+        for own in self._rates.values():
+            for it in own.values():
+                named |= {("pool", it.pool), ("source", it.source)}
+        for part in used:
+            named -= {("resource", part.resource), ("pool", part.key[3]), ("source", part.key[1])}
+        return [f"the {kind} {name!r}" for kind, name in sorted(named) if name]
+
     def _add(self, cells: dict[str, str], clock: Clockwork, delimiter: str) -> None:
         resource, price = cells.get("resource", "").lower(), cells.get("price", "")
         if not resource:
             raise ValueError("it names no resource")
-        if not re.fullmatch(r"\d{1,15}([.,]\d{1,15})?|\.\d{1,15}", price, re.ASCII):
+        if not _PRICE.fullmatch(price):
             raise ValueError(f"the price {price[:40]!r} is not a plain number such as 1.25")
         if re.fullmatch(rf"[1-9]\d{{0,2}}[,{'.' * (delimiter == ';')}]\d{{3}}", price):
             raise ValueError(
                 f"the price {price} could have thousands. Add a fourth decimal, or drop the mark"
             )
         at = clock.time(cells.get("from", ""), "from")
+        if at and at % (24 * HOUR):
+            raise ValueError("a rate begins with a day, so write from as YYYY-MM-DD")
         since = to_datetime(at).date() if at else date.min
         rate = _Rate(
             cells.get("pool", ""), cells.get("source", ""), since, Fraction(price.replace(",", "."))
@@ -114,6 +129,16 @@ def in_cents(amounts: Sequence[Fraction]) -> list[Decimal]:
     for number in sorted(range(len(cents)), key=lambda n: cents[n] - amounts[n] * 100)[:spare]:
         cents[number] += 1
     return [Decimal(f"{it}e-2") for it in cents]
+
+
+def _checked_names(path: str, given: list[str]) -> list[str]:
+    names = [table.plain(it).replace("resourcepool", "pool") for it in given]
+    for name in names:
+        if name in _COLUMNS and names.count(name) > 1:
+            raise InputError(f"{path} has the column {name!r} twice.")
+        if name not in _COLUMNS and not _IGNORED.fullmatch(name):
+            raise InputError(f"{path} has the column {name!r}. Use: {', '.join(_COLUMNS)}, note.")
+    return names
 
 
 def _score(names: list[str]) -> int:

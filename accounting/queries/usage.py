@@ -64,13 +64,18 @@ def usage(
             yield Usage(*fields)
 
     what = "holds" if resources is None else f"holds of {', '.join(resources)}"
+    notes = list(calendar.notes(not lines, what))
+    if rates and used:
+        notes += _unpriced(totals)
+        if not (scope.filters or scope.labels) and (unmet := rates.unmet(used)):
+            notes.append(f"The rates name what no usage here has: {', '.join(unmet[:20])}.")
     return Rows(
         ranked(rows(scope, lines, costs), _kind, _seconds, top),
         ranked(rows(whole, totals, total_costs), _kind, _seconds, None),
         calendar.first,
         calendar.last,
         calendar.zone.key,
-        [*calendar.notes(not lines, what), *(_unpriced(totals) if rates else ())],
+        notes,
     )
 
 

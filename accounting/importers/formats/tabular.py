@@ -1,6 +1,5 @@
 """Any table with a row for each allocation, as CSV, JSON Lines or Parquet."""
 
-import csv
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -12,13 +11,12 @@ from accounting.importers.reading import table
 from accounting.importers.reading.jsonstream import is_json
 from accounting.importers.reading.node import Node, each_object
 from accounting.importers.reading.parquet import ParquetLines
-from accounting.importers.reading.table import Header, plain
-from accounting.importers.reading.textfile import MAX_LINE, TextFile
+from accounting.importers.reading.table import plain
+from accounting.importers.reading.textfile import TextFile
 from accounting.tabular import from_csv_cell
 
 Found = Iterator[Fields | Item]
 
-_MAX_LINES_OF_A_ROW = 100
 _NEEDED = ("allocation_id",), ("start_time", "request_time"), ("end_time", "elapsed")
 
 
@@ -63,8 +61,7 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
         raise Unreadable("it has no header with commas, semicolons, tabs or bars between its names")
     names, places = header.names, _check(header.names, choices.mapping)
     known = plain(names[places[0][1]])  # Only a row that has this name can be another header.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    for line, cells, text in _cells(lines, header):
+    for line, cells, text in table.rows(lines, header):
         if cells is None:
             yield Rejected(line, "it has a quote that is not closed", text)
         elif known in map(plain, cells[: len(names) + 9]) and score(cells[: len(names) + 9]) > 2:
@@ -75,38 +72,6 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
         else:
             values = {field: from_csv_cell(cells[place]) for field, place in places}
             yield Fields(line, text, values, header.delimiter)
-
-
-def _cells(lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str] | None, str]]:
-    """A quoted cell may span lines. If its quote never closes, only its first line is lost."""
-    numbered = (each for each in enumerate(lines, 1) if each[0] > header.line)
-    waiting: list[tuple[int, str]] = []
-
-    def take() -> tuple[int, str] | None:
-        return waiting.pop() if waiting else next(numbered, None)
-
-    def more(taken: list[tuple[int, str]]) -> Iterator[str]:
-        yield taken[0][1]
-        while len(taken) < _MAX_LINES_OF_A_ROW and (each := take()):
-            taken.append(each)
-            yield each[1]
-
-    split = partial(csv.reader, delimiter=header.delimiter, skipinitialspace=True)
-    while first := take():
-        taken = [first]
-        if first[1].startswith("#") and header.delimiter not in first[1]:
-            continue
-        try:
-            cells = next(split(more(taken), strict=True))
-        except csv.Error:
-            spaced = (
-                len(taken) == 1 and first[1].count('"') % 2 == 0 and len(first[1]) < MAX_LINE // 10
-            )
-            waiting += reversed(taken[1:])
-            yield first[0], next(split([first[1]])) if spaced else None, first[1]
-            continue
-        if any(map(str.strip, cells)):
-            yield first[0], cells, "".join(line for _, line in taken)
 
 
 def _json_rows(lines: Iterable[str], choices: Choices) -> Found:

@@ -1,15 +1,18 @@
-"""Finding a table's header and delimiter among the lines of a file."""
+"""A table's header, delimiter and rows, among the lines of a file."""
 
 import csv
 import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
+
+from accounting.importers.reading.textfile import MAX_LINE
 
 LINES_TO_SEARCH = 50
 MAX_COLUMNS = 1000
 
+_MAX_LINES_OF_A_ROW = 100
 _DELIMITERS = ("|", "\t", ";", ",")
 
 
@@ -67,3 +70,36 @@ def given_header(lines: Iterable[str], names: Iterable[str]) -> Header:
         return sum(len(split(line, delimiter)) - len(names) in (0, 1) for line in sample)
 
     return Header(0, max((*_DELIMITERS, *others), key=fit), names)
+
+
+def rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str] | None, str]]:
+    """A quoted cell may span lines. If its quote never closes, only its first line is lost."""
+    numbered = (each for each in enumerate(lines, 1) if each[0] > header.line)
+    waiting: list[tuple[int, str]] = []
+
+    def take() -> tuple[int, str] | None:
+        return waiting.pop() if waiting else next(numbered, None)
+
+    def more(taken: list[tuple[int, str]]) -> Iterator[str]:
+        yield taken[0][1]
+        while len(taken) < _MAX_LINES_OF_A_ROW and (each := take()):
+            taken.append(each)
+            yield each[1]
+
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    parse = partial(csv.reader, delimiter=header.delimiter, skipinitialspace=True)
+    while first := take():
+        taken = [first]
+        if first[1].startswith("#") and header.delimiter not in first[1]:
+            continue
+        try:
+            cells = next(parse(more(taken), strict=True))
+        except csv.Error:
+            spaced = (
+                len(taken) == 1 and first[1].count('"') % 2 == 0 and len(first[1]) < MAX_LINE // 10
+            )
+            waiting += reversed(taken[1:])
+            yield first[0], next(parse([first[1]])) if spaced else None, first[1]
+            continue
+        if any(map(str.strip, cells)):
+            yield first[0], cells, "".join(line for _, line in taken)
