@@ -1,8 +1,8 @@
 """The order of a question's rows, and keeping the largest."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import date
+from itertools import groupby, islice
 from typing import TypeVar
 
 from accounting.results import Usage, Waits
@@ -16,16 +16,13 @@ def ranked(
     """By period and kind, and largest first. `top` applies to each period and kind."""
 
     def order(row: T) -> tuple[object, ...]:
-        names = row.source, row.username, row.resource_pool, row.project, row.label
-        return row.period or date.min, kind(row), -weight(row), [it or "" for it in names]
+        return (
+            *(row.period or date.min, kind(row), -weight(row), row.source or ""),
+            *(row.username or "", row.resource_pool or "", row.project or "", row.label or ""),
+        )
 
-    taken: Counter[tuple[object, ...]] = Counter()
-    kept = []
-    for row in sorted(rows, key=order):
-        taken[row.period, kind(row)] += 1
-        if top is None or taken[row.period, kind(row)] <= top:
-            kept.append(row)
-    return kept
+    runs = groupby(sorted(rows, key=order), lambda row: (row.period, kind(row)))
+    return [row for _, run in runs for row in islice(run, top)]
 
 
 def tidy(seconds: float) -> float:

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple, TypedDict
 
 from accounting.model.days import FIRST_DAY, check_order, checked_day, month_of
@@ -67,10 +68,7 @@ class Scope(NamedTuple):
 
     def grouped(self, key: Key) -> Key:
         """Without the parts of its owner that are not grouped by."""
-        owner = (
-            value if name in self.by else None for name, value in zip(OWNER, key[1:5], strict=True)
-        )
-        return key[0], *owner, *key[5:]
+        return _picker(self.by, len(key))((*key, None))
 
 
 def names(given: Names, what: str) -> list[str]:
@@ -147,6 +145,13 @@ def _groups(by: Names, sizes: bool) -> tuple[frozenset[str], str | None, tuple[s
     if {"week", "month"} <= groups and "day" not in groups:
         raise ValueError("a week may lie in two months, so group by one of them")
     return frozenset(groups), next((it for it in PERIODS if it in groups), None), keys
+
+
+@lru_cache
+def _picker(by: frozenset[str], length: int) -> Callable[[Key], Key]:
+    """It takes the last of its values in place of each that is left out."""
+    left_out = {place for place, name in enumerate(OWNER, 1) if name not in by}
+    return itemgetter(*(-1 if place in left_out else place for place in range(length)))
 
 
 @lru_cache(maxsize=4096)

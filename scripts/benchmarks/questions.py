@@ -72,4 +72,4 @@ def run(bench: Bench, kind: str, url: str, year: Ledger, tenth: Ledger) -> None:
 def _best(ask: Callable[[], Any]) -> tuple[float, Any]:
     """The median time once it is warm, and the answer."""
     answer = ask()
-    return median(timed(ask) for _ in range(3)), answer
+    return median(timed(ask) for _ in range(7)), answer
