@@ -2,9 +2,10 @@
 
 import os
 import secrets
+import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -20,11 +21,14 @@ def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
         return
     target = Path(path)
+    spare_databases(path)
     in_place = target.exists() and not target.is_file()  # Such as a pipe.
     target = target if in_place else target.resolve()
     draft = target if in_place else target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
     try:
         with draft.open("wb") as file:
+            if not in_place and target.exists():
+                shutil.copymode(target, draft)
             yield file
         if not in_place:
             os.replace(draft, target)
@@ -33,3 +37,18 @@ def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     finally:
         if not in_place and draft.exists():
             draft.unlink()
+
+
+def spare_databases(path: str | os.PathLike[str]) -> None:
+    """Refuse to write over SQLite's files. One in use is not opened, which would drop its locks."""
+    with suppress(OSError):
+        name = os.path.realpath(path).removesuffix("-wal").removesuffix("-shm")
+        if os.path.exists(f"{name}-wal") or _has_header(name):
+            raise LedgerError(f"{os.fspath(path)} belongs to a database. Name another file.")
+
+
+def _has_header(name: str) -> bool:
+    if not os.path.isfile(name):
+        return False
+    with open(name, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"

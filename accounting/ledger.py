@@ -15,6 +15,7 @@ from accounting.model.times import Clock, instant, read_clock, system_clock
 from accounting.results import (
     Attempt,
     Explanation,
+    ExportSummary,
     ForgetSummary,
     ImportSummary,
     Rejection,
@@ -183,8 +184,9 @@ class Ledger:
         from accounting.queries.scope import checked_scope, checked_top, resource_names
         from accounting.queries.usage import usage
 
-        asked = resource_names(resource) or ["all" if rates else "slots"]
-        scope, prices = checked_scope(selection, by), Rates(os.fspath(rates)) if rates else None
+        asked = resource_names(resource) or ["slots" if rates is None else "all"]
+        scope = checked_scope(selection, by)
+        prices = None if rates is None else Rates(os.fspath(rates))
         return self._ask(usage, scope, None if "all" in asked else asked, checked_top(top), prices)
 
     def waits(
@@ -207,13 +209,13 @@ class Ledger:
     ) -> Snapshot:
         """What is running and pending, or was `at` a time. `limit` and `offset` page the list."""
         from accounting.queries.now import snapshot
-        from accounting.queries.scope import checked_scope, resource_names
+        from accounting.queries.scope import checked_owners, resource_names
 
         if offset < 0 or (limit or 0) < 0:
             raise ValueError("the limit and the offset must not be negative")
         page = slice(offset, None if limit is None else offset + limit)
         return self._ask(
-            snapshot, checked_scope(owners), resource_names(resource), self._past(at), page
+            snapshot, checked_owners(owners), resource_names(resource), self._past(at), page
         )
 
     def export(
@@ -223,8 +225,8 @@ class Ledger:
         *,
         format: str | None = None,
         **selection: "Unpack[Selection]",
-    ) -> int:
-        """Write `allocations`, `capacity` or a daily table, and return the number of rows.
+    ) -> ExportSummary:
+        """Write `allocations`, `capacity` or a daily table.
 
         `format` is `csv`, `jsonl` or `parquet`, and by default follows the file's suffix.
         """

@@ -82,6 +82,13 @@ class ImportSummary:
 
 
 @dataclass(frozen=True)
+class ExportSummary:
+    rows: int
+    notes: tuple[str, ...]
+    """Why it is empty, and which days it lacks."""
+
+
+@dataclass(frozen=True)
 class ForgetSummary:
     """What was removed, or would be."""
 

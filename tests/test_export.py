@@ -3,6 +3,9 @@
 import csv
 import io
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pandas
 import pyarrow.parquet
@@ -60,6 +63,58 @@ def test_suspended_jobs_phases_and_capacity_are_carried_over(books, tmp_path):
     assert (after, books.sql("SELECT * FROM accounting_capacity")) == (before, offers)
 
 
+def test_a_master_restores_and_recovers_on_the_ledger_that_it_was_moved_to(books, tmp_path):
+    rec = books.start("12:00")
+    rec.restored("x", request_time=at("08:00"), running=True, username="ada")
+    hold(rec, "dead", "10:00", "10:00", username="bo")
+    hold(rec, "left", "11:00", username="bo")
+    rec.heartbeat(at=at("12:30"))
+    books.ledger.export("allocations", path := tmp_path / "out.csv")
+    books.reset("UTC")
+    books.ledger.import_file(path)
+    rec = books.start("13:00")
+    rec.restored("x", request_time=at("08:00"), running=True, username="ada")
+    rec.recover()
+    rec.released("x")
+    assert books.ledger.now().allocations == ()
+    used = {it.username: it.hours for it in books.ledger.usage(by="user")}
+    [waited] = books.ledger.waits()
+    assert used == {"ada": 1, "bo": 2.5}
+    assert (waited.waits, waited.wait_seconds, waited.abandoned_seconds) == (1, 0, 5400)
+
+
+def test_an_export_names_stale_days_and_unknown_users(books, cli, tmp_path):
+    hold(books.start("2024-03-03 12:00"), "a", "10:00", "10:00", username="ada")
+    books.ledger.aggregate_day("2024-03-01")
+    status, _, messages = cli("export", "usage_daily", "--to=2024-03-02", "--db", books.url)
+    assert (status, "1 of the days are missing or stale" in messages) == (0, True)
+    with pytest.raises(LedgerError, match="nearest are 'ada'"):
+        books.ledger.export("allocations", tmp_path / "out.csv", username=["ada", "adda"])
+    with pytest.raises(ValueError, match="cannot write 'gz'"):
+        books.ledger.export("allocations", tmp_path / "out.csv.gz")
+    assert not list(tmp_path.glob("*out*"))
+
+
+def test_no_output_replaces_a_database_and_other_files_keep_their_mode(cli, tmp_path):
+    db, other, out = (tmp_path / name for name in ("a.db", "b.db", "out.csv"))
+    for path in (db, other):
+        cli("init", "--db", path)
+        for command in (("export", "--format=csv", "--out"), ("import", "x", "--rejects")):
+            assert "belongs to a database" in cli(*command, path, "--db", db)[2]
+        assert cli("now", "--db", path)[0] == 0
+    out.touch(0o600)
+    assert (cli("export", "--out", out, "--db", db)[0], out.stat().st_mode & 0o777) == (0, 0o600)
+
+
+def test_an_export_whose_reader_leaves_ends_quietly(books):
+    books.ledger.import_file(shared("data/swf/NASA-iPSC.swf.gz"))
+    command = [Path(sys.executable).with_name("accounting"), "export", "--db", books.url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"source,")
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 @pytest.fixture
 def hostile(books):
     rec = books.start("12:00")
@@ -75,6 +130,7 @@ def hostile(books):
             resources={name: 1},
             **owner,
         )
+    hold(rec, "id", "10:00", name="source", resource_pool="gpu", project="tpu")
     rec.heartbeat()
     return books
 
@@ -121,11 +177,11 @@ def test_parquet_has_typed_columns(books, tmp_path):
         ("usage_daily", "seconds", 5400),
         ("queue_daily", "date", at("00:00").date()),
     ]:
-        assert books.ledger.export(table, tmp_path / "out.parquet", month="2024-03") == 1
+        assert books.ledger.export(table, tmp_path / "out.parquet", month="2024-03").rows == 1
         assert pyarrow.parquet.read_table(tmp_path / "out.parquet")[column].to_pylist() == [
             expected
         ]
-    assert books.ledger.export("allocations", tmp_path / "out.parquet", month="2024-04") == 0
+    assert books.ledger.export("allocations", tmp_path / "out.parquet", month="2024-04").rows == 0
 
 
 def test_a_frame_that_pandas_saved_as_parquet_is_imported_and_a_cut_one_is_named(books, tmp_path):

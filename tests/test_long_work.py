@@ -30,7 +30,7 @@ def history(url, days):
             "INSERT INTO accounting_phases "
             "SELECT allocation_id, source, 'PULL', start_us, end_us FROM accounting_records"
         )
-        books.roll_up("2023-12-31 00:00")
+        books.roll_up("2023-12-30 00:00")
 
 
 def test_the_recipes_and_the_monitoring_query_use_indexes(url, tmp_path):
@@ -47,11 +47,11 @@ def test_the_recipes_and_the_monitoring_query_use_indexes(url, tmp_path):
         assert not plans.uses_indexes(scan, connection, short)
 
 
-def test_a_night_takes_no_more_steps_with_ten_times_the_history(tmp_path):
+def test_an_ordinary_night_takes_no_more_steps_with_ten_times_the_history(tmp_path):
     def steps(days):
         history(url := f"sqlite:///{tmp_path / str(days)}", days)
         taken = []
-        with Ledger(url, clock=lambda: at("2024-01-01 01:00")) as ledger:
+        with Ledger(url, clock=lambda: at("2023-12-31 01:00")) as ledger:
 
             @event.listens_for(ledger._database.engine, "connect")
             def count(connection, _):

@@ -55,6 +55,7 @@ def test_case_6(books):
     assert [
         (it.running, it.pending, it.capacity, it.oldest_wait_seconds) for it in state.pools
     ] == [(2, 4, 8, 7200)]
+    assert [it.allocation_id for it in state.allocations] == ["a", "c"]
 
 
 @given(workload=workloads(), moments=st.lists(offsets, min_size=3, max_size=3))
@@ -151,6 +152,12 @@ def test_the_metrics_as_text_and_from_a_collector(books, tmp_path):
         assert {
             tuple(sorted(key)): n for key, n in samples(generate_latest(registry).decode()).items()
         } == expected
+
+
+def test_a_file_of_metrics_says_when_the_ledger_cannot_be_read(cli, tmp_path):
+    (out := tmp_path / "a.prom").write_text("accounting_up 1.0\n")
+    assert cli("metrics", "--out", out, "--db", tmp_path / "none")[0] == 1
+    assert samples(out.read_text()) == {("accounting_up",): 0}
 
 
 def test_the_alerts_name_real_metrics(books):

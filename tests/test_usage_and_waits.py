@@ -82,6 +82,8 @@ def test_groups_add_up_and_the_roll_up_changes_no_answer(books, workload, by, si
         assert settled(old) == pytest.approx(settled(new), rel=1e-12)
         assert not any(row.provisional for row in new)
     for kind, group, field in (("username", "user", "username"), ("label", "label:team", "label")):
+        if kind == "label" and not any("team" in job.labels for job in workload.jobs):
+            continue
         rows = ledger.usage(by=[group, "day"], **days)
         ours = {
             (str(it.period), getattr(it, field)): it.seconds for it in rows if getattr(it, field)
@@ -208,6 +210,52 @@ def test_utilisation_follows_capacity_from_when_it_is_known(books):
         books.ledger.aggregate_day()
 
 
+@given(
+    offers=st.dictionaries(st.integers(0, 99), st.sampled_from([None, 0, 4, 8]), max_size=5),
+    rolled_up=st.booleans(),
+)
+def test_utilisation_equals_a_count_by_the_hour(books, offers, rolled_up):
+    books.reset("UTC")
+    rec, begins = books.start("2024-03-06 00:00"), at("00:00")
+    hold(rec, "a", "05:00", "05:00", "2024-03-04 08:00", resources={"gpu": 2})
+    for hour, gpus in offers.items():
+        resources = None if gpus is None else {"gpu": gpus}
+        rec.capacity("unknown", slots=1, resources=resources, at=begins + timedelta(hours=hour))
+    if rolled_up:
+        books.ledger.aggregate_day()
+    offered = used = 0
+    for hour in range(120):
+        gpus = offers.get(max((it for it in offers if it <= hour), default=None))
+        offered, used = offered + (gpus or 0), used + 2 * (gpus is not None and 5 <= hour < 80)
+    [total] = books.ledger.usage(resource="gpu", by="day", to_day="2024-03-05").totals
+    expected = (offered, used / offered) if offered else (None, None)
+    assert (total.capacity_hours, total.utilisation) == pytest.approx(expected)
+
+
+def test_a_model_is_not_called_idle_while_requests_for_any_model_run(books):
+    rec = books.start("2024-03-03 00:00")
+    rec.capacity("unknown", slots=1, resources={"gpu:a100": 4}, at=at("00:00"))
+    hold(rec, "any", "00:00", "00:00", "12:00", resources={"gpu": 4})
+    hold(rec, "a", "12:00", "12:00", "2024-03-03 00:00", resources={"gpu:a100": 1})
+    rows = books.ledger.usage(resource="gpu:a100", by="day", to_day="2024-03-02")
+    assert [(it.hours, it.utilisation) for it in rows] == [(12, None), (24, 0.25)]
+
+
+def test_the_capacity_of_an_imported_source_ends_with_its_records(books, tmp_path):
+    rec = books.start("2024-03-09 00:00")
+    for name, text in [
+        ("jobs", "allocation_id,start_time,elapsed,slots\na,2024-03-01T00:00,6h,1"),
+        ("capacity", "capacity_since,slots\n2024-03-01,2"),
+    ]:
+        (tmp_path / name).write_text(text)
+        books.ledger.import_file(tmp_path / name, source="old")
+    hold(rec, "a", "00:00", "00:00", "06:00")
+    rec.capacity("unknown", slots=1, at=at("00:00"))
+    rows = books.ledger.usage(by="source", to_day="2024-03-01")
+    assert {it.source: it.capacity_hours for it in rows} == {"old": 12, "default": 24}
+    assert [it.source for it in books.ledger.now().pools] == ["default"]
+
+
 def test_waits_by_size(books):
     rec = books.start("12:00")
     for slots in (0, 0.5, 1, 3, 4, 5):
@@ -218,6 +266,7 @@ def test_waits_by_size(books):
         (4, 2),
         (8, 1),
     ]
+    assert [it.size for it in books.ledger.waits(by="size", top=2)] == [1, 4]
 
 
 RATES = """\
@@ -268,6 +317,7 @@ def test_rounded_lines_add_up_to_the_printed_total(books, cli, tmp_path):
         "gpu,1,1.5.2024,x",
         "cpu,2",
         "gpu,1,03/04/2024",
+        "gpu,1,2100-01-01",
         "gpu,1,2024-03-01T00:00+01:00",
         'gpu,"1,200"',
     ],
@@ -292,6 +342,7 @@ def test_an_empty_result_says_why_and_a_wrong_name_gets_the_nearest(books, cli):
         username="ada",
         resource_pool="big",
         resources={"gpu": 1},
+        labels={"team": "ml"},
     )
     status, output, messages = ask("waits", "--month=2024-05", "--user=ada", "--format=json")
     assert (status, json.loads(output), "data from 2024-03-01 to 2024-03-01" in messages) == (
@@ -303,12 +354,19 @@ def test_an_empty_result_says_why_and_a_wrong_name_gets_the_nearest(books, cli):
         ("usage", "--user=Adda", "ada"),
         ("waits", "--pool=bog", "big"),
         ("now", "--resource=gpus", "gpu"),
+        ("usage", "--by=label:taem", "team"),
     ]:
         status, _, messages = ask(command, option)
         assert (status, f"The nearest are '{nearest}'" in messages) == (1, True)
     assert [
         ask("usage", it)[0] for it in ("--by=colour", "--last=soon", "--month=March", "--top=0")
     ] == [2] * 4
+    assert "'team=ml'" in ask("usage", "--label=team=ml", "--label=team=cv")[2]
+    assert (ask("usage", "--rates=")[0], ask("now", "--at=")[0]) == (2, 2)
+    with pytest.raises(ValueError, match="empty list"):
+        books.ledger.usage(username=[])
+    with pytest.raises(TypeError, match="month"):
+        books.ledger.now(month="2024-03")
 
 
 def test_a_recent_range_ends_today(books):

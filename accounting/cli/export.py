@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("table", nargs="?", default="allocations", choices=TABLES, help="default: allocations")
     add("--out", default="-", metavar="FILE", help="default: standard output")
-    add("--format", choices=FORMATS, help="default: the file's suffix, else csv")
+    add("--format", choices=FORMATS, help="default: the file's suffix, or csv if it has none")
     options.add_days(parser)
     options.add_filters(parser)
 
@@ -26,14 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.out == "-" and args.format == "parquet" and sys.stdout.isatty():
         raise ValueError("Parquet is no text. Name a file with --out")
-    number = ledger.export(args.table, args.out, format=args.format, **options.selection(args))
+    done = ledger.export(args.table, args.out, format=args.format, **options.selection(args))
     if args.out != "-":
-        terminal.result(f"Wrote {terminal.counted(number, 'row')} to {args.out}.")
-    if not number:
-        advice = (
-            "" if args.table in TABLES[:2] else " The daily tables are filled by `aggregate-day`."
-        )
-        terminal.message(
-            f"{args.prog}: {args.table} has no rows for these days and filters.{advice}"
-        )
+        terminal.result(f"Wrote {terminal.counted(done.rows, 'row')} to {args.out}.")
+    for note in done.notes:
+        terminal.message(note)
     return True

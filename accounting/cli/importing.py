@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from accounting.cli import options, output, progress, show, terminal
 from accounting.errors import InputError
+from accounting.files import spare_databases
 from accounting.importers.run import NAMES, is_url
 from accounting.ledger import Ledger
 from accounting.results import ImportSummary, Rejection
@@ -122,6 +123,7 @@ def _reporter(path: str | None, inputs: list[str], stack: ExitStack) -> Callable
             os.path.exists(it) and os.path.samefile(it, path) for it in inputs
         ):
             raise ValueError(f"--rejects would overwrite the input {path}")
+        spare_databases(path)
         file = stack.enter_context(open(path, "w", encoding="utf-8", errors="replace", newline=""))  # noqa: SIM115
         writer = csv.writer(file)
         writer.writerow(output.field_names(Rejection))

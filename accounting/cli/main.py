@@ -114,7 +114,8 @@ def _run(args: argparse.Namespace) -> int:
         terminal.message(f"{args.prog}: interrupted. Finished work is kept; run it again.")
         return INTERRUPTED
     except OSError as error:
-        if isinstance(error, BrokenPipeError):  # Or Python complains again as it exits.
+        if isinstance(error, BrokenPipeError):  # Its reader has left. Python would say so at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        terminal.message(f"{args.prog}: {error}")
+        else:
+            terminal.message(f"{args.prog}: {error}")
         return FAILURE

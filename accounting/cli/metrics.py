@@ -4,6 +4,7 @@ import argparse
 
 from accounting import files
 from accounting.ledger import Ledger
+from accounting.queries.metrics import as_text, up
 
 EXAMPLES = """\
   accounting metrics
@@ -15,7 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    text = ledger.metrics()
-    with files.written(args.out) as file:
-        file.write(text.encode())
+    text = as_text([up(0)])  # A file must not go on showing the last good reading.
+    try:
+        text = ledger.metrics()
+    finally:
+        with files.written(args.out) as file:
+            file.write(text.encode())
     return True

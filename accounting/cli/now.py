@@ -36,7 +36,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         raise ValueError("--limit and --page must be 1 or more")
     offset = (args.page - 1) * args.limit
     state = ledger.now(
-        at=args.at and options.moment("--at", args.at, ledger),
+        at=None if args.at is None else options.moment("--at", args.at, ledger),
         resource=args.resource,
         limit=args.limit if args.list else 0,
         offset=offset,
@@ -52,13 +52,14 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         )
         output.as_data("csv", output.field_names(kind), rows)
     else:
-        _print_totals(state, ZoneInfo(ledger.timezone))
+        some_users = args.username or args.project or args.label
+        _print_totals(state, ZoneInfo(ledger.timezone), "(chosen)" if some_users else "(all)")
         if args.list:
             _print_list(state, offset)
     return True
 
 
-def _print_totals(state: Snapshot, zone: ZoneInfo) -> None:
+def _print_totals(state: Snapshot, zone: ZoneInfo, whose: str) -> None:
     silent = f", and {state.silent:,} with no recent sign of life" if state.silent else ""
     when = f"{state.at.astimezone(zone):%Y-%m-%d %H:%M:%S} {zone.key}"
     terminal.result(f"At {when}: {state.running:,} running, {state.pending:,} pending{silent}.")
@@ -75,14 +76,16 @@ def _print_totals(state: Snapshot, zone: ZoneInfo) -> None:
         lines = [
             line[: len(head)]
             for total in totals
-            for line in _lines(total, users[source, pool, total.resource], amounts)
+            for line in _lines(total, users[source, pool, total.resource], amounts, whose)
         ]
         terminal.result("")
         terminal.result(f"{source}, {'all pools' if pool is None else f'pool {pool}'}")
         output.table(head, lines, indent="  ")
 
 
-def _lines(total: Demand, users: list[Demand], amounts: list[str]) -> Iterator[list[str]]:
+def _lines(
+    total: Demand, users: list[Demand], amounts: list[str], whose: str
+) -> Iterator[list[str]]:
     """Each ends with its bar."""
     scale = max([total.capacity or 0, *(it.running + it.pending for it in users)])
     for it in (total, *sorted(users, key=lambda it: -it.running - it.pending)):
@@ -91,7 +94,7 @@ def _lines(total: Demand, users: list[Demand], amounts: list[str]) -> Iterator[l
         if it.username:
             yield ["", it.username, *figures, "", waited, _bar(it, scale)]
         else:
-            yield [it.resource, "(all)", *figures, output.unit(it.resource), waited, ""]
+            yield [it.resource, whose, *figures, output.unit(it.resource), waited, ""]
 
 
 def _marks() -> str:

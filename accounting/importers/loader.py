@@ -27,6 +27,7 @@ from accounting.model.restating import at_odds, combined
 from accounting.model.statements import Imported, Statement, imported
 from accounting.model.text import checked_text
 from accounting.model.times import refuse_future, too_far_ahead
+from accounting.store.memos import LAST_TIME
 
 _BATCH = 10_000
 _EXAMPLES = 3
@@ -66,6 +67,7 @@ class Loader:
         self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
         self._size = 0
         self._touched: set[str] = set()
+        self._last_times: Counter[str] = Counter()
         self._billed_any = False
         self._as_of: int | None = None
         self._find_as_of: Callable[[], int | None]
@@ -110,6 +112,8 @@ class Loader:
         self._writer.wait()
         for source in sorted(self._touched):
             self._writer.close_vanished(source)
+            if last := self._last_times[source]:
+                self._writer.memos(source, {(LAST_TIME, ""): last})
         if (name := self.choices.slots) and self.sources and not self._billed_any:
             self._take(Note(f"No allocation has any {name}, so --slots bills nothing."))
         return damage
@@ -198,6 +202,8 @@ class Loader:
                 except Unreadable:
                     self._pending.clear()
                     raise
+                last = max(it.allocation.end or it.allocation.seen or 0 for it in batch.values())
+                self._last_times[source] = max(last, self._last_times[source])
                 room = _EXAMPLES - len(self.examples)
                 self.examples += ((source, id) for id in islice(batch, room))
                 self.latest_as_of = max(self.latest_as_of or 0, next(iter(batch.values())).as_of)

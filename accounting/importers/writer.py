@@ -56,7 +56,8 @@ class Writer:
 
     def memos(self, source: str, values: Mapping[tuple[str, str], int]) -> None:
         seen = self._replaced
-        first = {it for it in values if seen and seen.add(repr((source, it[0])), [it[1]])}
+        stated = (it for it in values if it[0] != memos.LAST_TIME)  # Other files add to that.
+        first = {it for it in stated if seen and seen.add(repr((source, it[0])), [it[1]])}
         self._write(partial(memos.put, source=source, values=values, overriding=first))
 
     def recall(self, source: str, topics: list[str]) -> Memos:

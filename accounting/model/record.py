@@ -24,6 +24,14 @@ class Record(NamedTuple):
         return self.recorded.watchers if self.recorded and live else None
 
     @property
+    def masters_facts(self) -> Facts | None:
+        """What `recover()` goes by. An export may have brought it from the master's old ledger."""
+        extra = self.imported and self.imported.extra
+        return self.recorded or (
+            Facts(seen=self.allocation.seen) if extra and extra.recorded else None
+        )
+
+    @property
     def phases(self) -> tuple[Phase, ...]:
         extra = self.imported and self.imported.extra
         own = self.recorded.phases if self.recorded else ()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from accounting.model import events
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Phase, build
 from accounting.model.description import Description
-from accounting.model.events import Facts
+from accounting.model.events import Facts, Said
 from accounting.model.merge import counted_grant, merge
 from accounting.model.times import known
 
@@ -20,6 +20,7 @@ class Extra(NamedTuple):
     cut_end: bool = False
     alive_until: int | None = None  # The row's own last sign of life.
     wait_unknown: bool = False  # Its start does not stand in for its grant.
+    recorded: bool = False  # It is open, and comes from a master's ledger, so that may recover it.
 
 
 NO_EXTRA = Extra()
@@ -96,7 +97,10 @@ def as_facts(statement: Imported) -> Facts:
         )
         if value is not None and value != default
     }
-    if it.granted:
+    if it.granted and statement.extra and statement.extra.wait_unknown:
+        facts = events.allocated(None, None, fields, recorder_made=0)
+        facts = facts._replace(found_running=Said(it.start, 0) if it.start else None)
+    elif it.granted:
         facts = events.allocated(it.grant, it.start, fields, recorder_made=0)
     else:
         facts = events.queued(it.request, fields)

@@ -31,9 +31,14 @@ class Calendar:
         else:
             self.first = scope.first or min(self._first_with_data, scope.last or self.today)
             self.last = scope.last or max(self.last_with_data, self.first)
-        unsettled = (day for day in self._days(self.last) if not self._stands.get(day))
+        unsettled = (day for day in self._days(self.first, self.last) if not self._stands.get(day))
         self._unsettled = list(unsettled)
         self._provisional = {scope.period_of(day) for day in self._unsettled}
+
+    @property
+    def not_rolled_up(self) -> int:
+        """How many of the range's finished days are missing or stale."""
+        return sum(day < self.today for day in self._unsettled)
 
     def is_provisional(self, period: date | None) -> bool:
         """Whether it has a day that is not over, or not rolled up. `None` is the whole range."""
@@ -56,26 +61,26 @@ class Calendar:
         return span_of(first, last, self.zone)
 
     def stretches(
-        self, stored: bool, cuts: Iterable[date] = (), last: date | None = None
+        self, first: date, last: date, stored: bool, cuts: Iterable[date] = ()
     ) -> Iterator[Period]:
         """Runs of days, each with the coarsest level that is up to date.
 
         A run of records lies in one period. Neither it, a month nor a year has a cut inside.
         """
-        wanted, cuts = list(self._days(last or self.last)), sorted(cuts)
+        wanted, cuts = list(self._days(first, last)), sorted(cuts)
         levels = {day: DAY for day in wanted if stored and self._stands.get(day)}
         coarse = {None: (MONTH, YEAR), "month": (MONTH,)}.get(self.scope.period, ())
         outdated = sums.outdated(self.tx) if levels and coarse else set()
         stale = [day for day, stands in self._stands.items() if not stands]
         months = {day.replace(day=1) for day in levels}
         for period in sorted({sums.period_of(it, day) for it in coarse for day in months}):
-            level, first, final = period
-            own = dict.fromkeys(days_between(max(first, self._first_with_data), final), level)
+            level, begins, final = period
+            own = dict.fromkeys(days_between(max(begins, self._first_with_data), final), level)
             if (
                 own.keys() <= levels.keys()
                 and period not in outdated
-                and not any(first <= day <= final for day in stale)  # Also before the first record.
-                and not any(first < cut <= final for cut in cuts)
+                and not any(begins <= day <= final for day in stale)  # Before the first record.
+                and not any(begins < cut <= final for cut in cuts)
             ):
                 levels.update(own)
 
@@ -86,8 +91,8 @@ class Calendar:
 
         for (level, *_), group in groupby(wanted, key):
             run = list(group)
-            first = sums.period_of(level, run[0]).first if level > DAY else run[0]
-            yield Period(level, first, run[-1])
+            begins = sums.period_of(level, run[0]).first if level > DAY else run[0]
+            yield Period(level, begins, run[-1])
 
     def notes(self, is_empty: bool, what: str) -> Iterator[str]:
         if is_empty and self.began is None:
@@ -99,16 +104,13 @@ class Calendar:
                 f"data from {self._first_with_data} to {self.last_with_data}."
             )
         elif self._unsettled:
-            late = sum(day < self.today for day in self._unsettled)
             why = ["today is not over"] * (self.today in self._unsettled)
-            if late:
+            if late := self.not_rolled_up:
                 why.append(f"{late:,} of the days {'is' if late == 1 else 'are'} not rolled up")
             yield f"These figures are provisional: {', and '.join(why)}."
 
-    def _days(self, last: date) -> Iterator[date]:
-        return days_between(
-            max(self.first, self._first_with_data), min(last, self.last, self.today)
-        )
+    def _days(self, first: date, last: date) -> Iterator[date]:
+        return days_between(max(first, self._first_with_data), min(last, self.today))
 
 
 def skipping_quiet(

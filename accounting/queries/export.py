@@ -1,20 +1,27 @@
 """The rows of an export. Those of allocations hold all that an import needs to count them alike."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from accounting import files, tabular
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import as_decimal
-from accounting.model.days import day_of, span_of, zone_named
+from accounting.model.days import span_of
 from accounting.model.times import FIRST_REAL, to_datetime
-from accounting.queries.scope import Scope, recent_start
-from accounting.store import capacity, days, lookup, recorders, sums
+from accounting.queries.calendar import Calendar
+from accounting.queries.names import check_names
+from accounting.queries.scope import Scope
+from accounting.results import ExportSummary
+from accounting.store import capacity, lookup, recorders, sums
 from accounting.store.database import Transaction
 from accounting.tabular import Columns
+
+Stream = Generator[Sequence[Any], None, None]
 
 DAILY = ("resource_aggregates", "usage_daily", "queue_daily")
 TABLES = ("allocations", "capacity", *DAILY)
@@ -29,7 +36,7 @@ _ALLOCATIONS: Columns = {
     **dict.fromkeys(("granted", "ended", "end_inferred"), "flag"),
     "last_seen": "time",
     "suspended": "decimal",
-    "slots_are_cpus": "flag",
+    **dict.fromkeys(("slots_are_cpus", "recorded"), "flag"),
 }
 _CAPACITY: Columns = {
     "source": "text",
@@ -42,51 +49,50 @@ _CAPACITY: Columns = {
 
 def export(
     table: str, out: str, format: str | None, scope: Scope, now: int, tx: Transaction
-) -> int:
-    suffix = out.rpartition(".")[2].lower()
-    format = format or (suffix if suffix in tabular.FORMATS else "csv")
-    for given, known in ((table, TABLES), (format, tabular.FORMATS)):
-        if given not in known:
-            raise ValueError(f"cannot export {given!r}. Choose from: {', '.join(known)}.")
-    columns, rows = _rows_of(table, scope, now, tx)
-    with files.written(out) as file:
-        return tabular.write(format, columns, rows, file)
+) -> ExportSummary:
+    format = format or Path(out).suffix[1:].lower() or "csv"
+    if table not in TABLES:
+        raise ValueError(f"cannot export {table!r}. Choose from: {', '.join(TABLES)}.")
+    if format not in tabular.FORMATS:
+        raise ValueError(f"cannot write {format!r}. Give a format: {', '.join(tabular.FORMATS)}.")
+    calendar = Calendar(tx, scope, now)
+    columns, rows = _rows_of(table, calendar)
+    with closing(rows), files.written(out) as file:
+        number = tabular.write(format, columns, rows, file)
+        check_names(tx, scope, [], not number)
+    notes = [] if number else list(calendar.notes(True, f"rows of {table}"))
+    if table in DAILY and (late := calendar.not_rolled_up):
+        notes.append(f"{late:,} of the days are missing or stale. Run `aggregate-day` first.")
+    return ExportSummary(number, tuple(notes))
 
 
-def _rows_of(
-    table: str, scope: Scope, now: int, tx: Transaction
-) -> tuple[Columns, Iterator[Sequence[Any]]]:
-    zone = zone_named(days.settings(tx).timezone)
-    first = recent_start(day_of(now, zone), *scope.recent) if scope.recent else scope.first
+def _rows_of(table: str, calendar: Calendar) -> tuple[Columns, Stream]:
+    tx, scope = calendar.tx, calendar.scope
+    first = calendar.first if scope.recent else scope.first
     if table == "allocations":
-        during = span_of(first, scope.last, zone) if first or scope.last else None
-        return _ALLOCATIONS, _allocations(tx, scope, during, now)
+        during = span_of(first, scope.last, calendar.zone) if first or scope.last else None
+        return _ALLOCATIONS, _allocations(tx, scope, during, calendar.now)
     taken = {"capacity": {"source", "resource_pool"}, "resource_aggregates": set()}.get(
         table, set(sums.OWNER)
     )
     if odd := [*scope.filters.keys() - taken, *["label"] * bool(scope.labels)]:
         raise ValueError(f"{table} cannot be filtered by {min(odd)}")
     if table == "capacity":
-        return _CAPACITY, (
-            (
-                source,
-                pool,
-                to_datetime(it.since or FIRST_REAL),
-                Decimal(as_decimal(it.slots)),
-                it.resources,
-            )
-            for (source, pool), own in capacity.offers(tx).items()
-            if scope.admits((source, None, pool, None), None)
-            for it in own
-        )
+        return _CAPACITY, _capacity(tx, scope)
     names, rows = sums.each_row(tx, table, first or date.min, scope.last or date.max, scope.filters)
     kinds: Columns = {"date": "day", "waits": "whole", "abandoned": "whole"}
-    return {it: kinds.get(it, "number" if it.endswith("seconds") else "text") for it in names}, rows
+    columns = {it: kinds.get(it, "number" if it.endswith("seconds") else "text") for it in names}
+    return columns, rows
 
 
-def _allocations(
-    tx: Transaction, scope: Scope, during: tuple[int, int] | None, now: int
-) -> Iterator[Sequence[Any]]:
+def _capacity(tx: Transaction, scope: Scope) -> Stream:
+    for (source, pool), own in capacity.offers(tx).items():
+        for it in own if scope.admits((source, None, pool, None), None) else ():
+            since = to_datetime(it.since or FIRST_REAL)
+            yield source, pool, since, Decimal(as_decimal(it.slots)), it.resources
+
+
+def _allocations(tx: Transaction, scope: Scope, during: tuple[int, int] | None, now: int) -> Stream:
     heartbeats = recorders.heartbeats(tx)
     for source, id, record in lookup.each_record(tx, during, scope.filters):
         it, said = record.allocation, record.allocation.description
@@ -100,17 +106,13 @@ def _allocations(
             *(source, id, said.task_id or id, said.parent_id, said.name, *said[:3]),
             None if said.slots is None else Decimal(as_decimal(said.slots)),
             *map(_time, it[1:5]),
-            *(
-                it.outcome,
-                said.resources,
-                said.labels,
-                said.nodes,
-                json.dumps(phases) if phases else None,
-            ),
+            *(it.outcome, said.resources, said.labels, said.nodes),
+            json.dumps(phases) if phases else None,
             *(it.granted, it.ending != OPEN, it.ending in (LOST, UNTIMED)),
             _time(record.alive_until(source, heartbeats, now)) if it.ending == OPEN else None,
             Decimal(as_decimal(it.suspended * 1000)),
             it.slots_are_cpus,
+            record.masters_facts is not None and it.ending == OPEN,
         )
 
 

@@ -66,7 +66,7 @@ def gauges(now: int, tx: Transaction) -> list[Gauge]:
     }
     return [
         *(Gauge(f"accounting_{name}", _HELP[name], *own) for name, own in found.items()),
-        _up(1),
+        up(1),
     ]
 
 
@@ -104,7 +104,7 @@ class Collector:
             found = self._read()
         except LedgerError as error:
             logging.getLogger("accounting").warning("no metrics: %s", error)
-            found = [_up(0)]
+            found = [up(0)]
         for name, help, labels, samples in found:
             family = self._family(name, help, labels=labels)
             for values, value in samples:
@@ -112,7 +112,7 @@ class Collector:
             yield family
 
 
-def _up(value: int) -> Gauge:
+def up(value: int) -> Gauge:
     return Gauge("accounting_up", _HELP["up"], (), [((), value)])
 
 

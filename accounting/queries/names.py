@@ -1,11 +1,12 @@
 """Telling a mistyped name from one that merely has nothing in the range."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 from accounting.errors import LedgerError
 from accounting.model.amounts import decode_resources
 from accounting.model.description import label_keys
-from accounting.queries.scope import Scope
+from accounting.queries.scope import Key, Scope
 from accounting.store import capacity, lookup
 from accounting.store.database import Transaction
 
@@ -21,16 +22,25 @@ def check_names(tx: Transaction, scope: Scope, resources: list[str], is_empty: b
     for name in resources:
         if name != "slots" and not lookup.has(tx, "resources", name):
             texts = lookup.distinct(tx, "resources") + _offered(tx, "resources")
-            _refuse(
-                "resources",
-                name,
-                ["slots", *(it for text in texts for it, _ in decode_resources(text))],
-            )
-    if is_empty and scope.labels:
-        known = [it for text in lookup.distinct(tx, "labels") for it in label_keys(text)]
-        for key, values in scope.labels:
-            for value in sorted(values):
-                _refuse("label", f"{key}={value}", known)
+            names = (it for text in texts for it, _ in decode_resources(text))
+            _refuse("resources", name, ["slots", *names])
+    doubtful = [(key, own) for key, own in scope.labels if is_empty or len(own) > 1]
+    known = _labels(tx) if doubtful else []
+    for key, values in doubtful:
+        for value in sorted(values):
+            _refuse("label", f"{key}={value}", known)
+
+
+def check_label_keys(tx: Transaction, scope: Scope, groups: Iterable[Key]) -> None:
+    """Those that are grouped by."""
+    found = " ".join({key[5] or "" for key in groups}) if scope.label_keys else ""
+    for key in scope.label_keys:
+        if f"{key}=" not in found:
+            _refuse("label", key, [it.partition("=")[0] for it in _labels(tx)])
+
+
+def _labels(tx: Transaction) -> list[str]:
+    return [it for text in lookup.distinct(tx, "labels") for it in label_keys(text)]
 
 
 def _offered(tx: Transaction, column: str) -> list[str]:

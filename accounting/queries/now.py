@@ -1,24 +1,25 @@
 """What is running and what is pending, now or at any instant in the past."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from accounting.model.allocation import OPEN, Allocation, Capacity
+from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT
 from accounting.model.life import Heartbeats
 from accounting.model.oddities import longest_silence
 from accounting.model.times import SECOND, to_datetime
 from accounting.queries.names import check_names
-from accounting.queries.offered import Place, amounts_of, offered_at
+from accounting.queries.offered import Place, amounts_of, supplies
 from accounting.queries.scope import Scope
 from accounting.results import Demand, OpenAllocation, Snapshot
-from accounting.store import capacity, present, recorders
+from accounting.store import present, recorders
 from accounting.store.database import Transaction
 
 State = Literal["running", "pending", "silent"]
 STATES: tuple[State, ...] = ("running", "pending", "silent")
 
+Offered = Mapping[Place, Mapping[str, int]]
 _Key = tuple[str, str | None, str | None, str]  # A source, a pool, a user and a resource.
 
 
@@ -47,7 +48,6 @@ def snapshot(
     scope: Scope, resources: list[str], at: int | None, page: slice, now: int, tx: Transaction
 ) -> Snapshot:
     at = at or now
-    offers = capacity.offers(tx)
     live = [
         it
         for it in live_at(tx, at, now)
@@ -55,9 +55,12 @@ def snapshot(
             (it.source, *it.allocation.description[:3]), it.allocation.description.labels
         )
     ]
-    pools, users = _demand(live, offers, scope, at)
+    offered = offered_at(tx, at)
+    pools, users = _demand(live, offered, scope, at)
     found = {row.resource for row in pools}
     check_names(tx, scope, [it for it in resources if it not in found], not live)
+    if resources:
+        live = [it for it in live if any(map(_amounts(it, offered).get, resources))]
     numbers = Counter(it.state for it in live)
     live.sort(key=lambda it: (STATES.index(it.state), it.since or 0, it.source, it.id))
     return Snapshot(
@@ -67,6 +70,12 @@ def snapshot(
         *(numbers["running"], numbers["pending"], numbers["silent"]),
         tuple(map(listed, live[page])),
     )
+
+
+def offered_at(tx: Transaction, at: int) -> Offered:
+    """An import vouches for capacity as long as it does for an open hold."""
+    each = supplies(tx, longest_silence(False)).items()
+    return {place: amounts for place, supply in each if (amounts := supply.at(at))}
 
 
 def listed(it: Live) -> OpenAllocation:
@@ -110,32 +119,29 @@ def _state(
 
 
 def _demand(
-    live: list[Live], offers: Mapping[Place, Sequence[Capacity]], scope: Scope, at: int
+    live: list[Live], offered: Offered, scope: Scope, at: int
 ) -> tuple[list[Demand], list[Demand]]:
     """By pool, and by user."""
-    offered = {
-        place: amounts
-        for place, own in offers.items()
-        if (amounts := offered_at(own, at)) and place[0] in scope.filters.get("source", place)
-    }
+    chosen = scope.filters.get("resource_pool")
     alike: defaultdict[tuple[object, ...], list[Live]] = defaultdict(list)
     for it in live:
         alike[it.state, it.source, it.allocation.description[:5]].append(it)
     sums: defaultdict[_Key, _Sum] = defaultdict(_Sum)
     for own in alike.values():
         state, _, source, _, allocation = own[0]
-        user, pool, _, slots, resources = allocation.description[:5]
+        user, pool = allocation.description[:2]
         oldest = min((it.since for it in own if it.since and state == "pending"), default=None)
-        there = offered.get((source, pool)) or offered.get((source, None), {})
-        keys = [(pool, user), (pool, None), *[(None, None)] * ((source, None) in offered)]
-        for name, amount in with_sole_models(amounts_of(slots, resources), there).items():
+        keys: list[tuple[str | None, str | None]] = [(pool, user), (pool, None)]
+        if (source, None) in offered and not chosen:
+            keys.append((None, None))
+        for name, amount in _amounts(own[0], offered).items():
             for whose in keys:
                 total = sums[source, *whose, name]
                 total.amounts[state] += amount * len(own)
                 if oldest and (amount or name == "slots"):
                     total.oldest = min(oldest, total.oldest or oldest)
     for (source, place), amounts in offered.items():
-        if place in scope.filters.get("resource_pool", [place]):
+        if source in scope.filters.get("source", [source]) and (not chosen or place in chosen):
             for name in amounts:
                 sums.setdefault((source, place, None, name), _Sum())
 
@@ -153,6 +159,12 @@ def _demand(
 def _order(key: _Key) -> tuple[object, ...]:
     source, pool, user, resource = key
     return source, pool or "", resource != "slots", resource, user or ""
+
+
+def _amounts(it: Live, offered: Offered) -> dict[str, int]:
+    said = it.allocation.description
+    there = offered.get((it.source, said.resource_pool)) or offered.get((it.source, None), {})
+    return with_sole_models(amounts_of(said.slots, said.resources), there)
 
 
 def with_sole_models(amounts: dict[str, int], offered: Mapping[str, int]) -> dict[str, int]:

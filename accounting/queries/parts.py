@@ -26,17 +26,21 @@ def parts(
     scope: Scope,
     resources: list[str] | None,
     cuts: Iterable[date] | None = None,
-    before: int | None = None,
+    during: tuple[int, int] | None = None,
 ) -> Iterator[Part]:
     """`None` is every resource. With `cuts`, no part runs across one of those days' starts."""
     tx, by = calendar.tx, set(scope.by)
     if scope.period or cuts is not None:
         by.add("date")
     filters = scope.filters | ({} if resources is None else {"resource": resources})
-    spans, last = [], None
-    if before is not None and (edge := day_of(before, calendar.zone)) <= calendar.last:
-        spans, last = [(calendar.span(edge, edge)[0], before)], edge - ONE_DAY
-    for run in calendar.stretches(not scope.needs_labels, cuts or (), last):
+    spans, days = [], (calendar.first, calendar.last)
+    if during:
+        start, end = during
+        days = day_of(start - 1, calendar.zone) + ONE_DAY, day_of(end, calendar.zone) - ONE_DAY
+        # The whole days, and the parts of a day on either side. The two may be one.
+        inner = min(calendar.span(days[0], days[0])[0], end)
+        spans = [(start, inner), (max(calendar.span(days[1], days[1])[1], inner), end)]
+    for run in calendar.stretches(*days, not scope.needs_labels, cuts or ()):
         if run.level == RECORDS:
             spans.append(calendar.span(run.first, run.last))
             continue

@@ -36,6 +36,8 @@ class _Rate(NamedTuple):
 class Rates:
     def __init__(self, path: str) -> None:
         self._rates: defaultdict[str, dict[tuple[str, str, date], _Rate]] = defaultdict(dict)
+        if not path:
+            raise ValueError("the name of the file of rates is empty")
         with open_text(path) as file:
             header = table.find_header(file, _score)
             if header is None or len(header.delimiter) > 1:
@@ -110,8 +112,8 @@ class Rates:
                 f"the price {price} could have thousands. Add a fourth decimal, or drop the mark"
             )
         at = clock.time(cells.get("from", ""), "from")
-        if at and at % (24 * HOUR):
-            raise ValueError("a rate begins with a day, so write from as YYYY-MM-DD")
+        if (at % (24 * HOUR)) if at else any(map(str.isdigit, cells.get("from", ""))):
+            raise ValueError("from must be a day in the years 1971 to 2099, as YYYY-MM-DD")
         since = to_datetime(at).date() if at else date.min
         rate = _Rate(
             cells.get("pool", ""), cells.get("source", ""), since, Fraction(price.replace(",", "."))

@@ -82,18 +82,31 @@ def resource_names(given: Names) -> list[str]:
 
 def checked_scope(selection: Selection | Owners, by: Names = None, sizes: bool = False) -> Scope:
     given: dict[str, Any] = dict(selection)
-    if unknown := given.keys() - Selection.__optional_keys__:
-        known = ", ".join(sorted(Selection.__optional_keys__))
-        raise TypeError(f"unexpected argument {min(unknown)!r}. A selection has: {known}.")
+    _check_keywords(given, Selection.__optional_keys__)
+    for name in Owners.__optional_keys__:
+        if given.get(name) is not None:
+            given[name] = names(given[name], name)
+            if not given[name]:
+                raise ValueError(f"{name} is an empty list. To take all, leave it out")
     labels: dict[str, set[str]] = {}
-    for label in names(given.get("label"), "a label"):
+    for label in given.get("label") or ():
         key, sign, value = label.partition("=")
         if not sign:
             raise ValueError(f"a label is written KEY=VALUE, not {label!r}")
         labels.setdefault(key, set()).add(value)
-    filters = {name: own for name in OWNER if (own := names(given.get(name), name))}
+    filters = {name: given[name] for name in OWNER if given.get(name)}
     wanted = tuple((key, frozenset(values)) for key, values in labels.items())
     return Scope(*_days(given), filters, wanted, *_groups(by, sizes))
+
+
+def checked_owners(owners: Owners) -> Scope:
+    _check_keywords(owners, Owners.__optional_keys__)
+    return checked_scope(owners)
+
+
+def _check_keywords(given: Iterable[str], known: frozenset[str]) -> None:
+    if unknown := set(given) - known:
+        raise TypeError(f"unexpected argument {min(unknown)!r}. Try: {', '.join(sorted(known))}.")
 
 
 def checked_top(top: int | None) -> int | None:

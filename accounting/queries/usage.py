@@ -8,7 +8,7 @@ from math import fsum
 from typing import Any
 
 from accounting.queries.calendar import Calendar
-from accounting.queries.names import check_names
+from accounting.queries.names import check_label_keys, check_names
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import ranked, tidy
 from accounting.queries.rates import Rates, in_cents
@@ -35,16 +35,17 @@ def usage(
     """`None` is every resource."""
     calendar = Calendar(tx, scope, now)
     room = Utilisation(calendar, resources)
-    by = scope.by | {"source", "resource_pool"} if rates or room.offers else scope.by
+    by = scope.by | {"source", "resource_pool"} if rates or room.supplies else scope.by
     priced: list[tuple[Part, Fraction | None]]
     if rates:
         used = list(parts(calendar, scope._replace(by=by), None, rates.cuts))
         priced = list(rates.priced(used, resources))
     else:
-        used = list(parts(calendar, scope._replace(by=by), resources))
-        priced = [(it, None) for it in used]
+        used = list(parts(calendar, scope._replace(by=by), room.needs))
+        priced = [(it, None) for it in used if it.resource in (resources or [it.resource])]
     found = {part.resource for part in used}
     check_names(tx, scope, [it for it in resources or () if it not in found], not used)
+    check_label_keys(tx, scope, (part.key for part in used))
 
     whole = scope._replace(by=frozenset(), period=None)
     lines, totals = _lines(scope, priced), _lines(whole, priced)
@@ -55,7 +56,7 @@ def usage(
 
     def rows(own: Scope, lines: Lines, costs: dict[Line, Decimal]) -> Iterator[Usage]:
         # On a bill a parent's line lacks its models, so capacity has no place beside it.
-        offered = room.by_group(own, used) if used and not rates else {}
+        offered = room.by_group(own, used) if priced and not rates else {}
         idle = {(*it, False): (0.0, _FREE) for it in offered}
         for line, (seconds, _) in (idle | lines).items():
             key, name, _ = line

@@ -11,7 +11,7 @@ from accounting.model.amounts import UNIT
 from accounting.model.days import day_of, days_between
 from accounting.model.times import SECOND
 from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
-from accounting.queries.names import check_names
+from accounting.queries.names import check_label_keys, check_names
 from accounting.queries.ranking import ranked, tidy
 from accounting.queries.scope import Key, Scope
 from accounting.results import Rows, Waits
@@ -31,6 +31,7 @@ def waits(scope: Scope, top: int | None, now: int, tx: Transaction) -> Rows[Wait
     calendar = Calendar(tx, scope, now)
     groups = _gathered(calendar, scope)
     check_names(tx, scope, [], not groups)
+    check_label_keys(tx, scope, groups)
     rows = [_row(key, own, calendar.is_provisional(key[0])) for key, own in groups.items()]
     totals = []
     if groups:
@@ -40,10 +41,14 @@ def waits(scope: Scope, top: int | None, now: int, tx: Transaction) -> Rows[Wait
         everything = [part for own in parts.values() for part in own]
         totals = [_row((None,) * 7, everything, calendar.is_provisional(None))]
     return Rows(
-        ranked(rows, lambda it: f"{it.size or 0:012}", lambda it: it.wait_seconds, top),
+        sorted(ranked(rows, lambda _: "", lambda it: it.wait_seconds, top), key=_by_size),
         *(totals, calendar.first, calendar.last, calendar.zone.key),
         calendar.notes(not rows, "ended waits"),
     )
+
+
+def _by_size(row: Waits) -> tuple[date, int]:
+    return row.period or date.min, row.size or 0
 
 
 def _by_owner(scope: Scope) -> bool:
@@ -59,7 +64,7 @@ def _gathered(calendar: Calendar, scope: Scope) -> dict[Key, list[Sequence[Any]]
     tx = calendar.tx
     spans: list[tuple[int, int]] = []
     found: defaultdict[Key, list[Sequence[Any]]] = defaultdict(list)
-    for level, first, last in calendar.stretches(_is_stored(scope)):
+    for level, first, last in calendar.stretches(calendar.first, calendar.last, _is_stored(scope)):
         if level == RECORDS:
             spans += _in_pieces(calendar, first, last)
             continue

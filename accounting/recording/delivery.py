@@ -123,10 +123,10 @@ def _recover(tx: Transaction, recovery: Recovery) -> None:
     recorders.lock_source(tx, source, shared=False)
     recorders.note_recovery(tx, recovery)
     judge = _Judge(tx, recovery.by)
-    ids = records.unended(tx, source, OPEN)
+    ids = {*records.unended(tx, source, OPEN), *records.in_snapshots(tx, source)}
     if judge.successors:
-        ids = sorted(ids + records.unended(tx, source, LOST))
-    _revise(tx, source, ids, partial(judge.closed, recovery))
+        ids.update(records.unended(tx, source, LOST))
+    _revise(tx, source, sorted(ids), partial(judge.closed, recovery))
 
 
 class _Judge:
@@ -167,9 +167,10 @@ class _Judge:
 
 def _revise(tx: Transaction, source: str, ids: list[str], revise: Callable[[Facts], Facts]) -> None:
     def update(_: str, record: Record | None) -> Record | None:
-        if record is None or record.recorded is None:
-            return record  # It has been forgotten or replaced since it was listed.
-        return with_facts(record, revise(record.recorded))
+        if record is None or (facts := record.masters_facts) is None:
+            return record  # It is an import's, or has been forgotten since it was listed.
+        revised = revise(facts)
+        return record if revised == facts else with_facts(record, revised)
 
     for offset in range(0, len(ids), _BATCH):
         records.change(tx, source, ids[offset : offset + _BATCH], update)

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -102,7 +102,7 @@ def qualified(connection: Connection, table: Table) -> str:
 
 def stream(
     connection: Connection, query: Executable, values: Mapping[str, Any] | None = None
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """A query's rows, a few thousand in memory at a time. Other queries may run meanwhile."""
     with connection.execute(query, values, execution_options={"yield_per": 2000}) as result:
         for rows in result.partitions(2000):

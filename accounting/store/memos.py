@@ -1,4 +1,4 @@
-"""What an import leaves for later imports of its source to know."""
+"""What an import leaves for later imports and questions to know about its source."""
 
 from collections.abc import Mapping, Set
 
@@ -6,6 +6,8 @@ from sqlalchemy import Connection, select
 
 from accounting.store import dialects
 from accounting.store.tables import memos
+
+LAST_TIME = "last time"  # The topic of how far its imported records reach.
 
 
 def put(
@@ -35,6 +37,11 @@ def recall(connection: Connection, source: str, topics: list[str]) -> dict[str, 
     for _, topic, name, value in connection.execute(select(memos).where(*wanted)):
         found.setdefault(topic, {})[name] = value
     return found
+
+
+def of_each_source(connection: Connection, topic: str) -> dict[str, int]:
+    query = select(memos.c.source, memos.c.value).where(memos.c.topic == topic)
+    return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def remove(connection: Connection, source: str) -> None:

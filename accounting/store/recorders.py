@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, Table, case, exists, func, select, union_all
+from sqlalchemy import Connection, Table, case, exists, func, select, union, union_all
 
 from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.store import dialects
@@ -45,6 +45,14 @@ def last_heartbeats(connection: Connection) -> dict[str, int]:
     c = recorders.c
     query = select(c.source, func.max(c.heartbeat_us)).where(c.heartbeat_us.is_not(None))
     return {row[0]: row[1] for row in connection.execute(query.group_by(c.source))}
+
+
+def sources(connection: Connection) -> set[str]:
+    """Those that a master has recorded for."""
+    recent = select(changes.c.source).where(changes.c.recorder_id.is_not(None))
+    return set(
+        connection.scalars(union(select(recorders.c.source), select(counted.c.source), recent))
+    )
 
 
 def last_recovery_time(connection: Connection, source: str) -> int | None:

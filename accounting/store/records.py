@@ -101,7 +101,7 @@ def unended(connection: Connection, source: str, ending: int, watcher: str = "")
 
 
 def in_snapshots(connection: Connection, source: str) -> list[str]:
-    """The ids of the source's open allocations that a snapshot may have shown."""
+    """The ids of the source's open allocations that a snapshot or an export may have shown."""
     c = records.c
     wanted = c.source == source, UNENDED, c.ending == OPEN, c.stated.is_not(None)
     return sorted(connection.scalars(select(c.allocation_id).where(*wanted)))

@@ -1,6 +1,6 @@
 """Stored sums by day, month and year, which spare long ranges the reading of records."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, Final, NamedTuple
 
@@ -108,7 +108,7 @@ def take_outdated(connection: Connection, period: Period) -> set[str]:
 
 def each_row(
     connection: Connection, name: str, first: date, last: date, filters: Filters
-) -> tuple[list[str], Iterator[Any]]:
+) -> tuple[list[str], Generator[Any, None, None]]:
     """The columns and the rows of one of the public daily tables."""
     table = metadata.tables[name]
     query = select(table).where(table.c.date.between(first, last))

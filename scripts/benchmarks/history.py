@@ -60,6 +60,7 @@ def run(bench: Bench) -> None:
         pairs = [(year.night(day), tenth.night(day)) for day in NIGHTS]
         night, short = map(median, zip(*pairs, strict=True))
         at_most(f"One night, 365 days of history, {kind}", night, "36 days of history", short, 1.3)
+        row(f"The night that also sums a month and the year, {kind}", shown(pairs[-1][0]), "", "")
         bench.disk(year.url, f"mostly imported, with their days, {kind}")
         _indexes(bench, kind, year.url, tenth.url)
         bench.settle(year.url)

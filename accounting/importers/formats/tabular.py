@@ -1,6 +1,7 @@
 """Any table with a row for each allocation, as CSV, JSON Lines or Parquet."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,7 @@ from accounting.tabular import from_csv_cell
 
 Found = Iterator[Fields | Item]
 
+_FIGURE = re.compile(r"\d+|.*\d[-/.:]\d.*")
 _NEEDED = ("allocation_id",), ("start_time", "request_time"), ("end_time", "elapsed")
 
 
@@ -53,6 +55,11 @@ def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]
     return places
 
 
+def _is_header(cells: list[str], score: Callable[[list[str]], int]) -> bool:
+    """A job may be named like a column, but its row has a time or an amount too."""
+    return score(cells) > 2 and not any(map(_FIGURE.fullmatch, cells))
+
+
 def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
     score = partial(_score, choices.mapping)
     header = table.given_header(lines, choices.columns) if choices.columns else None
@@ -64,7 +71,7 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
     for line, cells, text in table.rows(lines, header):
         if cells is None:
             yield Rejected(line, "it has a quote that is not closed", text)
-        elif known in map(plain, cells[: len(names) + 9]) and score(cells[: len(names) + 9]) > 2:
+        elif known in map(plain, first := cells[: len(names) + 9]) and _is_header(first, score):
             names, places = cells, _check(cells, choices.mapping)
         elif len(cells) < len(names) - (not names[-1]) or any(map(str.strip, cells[len(names) :])):
             reason = f"it has {len(cells)} fields, and there are {len(names)} columns"

@@ -23,7 +23,7 @@ from accounting.model.text import checked_text, optional_text
 _TEXT = ("task_id", "parent_id", "name", "username", "resource_pool", "project")
 _TIMES = ("request_time", "grant_time", "start_time", "end_time")
 _RESOURCES = ("cpu", "memory", "gpu", "tpu")
-_FLAGS = ("granted", "ended", "end_inferred", "slots_are_cpus")
+_FLAGS = ("granted", "ended", "end_inferred", "slots_are_cpus", "recorded")
 FIELDS = (
     *("allocation_id", "source", *_TEXT, *_TIMES, "elapsed", "outcome", "slots", *_RESOURCES),
     *("resources", "labels", "nodes", "gpu:MODEL", "resource:NAME", "label:KEY"),
@@ -97,6 +97,7 @@ class RowReader:
             cut_end=bool(seen) and not ended,
             alive_until=end if inferred else None if ended else seen,
             wait_unknown=exact and bool(request and start and not grant),
+            recorded="recorded" in flags and not ended,
         )
         statement = Statement(
             checked_text(values["allocation_id"], "allocation_id"),
