@@ -16,7 +16,11 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="of a task, or of one of its allocations")
+    parser.add_argument(
+        "id",
+        metavar="ID",
+        help="a task's or allocation's id, its beginning, a name, or a Ray object id",
+    )
     parser.add_argument("--source", help="look only in this source")
     output.add_format(parser)
 

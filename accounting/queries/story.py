@@ -1,7 +1,8 @@
 """The story of one task: each attempt, with its wait, its phases and its hold."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from accounting.errors import LedgerError
 from accounting.model.allocation import LOST, OPEN, UNTIMED
@@ -14,12 +15,34 @@ from accounting.results import Attempt, Step
 from accounting.store import lookup, recorders, records
 from accounting.store.database import Transaction
 
+_MAX_TASKS = 100
+
 
 def story(id: str, source: str | None, now: int, tx: Transaction) -> tuple[Attempt, ...]:
-    found = sorted(lookup.attempts(tx, id, source), key=_order)
-    if not found:
+    tasks = tasks_called(id, source, _MAX_TASKS + 1, tx)
+    if len(tasks) > _MAX_TASKS:
+        some = ", ".join(repr(task) for _, task in tasks[:3])
+        raise LedgerError(
+            f"over {_MAX_TASKS} tasks match {id!r}, such as {some}. Give more of an id."
+        )
+    return told(sorted(lookup.attempts(tx, tasks), key=_order), now, tx)
+
+
+def tasks_called(text: str, source: str | None, limit: int, tx: Transaction) -> list[lookup.Task]:
+    """Some that have this id, name or beginning of an id, or that made this Ray object."""
+    tasks = lookup.tasks_called(tx, text, source, limit)
+    if not tasks and re.fullmatch(r"[0-9a-fA-F]{56}", text):
+        # A Ray object's id is that of the task which made it, and an index.
+        tasks = lookup.tasks_called(tx, text[:48].lower(), source, limit)
+    if not tasks:
         place = "the ledger" if source is None else f"the source {source!r}"
-        raise LedgerError(f"{place} has no task or allocation with the id {id!r}.")
+        raise LedgerError(f"{place} has no task or allocation with the id or name {text!r}.")
+    return tasks
+
+
+def told(
+    found: Iterable[tuple[str, str, Record]], now: int, tx: Transaction
+) -> tuple[Attempt, ...]:
     heartbeats = recorders.heartbeats(tx)
     return tuple(_attempt(*each, heartbeats, now) for each in found)
 

@@ -1,8 +1,9 @@
 """Finding records by what a person knows of them: an id, a task, a source or a time."""
 
 import json
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, exists, func, or_, select, tuple_
 
@@ -14,7 +15,10 @@ from accounting.store.tables import records
 
 _c = records.c
 _TIMES = (_c.request_us, _c.grant_us, _c.start_us, _c.end_us, _c.seen_us)
+_TASK = func.coalesce(_c.task_id, _c.allocation_id)
 BEGAN = func.coalesce(*_TIMES)
+
+Task = tuple[str, str]  # A source and a task's id.
 
 
 class Choice(NamedTuple):
@@ -50,17 +54,54 @@ def page(
     return [Found(id, source, earliest(*times), latest(*times)) for id, source, *times in rows]
 
 
-def attempts(
-    connection: Connection, id: str, source: str | None
-) -> Iterator[tuple[str, str, Record]]:
-    """The source, id and record of each attempt of the task that has this id, or this attempt."""
-    of_source = [] if source is None else [_c.source == source]
-    task = func.coalesce(_c.task_id, _c.allocation_id)
-    named = connection.execute(select(_c.source, task).where(_c.allocation_id == id, *of_source))
-    tasks = [(_c.source == own) & (task == task_id) for own, task_id in named]
-    query = select(records).where(or_(_c.task_id == id, *tasks), *of_source)
-    for row in connection.execute(query):
+def of_tasks(connection: Connection, tasks: Iterable[Task], column: Any = _TASK) -> Any:
+    """The condition that a record is an attempt of one of these."""
+    ids = defaultdict(list)
+    for source, task in tasks:
+        ids[source].append(task)
+    return or_(*((_c.source == it) & dialects.one_of(connection, column, ids[it]) for it in ids))
+
+
+def attempts(connection: Connection, tasks: list[Task]) -> Iterator[tuple[str, str, Record]]:
+    """The source, id and record of each attempt of these tasks."""
+    for row in connection.execute(select(records).where(of_tasks(connection, tasks))):
         yield row.source, row.allocation_id, from_row(row)
+
+
+def with_descendants(connection: Connection, tasks: Iterable[Task], limit: int) -> set[Task]:
+    """It stops once it has passed `limit`."""
+    found, generation = set(), set(tasks)
+    while generation:
+        found |= generation
+        if len(found) > limit:
+            break
+        children = select(_c.source, _TASK).where(of_tasks(connection, generation, _c.parent_id))
+        generation = set(map(tuple, connection.execute(children.limit(limit)))) - found
+    return found
+
+
+def tasks_called(connection: Connection, text: str, source: str | None, limit: int) -> list[Task]:
+    """Those with this id, else with this name, else whose id begins so."""
+    ids = _c.allocation_id, _c.task_id
+    begins = or_(*(func.substr(it, 1, len(text)) == text for it in ids))
+    query = select(_c.source, _TASK).distinct().limit(limit)
+    query = query if source is None else query.where(_c.source == source)
+    for wanted in (or_(*(it == text for it in ids)), _c.name == text, begins):
+        if found := connection.execute(query.where(wanted)).all():
+            return sorted((own, task) for own, task in found)
+    return []
+
+
+def latest_records(
+    connection: Connection, conditions: list[Any], limit: int
+) -> list[tuple[str, str, Record]]:
+    """Those that began last."""
+    query = (
+        select(records)
+        .where(BEGAN.is_not(None), *conditions)
+        .order_by(BEGAN.desc(), _c.allocation_id)
+    )
+    return [(row[1], row[0], from_row(row)) for row in connection.execute(query.limit(limit))]
 
 
 def namesakes(connection: Connection, source: str, jobs: list[str]) -> set[str]:
