@@ -49,12 +49,16 @@ class Calendar:
         return recorders.heartbeats(self.tx)
 
     @cached_property
-    def last_with_data(self) -> date:
+    def last_instant(self) -> int | None:
         open_ends = (
             self.heartbeats.open_until(source, seen, watchers, self.now)
             for source, seen, watchers in activity.open_hold_signs(self.tx)
         )
-        last = latest(activity.last_time(self.tx), self.began, *open_ends)
+        return latest(activity.last_time(self.tx), self.began, *open_ends)
+
+    @property
+    def last_with_data(self) -> date:
+        last = self.last_instant
         return min(day_of(last, self.zone), self.today) if last else self.today
 
     def span(self, first: date, last: date) -> tuple[int, int]:

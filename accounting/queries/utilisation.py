@@ -41,7 +41,7 @@ class Utilisation:
         offered: defaultdict[tuple[Key, str], float] = defaultdict(float)
         taken: defaultdict[tuple[Key, str], float] = defaultdict(float)
         known = set()
-        for place in self._places("resource_pool" in scope.by):
+        for place in self.places("resource_pool" in scope.by):
             for key, name, seconds in self._offered(place):
                 offered[group(key), name] += seconds
                 known.add((place, name))
@@ -61,7 +61,7 @@ class Utilisation:
             and not (":" in name and (key, name.partition(":")[0]) in vague)
         }
 
-    def _places(self, by_pool: bool) -> list[Place]:
+    def places(self, by_pool: bool) -> list[Place]:
         """A source's own capacity takes in that of its pools."""
         if by_pool:
             return [place for place in self.supplies if place[1] is not None]

@@ -45,7 +45,7 @@ def verify(
     deque(holds, maxlen=0)  # The watches need the holds of the days that were not compared.
     _report_watches(room, units, zone, found)
 
-    _check_records(tx, span if first or last else None, heartbeats, zone, now, found)
+    check_records(tx, span if first or last else None, heartbeats, zone, now, found)
     return found.result(len(compared))
 
 
@@ -108,7 +108,7 @@ def _report_watches(room: CapacityWatch, units: UnitWatch, zone: ZoneInfo, found
         found.add("mixed-units", None, f"The sources count slots differently: {each}.")
 
 
-def _check_records(
+def check_records(
     tx: Transaction,
     span: tuple[int, int] | None,
     heartbeats: Heartbeats,

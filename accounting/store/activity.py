@@ -138,6 +138,16 @@ def _run(connection: Connection, name: str, start: int, end: int) -> Sequence[An
     return connection.execute(_queries(dialects.is_postgresql(connection))[name], values).all()
 
 
+def may_reach(start: Any, end: Any) -> Any:
+    """The closed holds that start early enough to reach this time, as their index finds them."""
+    return or_(
+        *(
+            and_(_c.hold_class == fixed(n), _c.start_us >= start - fixed(limit), _c.start_us < end)
+            for n, limit in enumerate(CLASS_LIMITS)
+        )
+    )
+
+
 @cache
 def _queries(postgresql: bool) -> dict[str, Any]:
     """Built once, since building one takes longer than running it."""
@@ -145,15 +155,8 @@ def _queries(postgresql: bool) -> dict[str, Any]:
     greatest, least = (func.greatest, func.least) if postgresql else (func.max, func.min)
     since = greatest(_c.start_us, start)
 
-    in_reach = or_(
-        *(
-            and_(
-                _c.hold_class == _fixed(n), _c.start_us >= start - _fixed(limit), _c.start_us < end
-            )
-            for n, limit in enumerate(CLASS_LIMITS)
-        )
-    )
-    whole = case((_c.suspended_us > _fixed(0), _c.held_until_us - _c.start_us), else_=_fixed(0))
+    in_reach = may_reach(start, end)
+    whole = case((_c.suspended_us > fixed(0), _c.held_until_us - _c.start_us), else_=fixed(0))
     closed: Any = select(
         *_BILLED_AS,
         (least(_c.held_until_us, end) - since).label("inside"),
@@ -164,7 +167,7 @@ def _queries(postgresql: bool) -> dict[str, Any]:
 
     seen = least(greatest(_c.held_until_us, start), end)
     live: Any = select(*_BILLED_AS, since.label("start"), seen.label("seen"), _c.watchers)
-    live = live.where(_c.hold_class == _fixed(LIVE), _c.start_us < end)
+    live = live.where(_c.hold_class == fixed(LIVE), _c.start_us < end)
     lives = live.subquery()
 
     ended = dialects.surface_time(postgresql, "wait_end_us")
@@ -173,11 +176,11 @@ def _queries(postgresql: bool) -> dict[str, Any]:
     lengths = func.aggregate_strings(cast(_WAITED, Text), ",")
     kinds = *_OWNER, _c.granted
     firsts = [select(_c.wait_end_us).where(from_start).order_by(ended).limit(1)] + [
-        select(func.min(_c.start_us)).where(_c.hold_class == _fixed(n), _c.start_us >= start)
+        select(func.min(_c.start_us)).where(_c.hold_class == fixed(n), _c.start_us >= start)
         for n in (LIVE, *range(len(CLASS_LIMITS)))
     ]
     lasts = [select(_c.wait_end_us).where(from_start).order_by(ended.desc()).limit(1)] + [
-        select(func.max(_c.start_us)).where(_c.hold_class == _fixed(n))
+        select(func.max(_c.start_us)).where(_c.hold_class == fixed(n))
         for n in (LIVE, *range(len(CLASS_LIMITS)))
     ]
     closed_classes = range(len(CLASS_LIMITS))
@@ -198,7 +201,7 @@ def _queries(postgresql: bool) -> dict[str, Any]:
             from_start, _c.request_us < end, _c.ending != OPEN
         ),
         "starting at": select(*AT_A_MOMENT).where(
-            or_(*(and_(_c.hold_class == _fixed(n), _c.start_us > start) for n in closed_classes)),
+            or_(*(and_(_c.hold_class == fixed(n), _c.start_us > start) for n in closed_classes)),
             _c.wait_end_us < start,
         ),
         "each wait": select(*who, _c.slots_nano, _WAITED).where(_c.granted, *waited),
@@ -206,7 +209,8 @@ def _queries(postgresql: bool) -> dict[str, Any]:
     }
 
 
-def _fixed(number: int) -> Any:
+def fixed(number: int) -> Any:
+    """In the text of the query, where the planner sees it."""
     return literal_column(str(number), BigInteger)
 
 

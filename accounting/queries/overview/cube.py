@@ -1,0 +1,154 @@
+"""The rows behind a report's pivot: by day and by month, each folded to fit in a page."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+from operator import add
+from typing import Any
+
+from accounting.model.days import day_of, days_between
+from accounting.model.description import label_keys
+from accounting.queries.calendar import Calendar, skipping_quiet
+from accounting.queries.overview.measures import COUNT, RESOURCES, Measures, rounded, state_of
+from accounting.store.overview import Overview
+
+DIMENSIONS = ("source", "user", "pool", "project", "label", "outcome")
+
+_MAX_CELLS = 300_000  # Numbers in each of the two tables.
+_MAX_LABEL_SETS = 5000
+_MAX_TEXT = 300_000  # Characters in the names of one dimension.
+_FOLDED = object()
+
+Key = tuple[Any, ...]
+
+
+class Cube:
+    """An allocation is counted once: on the day its hold starts, else on the day it began."""
+
+    def __init__(self, calendar: Calendar, sums: Overview, measures: Measures) -> None:
+        self._measures = measures
+        self._keys: dict[Key, int] = {}
+        self._label_sets: set[str | None] = {None}
+        # A row's day, key and figures. Arrays hold a year of a large cluster in a few megabytes.
+        self._days, self._ids, self._figures = array("l"), array("l"), array("d")
+        first, last = calendar.first, min(calendar.last, calendar.today)
+        begins, ends = calendar.span(first, calendar.last)
+
+        def read(start: int, end: int) -> bool:
+            day: defaultdict[Key, list[float]] = defaultdict(lambda: [0.0] * measures.width)
+            for holds, counted in sums.holds(start, end, 0 if start == begins else start):
+                figures = day[
+                    *holds.held[:4], holds.held.labels, state_of(holds.outcome, holds.is_open, True)
+                ]
+                figures[COUNT] += counted
+                measures.add_holds(figures, holds, end)
+            which = day_of(start, calendar.zone)
+            for key, figures in day.items():
+                self._add(which, key, figures)
+            return bool(day)
+
+        skipping_quiet(
+            calendar.tx, (calendar.span(it, it) for it in days_between(first, last)), read
+        )
+        unstarted: defaultdict[tuple[date, Key], int] = defaultdict(int)
+        for *key, outcome, began, is_open, granted in sums.never_started(begins, ends):
+            day = day_of(max(began, begins), calendar.zone)
+            unstarted[day, (*key, state_of(outcome, is_open, granted))] += 1
+        for (day, own), number in unstarted.items():
+            self._add(day, own, [number] + [0.0] * (measures.width - 1))
+
+    def by_day(self) -> dict[date, list[float]]:
+        totals = self._summed({day: day for day in self._days}, [()] * len(self._keys))
+        return {date.fromordinal(key[0]): own for key, own in totals.items()}
+
+    def tables(self) -> dict[str, Any]:
+        weights = [0.0] * len(self._keys)
+        for _, id, figures in self._rows():
+            weights[id] += figures[RESOURCES] + figures[COUNT]
+        ranked = [self._ranked(place, weights) for place in range(len(DIMENSIONS))]
+        ranks = [{value: rank for rank, value in enumerate(own)} for own in ranked]
+        keys = [
+            [own.get(value, len(own)) for own, value in zip(ranks, key, strict=True)]
+            for key in self._keys
+        ]
+        days = set(self._days)
+        months = {day: date.fromordinal(day).replace(day=1).toordinal() for day in days}
+        sizes = [len(own) for own in ranked]
+        return {
+            "values": {
+                name: [_shown(name, it) for it in own]
+                for name, own in zip(DIMENSIONS, ranked, strict=True)
+            },
+            "days": self._table({day: day for day in days}, keys, sizes),
+            "months": self._table(months, keys, sizes),
+        }
+
+    def _add(self, day: date, key: Key, figures: list[float]) -> None:
+        if any(figures):
+            if len(self._label_sets) < _MAX_LABEL_SETS:
+                self._label_sets.add(key[4])
+            if key[4] not in self._label_sets:
+                key = (*key[:4], _FOLDED, key[5])
+            self._days.append(day.toordinal())
+            self._ids.append(self._keys.setdefault(key, len(self._keys)))
+            self._figures.extend(figures)
+
+    def _rows(self) -> Iterator[tuple[int, int, tuple[float, ...]]]:
+        each = zip(*[iter(self._figures)] * self._measures.width, strict=True)
+        return zip(self._days, self._ids, each, strict=True)
+
+    def _ranked(self, place: int, weights: list[float]) -> list[Any]:
+        """A dimension's values, largest first."""
+        totals: defaultdict[Any, float] = defaultdict(float)
+        for key, weight in zip(self._keys, weights, strict=True):
+            totals[key[place]] += weight
+        totals.pop(_FOLDED, None)
+        kept, length = [], 0
+        for value in sorted(totals, key=lambda it: (-totals[it], it or "")):
+            if (length := length + len(ascii(value))) < _MAX_TEXT:
+                kept.append(value)
+        return kept
+
+    def _table(
+        self, periods: dict[int, int], keys: list[list[int]], sizes: list[int]
+    ) -> dict[str, Any]:
+        """Each row has its period, its values' ranks (-1 for the folded rest) and its figures."""
+        order = {period: n for n, period in enumerate(sorted(set(periods.values())))}
+        present = [0] * len(keys)  # A bit for each period in which the key has a row.
+        for day, id in zip(self._days, self._ids, strict=True):
+            present[id] |= 1 << order[periods[day]]
+        kept, most = list(sizes), _MAX_CELLS // (1 + len(DIMENSIONS) + self._measures.width)
+        while True:
+            folded = [
+                tuple(rank if rank < n else -1 for rank, n in zip(key, kept, strict=True))
+                for key in keys
+            ]
+            together: defaultdict[Key, int] = defaultdict(int)
+            for key, bits in zip(folded, present, strict=True):
+                together[key] |= bits
+            if sum(bits.bit_count() for bits in together.values()) <= most or not any(kept):
+                break
+            widest = kept.index(max(kept))
+            kept[widest] = kept[widest] * 2 // 3
+        summed = self._summed({day: order[period] for day, period in periods.items()}, folded)
+        return {
+            "periods": [date.fromordinal(it) for it in order],
+            "folded": {
+                name: n
+                for place, (name, n) in enumerate(zip(DIMENSIONS, kept, strict=True))
+                if any(key[place] < 0 for key in together)
+            },
+            "rows": [[*key, *rounded(figures)] for key, figures in sorted(summed.items())],
+        }
+
+    def _summed(self, periods: dict[int, int], keys: list[Key]) -> dict[Key, list[float]]:
+        found: dict[tuple[int, Key], list[Any]] = {}
+        for day, id, figures in self._rows():
+            before = found.get(key := (periods[day], keys[id]))
+            found[key] = list(map(add, before, figures) if before else figures)
+        return {(period, *key): own for (period, key), own in found.items()}
+
+
+def _shown(dimension: str, value: str | None) -> str | None:
+    return (", ".join(label_keys(value)) or None) if value and dimension == "label" else value

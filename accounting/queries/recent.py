@@ -1,0 +1,50 @@
+"""The allocations that a timeline draws: the last to begin, or a task and all below it."""
+
+from typing import NamedTuple
+
+from accounting.model.times import END_OF_TIME
+from accounting.queries import story
+from accounting.queries.names import check_names
+from accounting.queries.scope import Scope
+from accounting.results import Attempt
+from accounting.store import days, lookup, overview
+from accounting.store.database import Transaction
+
+MAX_LAST = 200_000
+
+_DEFAULT, _DEFAULT_IN_A_CHOICE = 500, 10_000
+
+
+class Recent(NamedTuple):
+    attempts: tuple[Attempt, ...]
+    zone: str
+    since: int | None
+    until: int | None
+    note: str
+
+
+def recent(
+    scope: Scope,
+    since: int | None,
+    until: int | None,
+    last: int | None,
+    task: str | None,
+    now: int,
+    tx: Transaction,
+) -> Recent:
+    if last is not None and not 1 <= last <= MAX_LAST:
+        raise ValueError(f"last must be from 1 to {MAX_LAST:,}, not {last}")
+    if since and until and since >= until:
+        raise ValueError("the range must begin before it ends")
+    limit = last or (_DEFAULT_IN_A_CHOICE if since or until or task else _DEFAULT)
+    conditions = overview.chosen(tx, scope.filters, scope.labels)
+    conditions.append(overview.in_range(since or 0, until or END_OF_TIME))
+    if task is not None:
+        sources = scope.filters.get("source", [])
+        found = story.tasks_called(task, sources[0] if len(sources) == 1 else None, limit, tx)
+        conditions.append(lookup.of_tasks(tx, lookup.with_descendants(tx, found, MAX_LAST)))
+    records = lookup.latest_records(tx, conditions, limit + 1)
+    check_names(tx, scope, [], not records)
+    note = f"These are the last {limit:,} allocations to begin. There are more."
+    attempts = story.told(reversed(records[:limit]), now, tx)
+    return Recent(attempts, days.settings(tx).timezone, since, until, note * (len(records) > limit))

@@ -1,0 +1,235 @@
+"""The sums behind a report. SQL adds up what is alike, so that few rows reach Python."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Double,
+    and_,
+    bindparam,
+    case,
+    cast,
+    func,
+    or_,
+    select,
+)
+
+from accounting.model.allocation import OPEN, build
+from accounting.model.times import END_OF_TIME
+from accounting.store import dialects, sums
+from accounting.store.activity import Held, fixed, may_reach
+from accounting.store.lookup import BEGAN
+from accounting.store.records import UNENDED
+from accounting.store.rows import LIVE
+from accounting.store.tables import records
+
+Labels = Iterable[tuple[str, Iterable[str]]]
+
+_c = records.c
+_ZERO, _ONE = fixed(0), fixed(1)
+_START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigInteger)
+_OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
+_IS_LIVE = _c.hold_class == fixed(LIVE)
+_HELD = len(Held._fields)
+
+
+class Alike(NamedTuple):
+    """Allocations that are billed alike and ended alike."""
+
+    held: Held
+    # These three are given where heartbeats may extend the hold. Then `held` has no time.
+    since: int
+    seen: int
+    watchers: str | None
+    outcome: str | None
+    is_open: bool
+    number: int
+
+
+class Tasks(NamedTuple):
+    """Where allocations stand among tasks. Lone attempts with no children have no `task`."""
+
+    waited: float
+    first_id: str
+    granted: bool
+    parent: str | None
+    name: str | None
+    task: str | None
+    attempt: str | None
+    has_children: bool
+
+
+def chosen(connection: Connection, filters: sums.Filters, labels: Labels) -> list[Any]:
+    """Conditions for the described records that meet these filters."""
+    position = func.strpos if dialects.is_postgresql(connection) else func.instr
+
+    def has(key: str, value: str) -> Any:
+        pair = json.dumps({key: value}, separators=(",", ":"), ensure_ascii=False)[1:-1]
+        return or_(*(position(_c.labels, mark + pair) > 0 for mark in "{,"))
+
+    with_labels = (or_(*(has(key, it) for it in values)) for key, values in labels)
+    return [_c.slots_nano.is_not(None), *sums.wanted(connection, records, filters), *with_labels]
+
+
+def in_range(start: Any, end: Any) -> Any:
+    """Allocations that wait or hold in this time. An open one is taken to last."""
+    return and_(end > BEGAN, or_(_c.end_us > start, _c.end_us.is_(None), start <= BEGAN))
+
+
+class Overview:
+    """Each query takes a half-open stretch of time."""
+
+    def __init__(self, connection: Connection, filters: sums.Filters, labels: Labels) -> None:
+        self._connection, self._chosen = connection, chosen(connection, filters, labels)
+        postgresql = dialects.is_postgresql(connection)
+        self._max: Any = func.greatest if postgresql else func.max
+        self._min: Any = func.least if postgresql else func.min
+        self._wait_end = dialects.surface_time(postgresql, "wait_end_us")
+
+    def last_time(self) -> int | None:
+        """When the last one ended. An open one is taken to last."""
+        until = case((_c.ending == OPEN, fixed(END_OF_TIME)), else_=func.coalesce(_c.end_us, BEGAN))
+        return self._connection.execute(select(func.max(until)).where(*self._chosen)).scalar()
+
+    def holds(self, start: int, end: int, counted_from: int) -> Iterator[tuple[Alike, int]]:
+        """Each with how many of them start from `counted_from` on."""
+        rows = self._run(self._holds, start, end, counted_from=counted_from)
+        return ((_alike(row), row[-1]) for row in rows)
+
+    def on_nodes(self, start: int, end: int) -> Sequence[Any]:
+        """Nodes, source, `since`, `seen`, `watchers`, and slots, times their time unless live."""
+        return self._run(self._on_nodes, start, end)
+
+    def waiting(self, start: int, end: int) -> Sequence[Any]:
+        """Waits that end here: slots, resources, an earlier request, number, time inside."""
+        return self._run(self._waiting, start, end)
+
+    def never_started(self, start: int, end: int) -> Iterator[Any]:
+        """Owner, labels, outcome, when it began, whether it is open, and whether granted."""
+        query = select(*_OWNER, _c.labels, _c.outcome, BEGAN, _c.ending == OPEN, _c.granted)
+        wanted = _c.hold_class.is_(None), in_range(start, end), *self._chosen
+        return dialects.stream(self._connection, query.where(*wanted))
+
+    def open_waits(self) -> Iterator[Any]:
+        """Slots, resources, request, source, last own sign of life and watchers."""
+        query = select(
+            _c.slots_nano, _c.resources, _c.request_us, _c.source, _c.seen_us, _c.watchers
+        )
+        wanted = UNENDED, _c.ending == OPEN, ~_c.granted, _c.request_us.is_not(None)
+        return dialects.stream(self._connection, query.where(*wanted, *self._chosen))
+
+    def lengths(self, start: int, end: int, edges: Sequence[int]) -> Sequence[Any]:
+        """Counts by three bins: of the wait, the hold and the whole life, where each ended here."""
+
+        def binned(since: Any, until: Any) -> Any:
+            steps = [(until - since < fixed(edge), fixed(n)) for n, edge in enumerate(edges)]
+            inside = and_(until >= start, until < end, until >= since, _c.granted)
+            return case((inside, case(*steps, else_=fixed(len(edges)))))
+
+        pairs = (_c.request_us, _c.grant_us), (_c.start_us, _c.end_us), (_c.request_us, _c.end_us)
+        bins = select(*(binned(*pair).label(f"b{n}") for n, pair in enumerate(pairs)))
+        rows = bins.where(in_range(start - 1, end), *self._chosen).subquery()
+        return self._connection.execute(select(rows, func.count()).group_by(*rows.c)).all()
+
+    def tasks(self, start: int, end: int) -> Iterator[tuple[Alike, Tasks]]:
+        """Tasks with children come first, and otherwise the largest."""
+        task = func.coalesce(_c.task_id, _c.allocation_id)
+        wanted = in_range(_START, _END), *self._chosen
+        parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *wanted)
+        retried = select(_c.source, task.label("task")).where(*wanted).group_by(_c.source, task)
+        p, r = parents.distinct().subquery(), retried.having(func.count() > 1).subquery()
+        apart = or_(p.c.source.is_not(None), r.c.source.is_not(None))
+        was_granted = _c.grant_us >= _START, _c.grant_us < _END, _c.grant_us > _c.request_us
+        waited = case((and_(*was_granted), _c.grant_us - _c.request_us), else_=_ZERO)
+        place = (
+            *(_c.granted, _c.parent_id, _c.name),
+            *(case((apart, task)).label("task"), case((apart, _c.allocation_id)).label("attempt")),
+            case((p.c.source.is_not(None), _ONE), else_=_ZERO).label("has_children"),
+        )
+        rows = (
+            select(*self._alike(_ZERO), waited.label("waited"), _c.allocation_id, *place)
+            .outerjoin(p, and_(p.c.source == _c.source, p.c.parent_id == task))
+            .outerjoin(r, and_(r.c.source == _c.source, r.c.task == task))
+            .where(*wanted)
+            .subquery()
+        )
+        c, keys = rows.c, list(rows.c)[-len(place) :]
+        inside, first_id = func.sum(cast(c.inside, Double)), func.min(c.allocation_id)
+        query = _grouped(rows, inside, func.sum(cast(c.waited, Double)), first_id, *keys)
+        size = inside * (c.slots_nano + _ONE)
+        query = query.group_by(*keys).order_by(
+            c.has_children.desc(), c.watchers.is_(None), size.desc(), first_id
+        )
+        for row in dialects.stream(self._connection, query, {"start": start, "end": end}):
+            yield _alike(row), build(Tasks, row[-len(Tasks._fields) :])
+
+    def _alike(self, labels: Any) -> list[Any]:
+        inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
+        whole = case((_c.suspended_us > _ZERO, _c.held_until_us - _c.start_us), else_=_ZERO)
+        return [
+            *(*_OWNER, _c.slots_nano, _c.resources, labels.label("labels")),
+            case((_c.hold_class >= _ZERO, self._max(inside, _ZERO)), else_=_ZERO).label("inside"),
+            *(_c.suspended_us, whole.label("whole"), _c.slots_are_cpus, *self._live()),
+            *(_c.outcome, (_c.ending == OPEN).label("is_open")),
+        ]
+
+    def _live(self) -> list[Any]:
+        seen = self._min(self._max(_c.held_until_us, _START), _END)
+        live = {"since": self._max(_c.start_us, _START), "seen": seen, "watchers": _c.watchers}
+        return [case((_IS_LIVE, it)).label(name) for name, it in live.items()]
+
+    @cached_property
+    def _holding(self) -> list[Any]:
+        reaches = or_(_c.held_until_us > _START, _c.start_us >= _START, _IS_LIVE)
+        near = or_(*may_reach(_START, _END).clauses, and_(_IS_LIVE, _c.start_us < _END))
+        return [near, reaches, *self._chosen]
+
+    @cached_property
+    def _holds(self) -> Any:
+        is_new = _c.start_us >= bindparam("counted_from", type_=BigInteger)
+        counted = case((is_new, _ONE), else_=_ZERO).label("counted")
+        rows = select(*self._alike(_c.labels), counted).where(*self._holding).subquery()
+        return _grouped(
+            rows, *(cast(func.sum(it), BigInteger) for it in (rows.c.inside, rows.c.counted))
+        )
+
+    @cached_property
+    def _on_nodes(self) -> Any:
+        inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
+        weight = cast(_c.slots_nano, Double) * case((_IS_LIVE, _ONE), else_=inside)
+        rows = select(_c.nodes, _c.source, *self._live(), weight.label("weight"))
+        *keys, weights = rows.where(_c.nodes.is_not(None), *self._holding).subquery().c
+        return select(*keys, func.sum(weights)).group_by(*keys)
+
+    @cached_property
+    def _waiting(self) -> Any:
+        ended = self._wait_end >= bindparam("since"), self._wait_end < bindparam("until")
+        early = case((_c.request_us < _START, _c.request_us)).label("early")
+        inside = (_c.wait_end_us - self._max(_c.request_us, _START)).label("inside")
+        rows = select(_c.slots_nano, _c.resources, early, inside)
+        *keys, times = (
+            rows.where(*ended, _c.wait_end_us > _c.request_us, *self._chosen).subquery().c
+        )
+        return select(*keys, func.count(), func.sum(cast(times, Double))).group_by(*keys)
+
+    def _run(self, query: Any, start: int, end: int, **more: int) -> Sequence[Any]:
+        since, until = (dialects.surface_value(self._connection, at) for at in (start, end))
+        values = {"start": start, "end": end, "since": since, "until": until, **more}
+        return self._connection.execute(query, values).all()
+
+
+def _grouped(rows: Any, inside: Any, *more: Any) -> Any:
+    """The columns of `Alike`, and then more."""
+    alike = list(rows.c)[: _HELD + 5]
+    summed = (inside if it.name == "inside" else it for it in alike)
+    return select(*summed, func.count(), *more).group_by(
+        *(it for it in alike if it.name != "inside")
+    )
+
+
+def _alike(row: Sequence[Any]) -> Alike:
+    return build(Alike, (build(Held, row[:_HELD]), *row[_HELD : _HELD + 6]))
