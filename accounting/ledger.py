@@ -35,6 +35,8 @@ from accounting.store.target import Target
 if TYPE_CHECKING:
     from accounting.queries.scope import Names, Owners, Selection
     from accounting.recording.recorder import Recorder
+    from accounting.reports.page import Report
+    from accounting.reports.timeline import Timeline
 
 T = TypeVar("T")
 OnProgress = Callable[[int, int], object]
@@ -247,6 +249,44 @@ class Ledger:
 
         return Collector(partial(self._ask, gauges))
 
+    def report(
+        self, *, rates: str | os.PathLike[str] | None = None, **selection: "Unpack[Selection]"
+    ) -> "Report":
+        """A page for a selection of `usage`'s kind, by default the last 12 months with data.
+
+        It displays in a notebook, and has `html` and `save(path)`.
+        """
+        from accounting.queries.overview import overview
+        from accounting.queries.rates import Rates
+        from accounting.queries.scope import checked_scope
+        from accounting.reports.page import Report, chart_library
+
+        scope, prices = checked_scope(selection), Rates(os.fspath(rates)) if rates else None
+        chart_library()
+        return Report(self._ask(overview, scope, prices))
+
+    def timeline(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        last: int | None = None,
+        task: str | None = None,
+        lanes: Literal["node", "user", "pool"] | None = None,
+        **owners: "Unpack[Owners]",
+    ) -> "Timeline":
+        """The `last` allocations to begin in this time. With `task`, only it and those below it.
+
+        It is a page as a report is. `save("x.json")` and `trace()` give Chrome trace events.
+        """
+        from accounting.queries.recent import recent
+        from accounting.queries.scope import checked_owners
+        from accounting.reports.timeline import Timeline
+
+        times = instant(since, "since"), instant(until, "until")
+        task = None if task is None else checked_text(task, "task")
+        return Timeline(self._ask(recent, checked_owners(owners), *times, last, task), lanes)
+
     def verify(
         self,
         *,
@@ -277,7 +317,7 @@ class Ledger:
         return self._database.read(partial(explain, *row, read_clock(self._clock)))
 
     def show(self, id: str, *, source: str | None = None) -> tuple[Attempt, ...]:
-        """Every attempt of the task that has this id, or an allocation with it, oldest first."""
+        """Every attempt of the tasks with this id, name or id prefix, or behind a Ray object."""
         from accounting.queries.story import story
 
         id = checked_text(id, "the id")

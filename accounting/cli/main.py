@@ -24,6 +24,8 @@ _COMMANDS = {
     "now": "now",
     "export": "export",
     "metrics": "metrics",
+    "report": "report",
+    "timeline": "timeline",
     "verify": "verify",
     "explain": "explain",
     "show": "show",

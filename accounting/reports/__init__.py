@@ -1,0 +1,1 @@
+"""Self-contained pages, and traces. They read through `queries`."""
