@@ -6,7 +6,19 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from accounting.cli import aggregate, explain, export, forget, now, show, usage, verify, waits
+from accounting.cli import (
+    aggregate,
+    explain,
+    export,
+    forget,
+    now,
+    report,
+    show,
+    timeline,
+    usage,
+    verify,
+    waits,
+)
 from books import ROOT, Books, at
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -74,7 +86,8 @@ def test_the_examples_of_each_query_run(cli, books, tmp_path, monkeypatch):
     rec.released("train-7.1", at=at("11:00"))
     cli("aggregate-day", "--db", books.url)
     examples = "\n".join(
-        command.EXAMPLES for command in (usage, waits, now, export, verify, explain, show, forget)
+        command.EXAMPLES
+        for command in (usage, waits, now, export, report, timeline, verify, explain, show, forget)
     )
     for line in examples.splitlines():
         status, out, _ = cli(*shlex.split(line)[1:], "--db", books.url)
@@ -84,7 +97,9 @@ def test_the_examples_of_each_query_run(cli, books, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+        headings = re.findall(
+            r"^#+ (.*)", (page.parent / target).read_text("latin-1"), re.MULTILINE
+        )
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),

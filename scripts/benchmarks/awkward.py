@@ -39,7 +39,7 @@ def _roll_up(bench: Bench, kind: str, jobs: list[Job], labelled: bool) -> float:
     times = []
     with Ledger(url, clock=lambda: to_datetime(last + DAY)) as ledger:
         ledger.migrate()
-        workload.load(url, jobs, labelled=labelled)
+        workload.load(url, jobs, lambda job: {"labels": {"run": job.id}} if labelled else {})
         bench.settle(url)
         for _ in range(3):
             for table in DERIVED:

@@ -10,7 +10,7 @@ from accounting import Ledger
 from benchmarks.harness import Bench, agree, at_most, row, shown, timed
 from benchmarks.recording import beside
 
-_RICC = Path(__file__).resolve().parents[3] / "shared/data/swf/RICC-2010-2.swf.gz"
+RICC = Path(__file__).resolve().parents[3] / "shared/data/swf/RICC-2010-2.swf.gz"
 _BARE = """
     CREATE TABLE jobs (
         id text, username text, resource_pool text, status integer, slots integer,
@@ -19,10 +19,10 @@ _BARE = """
 
 
 def run(bench: Bench) -> None:
-    if not _RICC.exists():
-        row("Import of RICC", "skipped", f"../shared/data/swf/{_RICC.name} is missing", "")
+    if not RICC.exists():
+        row("Import of RICC", "skipped", f"../shared/data/swf/{RICC.name} is missing", "")
         return
-    lines = gzip.decompress(_RICC.read_bytes()).splitlines(keepends=True)
+    lines = gzip.decompress(RICC.read_bytes()).splitlines(keepends=True)
     log, tenth = bench.folder / "ricc.swf", bench.folder / "tenth.swf"
     log.write_bytes(b"".join(lines[: bench.scaled(len(lines))]))
     tenth.write_bytes(b"".join(lines[: bench.scaled(len(lines)) // 10]))

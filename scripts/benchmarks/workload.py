@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, timedelta
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -78,14 +78,15 @@ def jobs(seed: int, per_day: int, days: Iterable[int]) -> Iterator[Job]:
             )
 
 
-def load(url: str, ended: Iterable[Job], *, labelled: bool = False) -> None:
+def load(
+    url: str, ended: Iterable[Job], details: Callable[[Job], dict[str, object]] = lambda _: {}
+) -> None:
     """Import jobs through the loader, as a format's reader would give them."""
 
     def items() -> Iterator[Origin | Row]:
         yield Origin(SOURCE, None)
         for line, job in enumerate(ended):
-            labels = {"labels": {"run": job.id}} if labelled else {}
-            fields: dict[str, Any] = checked_fields(job.description | labels)
+            fields: dict[str, Any] = checked_fields(job.description | details(job))
             times = job.request, job.start, job.start, job.end
             yield Row(line, Statement(job.id, Description(**fields), *times, True, True))
 
