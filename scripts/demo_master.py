@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from accounting import Ledger
 
@@ -19,6 +20,16 @@ class Job:
     submitted: datetime
     started: datetime | None = None
 
+    @property
+    def description(self) -> dict[str, Any]:
+        """A pool's slots are the resource that it is named for."""
+        return {
+            "username": self.user,
+            "resource_pool": self.pool,
+            "slots": self.slots,
+            "resources": {self.pool: self.slots},
+        }
+
 
 class Master:
     """First come, first served. `jobs` is its own saved state, which outlives a restart."""
@@ -31,22 +42,15 @@ class Master:
         self.recorder = ledger.recorder(source="demo")
         for job in jobs:
             self.recorder.restored(
-                job.id,
-                request_time=job.submitted,
-                start_time=job.started,
-                username=job.user,
-                resource_pool=job.pool,
-                slots=job.slots,
+                job.id, request_time=job.submitted, start_time=job.started, **job.description
             )
         self.recorder.recover()
         for pool, slots in POOLS.items():
-            self.recorder.capacity(pool, slots=slots)
+            self.recorder.capacity(pool, slots=slots, resources={pool: slots})
 
     def submit(self, job: Job) -> None:
         self.jobs.append(job)
-        self.recorder.queued(
-            job.id, at=job.submitted, username=job.user, resource_pool=job.pool, slots=job.slots
-        )
+        self.recorder.queued(job.id, at=job.submitted, **job.description)
 
     def tick(self) -> None:
         """One turn of the scheduling loop."""

@@ -18,6 +18,7 @@ DAYS = 4
 TICK = timedelta(minutes=15)
 TICKS = DAYS * timedelta(days=1) // TICK
 RESTARTS = 12
+REPORT = Path("demo-report.html")
 
 QUERY = """\
 SELECT date, aggregation_type, aggregation_key, round(seconds / 3600, 2) AS hours
@@ -94,6 +95,10 @@ def main() -> int:
             figure = f"{hours:.2f}" if isinstance(hours, float) else hours
             print(f"{day!s:<12}{kind!s:<18}{key!s:<17}{figure!s:>7}")
         print("\nHours are slot-hours. Under `queued` they are the mean wait.\n")
+
+        with Ledger(restarted, clock=lambda: start + TICKS * TICK) as ledger:
+            ledger.report(to_day=(start + (TICKS - 1) * TICK).date()).save(REPORT)
+        print(f"$ accounting report --out {REPORT}\nOpen it in a browser.\n")
 
         same = True
         for table in ("resource_aggregates", "usage_daily", "queue_daily"):
