@@ -1,16 +1,17 @@
 import json
 import os
 import secrets
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+import browser
 import postgres
 from accounting.cli.main import accounting
-from books import Books
+from books import Books, at, hold
 
 QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 # Shrinking against a database takes minutes, so only the long profile does it.
@@ -113,3 +114,67 @@ def bring(books, tmp_path):
         return books.ledger.import_file(content, **options)
 
     return bring
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (browser.find_program() or os.environ.get("ACCOUNTING_REQUIRE_BROWSER")):
+        pytest.skip(browser.MISSING)
+    with browser.launched() as running:
+        yield running
+
+
+@pytest.fixture
+def view(chromium, tmp_path):
+    with ExitStack() as stack:
+
+        def view(drawn, **options):
+            drawn.save(tmp_path / "page.html")
+            return stack.enter_context(browser.opened(chromium, tmp_path / "page.html", **options))
+
+        yield view
+
+
+@pytest.fixture
+def cluster(books):
+    """A parent with two retries and a fan-out of 30, a job of unknown size, and open ones."""
+    rec = books.start("2024-03-03 00:00")
+    rec.capacity("gpu", slots=10, at=at("00:00"))
+    ada = {"username": "ada", "resource_pool": "gpu", "project": "vision", "nodes": ["n1"]}
+    for n in (1, 2):
+        hold(
+            rec,
+            f"main.{n}",
+            f"0{n}:00",
+            f"0{n}:10",
+            f"0{n}:40",
+            task_id="main",
+            resources={"cpu": 2},
+            **ada,
+        )
+    for n in range(30):
+        hold(
+            rec,
+            f"s{n}",
+            "22:00",
+            "23:00",
+            "2024-03-02 01:00",
+            name="shard",
+            parent_id="main",
+            resources={"cpu": 1},
+            **ada,
+        )
+    hold(rec, "unsized", "10:00", "10:00", "13:00", username="bo", resource_pool="cpu", slots=2)
+    hold(
+        rec,
+        "runs",
+        "2024-03-02 20:00",
+        "2024-03-02 20:00",
+        username="bo",
+        resource_pool="gpu",
+        resources={"cpu": 4},
+    )
+    hold(rec, "waits", "2024-03-02 21:00", username="cy", resource_pool="gpu", slots=5)
+    rec.heartbeat()
+    books.ledger.aggregate_day()
+    return books

@@ -1,21 +1,19 @@
-"""The report and the timeline, used in a real browser with no network."""
+"""The report, and what all pages share, used in a real browser with no network."""
 
 import csv
 import json
 import os
-from contextlib import ExitStack
-from itertools import pairwise
+from itertools import product
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-import browser
 from accounting import LedgerError
 from accounting.queries.overview import cube, tree
 from accounting.reports import page as pages
 from accounting.tabular import from_csv_cell
-from books import ROOT, at, hold, shared
+from books import ROOT, hold
 
 NAMES = [
     "</script><script>alert(1)</script>",
@@ -25,71 +23,6 @@ NAMES = [
     "<!--<script>",
     "__proto__",
 ]
-RAY_OBJECT = "e0dc174c83599034ffffffffffffffffffffffff0100000002000000"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (browser.find_program() or os.environ.get("ACCOUNTING_REQUIRE_BROWSER")):
-        pytest.skip(browser.MISSING)
-    with browser.launched() as running:
-        yield running
-
-
-@pytest.fixture
-def view(chromium, tmp_path):
-    with ExitStack() as stack:
-
-        def view(drawn, **options):
-            drawn.save(tmp_path / "page.html")
-            return stack.enter_context(browser.opened(chromium, tmp_path / "page.html", **options))
-
-        yield view
-
-
-@pytest.fixture
-def cluster(books):
-    """A parent with two retries and a fan-out of 30, a job of unknown size, and open ones."""
-    rec = books.start("2024-03-03 00:00")
-    rec.capacity("gpu", slots=10, at=at("00:00"))
-    ada = {"username": "ada", "resource_pool": "gpu", "project": "vision", "nodes": ["n1"]}
-    for n in (1, 2):
-        hold(
-            rec,
-            f"main.{n}",
-            f"0{n}:00",
-            f"0{n}:10",
-            f"0{n}:40",
-            task_id="main",
-            resources={"cpu": 2},
-            **ada,
-        )
-    for n in range(30):
-        hold(
-            rec,
-            f"s{n}",
-            "22:00",
-            "23:00",
-            "2024-03-02 01:00",
-            name="shard",
-            parent_id="main",
-            resources={"cpu": 1},
-            **ada,
-        )
-    hold(rec, "unsized", "10:00", "10:00", "13:00", username="bo", resource_pool="cpu", slots=2)
-    hold(
-        rec,
-        "runs",
-        "2024-03-02 20:00",
-        "2024-03-02 20:00",
-        username="bo",
-        resource_pool="gpu",
-        resources={"cpu": 4},
-    )
-    hold(rec, "waits", "2024-03-02 21:00", username="cy", resource_pool="gpu", slots=5)
-    rec.heartbeat()
-    books.ledger.aggregate_day()
-    return books
 
 
 def rows(page, table):
@@ -213,8 +146,8 @@ def test_the_default_range_is_the_last_twelve_months_in_which_the_filters_find_d
 
 
 def test_folded_detail_is_announced_and_totals_stay_exact(cluster, view, monkeypatch):
-    monkeypatch.setattr(cube, "_MAX_CELLS", 22)
-    monkeypatch.setattr(tree, "_MAX_NODES", 3)
+    monkeypatch.setattr(cube, "_MAX_BYTES", 66)
+    monkeypatch.setattr(tree, "_MAX_BYTES", 300)
     page = view(cluster.ledger.report())
     choose(page, group="user", stack="day")
     assert "(other)" in page.text_content("#folded")
@@ -224,6 +157,52 @@ def test_folded_detail_is_announced_and_totals_stay_exact(cluster, view, monkeyp
         35,
         71,
     ]
+
+
+def test_a_filter_on_a_folded_value_shows_no_false_zero(books, view, monkeypatch):
+    rec = books.start("2024-03-20 00:00")
+    for day, user in product(range(10, 19), range(1, 6)):
+        times = (f"2024-03-{day} {hour:02}:00" for hour in (0, 0, user))
+        hold(rec, f"{day}.{user}", *times, username=f"u{user}")
+    monkeypatch.setattr(cube, "_MAX_BYTES", 900)
+    page = view(books.ledger.report())
+    choose(page, group="day", stack="", filter_user="u1")
+    assert "may fall short" in page.text_content("#folded")
+    assert (page.is_visible("#breakdown"), page.is_enabled("#download-view")) == (False, False)
+    assert "(other)" in page.inner_text("#all-rows-note")
+    choose(page, group="month")
+    assert (float(rows(page, "breakdown")[-1][1]), page.is_visible("#folded")) == (9, False)
+
+
+def test_one_label_filters_and_one_key_groups(books, view):
+    rec = books.start("12:00")
+    for slots, labels in ((1, {"team": "a"}), (2, {"team": "a", "x": "1"}), (4, {"x": "1"})):
+        hold(rec, str(slots), "10:00", "10:00", "11:00", slots=slots, labels=labels)
+    page = view(books.ledger.report())
+    choose(page, group="label:team", stack="")
+    assert [(it[0], float(it[1])) for it in rows(page, "breakdown")[:-1]] == [
+        ("(none)", 4),
+        ("a", 3),
+    ]
+    choose(page, filter_label="x=1")
+    assert [float(it[1]) for it in rows(page, "breakdown")] == [4, 2, 6]
+
+
+def test_a_quiet_day_is_a_gap_and_a_cost_is_a_headline(books, view, tmp_path):
+    rec = books.start("2024-03-05 00:00")
+    for day in ("2024-03-01", "2024-03-04"):
+        hold(rec, day, f"{day} 10:00", f"{day} 10:00", f"{day} 12:00")
+    (rates := tmp_path / "rates.csv").write_text("resource,price\nslots,1.25\n")
+    page = view(books.ledger.report(rates=rates))
+    choose(page, group="day", stack="")
+    assert page.evaluate("document.getElementById('pivot-chart').data[0].y") == [2, 0, 0, 2]
+    assert "Cost5.00" in page.text_content("#headlines")
+
+
+def test_a_page_is_not_saved_under_the_name_of_another_format(books, cli, tmp_path):
+    for command, name in (("report", "r.json"), ("timeline", "t.csv")):
+        status, _, message = cli(command, "--out", tmp_path / name, "--db", books.url)
+        assert (status, ".html" in message, (tmp_path / name).exists()) == (2, True, False)
 
 
 def test_hostile_names_stay_text(books, view):
@@ -257,59 +236,6 @@ def test_an_empty_ledger_gives_pages_that_say_so(books, view):
     assert "nothing to draw" in view(books.ledger.timeline()).inner_text("main")
 
 
-def test_the_timeline_finds_a_ray_objects_task_and_shows_details_on_click(books, bring, view):
-    bring(shared("formats/samples/ray-tasks.json"))
-    assert [it.name for it in books.ledger.show(RAY_OBJECT)] == ["split"]
-    page = view(books.ledger.timeline())
-    box = page.locator("#chart .cartesianlayer .trace").nth(1).locator(".point").last.bounding_box()
-    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] * 0.15)
-    assert "Hold" in page.inner_text("#details")
-    page.fill("#search", RAY_OBJECT)
-    assert (
-        "split" in page.inner_text("#details"),
-        page.locator(".rangeslider-container").count(),
-    ) == (True, 1)
-
-
-def test_a_timeline_opens_on_the_chosen_time(cluster, view):
-    page = view(cluster.ledger.timeline(since=at("10:30"), until=at("11:00")))
-    assert page.text_content("#subtitle").startswith("1 allocation")
-    shown = page.evaluate("document.getElementById('chart')._fullLayout.xaxis.range")
-    assert shown == ["2024-03-01 10:30", "2024-03-01 11:00"]
-
-
-def test_show_finds_a_task_by_id_name_or_prefix(cluster):
-    found = [len(cluster.ledger.show(it)) for it in ("main.1", "s1", "shard", "uns")]
-    assert found == [2, 1, 30, 1]
-
-
-def test_a_trace_has_slices_that_do_not_overlap_and_arrows_to_children(cluster, cli, tmp_path):
-    assert (
-        cli("timeline", "--lanes=user", "--out", tmp_path / "t.json", "--db", cluster.url)[0] == 0
-    )
-    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
-    slices = sorted(
-        (it for it in events if it["ph"] == "X"), key=lambda it: (it["tid"], it["ts"], it["dur"])
-    )
-    assert (
-        sum(it["dur"] * it["args"]["slots"] for it in slices if it["cat"] == "hold") == 71 * 3600e6
-    )
-    for a, b in pairwise(slices):
-        assert a["tid"] != b["tid"] or a["ts"] + a["dur"] <= b["ts"]
-
-    def under(arrow):
-        inside = (
-            it
-            for it in slices
-            if it["tid"] == arrow["tid"] and it["ts"] <= arrow["ts"] < it["ts"] + it["dur"]
-        )
-        return next(inside)["args"]["task_id"]
-
-    assert [under(it) for it in events if it["ph"] == "s"] == ["main"] * 30
-    assert {under(it) for it in events if it["ph"] == "f"} == {f"s{n}" for n in range(30)}
-    assert len(cluster.ledger.timeline(last=2).trace()["traceEvents"]) == 2 + 3
-
-
 def test_an_interrupted_report_leaves_no_file(books, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -337,7 +263,7 @@ def test_the_example_notebook_runs_and_its_pages_display(chromium, tmp_path):
             (page := context.new_page()).set_content(frame)
             assert (
                 page.frame_locator("iframe")
-                .locator(".barlayer .point")
+                .locator(".barlayer .point, .js-fill[d]")
                 .first.wait_for(state="attached")
                 is None
             )

@@ -7,7 +7,8 @@ from accounting.queries import story
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
 from accounting.results import Attempt
-from accounting.store import days, lookup, overview
+from accounting.store import days, lookup, recorders
+from accounting.store.chosen import Chosen
 from accounting.store.database import Transaction
 
 MAX_LAST = 200_000
@@ -37,11 +38,11 @@ def recent(
     if since and until and since >= until:
         raise ValueError("the range must begin before it ends")
     limit = last or (_DEFAULT_IN_A_CHOICE if since or until or task else _DEFAULT)
-    conditions = overview.chosen(tx, scope.filters, scope.labels)
-    conditions.append(overview.in_range(since or 0, until or END_OF_TIME))
+    chosen = Chosen(tx, scope.filters, scope.labels, recorders.heartbeats(tx), now)
+    conditions = [*chosen.conditions, chosen.during(since or 0, until or END_OF_TIME)]
     if task is not None:
         sources = scope.filters.get("source", [])
-        found = story.tasks_called(task, sources[0] if len(sources) == 1 else None, limit, tx)
+        found = story.tasks_called(task, sources[0] if len(sources) == 1 else None, MAX_LAST, tx)
         conditions.append(lookup.of_tasks(tx, lookup.with_descendants(tx, found, MAX_LAST)))
     records = lookup.latest_records(tx, conditions, limit + 1)
     check_names(tx, scope, [], not records)

@@ -15,6 +15,8 @@ import msgspec
 from accounting import files
 from accounting.errors import LedgerError
 
+_OTHER_FORMATS = (".csv", ".json", ".jsonl", ".md", ".parquet", ".pdf", ".png", ".svg", ".xlsx")
+
 
 def chart_library() -> Path:
     """Plotly's bundle. The Python package around it is slow to import, and is not needed."""
@@ -60,6 +62,8 @@ class Page(ABC):
             file.write(content)
 
     def _content(self, path: str) -> bytes:
+        if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS:
+            raise LedgerError(f"{path}: a {self._NAME} cannot be {suffix}. End the name in .html.")
         return self.html.encode()
 
     def _repr_html_(self) -> str:
@@ -74,7 +78,10 @@ class Page(ABC):
 
 
 class Report(Page):
-    _NAME, _SCRIPTS = "report", ("pivot", "tree", "charts", "report")
+    _NAME, _SCRIPTS = (
+        "report",
+        ("pivot", "breakdown", "bars", "downloads", "tree", "charts", "report"),
+    )
 
     def __init__(self, figures: dict[str, Any]) -> None:
         self._figures = figures

@@ -17,6 +17,7 @@ from accounting.results import Attempt
 LANES = ("node", "user", "pool")
 
 _MAX_ON_A_PAGE = 10_000
+_MAX_NODES = 64
 _OWN = ("QUEUED", "ALLOCATED")
 
 
@@ -30,7 +31,7 @@ class _Bar(NamedTuple):
 class Timeline(Page):
     """A file whose name ends in `.json` gets the trace."""
 
-    _NAME, _SCRIPTS = "timeline", ("timeline",)
+    _NAME, _SCRIPTS = "timeline", ("lanes", "pointer", "timeline")
 
     def __init__(self, found: Recent, lanes: str | None) -> None:
         if lanes not in (None, *LANES):
@@ -38,7 +39,9 @@ class Timeline(Page):
         self._drawn = [(it, bars) for it in found.attempts if (bars := list(_bars(it)))]
         self._lanes = lanes or ("node" if any(it.nodes for it in found.attempts) else "user")
         self._found = found
-        self.notes = (found.note,) if found.note else ()
+        wide = f"In lanes by node, an allocation is drawn on its first {_MAX_NODES} nodes only."
+        is_cut = any(len(it.nodes) > _MAX_NODES for it in found.attempts)
+        self.notes = tuple(filter(None, (found.note, wide * is_cut)))
 
     @property
     def _data(self) -> dict[str, Any]:
@@ -46,13 +49,14 @@ class Timeline(Page):
             raise LedgerError(
                 f"a page holds {_MAX_ON_A_PAGE:,} allocations. Choose fewer, or write .json."
             )
-        _, zone, since, until, note = self._found
+        _, zone, since, until, _ = self._found
         tasks = [{**vars(it), "steps": bars} for it, bars in self._drawn]
         return {
             "zone": zone,
             "range": [since, until],
             "lanes": self._lanes,
-            "note": note,
+            "maxNodes": _MAX_NODES,
+            "note": " ".join(self.notes),
             "tasks": tasks,
         }
 
@@ -62,7 +66,7 @@ class Timeline(Page):
         lanes = defaultdict(list)
         for it, bars in self._drawn:
             for lane in {
-                "node": it.nodes[:64] or ("(no node)",),
+                "node": it.nodes[:_MAX_NODES] or ("(no node)",),
                 "user": (it.username,),
                 "pool": (it.resource_pool,),
             }[self._lanes]:
@@ -71,8 +75,7 @@ class Timeline(Page):
         anchors: defaultdict[tuple[str, str], dict[str, dict[str, int]]] = defaultdict(dict)
         for pid, (lane, own) in enumerate(sorted(lanes.items(), key=lambda it: it[0]), 1):
             events.append({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": lane}})
-            groups = [(it, [bar for bar in bars if bar.kind in _OWN]) for it, bars in own]
-            groups += [(it, [bar]) for it, bars in own for bar in bars if bar.kind not in _OWN]
+            groups = [(it, group) for it, bars in own for group in _in_sequences(bars)]
             for row, it, bars in _in_rows(groups):
                 place = {
                     "pid": pid,
@@ -119,12 +122,20 @@ def _bars(attempt: Attempt) -> Iterator[_Bar]:
             )
 
 
+def _in_sequences(bars: list[_Bar]) -> list[list[_Bar]]:
+    """A wait and its hold share a row, unless they overlap. Each phase stands alone."""
+    own = [bar for bar in bars if bar.kind in _OWN]
+    if len(own) < 2 or own[0].end > own[1].start:
+        return [[bar] for bar in bars]
+    return [own, *([bar] for bar in bars if bar.kind not in _OWN)]
+
+
 def _in_rows(
     groups: Iterable[tuple[Attempt, list[_Bar]]],
 ) -> Iterator[tuple[int, Attempt, list[_Bar]]]:
     free: list[tuple[int, int]] = []
     rows = count(1)
-    for it, bars in sorted((each for each in groups if each[1]), key=lambda each: each[1][0].start):
+    for it, bars in sorted(groups, key=lambda each: each[1][0].start):
         row = heapq.heappop(free)[1] if free and free[0][0] < bars[0].start else next(rows)
         heapq.heappush(free, (max(bar.end for bar in bars), row))
         yield row, it, bars

@@ -1,13 +1,11 @@
 """The sums behind a report. SQL adds up what is alike, so that few rows reach Python."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
-    Connection,
     Double,
     and_,
     bindparam,
@@ -19,15 +17,13 @@ from sqlalchemy import (
 )
 
 from accounting.model.allocation import OPEN, build
-from accounting.model.times import END_OF_TIME
-from accounting.store import dialects, sums
+from accounting.store import dialects
 from accounting.store.activity import Held, fixed, may_reach
+from accounting.store.chosen import Chosen
 from accounting.store.lookup import BEGAN
 from accounting.store.records import UNENDED
 from accounting.store.rows import LIVE
 from accounting.store.tables import records
-
-Labels = Iterable[tuple[str, Iterable[str]]]
 
 _c = records.c
 _ZERO, _ONE = fixed(0), fixed(1)
@@ -63,37 +59,18 @@ class Tasks(NamedTuple):
     has_children: bool
 
 
-def chosen(connection: Connection, filters: sums.Filters, labels: Labels) -> list[Any]:
-    """Conditions for the described records that meet these filters."""
-    position = func.strpos if dialects.is_postgresql(connection) else func.instr
-
-    def has(key: str, value: str) -> Any:
-        pair = json.dumps({key: value}, separators=(",", ":"), ensure_ascii=False)[1:-1]
-        return or_(*(position(_c.labels, mark + pair) > 0 for mark in "{,"))
-
-    with_labels = (or_(*(has(key, it) for it in values)) for key, values in labels)
-    return [_c.slots_nano.is_not(None), *sums.wanted(connection, records, filters), *with_labels]
-
-
-def in_range(start: Any, end: Any) -> Any:
-    """Allocations that wait or hold in this time. An open one is taken to last."""
-    return and_(end > BEGAN, or_(_c.end_us > start, _c.end_us.is_(None), start <= BEGAN))
-
-
 class Overview:
-    """Each query takes a half-open stretch of time."""
+    """For one range. A query that takes a half-open stretch of time takes one inside it."""
 
-    def __init__(self, connection: Connection, filters: sums.Filters, labels: Labels) -> None:
-        self._connection, self._chosen = connection, chosen(connection, filters, labels)
+    def __init__(self, chosen: Chosen, start: int, end: int) -> None:
+        self._connection = connection = chosen.connection
+        self._chosen, self._during = chosen.conditions, chosen.during
+        self._start, self._end = start, end
+        self._still_live = and_(_IS_LIVE, chosen.watched_after(start))
         postgresql = dialects.is_postgresql(connection)
         self._max: Any = func.greatest if postgresql else func.max
         self._min: Any = func.least if postgresql else func.min
         self._wait_end = dialects.surface_time(postgresql, "wait_end_us")
-
-    def last_time(self) -> int | None:
-        """When the last one ended. An open one is taken to last."""
-        until = case((_c.ending == OPEN, fixed(END_OF_TIME)), else_=func.coalesce(_c.end_us, BEGAN))
-        return self._connection.execute(select(func.max(until)).where(*self._chosen)).scalar()
 
     def holds(self, start: int, end: int, counted_from: int) -> Iterator[tuple[Alike, int]]:
         """Each with how many of them start from `counted_from` on."""
@@ -108,10 +85,11 @@ class Overview:
         """Waits that end here: slots, resources, an earlier request, number, time inside."""
         return self._run(self._waiting, start, end)
 
-    def never_started(self, start: int, end: int) -> Iterator[Any]:
+    def never_started(self) -> Iterator[Any]:
         """Owner, labels, outcome, when it began, whether it is open, and whether granted."""
         query = select(*_OWNER, _c.labels, _c.outcome, BEGAN, _c.ending == OPEN, _c.granted)
-        wanted = _c.hold_class.is_(None), in_range(start, end), *self._chosen
+        unstarted = or_(_c.hold_class.is_(None), _c.start_us >= self._end)
+        wanted = unstarted, self._during(self._start, self._end), *self._chosen
         return dialects.stream(self._connection, query.where(*wanted))
 
     def open_waits(self) -> Iterator[Any]:
@@ -122,8 +100,9 @@ class Overview:
         wanted = UNENDED, _c.ending == OPEN, ~_c.granted, _c.request_us.is_not(None)
         return dialects.stream(self._connection, query.where(*wanted, *self._chosen))
 
-    def lengths(self, start: int, end: int, edges: Sequence[int]) -> Sequence[Any]:
+    def lengths(self, edges: Sequence[int]) -> Sequence[Any]:
         """Counts by three bins: of the wait, the hold and the whole life, where each ended here."""
+        start, end = self._start, self._end
 
         def binned(since: Any, until: Any) -> Any:
             steps = [(until - since < fixed(edge), fixed(n)) for n, edge in enumerate(edges)]
@@ -132,13 +111,13 @@ class Overview:
 
         pairs = (_c.request_us, _c.grant_us), (_c.start_us, _c.end_us), (_c.request_us, _c.end_us)
         bins = select(*(binned(*pair).label(f"b{n}") for n, pair in enumerate(pairs)))
-        rows = bins.where(in_range(start - 1, end), *self._chosen).subquery()
+        rows = bins.where(self._during(start - 1, end), *self._chosen).subquery()
         return self._connection.execute(select(rows, func.count()).group_by(*rows.c)).all()
 
-    def tasks(self, start: int, end: int) -> Iterator[tuple[Alike, Tasks]]:
+    def tasks(self) -> Iterator[tuple[Alike, Tasks]]:
         """Tasks with children come first, and otherwise the largest."""
         task = func.coalesce(_c.task_id, _c.allocation_id)
-        wanted = in_range(_START, _END), *self._chosen
+        wanted = self._during(self._start, self._end), *self._chosen
         parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *wanted)
         retried = select(_c.source, task.label("task")).where(*wanted).group_by(_c.source, task)
         p, r = parents.distinct().subquery(), retried.having(func.count() > 1).subquery()
@@ -164,7 +143,8 @@ class Overview:
         query = query.group_by(*keys).order_by(
             c.has_children.desc(), c.watchers.is_(None), size.desc(), first_id
         )
-        for row in dialects.stream(self._connection, query, {"start": start, "end": end}):
+        times = {"start": self._start, "end": self._end}
+        for row in dialects.stream(self._connection, query, times):
             yield _alike(row), build(Tasks, row[-len(Tasks._fields) :])
 
     def _alike(self, labels: Any) -> list[Any]:
@@ -184,7 +164,7 @@ class Overview:
 
     @cached_property
     def _holding(self) -> list[Any]:
-        reaches = or_(_c.held_until_us > _START, _c.start_us >= _START, _IS_LIVE)
+        reaches = or_(_c.held_until_us > _START, _c.start_us >= _START, self._still_live)
         near = or_(*may_reach(_START, _END).clauses, and_(_IS_LIVE, _c.start_us < _END))
         return [near, reaches, *self._chosen]
 
@@ -200,7 +180,11 @@ class Overview:
     @cached_property
     def _on_nodes(self) -> Any:
         inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
-        weight = cast(_c.slots_nano, Double) * case((_IS_LIVE, _ONE), else_=inside)
+        whole = _c.held_until_us - _c.start_us
+        running = cast(self._max(whole - _c.suspended_us, _ZERO), Double) / whole
+        paused = and_(_c.slots_are_cpus, _c.suspended_us > _ZERO, whole > _ZERO)
+        billed = case((_IS_LIVE, _ONE), (paused, inside * running), else_=inside)
+        weight = cast(_c.slots_nano, Double) * billed
         rows = select(_c.nodes, _c.source, *self._live(), weight.label("weight"))
         *keys, weights = rows.where(_c.nodes.is_not(None), *self._holding).subquery().c
         return select(*keys, func.sum(weights)).group_by(*keys)

@@ -17,6 +17,7 @@ from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
 from accounting.queries.verify import check_records
 from accounting.queries.waits import waits
+from accounting.store.chosen import Chosen
 from accounting.store.database import Transaction
 from accounting.store.overview import Overview
 
@@ -37,10 +38,11 @@ _FINDINGS_OF_A_KIND = 5
 def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> dict[str, Any]:
     calendar = Calendar(tx, scope, now)
     first, last = calendar.first, calendar.last
-    sums = Overview(tx, scope.filters, scope.labels)
+    chosen = Chosen(tx, scope.filters, scope.labels, calendar.heartbeats, now)
     if (scope.filters or scope.labels) and not (scope.last or scope.recent):
         last = max(
-            first, day_of(min(sums.last_time() or now, calendar.span(last, last)[0]), calendar.zone)
+            first,
+            day_of(min(chosen.last_time() or now, calendar.span(last, last)[0]), calendar.zone),
         )
     if not (scope.first or scope.recent):
         year, month = divmod(last.year * 12 + last.month - 12, 12)
@@ -48,6 +50,7 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
     scope = scope._replace(first=first, last=last, recent=None)
     calendar = Calendar(tx, scope, now)
     span = calendar.span(first, last)
+    sums = Overview(chosen, *span)
 
     used, waited = usage(scope, None, None, None, now, tx), waits(scope, None, now, tx)
     bill = usage(scope, None, None, rates, now, tx) if rates else None
@@ -56,7 +59,8 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
     findings = Findings(_FINDINGS_OF_A_KIND)
     check_records(tx, span, calendar.heartbeats, calendar.zone, now, findings)
     audit = findings.result(0)
-    moment = now if last >= calendar.today else min(span[1] - 1, calendar.last_instant or now)
+    last_sign = max(calendar.last_instant or now, span[0])
+    moment = now if last >= calendar.today else min(span[1] - 1, last_sign)
     return {
         "first": first,
         "last": last,
@@ -72,9 +76,9 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         "cost": None if bill is None else f"{sum(it.cost or 0 for it in bill.totals):,.2f}",
         "resources": measures.names,
         **cube.tables(),
-        **task_tree(sums.tasks(*span), measures, span[1]),
+        **task_tree(sums.tasks(), measures, span[1]),
         **Series(calendar, sums, measures, cube).tables(),
-        "lengths": _lengths(sums, *span),
+        "lengths": _lengths(sums),
         "moment": moment // 1000,
         "now": _demand(scope, moment, now, tx),
         "findingCounts": audit.counts,
@@ -82,9 +86,9 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
     }
 
 
-def _lengths(sums: Overview, start: int, end: int) -> dict[str, Any]:
+def _lengths(sums: Overview) -> dict[str, Any]:
     counts = [[0] * (len(_BINS) + 1) for _ in range(3)]
-    for *bins, number in sums.lengths(start, end, [it * SECOND for it in _BINS.values()]):
+    for *bins, number in sums.lengths([it * SECOND for it in _BINS.values()]):
         for own, place in zip(counts, bins, strict=True):
             if place is not None:
                 own[place] += number

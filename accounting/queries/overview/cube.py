@@ -1,5 +1,6 @@
 """The rows behind a report's pivot: by day and by month, each folded to fit in a page."""
 
+import json
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,16 +9,22 @@ from operator import add
 from typing import Any
 
 from accounting.model.days import day_of, days_between
-from accounting.model.description import label_keys
 from accounting.queries.calendar import Calendar, skipping_quiet
-from accounting.queries.overview.measures import COUNT, RESOURCES, Measures, rounded, state_of
+from accounting.queries.overview.measures import (
+    COUNT,
+    RESOURCES,
+    Measures,
+    bytes_in_a_page,
+    rounded,
+    state_of,
+)
 from accounting.store.overview import Overview
 
 DIMENSIONS = ("source", "user", "pool", "project", "label", "outcome")
 
-_MAX_CELLS = 300_000  # Numbers in each of the two tables.
+_MAX_BYTES = 1_300_000  # Of each of the two tables.
 _MAX_LABEL_SETS = 5000
-_MAX_TEXT = 300_000  # Characters in the names of one dimension.
+_MAX_TEXT = 150_000  # Bytes in the names of one dimension.
 _FOLDED = object()
 
 Key = tuple[Any, ...]
@@ -33,7 +40,7 @@ class Cube:
         # A row's day, key and figures. Arrays hold a year of a large cluster in a few megabytes.
         self._days, self._ids, self._figures = array("l"), array("l"), array("d")
         first, last = calendar.first, min(calendar.last, calendar.today)
-        begins, ends = calendar.span(first, calendar.last)
+        begins, _ = calendar.span(first, calendar.last)
 
         def read(start: int, end: int) -> bool:
             day: defaultdict[Key, list[float]] = defaultdict(lambda: [0.0] * measures.width)
@@ -52,7 +59,7 @@ class Cube:
             calendar.tx, (calendar.span(it, it) for it in days_between(first, last)), read
         )
         unstarted: defaultdict[tuple[date, Key], int] = defaultdict(int)
-        for *key, outcome, began, is_open, granted in sums.never_started(begins, ends):
+        for *key, outcome, began, is_open, granted in sums.never_started():
             day = day_of(max(began, begins), calendar.zone)
             unstarted[day, (*key, state_of(outcome, is_open, granted))] += 1
         for (day, own), number in unstarted.items():
@@ -106,7 +113,7 @@ class Cube:
         totals.pop(_FOLDED, None)
         kept, length = [], 0
         for value in sorted(totals, key=lambda it: (-totals[it], it or "")):
-            if (length := length + len(ascii(value))) < _MAX_TEXT:
+            if (length := length + bytes_in_a_page(value)) < _MAX_TEXT:
                 kept.append(value)
         return kept
 
@@ -118,28 +125,23 @@ class Cube:
         present = [0] * len(keys)  # A bit for each period in which the key has a row.
         for day, id in zip(self._days, self._ids, strict=True):
             present[id] |= 1 << order[periods[day]]
-        kept, most = list(sizes), _MAX_CELLS // (1 + len(DIMENSIONS) + self._measures.width)
+        kept, most = list(sizes), _MAX_BYTES // (3 * (1 + len(DIMENSIONS) + self._measures.width))
+        places = {day: order[period] for day, period in periods.items()}
         while True:
-            folded = [
-                tuple(rank if rank < n else -1 for rank, n in zip(key, kept, strict=True))
-                for key in keys
-            ]
-            together: defaultdict[Key, int] = defaultdict(int)
-            for key, bits in zip(folded, present, strict=True):
-                together[key] |= bits
-            if sum(bits.bit_count() for bits in together.values()) <= most or not any(kept):
+            folded = _folded(keys, present, kept, most)
+            summed = self._summed(places, folded)
+            rows = [[*key, *rounded(figures)] for key, figures in sorted(summed.items())]
+            if (size := bytes_in_a_page(rows)) <= _MAX_BYTES or not any(kept):
                 break
-            widest = kept.index(max(kept))
-            kept[widest] = kept[widest] * 2 // 3
-        summed = self._summed({day: order[period] for day, period in periods.items()}, folded)
+            most = int(0.9 * len(rows) * _MAX_BYTES / size)
         return {
             "periods": [date.fromordinal(it) for it in order],
             "folded": {
                 name: n
                 for place, (name, n) in enumerate(zip(DIMENSIONS, kept, strict=True))
-                if any(key[place] < 0 for key in together)
+                if any(key[place] < 0 for key in folded)
             },
-            "rows": [[*key, *rounded(figures)] for key, figures in sorted(summed.items())],
+            "rows": rows,
         }
 
     def _summed(self, periods: dict[int, int], keys: list[Key]) -> dict[Key, list[float]]:
@@ -150,5 +152,22 @@ class Cube:
         return {(period, *key): own for (period, key), own in found.items()}
 
 
-def _shown(dimension: str, value: str | None) -> str | None:
-    return (", ".join(label_keys(value)) or None) if value and dimension == "label" else value
+def _folded(keys: list[list[int]], present: list[int], kept: list[int], most: int) -> list[Key]:
+    """Cut down `kept`, the number of each dimension's values, until the keys make `most` rows."""
+    while True:
+        folded = [
+            tuple(rank if rank < n else -1 for rank, n in zip(key, kept, strict=True))
+            for key in keys
+        ]
+        together: defaultdict[Key, int] = defaultdict(int)
+        for key, bits in zip(folded, present, strict=True):
+            together[key] |= bits
+        if sum(bits.bit_count() for bits in together.values()) <= most or not any(kept):
+            return folded
+        widest = kept.index(max(kept))
+        kept[widest] = kept[widest] * 2 // 3
+
+
+def _shown(dimension: str, value: str | None) -> object:
+    """A set of labels is its pairs."""
+    return list(json.loads(value or "{}").items()) if dimension == "label" else value

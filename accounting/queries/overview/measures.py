@@ -3,6 +3,8 @@
 from collections.abc import Iterable, MutableSequence, Sequence
 from functools import lru_cache
 
+import msgspec
+
 from accounting.model.times import SECOND
 from accounting.queries.calendar import Calendar
 from accounting.results import Usage
@@ -70,6 +72,11 @@ def rounded(figures: Iterable[float]) -> list[float]:
     return [
         int(it) if (it := round(each, 6 if each < 1e6 else 3)) % 1 == 0 else it for each in figures
     ]
+
+
+def bytes_in_a_page(value: object) -> int:
+    written = msgspec.json.encode(value)
+    return len(written) + 5 * written.count(b"<")  # Each is spelled as \u003c.
 
 
 def state_of(outcome: str | None, is_open: bool, granted: bool) -> str | None:

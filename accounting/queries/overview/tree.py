@@ -6,11 +6,10 @@ from typing import Any
 
 from accounting.model.amounts import as_decimal, decode_resources
 from accounting.model.times import SECOND
-from accounting.queries.overview.measures import COUNT, Measures, rounded, state_of
+from accounting.queries.overview.measures import COUNT, Measures, bytes_in_a_page, rounded, state_of
 from accounting.store.overview import Alike, Tasks
 
-_MAX_PARENTS = 2000
-_MAX_NODES = 6000
+_MAX_BYTES = 1_100_000  # Tasks with children get a third, so that some is left for the children.
 _MAX_PROJECTS = 500
 _MAX_TEXT = 100
 
@@ -18,19 +17,18 @@ _MAX_TEXT = 100
 class _Node:
     """Its own figures end with the seconds waited."""
 
-    def __init__(self, kind: str, name: str | None, detail: str, width: int) -> None:
-        self.kind, self.name, self.detail = kind, name, detail
+    def __init__(self, kind: str, parent: "_Node | None", width: int) -> None:
+        self.kind, self.parent, self.detail = kind, parent, ""
+        self.name: str | None = None
         self.figures = [0.0] * (width + 1)
-        self.parent: _Node | None = None
         self.key: object = None  # Among its parent's children, if it is a task.
-        self.first_id: str | None = None
         self.children: dict[object, _Node] = {}
 
 
 class _Tree:
     def __init__(self, measures: Measures, end: int) -> None:
         self._measures, self._end = measures, end
-        self.root = _Node("all", None, "", measures.width)
+        self.root = _Node("all", None, measures.width)
         self._tasks: dict[tuple[object, ...], _Node] = {}
         self._size = 0
         self.is_folded = False
@@ -47,7 +45,7 @@ class _Tree:
         if project not in self.root.children and len(self.root.children) >= _MAX_PROJECTS:
             return self._other(self.root)
         above = self._child(self.root, project, "project", project, "")
-        has_room = self._size < (_MAX_PARENTS if has_children else _MAX_NODES)
+        has_room = self._size < (_MAX_BYTES // 3 if has_children else _MAX_BYTES)
         if parent is not None:
             above = self._task(above, source, parent, has_room) or above
         state = state_of(holds.outcome, holds.is_open, granted)
@@ -60,27 +58,28 @@ class _Tree:
             own = self._task(self.root.children[project], source, task, has_room)
             if own is None:
                 return self._other(above)
-            own.name, own.detail = name or task, task if name else ""
+            self._name(own, name or task, task if name else "")
             self._move(own, above)
-            above, has_room = own, self._size < _MAX_NODES
+            above, has_room = own, self._size < _MAX_BYTES
         if key in above.children:
+            if not (attempt or name):
+                above.children[key].name = None  # No one id stands for it now.
             return above.children[key]
         if not has_room:
             return self._other(above)
         size = " ".join(f"{it}={as_decimal(n)}" for it, n in decode_resources(resources or "{}"))
         owner = (f"{kind} {it}" for kind, it in (("user", user), ("pool", pool)) if it != "unknown")
         detail = " · ".join(filter(None, (*owner, state, size or f"slots={as_decimal(slots)}")))
-        node = self._child(
-            above, key, "leaf" if task is None else "attempt", attempt or name, detail
-        )
-        node.first_id = one_id
-        return node
+        title = attempt or name or (one_id if holds.number == 1 else None)
+        return self._child(above, key, "leaf" if task is None else "attempt", title, detail)
 
     def _task(self, project: _Node, source: str, id: str, has_room: bool) -> _Node | None:
         """It lies under its project until a row of its own says better."""
         key = (project.name, source, id)
         if key not in self._tasks and has_room:
-            self._tasks[key] = self._child(project, key, "task", id, "")
+            self._tasks[key] = self._child(
+                project, key, "task", id, "a parent that is not counted here"
+            )
             self._tasks[key].key = key
         return self._tasks.get(key)
 
@@ -98,10 +97,15 @@ class _Tree:
 
     def _child(self, above: _Node, key: object, kind: str, name: str | None, detail: str) -> _Node:
         if key not in above.children:
-            above.children[key] = _Node(kind, name, detail, self._measures.width)
-            above.children[key].parent = above
-            self._size += 1
+            above.children[key] = _Node(kind, above, self._measures.width)
+            self._name(above.children[key], name, detail)
+            self._size += 30 + 12 * self._measures.width
         return above.children[key]
+
+    def _name(self, node: _Node, name: str | None, detail: str) -> None:
+        self._size -= bytes_in_a_page([node.name, node.detail])
+        node.name, node.detail = name and name[:_MAX_TEXT], detail[: 2 * _MAX_TEXT]
+        self._size += bytes_in_a_page([node.name, node.detail])
 
 
 def task_tree(rows: Iterable[tuple[Alike, Tasks]], measures: Measures, end: int) -> dict[str, Any]:
@@ -114,20 +118,9 @@ def task_tree(rows: Iterable[tuple[Alike, Tasks]], measures: Measures, end: int)
         if node.parent:
             node.parent.figures = list(map(add, node.parent.figures, node.figures))
     places = {node: place for place, node in enumerate(nodes)}
-
-    def name(it: _Node) -> str | None:
-        text = it.name or (it.first_id if it.figures[COUNT] == 1 else None)
-        return text and text[:_MAX_TEXT]
-
     return {
         "tree": [
-            [
-                places.get(it.parent or it),
-                it.kind,
-                name(it),
-                it.detail[: 2 * _MAX_TEXT],
-                rounded(it.figures),
-            ]
+            [places.get(it.parent or it), it.kind, it.name, it.detail, rounded(it.figures)]
             for it in nodes
         ],
         "treeIsFolded": found.is_folded,

@@ -112,7 +112,8 @@ const wallTime = (ms) => Date.parse(`${localTime(ms).replace(" ", "T")}Z`) + (ms
 
 // Plotly reads a little HTML in its texts.
 function plain(text, limit = 40) {
-  const short = text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
+  const letters = [...text];
+  const short = letters.length > limit ? `${letters.slice(0, limit - 1).join("")}…` : text;
   return short
     .replace(/&/g, "&amp;")
     .replace(/</g, "&lt;")
@@ -123,13 +124,14 @@ function plain(text, limit = 40) {
 // Tables show at once. Charts wait here until the library, which comes last, has loaded.
 const charts = new Map();
 
-function chart(id, traces, layout, onClick) {
-  charts.set(id, [traces, layout, onClick]);
+// A chart with `onDrawn` gets the toolbar for zooming.
+function chart(id, traces, layout, onDrawn) {
+  charts.set(id, [traces, layout, onDrawn]);
   if (document.body.dataset.charts) draw(id);
 }
 
 function draw(id) {
-  const [traces, layout, onClick] = charts.get(id);
+  const [traces, layout, onDrawn] = charts.get(id);
   const style = getComputedStyle(document.body);
   const colour = (name) => style.getPropertyValue(`--${name}`);
   const axis = (own) => ({
@@ -169,12 +171,14 @@ function draw(id) {
   Plotly.react(node, traces, whole, {
     responsive: true,
     displaylogo: false,
-    displayModeBar: Boolean(onClick),
+    displayModeBar: Boolean(onDrawn),
     showSendToCloud: false,
     modeBarButtonsToRemove: ["select2d", "lasso2d", "toImage"],
   });
-  node.removeAllListeners("plotly_click");
-  if (onClick) node.on("plotly_click", (event) => onClick(event.points[0]));
+  if (!onDrawn) return;
+  node.removeListener("plotly_afterplot", onDrawn);
+  node.on("plotly_afterplot", onDrawn);
+  onDrawn();
 }
 
 async function chartsAreReady() {

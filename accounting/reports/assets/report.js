@@ -28,7 +28,13 @@ function drawHeadlines() {
       ]
     : [];
   const cost = data.cost === null ? [] : [card("Cost", data.cost)];
-  const cards = [card("Allocations", number(total[0])), ...hours, ...utilisation, ...waits, ...cost];
+  const cards = [
+    card("Allocations", number(total[0])),
+    ...hours,
+    ...utilisation,
+    ...waits,
+    ...cost,
+  ];
   byId("headlines").replaceChildren(...cards);
   // Rows of even length, with up to six in each.
   const across = Math.ceil(cards.length / Math.ceil(cards.length / 6));

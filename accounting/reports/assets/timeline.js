@@ -1,71 +1,7 @@
-// A step is its start and end in microseconds, its kind, and whether it is open.
+// The timeline's chart, search and details.
 
-const KINDS = [
-  {
-    name: "Waiting",
-    is: (kind) => kind === "QUEUED",
-    colour: "#f3b877",
-    edge: "#d98f35",
-    width: 0.8,
-  },
-  {
-    name: "Holding",
-    is: (kind) => kind === "ALLOCATED",
-    colour: COLOURS[0],
-    edge: "#1d4f9e",
-    width: 0.8,
-  },
-  {
-    name: "Phase",
-    is: (kind) => kind !== "QUEUED" && kind !== "ALLOCATED",
-    colour: "#7fe0bd",
-    edge: COLOURS[2],
-    width: 0.16,
-    below: 0.3,
-  },
-];
-const LANES = {
-  node: (task) => (task.nodes.length ? task.nodes.slice(0, 64) : ["(no node)"]),
-  user: (task) => [task.username],
-  pool: (task) => [task.resource_pool],
-};
-const [MAX_MATCHES, MAX_LABELLED, MAX_HEIGHT] = [20, 200, 1800];
-const titleOf = (task) => task.name ?? task.task_id;
-for (const task of data.tasks) {
-  task.start = Math.min(...task.steps.map((step) => step[0]));
-  task.end = Math.max(...task.steps.map((step) => step[1]));
-  task.wall = task.steps.map((step) => wallTime(step[0] / 1000));
-}
-data.tasks.sort((a, b) => a.start - b.start);
-
-// Each task takes the first row of its lane that is free.
-function layOut() {
-  const lanes = new Map();
-  for (const task of data.tasks) {
-    for (const name of LANES[byId("lanes").value](task)) {
-      if (!lanes.has(name)) lanes.set(name, { name, ends: [], placed: [] });
-      const { ends, placed } = lanes.get(name);
-      const free = ends.findIndex((end) => end <= task.start);
-      const row = free < 0 ? ends.length : free;
-      ends[row] = task.end;
-      placed.push([task, row]);
-    }
-  }
-  let rows = 0;
-  const sorted = [...lanes.values()].sort((a, b) => byName(a.name, b.name));
-  for (const lane of sorted) [lane.top, rows] = [rows, rows + lane.ends.length + 0.6];
-  return [sorted, rows];
-}
-
-const middleOf = (lane) => lane.top + (lane.ends.length - 1) / 2;
-
-// The lanes whose names lie at least this many rows apart.
-function withRoom(lanes, rows) {
-  const kept = [];
-  for (const lane of lanes)
-    if (!kept.length || middleOf(lane) - middleOf(kept.at(-1)) >= rows) kept.push(lane);
-  return kept;
-}
+const [MAX_MATCHES, MAX_HEIGHT, TYPING_PAUSE] = [20, 1800, 200];
+let placed, redrawing;
 
 // The chosen time. Bars that reach beyond it are whole, and the slider leads there.
 function firstRange() {
@@ -86,58 +22,33 @@ function matches() {
   return text ? new Set(data.tasks.filter(fits)) : null;
 }
 
+function shape(bars, kind, opacity) {
+  const own = bars.filter((bar) => bar.kind === kind);
+  return {
+    x: own.flatMap(({ left, right }) => [left, right, right, left, null]),
+    y: own.flatMap(({ y }) => [y + kind.from, y + kind.from, y + kind.to, y + kind.to, null]),
+    mode: "none",
+    fill: "toself",
+    fillcolor: kind.colour,
+    opacity,
+  };
+}
+
 function drawTimeline() {
-  const [[lanes, rows], found] = [layOut(), matches()];
-  const traces = KINDS.map((kind) => {
-    const bars = lanes.flatMap((lane) =>
-      lane.placed.flatMap(([task, row]) =>
-        task.steps.flatMap((step, n) =>
-          kind.is(step[2])
-            ? [{ task, step, wall: task.wall[n], y: lane.top + row + (kind.below ?? 0) }]
-            : [],
-        ),
-      ),
-    );
-    return {
-      type: "bar",
-      orientation: "h",
-      name: kind.name,
-      width: kind.width,
-      tasks: bars.map((it) => it.task),
-      y: bars.map((it) => it.y),
-      base: bars.map((it) => it.wall),
-      x: bars.map(({ step }) => (step[1] - step[0]) / 1000),
-      marker: {
-        color: kind.colour,
-        opacity: bars.map((it) => (!found || found.has(it.task) ? 1 : 0.15)),
-        line: { width: 0.5, color: kind.edge },
-      },
-      hovertext: bars.map(
-        ({ task, step }) =>
-          `${plain(titleOf(task), 60)} (${plain(task.username)})<br>${plain(stepName(step))}: ${duration((step[1] - step[0]) / 1e6)}`,
-      ),
-      hoverinfo: "text",
-      ...(kind.name === "Holding" &&
-        data.tasks.length <= MAX_LABELLED && {
-          text: bars.map(({ task }) => plain(titleOf(task), 24)),
-          textposition: "inside",
-          insidetextanchor: "start",
-          textangle: 0,
-          textfont: { color: "#fff", size: 11 },
-        }),
-    };
+  if (placed?.by !== byId("lanes").value) placed = layOut(byId("lanes").value);
+  const [{ lanes, rows, bars }, found] = [placed, matches()];
+  const traces = [false, true].flatMap((isMatch) => {
+    const own = bars.filter((bar) => (!found || found.has(bar.task)) === isMatch);
+    return KINDS.map((kind) => shape(own, kind, isMatch ? 1 : 0.15));
   });
-  const owners = traces.map((trace) => trace.tasks);
-  for (const trace of traces) delete trace.tasks;
   const height = Math.min(Math.max(rows * 9, Math.min(rows * 26, 620)), MAX_HEIGHT);
   byId("chart").style.height = `${height + 190}px`;
   const labelled = withRoom(lanes, (13 * rows) / height);
   const layout = {
-    barmode: "overlay",
-    showlegend: true,
-    hovermode: "closest",
+    showlegend: false,
+    hovermode: false,
     uirevision: byId("lanes").value,
-    margin: { l: 8, r: 8, t: 40, b: 8 },
+    margin: { l: 8, r: 8, t: 30, b: 8 },
     xaxis: {
       type: "date",
       range: firstRange(),
@@ -151,21 +62,21 @@ function drawTimeline() {
       showgrid: false,
       zeroline: false,
     },
-    shapes: lanes
-      .slice(1, 200)
-      .map((it) => ({
-        type: "line",
-        xref: "paper",
-        x0: 0,
-        x1: 1,
-        y0: it.top - 0.8,
-        y1: it.top - 0.8,
-        line: { color: GREY, width: 0.5 },
-      })),
+    shapes: lanes.slice(1, 200).map((it) => ({
+      type: "line",
+      xref: "paper",
+      x0: 0,
+      x1: 1,
+      y0: it.top - 0.8,
+      y1: it.top - 0.8,
+      line: { color: GREY, width: 0.5 },
+    })),
   };
-  chart("chart", traces, layout, (point) =>
-    showDetails(owners[point.curveNumber][point.pointNumber]),
-  );
+  chart("chart", traces, layout, labelBars);
+}
+
+function search() {
+  const found = matches();
   say(
     "found",
     found
@@ -175,14 +86,16 @@ function drawTimeline() {
   const some = [...(found ?? [])].slice(0, MAX_MATCHES);
   byId("matches").replaceChildren(
     ...some.map((task) =>
-      el("button", { class: "chip", onclick: () => showDetails(task) }, named(titleOf(task))),
+      el(
+        "button",
+        { class: "chip", onclick: () => showDetails(task) },
+        named(titleOf(task)),
+        titleOf(task) !== task.allocation_id && named(` ${task.allocation_id}`, { class: "quiet" }),
+      ),
     ),
   );
   if (some.length === 1) showDetails(some[0]);
 }
-
-const stepName = ([, , kind, isOpen]) =>
-  `${kind === "QUEUED" ? "Wait" : kind === "ALLOCATED" ? "Hold" : kind}${isOpen ? ", still open" : ""}`;
 
 function showDetails(task) {
   const pairs = (values) =>
@@ -238,6 +151,16 @@ options(
   drawTimeline,
 ).value = data.lanes;
 byId("close").addEventListener("click", () => (byId("details-section").hidden = true));
-byId("search").addEventListener("input", drawTimeline);
-if (data.tasks.length) drawTimeline();
-else for (const part of document.querySelectorAll("section")) part.hidden = true;
+byId("search").addEventListener("input", () => {
+  search();
+  clearTimeout(redrawing);
+  redrawing = setTimeout(drawTimeline, TYPING_PAUSE);
+});
+for (const { name, colour } of KINDS)
+  byId("legend").append(
+    el("span", null, el("span", { class: "dot", style: `background: ${colour}` }), name),
+  );
+if (data.tasks.length) {
+  search();
+  drawTimeline();
+} else for (const part of document.querySelectorAll("section")) part.hidden = true;
