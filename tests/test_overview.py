@@ -3,7 +3,7 @@
 import json
 import random
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -63,11 +63,13 @@ def test_every_part_of_a_report_equals_a_recount(books, seed):
         books.ledger.aggregate_day()
     for first, days, users in ((0, 60, "uv"), (1, 1, "uv"), (2, 3, "u"), (10, 5, "uv")):
         day = date(2024, 3, 28) + timedelta(first)
-        since, until = (datetime.combine(day + timedelta(n), time(), zone) for n in (0, days))
+        since, until = (
+            datetime.combine(day + timedelta(n), time(), zone).astimezone(UTC) for n in (0, days)
+        )
         own = [it[1:] for it in made if it[0] in users and it[2] < until and it[4] > since]
 
         def inside(start, end, since=since, until=until):
-            return max((min(end, until) - since) - (max(start, since) - since), 0 * HOUR) / HOUR
+            return max(min(end, until) - max(start, since), 0 * HOUR) / HOUR
 
         held = sum(slots * inside(start, end) for slots, _, start, end in own)
         waited = sum(slots * inside(request, start) for slots, request, start, _ in own)

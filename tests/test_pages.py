@@ -202,7 +202,7 @@ def test_a_quiet_day_is_a_gap_and_a_cost_is_a_headline(books, view, tmp_path):
 def test_a_page_is_not_saved_under_the_name_of_another_format(books, cli, tmp_path):
     for command, name in (("report", "r.json"), ("timeline", "t.csv")):
         status, _, message = cli(command, "--out", tmp_path / name, "--db", books.url)
-        assert (status, ".html" in message, (tmp_path / name).exists()) == (2, True, False)
+        assert (status, ".html" in message, (tmp_path / name).exists()) == (1, True, False)
 
 
 def test_hostile_names_stay_text(books, view):

@@ -113,6 +113,12 @@ def test_nodes_that_are_not_drawn_are_announced(books):
     assert "first 64 nodes" in books.ledger.timeline().notes[0]
 
 
-def test_the_last_day_of_the_calendar_is_refused_plainly(books, cli):
-    status, _, message = cli("timeline", "--to=9999-12-31", "--db", books.url)
-    assert (status, "9999" in message) == (2, True)
+def test_a_range_may_end_on_the_last_day_of_the_calendar(cluster, cli, tmp_path):
+    out = tmp_path / "t.json"
+    assert cli("timeline", "--to=9999-12-31", "--out", out, "--db", cluster.url)[0] == 0
+    drawn = {
+        it["args"]["allocation_id"]
+        for it in json.loads(out.read_text())["traceEvents"]
+        if it["ph"] == "X"
+    }
+    assert len(drawn) == cluster.one("SELECT count(*) FROM allocations")
