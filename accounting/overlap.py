@@ -59,7 +59,7 @@ class Overlap(Generic[T]):
 
         if not self._threaded:
             return run()
-        self._thread = threading.Thread(target=run, name="accounting-writer", daemon=True)
+        self._thread = threading.Thread(target=run, name="accounting-overlap", daemon=True)
         self._thread.start()
 
     def wait(self) -> T | None:

@@ -2,10 +2,11 @@
 
 import json
 import zlib
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     ARRAY,
     ColumnElement,
@@ -80,6 +81,26 @@ def group_by_hashing(connection: Connection) -> None:
         connection.exec_driver_sql(
             "SELECT set_config('enable_sort', 'off', true), set_config('jit', 'off', true)"
         )
+
+
+def join_by_hashing(connection: Connection) -> None:
+    """For this transaction. Just after an import, PostgreSQL may take a full table for empty."""
+    if is_postgresql(connection):
+        connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
+
+
+class Grouped:
+    """A GROUP BY on many columns. SQLite sorts and returns them much faster as one text."""
+
+    def __init__(self, connection: Connection, keys: Sequence[Any], *sums: Any) -> None:
+        self._is_packed = not is_postgresql(connection)
+        keys = [func.json_array(*keys).label("packed")] if self._is_packed else keys
+        self.query = select(*keys, *sums).group_by(*keys)
+
+    def unpacked(self, rows: Iterable[Any]) -> Iterable[Any]:
+        """Each row of the query as its keys, and then its sums."""
+        decode = msgspec.json.decode
+        return ((*decode(row[0]), *row[1:]) for row in rows) if self._is_packed else rows
 
 
 def insert(connection: Connection, table: Table) -> Any:

@@ -1,6 +1,6 @@
 """The sums behind a report. SQL adds up what is alike, so that few rows reach Python."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from sqlalchemy import (
     func,
     or_,
     select,
+    tuple_,
+    union_all,
 )
 
 from accounting.model.allocation import OPEN, build
@@ -30,7 +32,7 @@ _ZERO, _ONE = fixed(0), fixed(1)
 _START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigInteger)
 _OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
 _IS_LIVE = _c.hold_class == fixed(LIVE)
-_HELD = len(Held._fields)
+_KEYS = 15  # The columns of `Overview._alike`.
 
 
 class Alike(NamedTuple):
@@ -49,14 +51,14 @@ class Alike(NamedTuple):
 class Tasks(NamedTuple):
     """Where allocations stand among tasks. Lone attempts with no children have no `task`."""
 
-    waited: float
-    first_id: str
     granted: bool
     parent: str | None
     name: str | None
     task: str | None
     attempt: str | None
     has_children: bool
+    waited: float
+    first_id: str
 
 
 class Overview:
@@ -67,19 +69,20 @@ class Overview:
         self._chosen, self._during = chosen.conditions, chosen.during
         self._start, self._end = start, end
         self._still_live = and_(_IS_LIVE, chosen.watched_after(start))
+        dialects.group_by_hashing(connection)
         postgresql = dialects.is_postgresql(connection)
         self._max: Any = func.greatest if postgresql else func.max
         self._min: Any = func.least if postgresql else func.min
         self._wait_end = dialects.surface_time(postgresql, "wait_end_us")
 
     def holds(self, start: int, end: int, counted_from: int) -> Iterator[tuple[Alike, int]]:
-        """Each with how many of them start from `counted_from` on."""
-        rows = self._run(self._holds, start, end, counted_from=counted_from)
-        return ((_alike(row), row[-1]) for row in rows)
+        """Each with how many start from `counted_from` on. All are fetched before it returns."""
+        rows = self._run(self._holds.query, start, end, counted_from=counted_from)
+        return ((_alike(row), row[_KEYS]) for row in self._holds.unpacked(rows))
 
-    def on_nodes(self, start: int, end: int) -> Sequence[Any]:
+    def on_nodes(self, start: int, end: int) -> Iterable[Any]:
         """Nodes, source, `since`, `seen`, `watchers`, and slots, times their time unless live."""
-        return self._run(self._on_nodes, start, end)
+        return self._on_nodes.unpacked(self._run(self._on_nodes.query, start, end))
 
     def waiting(self, start: int, end: int) -> Sequence[Any]:
         """Waits that end here: slots, resources, an earlier request, number, time inside."""
@@ -100,7 +103,7 @@ class Overview:
         wanted = UNENDED, _c.ending == OPEN, ~_c.granted, _c.request_us.is_not(None)
         return dialects.stream(self._connection, query.where(*wanted, *self._chosen))
 
-    def lengths(self, edges: Sequence[int]) -> Sequence[Any]:
+    def lengths(self, edges: Sequence[int]) -> Iterable[Any]:
         """Counts by three bins: of the wait, the hold and the whole life, where each ended here."""
         start, end = self._start, self._end
 
@@ -112,15 +115,15 @@ class Overview:
         pairs = (_c.request_us, _c.grant_us), (_c.start_us, _c.end_us), (_c.request_us, _c.end_us)
         bins = select(*(binned(*pair).label(f"b{n}") for n, pair in enumerate(pairs)))
         rows = bins.where(self._during(start - 1, end), *self._chosen).subquery()
-        return self._connection.execute(select(rows, func.count()).group_by(*rows.c)).all()
+        grouped = dialects.Grouped(self._connection, list(rows.c), func.count())
+        return grouped.unpacked(self._connection.execute(grouped.query).all())
 
     def tasks(self) -> Iterator[tuple[Alike, Tasks]]:
         """Tasks with children come first, and otherwise the largest."""
         task = func.coalesce(_c.task_id, _c.allocation_id)
         wanted = self._during(self._start, self._end), *self._chosen
         parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *wanted)
-        retried = select(_c.source, task.label("task")).where(*wanted).group_by(_c.source, task)
-        p, r = parents.distinct().subquery(), retried.having(func.count() > 1).subquery()
+        p, r = parents.distinct().subquery(), _retried(wanted).subquery()
         apart = or_(p.c.source.is_not(None), r.c.source.is_not(None))
         was_granted = _c.grant_us >= _START, _c.grant_us < _END, _c.grant_us > _c.request_us
         waited = case((and_(*was_granted), _c.grant_us - _c.request_us), else_=_ZERO)
@@ -130,32 +133,39 @@ class Overview:
             case((p.c.source.is_not(None), _ONE), else_=_ZERO).label("has_children"),
         )
         rows = (
-            select(*self._alike(_ZERO), waited.label("waited"), _c.allocation_id, *place)
+            select(
+                *self._alike(_ZERO), *place, self._inside, waited.label("waited"), _c.allocation_id
+            )
             .outerjoin(p, and_(p.c.source == _c.source, p.c.parent_id == task))
             .outerjoin(r, and_(r.c.source == _c.source, r.c.task == task))
             .where(*wanted)
             .subquery()
         )
-        c, keys = rows.c, list(rows.c)[-len(place) :]
+        c = rows.c
         inside, first_id = func.sum(cast(c.inside, Double)), func.min(c.allocation_id)
-        query = _grouped(rows, inside, func.sum(cast(c.waited, Double)), first_id, *keys)
+        sums = func.sum(cast(c.waited, Double)), first_id, inside, func.count()
+        grouped = dialects.Grouped(self._connection, list(c)[:-3], *sums)
         size = inside * (c.slots_nano + _ONE)
-        query = query.group_by(*keys).order_by(
+        query = grouped.query.order_by(
             c.has_children.desc(), c.watchers.is_(None), size.desc(), first_id
         )
+        dialects.join_by_hashing(self._connection)
         times = {"start": self._start, "end": self._end}
-        for row in dialects.stream(self._connection, query, times):
-            yield _alike(row), build(Tasks, row[-len(Tasks._fields) :])
+        for row in grouped.unpacked(dialects.stream(self._connection, query, times)):
+            yield _alike(row), build(Tasks, row[_KEYS:-2])
 
     def _alike(self, labels: Any) -> list[Any]:
-        inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
         whole = case((_c.suspended_us > _ZERO, _c.held_until_us - _c.start_us), else_=_ZERO)
         return [
             *(*_OWNER, _c.slots_nano, _c.resources, labels.label("labels")),
-            case((_c.hold_class >= _ZERO, self._max(inside, _ZERO)), else_=_ZERO).label("inside"),
             *(_c.suspended_us, whole.label("whole"), _c.slots_are_cpus, *self._live()),
             *(_c.outcome, (_c.ending == OPEN).label("is_open")),
         ]
+
+    @property
+    def _inside(self) -> Any:
+        inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
+        return case((_c.hold_class >= _ZERO, self._max(inside, _ZERO)), else_=_ZERO).label("inside")
 
     def _live(self) -> list[Any]:
         seen = self._min(self._max(_c.held_until_us, _START), _END)
@@ -169,16 +179,16 @@ class Overview:
         return [near, reaches, *self._chosen]
 
     @cached_property
-    def _holds(self) -> Any:
+    def _holds(self) -> dialects.Grouped:
         is_new = _c.start_us >= bindparam("counted_from", type_=BigInteger)
         counted = case((is_new, _ONE), else_=_ZERO).label("counted")
-        rows = select(*self._alike(_c.labels), counted).where(*self._holding).subquery()
-        return _grouped(
-            rows, *(cast(func.sum(it), BigInteger) for it in (rows.c.inside, rows.c.counted))
-        )
+        rows = select(*self._alike(_c.labels), counted, self._inside).where(*self._holding)
+        columns = list(rows.subquery().c)
+        sums = (cast(func.sum(it), BigInteger) for it in columns[_KEYS:])
+        return dialects.Grouped(self._connection, columns[:_KEYS], *sums, func.count())
 
     @cached_property
-    def _on_nodes(self) -> Any:
+    def _on_nodes(self) -> dialects.Grouped:
         inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
         whole = _c.held_until_us - _c.start_us
         running = cast(self._max(whole - _c.suspended_us, _ZERO), Double) / whole
@@ -187,7 +197,7 @@ class Overview:
         weight = cast(_c.slots_nano, Double) * billed
         rows = select(_c.nodes, _c.source, *self._live(), weight.label("weight"))
         *keys, weights = rows.where(_c.nodes.is_not(None), *self._holding).subquery().c
-        return select(*keys, func.sum(weights)).group_by(*keys)
+        return dialects.Grouped(self._connection, keys, func.sum(weights))
 
     @cached_property
     def _waiting(self) -> Any:
@@ -206,14 +216,21 @@ class Overview:
         return self._connection.execute(query, values).all()
 
 
-def _grouped(rows: Any, inside: Any, *more: Any) -> Any:
-    """The columns of `Alike`, and then more."""
-    alike = list(rows.c)[: _HELD + 5]
-    summed = (inside if it.name == "inside" else it for it in alike)
-    return select(*summed, func.count(), *more).group_by(
-        *(it for it in alike if it.name != "inside")
+def _retried(wanted: Sequence[Any]) -> Any:
+    """The tasks with several attempts. Of those, all but one name their task."""
+    task = func.coalesce(_c.task_id, _c.allocation_id)
+    named = select(_c.source, _c.task_id).where(_c.task_id != _c.allocation_id, *wanted)
+    first = select(_c.source, task).where(task == _c.allocation_id, *wanted)
+    first = first.where(
+        tuple_(_c.allocation_id, _c.source).in_(
+            named.with_only_columns(_c.task_id, _c.source).correlate(None)
+        )
     )
+    source, id = union_all(named, first).subquery().c
+    return select(source, id.label("task")).group_by(source, id).having(func.count() > 1)
 
 
 def _alike(row: Sequence[Any]) -> Alike:
-    return build(Alike, (build(Held, row[:_HELD]), *row[_HELD : _HELD + 6]))
+    """From a row that begins with its keys, and ends with its time inside and its number."""
+    held = build(Held, (*row[:7], row[-2], *row[7:10]))
+    return build(Alike, (held, *row[10:_KEYS], row[-1]))

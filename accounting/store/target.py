@@ -121,6 +121,7 @@ def _sqlite_engine(url: URL) -> Engine:
             name, uri=True, timeout=_GLANCE_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA threads = 2")  # For the large sorts of a report.
         return connection
 
     pool = {"poolclass": QueuePool, "max_overflow": -1} if path else {"poolclass": StaticPool}

@@ -3,12 +3,15 @@
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
+from functools import partial
+from itertools import chain
 from operator import add
 from typing import Any
 
 from accounting.model.days import day_of, days_between
+from accounting.overlap import Overlap
 from accounting.queries.calendar import Calendar, skipping_quiet
 from accounting.queries.overview.measures import (
     COUNT,
@@ -18,7 +21,7 @@ from accounting.queries.overview.measures import (
     rounded,
     state_of,
 )
-from accounting.store.overview import Overview
+from accounting.store.overview import Alike, Overview
 
 DIMENSIONS = ("source", "user", "pool", "project", "label", "outcome")
 
@@ -42,22 +45,28 @@ class Cube:
         first, last = calendar.first, min(calendar.last, calendar.today)
         begins, _ = calendar.span(first, calendar.last)
 
-        def read(start: int, end: int) -> bool:
+        def add_day(found: Iterable[tuple[Alike, int]], start: int, end: int) -> None:
             day: defaultdict[Key, list[float]] = defaultdict(lambda: [0.0] * measures.width)
-            for holds, counted in sums.holds(start, end, 0 if start == begins else start):
-                figures = day[
-                    *holds.held[:4], holds.held.labels, state_of(holds.outcome, holds.is_open, True)
-                ]
+            for holds, counted in found:
+                state = state_of(holds.outcome, holds.is_open, True)
+                figures = day[*holds.held[:4], holds.held.labels, state]
                 figures[COUNT] += counted
                 measures.add_holds(figures, holds, end)
             which = day_of(start, calendar.zone)
             for key, figures in day.items():
                 self._add(which, key, figures)
-            return bool(day)
 
-        skipping_quiet(
-            calendar.tx, (calendar.span(it, it) for it in days_between(first, last)), read
-        )
+        def read(start: int, end: int) -> bool:
+            found = sums.holds(start, end, 0 if start == begins else start)
+            adding.wait()
+            if (one := next(found, None)) is not None:
+                adding.start(partial(add_day, chain([one], found), start, end))
+            return one is not None
+
+        with Overlap[None](threaded=True) as adding:
+            days = (calendar.span(it, it) for it in days_between(first, last))
+            skipping_quiet(calendar.tx, days, read)
+            adding.wait()
         unstarted: defaultdict[tuple[date, Key], int] = defaultdict(int)
         for *key, outcome, began, is_open, granted in sums.never_started():
             day = day_of(max(began, begins), calendar.zone)

@@ -41,7 +41,7 @@ class _Tree:
 
     def _place(self, holds: Alike, tasks: Tasks) -> _Node:
         source, user, pool, project, slots, resources = holds.held[:6]
-        _, one_id, granted, parent, name, task, attempt, has_children = tasks
+        granted, parent, name, task, attempt, has_children, _, one_id = tasks
         if project not in self.root.children and len(self.root.children) >= _MAX_PROJECTS:
             return self._other(self.root)
         above = self._child(self.root, project, "project", project, "")
