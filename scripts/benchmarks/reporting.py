@@ -3,12 +3,19 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import browser
 from accounting import Ledger
 from benchmarks import harness, importing, workload
 from benchmarks.harness import Bench, agree, row, shown, timed
 from benchmarks.workload import DAYS, Job
+
+_READY = "performance.getEntriesByType('navigation')[0].domContentLoadedEventEnd"
+_TOTALS = """[
+    ...[data.days, data.months].map(it => it.rows.reduce((sum, row) => sum + row[9], 0)),
+    data.tree[0][4][2],
+]"""
 
 
 def run(bench: Bench) -> None:
@@ -67,16 +74,14 @@ def _report(bench: Bench, ledger: Ledger, url: str, name: str, *days: str) -> No
 
 
 def _in_a_browser(bench: Bench, url: str, path: Path, name: str) -> None:
-    with browser.launched() as chromium, browser.opened(chromium, path) as page:
-        usable = (
-            page.evaluate("performance.getEntriesByType('navigation')[0].domContentLoadedEventEnd")
-            / 1000
-        )
-        regroup = timed(partial(page.select_option, "#group", "user"))
-        totals = page.evaluate(
-            "[data.days, data.months].map(it => it.rows.reduce((sum, row) => sum + row[9], 0))"
-        )
-        totals.append(page.evaluate("data.tree[0][4][2]"))
+    openings = []
+    with browser.launched() as chromium:
+        for _ in range(5):
+            with browser.opened(chromium, path) as page:
+                ready = page.evaluate(_READY) / 1000
+                openings.append((ready, timed(partial(page.select_option, "#group", "user"))))
+                totals = page.evaluate(_TOTALS)
+    usable, regroup = map(median, zip(*openings, strict=True))
     [(stored,)] = bench.sql(url, "SELECT sum(seconds) FROM usage_daily WHERE resource = 'slots'")
     agree("the report", [totals], [[stored] * 3])
     row(

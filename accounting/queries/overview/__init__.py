@@ -5,6 +5,7 @@ from typing import Any
 
 from accounting.model.days import FIRST_DAY, day_of
 from accounting.model.times import HOUR, SECOND
+from accounting.overlap import Overlap
 from accounting.queries.calendar import Calendar
 from accounting.queries.findings import Findings
 from accounting.queries.now import snapshot
@@ -56,6 +57,10 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
     bill = usage(scope, None, None, rates, now, tx) if rates else None
     measures = Measures(calendar, used.totals)
     cube = Cube(calendar, sums, measures)
+    with Overlap[dict[str, Any]](threaded=True) as folding:
+        folding.start(cube.tables)  # It needs no database.
+        tree = task_tree(sums.tasks(), measures, span[1])
+        pivot = folding.wait() or {}
     findings = Findings(_FINDINGS_OF_A_KIND)
     check_records(tx, span, calendar.heartbeats, calendar.zone, now, findings)
     audit = findings.result(0)
@@ -75,8 +80,8 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         "waits": waited.totals[0] if waited.totals else None,
         "cost": None if bill is None else f"{sum(it.cost or 0 for it in bill.totals):,.2f}",
         "resources": measures.names,
-        **cube.tables(),
-        **task_tree(sums.tasks(), measures, span[1]),
+        **pivot,
+        **tree,
         **Series(calendar, sums, measures, cube).tables(),
         "lengths": _lengths(sums),
         "moment": moment // 1000,
