@@ -35,6 +35,7 @@ class Page(ABC):
     """It displays in a notebook. `html` is the whole file."""
 
     _NAME: str
+    _TITLE: str
     _SCRIPTS: tuple[str, ...]
 
     @property
@@ -48,7 +49,9 @@ class Page(ABC):
 
         # With no "<" in it, no name can end the element that holds the data.
         data = msgspec.json.encode(self._data).decode().replace("<", r"\u003c")
-        return Template(asset(f"{self._NAME}.html")).substitute(
+        return Template(asset("page.html")).substitute(
+            title=self._TITLE,
+            main=asset(f"{self._NAME}.html"),
             style=asset("page.css"),
             data=data,
             script="\n".join(asset(f"{name}.js") for name in ("common", *self._SCRIPTS)),
@@ -78,10 +81,8 @@ class Page(ABC):
 
 
 class Report(Page):
-    _NAME, _SCRIPTS = (
-        "report",
-        ("pivot", "breakdown", "bars", "downloads", "tree", "charts", "report"),
-    )
+    _NAME, _TITLE = "report", "Cluster usage"
+    _SCRIPTS = "pivot", "breakdown", "bars", "downloads", "tree", "charts", "report"
 
     def __init__(self, figures: dict[str, Any]) -> None:
         self._figures = figures

@@ -31,7 +31,8 @@ class _Bar(NamedTuple):
 class Timeline(Page):
     """A file whose name ends in `.json` gets the trace."""
 
-    _NAME, _SCRIPTS = "timeline", ("lanes", "pointer", "timeline")
+    _NAME, _TITLE = "timeline", "Task timeline"
+    _SCRIPTS = "lanes", "pointer", "timeline"
 
     def __init__(self, found: Recent, lanes: str | None) -> None:
         if lanes not in (None, *LANES):

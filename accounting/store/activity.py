@@ -152,7 +152,7 @@ def may_reach(start: Any, end: Any) -> Any:
 def _queries(postgresql: bool) -> dict[str, Any]:
     """Built once, since building one takes longer than running it."""
     start, end = bindparam("start", type_=BigInteger), bindparam("end", type_=BigInteger)
-    greatest, least = (func.greatest, func.least) if postgresql else (func.max, func.min)
+    greatest, least = dialects.greatest_and_least(postgresql)
     since = greatest(_c.start_us, start)
 
     in_reach = may_reach(start, end)

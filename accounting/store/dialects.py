@@ -83,6 +83,10 @@ def group_by_hashing(connection: Connection) -> None:
         )
 
 
+def greatest_and_least(postgresql: bool) -> tuple[Any, Any]:
+    return (func.greatest, func.least) if postgresql else (func.max, func.min)
+
+
 def join_by_hashing(connection: Connection) -> None:
     """For this transaction. Just after an import, PostgreSQL may take a full table for empty."""
     if is_postgresql(connection):

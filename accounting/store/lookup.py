@@ -15,7 +15,7 @@ from accounting.store.tables import records
 
 _c = records.c
 _TIMES = (_c.request_us, _c.grant_us, _c.start_us, _c.end_us, _c.seen_us)
-_TASK = func.coalesce(_c.task_id, _c.allocation_id)
+TASK = func.coalesce(_c.task_id, _c.allocation_id)
 BEGAN = func.coalesce(*_TIMES)
 
 Task = tuple[str, str]  # A source and a task's id.
@@ -54,7 +54,7 @@ def page(
     return [Found(id, source, earliest(*times), latest(*times)) for id, source, *times in rows]
 
 
-def of_tasks(connection: Connection, tasks: Iterable[Task], column: Any = _TASK) -> Any:
+def of_tasks(connection: Connection, tasks: Iterable[Task], column: Any = TASK) -> Any:
     """The condition that a record is an attempt of one of these."""
     ids = defaultdict(list)
     for source, task in tasks:
@@ -75,7 +75,7 @@ def with_descendants(connection: Connection, tasks: Iterable[Task], limit: int) 
         found |= generation
         if len(found) > limit:
             break
-        children = select(_c.source, _TASK).where(of_tasks(connection, generation, _c.parent_id))
+        children = select(_c.source, TASK).where(of_tasks(connection, generation, _c.parent_id))
         generation = set(map(tuple, connection.execute(children.limit(limit)))) - found
     return found
 
@@ -84,7 +84,7 @@ def tasks_called(connection: Connection, text: str, source: str | None, limit: i
     """Those with this id, else with this name, else whose id begins so."""
     ids = _c.allocation_id, _c.task_id
     begins = or_(*(func.substr(it, 1, len(text)) == text for it in ids))
-    query = select(_c.source, _TASK).distinct().limit(limit)
+    query = select(_c.source, TASK).distinct().limit(limit)
     query = query if source is None else query.where(_c.source == source)
     for wanted in (or_(*(it == text for it in ids)), _c.name == text, begins):
         if found := connection.execute(query.where(wanted)).all():

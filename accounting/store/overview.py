@@ -22,7 +22,7 @@ from accounting.model.allocation import OPEN, build
 from accounting.store import dialects
 from accounting.store.activity import Held, fixed, may_reach
 from accounting.store.chosen import Chosen
-from accounting.store.lookup import BEGAN
+from accounting.store.lookup import BEGAN, TASK
 from accounting.store.records import UNENDED
 from accounting.store.rows import LIVE
 from accounting.store.tables import records
@@ -71,8 +71,7 @@ class Overview:
         self._still_live = and_(_IS_LIVE, chosen.watched_after(start))
         dialects.group_by_hashing(connection)
         postgresql = dialects.is_postgresql(connection)
-        self._max: Any = func.greatest if postgresql else func.max
-        self._min: Any = func.least if postgresql else func.min
+        self._max, self._min = dialects.greatest_and_least(postgresql)
         self._wait_end = dialects.surface_time(postgresql, "wait_end_us")
 
     def holds(self, start: int, end: int, counted_from: int) -> Iterator[tuple[Alike, int]]:
@@ -120,7 +119,6 @@ class Overview:
 
     def tasks(self) -> Iterator[tuple[Alike, Tasks]]:
         """Tasks with children come first, and otherwise the largest."""
-        task = func.coalesce(_c.task_id, _c.allocation_id)
         wanted = self._during(self._start, self._end), *self._chosen
         parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *wanted)
         p, r = parents.distinct().subquery(), _retried(wanted).subquery()
@@ -129,15 +127,15 @@ class Overview:
         waited = case((and_(*was_granted), _c.grant_us - _c.request_us), else_=_ZERO)
         place = (
             *(_c.granted, _c.parent_id, _c.name),
-            *(case((apart, task)).label("task"), case((apart, _c.allocation_id)).label("attempt")),
+            *(case((apart, TASK)).label("task"), case((apart, _c.allocation_id)).label("attempt")),
             case((p.c.source.is_not(None), _ONE), else_=_ZERO).label("has_children"),
         )
         rows = (
             select(
                 *self._alike(_ZERO), *place, self._inside, waited.label("waited"), _c.allocation_id
             )
-            .outerjoin(p, and_(p.c.source == _c.source, p.c.parent_id == task))
-            .outerjoin(r, and_(r.c.source == _c.source, r.c.task == task))
+            .outerjoin(p, and_(p.c.source == _c.source, p.c.parent_id == TASK))
+            .outerjoin(r, and_(r.c.source == _c.source, r.c.task == TASK))
             .where(*wanted)
             .subquery()
         )
@@ -218,9 +216,8 @@ class Overview:
 
 def _retried(wanted: Sequence[Any]) -> Any:
     """The tasks with several attempts. Of those, all but one name their task."""
-    task = func.coalesce(_c.task_id, _c.allocation_id)
     named = select(_c.source, _c.task_id).where(_c.task_id != _c.allocation_id, *wanted)
-    first = select(_c.source, task).where(task == _c.allocation_id, *wanted)
+    first = select(_c.source, TASK).where(_c.allocation_id == TASK, *wanted)
     first = first.where(
         tuple_(_c.allocation_id, _c.source).in_(
             named.with_only_columns(_c.task_id, _c.source).correlate(None)
