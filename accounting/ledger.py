@@ -298,7 +298,7 @@ class Ledger:
 
         All findings are counted, and the first `limit` of each kind are listed.
         """
-        from accounting.queries.verify import verify
+        from accounting.queries.audit.verify import verify
 
         if limit < 1:
             raise ValueError(f"the limit must be 1 or more, not {limit}")

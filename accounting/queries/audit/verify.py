@@ -10,10 +10,10 @@ from accounting.model.days import ONE_DAY, day_of, days_between, runs, span_of, 
 from accounting.model.life import Heartbeats
 from accounting.model.oddities import LONG_WAIT, oddities
 from accounting.model.times import written
-from accounting.queries.findings import Findings
-from accounting.queries.overuse import CapacityWatch, UnitWatch
-from accounting.queries.recount import recount, with_ends
-from accounting.queries.resum import SumsWatch
+from accounting.queries.audit.findings import Findings
+from accounting.queries.audit.overuse import CapacityWatch, UnitWatch
+from accounting.queries.audit.recount import recount, with_ends
+from accounting.queries.audit.resum import SumsWatch
 from accounting.results import Verification
 from accounting.rollup.stale import stale_days
 from accounting.store import audit, capacity, days, lookup, recorders

@@ -5,7 +5,7 @@ from datetime import date
 from math import isclose
 from typing import Any
 
-from accounting.queries.findings import Findings
+from accounting.queries.audit.findings import Findings
 from accounting.rollup.periods import summed, summed_by_pool
 from accounting.store import sums
 from accounting.store.database import Transaction

@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from accounting.model.allocation import Capacity
-from accounting.queries.recount import amounts_in
+from accounting.queries.audit.recount import amounts_in
 from accounting.store.audit import Hold
 
 Place = tuple[str, str | None]  # A source, and one of its pools or all of them.
