@@ -23,6 +23,15 @@ class _Held(Route):
         self.calls.append(call)
 
 
+class _Worker(ForkAware):
+    def __init__(self) -> None:
+        self.in_child()
+        self.watch_forks()
+
+    def in_child(self) -> None:
+        self.thread = ThreadPoolExecutor(1, "accounting-async")
+
+
 def _awaitable(
     method: Callable[Concatenate[Recorder, P], None],
 ) -> Callable[Concatenate["AsyncRecorder", P], Coroutine[Any, Any, None]]:
@@ -36,7 +45,7 @@ def _awaitable(
     return twin
 
 
-class AsyncRecorder(ForkAware):
+class AsyncRecorder:
     """A `Recorder` whose calls are awaited, and never block the event loop.
 
     A call is checked and stamped with its time on the loop. One thread then records the calls in
@@ -47,8 +56,7 @@ class AsyncRecorder(ForkAware):
         if not isinstance(recorder, Recorder) or recorder._origin is not None:
             raise TypeError("AsyncRecorder takes a recorder from Ledger.recorder(), unbound")
         self._recorder = recorder
-        self.in_child()
-        self.watch_forks()
+        self._worker = _Worker()
 
     queued = _awaitable(Recorder.queued)
     allocated = _awaitable(Recorder.allocated)
@@ -65,14 +73,14 @@ class AsyncRecorder(ForkAware):
     async def flush(self, timeout: float | None = None) -> bool:
         import asyncio
 
-        await asyncio.wrap_future(self._worker.submit(lambda: None))
+        await asyncio.wrap_future(self._worker.thread.submit(lambda: None))
         return await asyncio.to_thread(self._recorder.flush, timeout)
 
     async def close(self, timeout: float | None = None) -> None:
         import asyncio
 
         await asyncio.shield(
-            asyncio.wrap_future(self._worker.submit(self._recorder.close, timeout))
+            asyncio.wrap_future(self._worker.thread.submit(self._recorder.close, timeout))
         )
 
     async def __aenter__(self) -> Self:
@@ -81,14 +89,11 @@ class AsyncRecorder(ForkAware):
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    def in_child(self) -> None:
-        self._worker = ThreadPoolExecutor(1, "accounting-async")
-
     async def _send(self, call: Call) -> None:
         import asyncio  # It is slow to import, and the commands do not need it.
 
         seconds = self._recorder._seconds
-        sending = self._worker.submit(self._recorder._deliver, call)
+        sending = self._worker.thread.submit(self._recorder._deliver, call)
         outcome = asyncio.wrap_future(sending)
         await asyncio.wait([outcome], timeout=seconds)
         if sending.cancel():  # It is still behind other calls. Once begun, it has its own limit.
