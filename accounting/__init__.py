@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from accounting.errors import LedgerError
 
-__all__ = ["AsyncRecorder", "Ledger", "LedgerError", "Recorder", "results"]
+__all__ = ["AsyncRecorder", "Ledger", "LedgerError", "Recorder", "results", "why_kai"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from accounting.ledger import Ledger
     from accounting.recording.asynchronous import AsyncRecorder
     from accounting.recording.recorder import Recorder
+    from accounting.why.kai import why_kai
 else:
     # Each name is loaded on first use, so that a command pays only for what it needs.
     _HOMES = {
         "AsyncRecorder": "recording.asynchronous",
         "Ledger": "ledger",
         "Recorder": "recording.recorder",
+        "why_kai": "why.kai",
     }
 
     def __getattr__(name):

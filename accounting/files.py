@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -37,6 +37,14 @@ def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     finally:
         if not in_place and draft.exists():
             draft.unlink()
+
+
+def spare_inputs(option: str, path: str | None, inputs: Iterable[str | None]) -> None:
+    """Refuse to write over a file that the same command reads, under whatever name."""
+    for it in inputs:
+        with suppress(OSError):
+            if path and it and os.path.samefile(it, path):
+                raise ValueError(f"{option} would overwrite the input {it}. Name another file.")
 
 
 def spare_databases(path: str | os.PathLike[str]) -> None:

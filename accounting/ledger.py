@@ -14,6 +14,7 @@ from accounting.model.text import checked_text
 from accounting.model.times import Clock, instant, read_clock, system_clock
 from accounting.results import (
     Attempt,
+    Diagnosis,
     Explanation,
     ExportSummary,
     ForgetSummary,
@@ -261,7 +262,8 @@ class Ledger:
         from accounting.queries.scope import checked_scope
         from accounting.reports.page import Report, chart_library
 
-        scope, prices = checked_scope(selection), Rates(os.fspath(rates)) if rates else None
+        scope = checked_scope(selection)
+        prices = None if rates is None else Rates(os.fspath(rates))
         chart_library()
         return Report(self._ask(overview, scope, prices))
 
@@ -286,6 +288,13 @@ class Ledger:
         times = instant(since, "since"), instant(until, "until")
         task = None if task is None else checked_text(task, "task")
         return Timeline(self._ask(recent, checked_owners(owners), *times, last, task), lanes)
+
+    def why(self, id: str, *, at: datetime | None = None, source: str | None = None) -> Diagnosis:
+        """Why a task is pending, or why it waited. It is found as by `show`."""
+        from accounting.why.wait import why
+
+        source = None if source is None else checked_text(source, "source")
+        return self._ask(why, checked_text(id, "the id"), source, self._past(at))
 
     def verify(
         self,

@@ -4,7 +4,30 @@ import datetime as dt
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
+
+__all__ = [
+    "Attempt",
+    "Backlog",
+    "Demand",
+    "Diagnosis",
+    "Explanation",
+    "ExportSummary",
+    "Finding",
+    "ForgetSummary",
+    "ImportSummary",
+    "OpenAllocation",
+    "Rejection",
+    "Revision",
+    "RollupSummary",
+    "Rows",
+    "Share",
+    "Snapshot",
+    "Step",
+    "Usage",
+    "Verification",
+    "Waits",
+]
 
 T = TypeVar("T")
 
@@ -298,3 +321,18 @@ class Snapshot:
     """These count all the allocations, listed or not."""
     allocations: tuple[OpenAllocation, ...]
     """One page: running, then pending, then silent, and the oldest first."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why something is pending. It displays in a notebook."""
+
+    subject: str
+    verdict: str | None
+    """One word. `None` for a list of jobs, each of which has its own."""
+    facts: Mapping[str, Any]
+    """All the figures of the report, as plain values."""
+    markdown: str
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown

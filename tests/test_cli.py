@@ -125,6 +125,11 @@ def test_a_path_that_cannot_hold_a_ledger_is_explained(cli, tmp_path):
         (["init", "--schema", "x"], "SQLite has no schemas"),
         (["import", "x", "--as-of", "12:00"], "not a time"),
         (["import", "x", "--as-of", "1970-01-01T00:00Z"], "1971 to 2099"),
+        (["why", "x", "--at", ""], "--at '' is not a time"),
+        (["timeline", "--from", ""], "--from '' is not a time"),
+        (["timeline", "--to", ""], "--to '' is not a time"),
+        (["usage", "--rates", ""], "file of rates is empty"),
+        (["report", "--rates", ""], "file of rates is empty"),
         (["import", "x", "--format", "xls"], "invalid choice"),
         (["frobnicate"], "invalid choice"),
     ],
@@ -132,3 +137,16 @@ def test_a_path_that_cannot_hold_a_ledger_is_explained(cli, tmp_path):
 def test_wrong_usage_exits_with_2(cli, tmp_path, arguments, pattern):
     cli("init", "--db", tmp_path / "x.db")
     one_message(cli(*arguments, "--db", tmp_path / "x.db"), 2, pattern)
+
+
+@pytest.mark.parametrize(
+    ("reading", "writing"),
+    [(["import"], "--rejects"), (["report", "--rates"], "--out"), (["why", "--kai-log"], "--out")],
+)
+def test_no_command_writes_over_what_it_reads(cli, tmp_path, reading, writing):
+    (file := tmp_path / "in.csv").write_text("resource,price\nslots,2\n")
+    (link := tmp_path / "link").symlink_to(file)
+    cli("init", "--db", tmp_path / "x.db")
+    done = cli(*reading, file, writing, link, "--db", tmp_path / "x.db")
+    one_message(done, 2, f"{writing} would overwrite the input")
+    assert file.read_text() == "resource,price\nslots,2\n"

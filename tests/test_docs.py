@@ -18,6 +18,7 @@ from accounting.cli import (
     usage,
     verify,
     waits,
+    why,
 )
 from books import ROOT, Books, at
 
@@ -89,7 +90,7 @@ def test_the_examples_of_each_query_run(cli, books, tmp_path, monkeypatch):
         command.EXAMPLES
         for command in (usage, waits, now, export, report, timeline, verify, explain, show, forget)
     )
-    for line in examples.splitlines():
+    for line in [*why.EXAMPLES.splitlines()[:2], *examples.splitlines()]:
         status, out, _ = cli(*shlex.split(line)[1:], "--db", books.url)
         assert (status, bool(out)) == (0, True), line
 

@@ -4,6 +4,7 @@ import argparse
 
 from accounting.cli import output, progress, terminal
 from accounting.ledger import Ledger
+from accounting.model.text import counted
 from accounting.results import Revision
 
 EXAMPLES = """\
@@ -34,7 +35,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         return True
     first, last = done.days[0], done.days[-1]
     line = (
-        f"Rolled up {terminal.counted(len(done.days), 'day')} "
+        f"Rolled up {counted(len(done.days), 'day')} "
         f"({first if first == last else f'{first} to {last}'}, {done.timezone}): "
         f"{len(done.days) - len(done.redone):,} new, {len(done.redone):,} redone."
     )

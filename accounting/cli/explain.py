@@ -4,6 +4,7 @@ import argparse
 
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
+from accounting.model.text import counted
 from accounting.model.times import spoken
 from accounting.queries.explain import TYPES
 from accounting.results import Explanation, Share
@@ -46,6 +47,6 @@ def _print(row: Explanation, *, waits: bool) -> None:
         )
         for it in row.shares
     ]
-    number = terminal.counted(len(lines), "allocation")
+    number = counted(len(lines), "allocation")
     lines.append(("Total", number, "", "", "", "", output.number(row.seconds, 6), ""))
     output.table(("SOURCE", "ALLOCATION", "USER", "POOL", ">SLOTS", *own, ">SHARE"), lines)

@@ -5,6 +5,7 @@ import sys
 
 from accounting.cli import options, terminal
 from accounting.ledger import Ledger
+from accounting.model.text import counted
 from accounting.queries.export import TABLES
 from accounting.tabular import FORMATS
 
@@ -28,7 +29,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         raise ValueError("Parquet is no text. Name a file with --out")
     done = ledger.export(args.table, args.out, format=args.format, **options.selection(args))
     if args.out != "-":
-        terminal.result(f"Wrote {terminal.counted(done.rows, 'row')} to {args.out}.")
+        terminal.result(f"Wrote {counted(done.rows, 'row')} to {args.out}.")
     for note in done.notes:
         terminal.message(note)
     return True

@@ -6,6 +6,7 @@ from functools import partial
 
 from accounting.cli import terminal
 from accounting.ledger import Ledger
+from accounting.model.text import counted
 from accounting.results import ForgetSummary
 
 EXAMPLES = """\
@@ -46,12 +47,12 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
 
 
 def _described(done: ForgetSummary) -> str:
-    text = terminal.counted(done.allocations, "allocation")
+    text = counted(done.allocations, "allocation")
     if done.allocations:
         more = ", ..." if done.allocations > len(done.examples) else ""
         text += f" ({', '.join(done.examples)}{more}) of {', '.join(map(repr, done.sources))}"
     if done.first_day:
         text += f", from {done.first_day} to {done.last_day}"
     if done.capacities:
-        text += f", and {terminal.counted(done.capacities, 'record')} of capacity"
+        text += f", and {counted(done.capacities, 'record')} of capacity"
     return text

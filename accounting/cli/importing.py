@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from accounting.cli import options, output, progress, show, terminal
 from accounting.errors import InputError
-from accounting.files import spare_databases
+from accounting.files import spare_databases, spare_inputs
 from accounting.importers.run import NAMES, is_url
 from accounting.ledger import Ledger
 from accounting.results import ImportSummary, Rejection
@@ -50,9 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    as_of = (
-        None if args.as_of is None else options.moment("--as-of", args.as_of, ledger, args.timezone)
-    )
+    as_of = options.moment("--as-of", args.as_of, ledger, args.timezone)
     mapping = _mapping(args.map)
     clean = True
     with ExitStack() as stack:
@@ -119,10 +116,7 @@ def _mapping(options: list[str]) -> dict[str, str]:
 def _reporter(path: str | None, inputs: list[str], stack: ExitStack) -> Callable[[Rejection], None]:
     writer, shown = None, 0
     if path is not None:
-        if os.path.exists(path) and any(
-            os.path.exists(it) and os.path.samefile(it, path) for it in inputs
-        ):
-            raise ValueError(f"--rejects would overwrite the input {path}")
+        spare_inputs("--rejects", path, inputs)
         spare_databases(path)
         file = stack.enter_context(open(path, "w", encoding="utf-8", errors="replace", newline=""))  # noqa: SIM115
         writer = csv.writer(file)

@@ -26,6 +26,7 @@ _COMMANDS = {
     "metrics": "metrics",
     "report": "report",
     "timeline": "timeline",
+    "why": "why",
     "verify": "verify",
     "explain": "explain",
     "show": "show",

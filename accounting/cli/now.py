@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from accounting.cli import options, output, terminal
 from accounting.ledger import Ledger
-from accounting.model.times import spoken
+from accounting.model.times import on_the_wall, spoken
 from accounting.results import Demand, OpenAllocation, Snapshot
 
 EXAMPLES = """\
@@ -36,7 +36,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         raise ValueError("--limit and --page must be 1 or more")
     offset = (args.page - 1) * args.limit
     state = ledger.now(
-        at=None if args.at is None else options.moment("--at", args.at, ledger),
+        at=options.moment("--at", args.at, ledger),
         resource=args.resource,
         limit=args.limit if args.list else 0,
         offset=offset,
@@ -61,7 +61,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
 
 def _print_totals(state: Snapshot, zone: ZoneInfo, whose: str) -> None:
     silent = f", and {state.silent:,} with no recent sign of life" if state.silent else ""
-    when = f"{state.at.astimezone(zone):%Y-%m-%d %H:%M:%S} {zone.key}"
+    when = f"{on_the_wall(state.at, zone)} {zone.key}"
     terminal.result(f"At {when}: {state.running:,} running, {state.pending:,} pending{silent}.")
     users, places = defaultdict(list), defaultdict(list)
     for it in state.users:

@@ -32,8 +32,12 @@ def selection(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if hasattr(args, name)}
 
 
-def moment(option: str, text: str, ledger: Ledger, zone: str | None = None) -> datetime:
+def moment(
+    option: str, text: str | None, ledger: Ledger, zone: str | None = None
+) -> datetime | None:
     """A time with no offset is in `zone`, else in the ledger's."""
+    if text is None:
+        return None
     import pendulum
 
     try:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
-from accounting.model.times import spoken
+from accounting.model.times import on_the_wall, spoken
 from accounting.results import Attempt, Step
 
 EXAMPLES = """\
@@ -62,7 +62,7 @@ def _task(attempt: Attempt) -> tuple[str, str]:
 
 def print_attempt(it: Attempt, title: str, zone: ZoneInfo) -> None:
     def local(moment: datetime | None, otherwise: str) -> str:
-        return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S}" if moment else otherwise
+        return on_the_wall(moment, zone) if moment else otherwise
 
     terminal.result(title)
     terminal.result("  " + ", ".join(_description(it)))

@@ -14,10 +14,6 @@ def message(text: str) -> None:
     print(safe(text, sys.stderr.encoding), file=sys.stderr)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def safe(text: str, encoding: str | None = None) -> str:
     encoding = encoding or sys.stdout.encoding or "utf-8"
     text = _PASSWORDS.sub(lambda match: f"{match[1] or match[2]}***", text)

@@ -1,7 +1,7 @@
 """Draw waits, phases and holds: as a page (.html), or as a trace for Perfetto (.json)."""
 
 import argparse
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 
 from accounting.cli import options, terminal
 from accounting.ledger import Ledger
@@ -31,10 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    until: datetime | None = args.until and options.moment("--to", args.until, ledger)
+    until = options.moment("--to", args.until, ledger)
     if until and len(args.until) == len("2024-03-01") and until.date() < date.max:
         until += timedelta(days=1)
-    since = args.since and options.moment("--from", args.since, ledger)
+    since = options.moment("--from", args.since, ledger)
     drawn = ledger.timeline(
         since=since,
         until=until,

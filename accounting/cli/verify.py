@@ -5,6 +5,7 @@ from itertools import groupby
 
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
+from accounting.model.text import counted
 from accounting.results import Finding, Verification
 
 EXAMPLES = """\
@@ -24,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     done = ledger.verify(from_day=args.first, to_day=args.last, limit=args.limit)
     summary = (
-        f"Recounted {terminal.counted(done.days, 'day')}: "
-        f"{terminal.counted(done.errors, 'error')}, {terminal.counted(done.warnings, 'warning')}."
+        f"Recounted {counted(done.days, 'day')}: "
+        f"{counted(done.errors, 'error')}, {counted(done.warnings, 'warning')}."
     )
     if args.format == "json":
         output.as_json(done)

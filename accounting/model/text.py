@@ -1,4 +1,4 @@
-"""Limits on text, chosen so that every key fits a PostgreSQL index entry."""
+"""Text: its limits, chosen so that every key fits a PostgreSQL index entry, and its plurals."""
 
 import re
 
@@ -23,3 +23,7 @@ def checked_text(value: object, field: str, limit: int = MAX_TEXT, *, empty: boo
 def optional_text(value: object, field: str, limit: int = MAX_TEXT) -> str | None:
     """Empty text, like `None`, says nothing."""
     return None if value is None else checked_text(value, field, limit, empty=True) or None
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

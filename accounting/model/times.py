@@ -1,7 +1,7 @@
 """Instants, as whole microseconds since the Unix epoch. `None` is an unknown time."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 Clock = Callable[[], datetime]
 
@@ -33,9 +33,20 @@ def to_datetime(time: int) -> datetime:
     return EPOCH + timedelta(microseconds=time)
 
 
+def maybe_datetime(time: int | None) -> datetime | None:
+    return None if time is None else to_datetime(time)
+
+
 def written(time: int) -> str:
     """An instant, for a message."""
     return to_datetime(time).isoformat(" ").replace("+00:00", " UTC")
+
+
+def on_the_wall(moment: datetime, zone: tzinfo) -> str:
+    """A local time. In an hour that the clocks repeat, its offset tells which one it is."""
+    local = moment.astimezone(zone)
+    is_repeated = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
+    return (local if is_repeated else local.replace(tzinfo=None)).isoformat(" ", "seconds")
 
 
 def spoken(seconds: float) -> str:

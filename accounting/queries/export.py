@@ -3,7 +3,7 @@
 import json
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from accounting import files, tabular
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import as_decimal
 from accounting.model.days import span_of
-from accounting.model.times import FIRST_REAL, to_datetime
+from accounting.model.times import FIRST_REAL, maybe_datetime, to_datetime
 from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
@@ -105,16 +105,14 @@ def _allocations(tx: Transaction, scope: Scope, during: tuple[int, int] | None, 
         yield (
             *(source, id, said.task_id or id, said.parent_id, said.name, *said[:3]),
             None if said.slots is None else Decimal(as_decimal(said.slots)),
-            *map(_time, it[1:5]),
+            *map(maybe_datetime, it[1:5]),
             *(it.outcome, said.resources, said.labels, said.nodes),
             json.dumps(phases) if phases else None,
             *(it.granted, it.ending != OPEN, it.ending in (LOST, UNTIMED)),
-            _time(record.alive_until(source, heartbeats, now)) if it.ending == OPEN else None,
+            maybe_datetime(record.alive_until(source, heartbeats, now))
+            if it.ending == OPEN
+            else None,
             Decimal(as_decimal(it.suspended * 1000)),
             it.slots_are_cpus,
             record.masters_facts is not None and it.ending == OPEN,
         )
-
-
-def _time(at: int | None) -> datetime | None:
-    return None if at is None else to_datetime(at)

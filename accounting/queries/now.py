@@ -99,7 +99,7 @@ def listed(it: Live) -> OpenAllocation:
 def _state(
     candidate: present.Candidate, heartbeats: Heartbeats, at: int, now: int
 ) -> tuple[State, int | None] | None:
-    source, _, it, watchers = candidate
+    it = candidate.allocation
     holds = it.granted and (it.start or it.request or 0) <= at
     state: State = "running" if holds else "pending"
     since = it.start if holds else it.request
@@ -110,12 +110,16 @@ def _state(
     # Where the wait is unknown, the ledger has known of it since its first sign of life.
     if (since or it.seen or 0) > at and (since or at < now):
         return None
+    return "silent" if at >= silent_from(candidate, heartbeats, now) else state, since
+
+
+def silent_from(candidate: present.Candidate, heartbeats: Heartbeats, now: int) -> int:
+    """When an open allocation stops counting as running or pending, unless it shows more life."""
+    source, _, it, watchers = candidate
     alive = it.seen or 0
     if watchers is not None:
         alive = heartbeats.open_until(source, alive, watchers, now)
-    if at - alive > longest_silence(watchers is not None):
-        return "silent", since
-    return state, since
+    return alive + longest_silence(watchers is not None) + 1
 
 
 def _demand(

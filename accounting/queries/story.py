@@ -10,7 +10,7 @@ from accounting.model.amounts import UNIT, decode_resources
 from accounting.model.life import Heartbeats
 from accounting.model.oddities import oddities
 from accounting.model.record import Record
-from accounting.model.times import END_OF_TIME, SECOND, spoken, to_datetime, written
+from accounting.model.times import END_OF_TIME, SECOND, maybe_datetime, spoken, written
 from accounting.results import Attempt, Step
 from accounting.store import lookup, recorders, records
 from accounting.store.database import Transaction
@@ -19,13 +19,18 @@ _MAX_TASKS = 100
 
 
 def story(id: str, source: str | None, now: int, tx: Transaction) -> tuple[Attempt, ...]:
+    return told(attempts_called(id, source, tx), now, tx)
+
+
+def attempts_called(id: str, source: str | None, tx: Transaction) -> list[tuple[str, str, Record]]:
+    """Oldest first."""
     tasks = tasks_called(id, source, _MAX_TASKS + 1, tx)
     if len(tasks) > _MAX_TASKS:
         some = ", ".join(repr(task) for _, task in tasks[:3])
         raise LedgerError(
             f"over {_MAX_TASKS} tasks match {id!r}, such as {some}. Give more of an id."
         )
-    return told(sorted(lookup.attempts(tx, tasks), key=_order), now, tx)
+    return sorted(lookup.attempts(tx, tasks), key=_order)
 
 
 def tasks_called(text: str, source: str | None, limit: int, tx: Transaction) -> list[lookup.Task]:
@@ -87,7 +92,7 @@ def _steps(record: Record, alive_until: int | None) -> Iterator[Step]:
     def step(kind: str, start: int | None, end: int | None, outcome: str | None, own: bool) -> Step:
         until = end or (alive_until if it.ending == OPEN else None)
         seconds = (until - start) / SECOND if start and until and until >= start else None
-        start_time, end_time = (None if at is None else to_datetime(at) for at in (start, end))
+        start_time, end_time = maybe_datetime(start), maybe_datetime(end)
         return Step(kind, start_time, end_time, seconds, outcome, inferred and own)
 
     if it.request is not None and (it.grant is not None or not it.granted):

@@ -148,6 +148,13 @@ def may_reach(start: Any, end: Any) -> Any:
     )
 
 
+def starts_after(at: Any) -> Any:
+    """The closed holds that start later, as their index finds them."""
+    return or_(
+        *(and_(_c.hold_class == fixed(n), _c.start_us > at) for n in range(len(CLASS_LIMITS)))
+    )
+
+
 @cache
 def _queries(postgresql: bool) -> dict[str, Any]:
     """Built once, since building one takes longer than running it."""
@@ -183,7 +190,6 @@ def _queries(postgresql: bool) -> dict[str, Any]:
         select(func.max(_c.start_us)).where(_c.hold_class == fixed(n))
         for n in (LIVE, *range(len(CLASS_LIMITS)))
     ]
-    closed_classes = range(len(CLASS_LIMITS))
     who = _c.source, _c.allocation_id, _c.username, _c.resource_pool
     return {
         "closed": select(*alike[:7], _sum(holds.c.inside), *alike[7:]).group_by(*alike),
@@ -200,10 +206,7 @@ def _queries(postgresql: bool) -> dict[str, Any]:
         "waiting at": select(*AT_A_MOMENT).where(
             from_start, _c.request_us < end, _c.ending != OPEN
         ),
-        "starting at": select(*AT_A_MOMENT).where(
-            or_(*(and_(_c.hold_class == fixed(n), _c.start_us > start) for n in closed_classes)),
-            _c.wait_end_us < start,
-        ),
+        "starting at": select(*AT_A_MOMENT).where(starts_after(start), _c.wait_end_us < start),
         "each wait": select(*who, _c.slots_nano, _WAITED).where(_c.granted, *waited),
         "next": select(*(query.scalar_subquery() for query in firsts)),
     }

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import postgres
-from benchmarks import awkward, history, importing, recording, reporting, slurm
+from benchmarks import awkward, history, importing, kai, recording, reporting, slurm
 from benchmarks.harness import KINDS, Bench
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "awkward": awkward.run,
     "history": history.run,
     "reporting": reporting.run,
+    "kai": kai.run,
 }
 # The same for the ledger and the baselines. Commits are synced to disk, as by default.
 SETTINGS = {"shared_buffers": "2GB", "work_mem": "64MB", "max_wal_size": "8GB", "jit": "off"}

@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -17,6 +17,7 @@ from accounting.errors import InputError
 
 MAX_LINE = 1_000_000
 
+_BLOCK = 1 << 15
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -66,7 +67,7 @@ class TextFile:
     def pieces(self, *, whole_lines: bool) -> Iterator[str]:
         """Lines. Without `whole_lines`, a long one comes in parts, as JSON may be one line."""
         number = 0
-        try:
+        with self._noting_damage(lambda: number):
             text = self._text()
             while line := text.readline(MAX_LINE + 1):
                 if whole_lines and len(line) > MAX_LINE and line[-1] != "\n":
@@ -76,10 +77,32 @@ class TextFile:
                 # Joined files have a byte order mark each, and DOS tools add a Ctrl-Z.
                 line = line.lstrip("\ufeff\x1a")
                 yield _COLOUR.sub("", line) if "\x1b" in line else line
+
+    def blocks(self) -> Iterator[str]:
+        """Many whole lines at a time. A line past the limit is cut off there."""
+        number = 0
+        with self._noting_damage(lambda: number):
+            text = self._text()
+            while block := text.read(_BLOCK):
+                block += (rest := text.readline(MAX_LINE))
+                while len(rest) == MAX_LINE and rest[-1] != "\n":
+                    rest = text.readline(MAX_LINE)
+                    block += "\n" * rest.endswith("\n")
+                number += block.count("\n")
+                for _ in range(20):  # A log has few distinct codes, and this way is the quickest.
+                    if not (code := _COLOUR.search(block)):
+                        break
+                    block = block.replace(code[0], "")
+                yield _COLOUR.sub("", block).replace("\ufeff", "")
+
+    @contextmanager
+    def _noting_damage(self, lines: Callable[[], int]) -> Iterator[None]:
+        try:
+            yield
         except EOFError:
-            self.damage = f"the file is cut short after line {number:,}"
+            self.damage = f"the file is cut short after line {lines():,}"
         except (OSError, zlib.error, UnicodeError) as error:
-            self.damage = f"the file is damaged after line {number:,} ({error})"
+            self.damage = f"the file is damaged after line {lines():,} ({error})"
 
     def progress(self) -> tuple[int, int]:
         """How many of the file's bytes the latest reading has had, and how many there are."""

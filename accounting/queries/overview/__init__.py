@@ -6,8 +6,9 @@ from typing import Any
 from accounting.model.days import FIRST_DAY, day_of
 from accounting.model.times import HOUR, SECOND
 from accounting.overlap import Overlap
+from accounting.queries.audit.findings import Findings
+from accounting.queries.audit.verify import check_records
 from accounting.queries.calendar import Calendar
-from accounting.queries.findings import Findings
 from accounting.queries.now import snapshot
 from accounting.queries.overview.cube import Cube
 from accounting.queries.overview.measures import Measures
@@ -16,7 +17,6 @@ from accounting.queries.overview.tree import task_tree
 from accounting.queries.rates import Rates
 from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
-from accounting.queries.verify import check_records
 from accounting.queries.waits import waits
 from accounting.store.chosen import Chosen
 from accounting.store.database import Transaction

@@ -100,8 +100,8 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
 
     cut_start = start == window.first_start != request and window.first_start % _MINUTE == 0
     extra = None
-    if cut_start or at_the_edge or not ended:
-        reason = job.reason if not (ran or ended) and job.reason != "None" else ""
+    reason = "" if job.reason == "None" else job.reason  # Slurm keeps it once the wait is over.
+    if cut_start or at_the_edge or reason or not ended:
         cuts = cut_start, truncated or at_the_edge
         # A pending range names all that still waits of its array, so it ends the others' waits.
         is_range = "[" in job.id and not (ran or ended or truncated)

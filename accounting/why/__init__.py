@@ -1,0 +1,1 @@
+"""Why a task is pending: from the ledger, or from a scheduler's log."""
