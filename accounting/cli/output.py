@@ -6,7 +6,7 @@ import dataclasses
 import json
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
 
@@ -38,8 +38,12 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") 
 
 
 def as_json(value: object) -> None:
-    json.dump(value, sys.stdout, indent=2, default=_plain)
-    print()
+    sys.stdout.writelines(json_pieces(value))
+
+
+def json_pieces(value: object) -> Iterator[str]:
+    yield from json.JSONEncoder(indent=2, default=_plain).iterencode(value)
+    yield "\n"
 
 
 def as_csv(head: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

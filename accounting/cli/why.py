@@ -3,8 +3,6 @@
 import argparse
 import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout
-from io import StringIO
 from typing import Any
 
 from accounting import files
@@ -49,9 +47,8 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         found = ledger.why(args.id, at=options.moment("--at", args.at, ledger), source=args.source)
     text = found.markdown
     if args.format == "json":
-        with redirect_stdout(StringIO()) as buffer:
-            output.as_json({"subject": found.subject, "verdict": found.verdict, **found.facts})
-        text = buffer.getvalue()
+        whole = {"subject": found.subject, "verdict": found.verdict, **found.facts}
+        text = "".join(output.json_pieces(whole))
     with files.written(args.out or "-") as file:
         file.write(
             text.encode("utf-8" if args.out else sys.stdout.encoding or "utf-8", "backslashreplace")
