@@ -93,7 +93,9 @@ class TextFile:
                     if not (code := _COLOUR.search(block)):
                         break
                     block = block.replace(code[0], "")
-                yield _COLOUR.sub("", block).replace("\ufeff", "")
+                else:
+                    block = _COLOUR.sub("", block)
+                yield block.replace("\ufeff", "")
 
     @contextmanager
     def _noting_damage(self, lines: Callable[[], int]) -> Iterator[None]:
