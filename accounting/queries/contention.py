@@ -107,10 +107,9 @@ class Contention:
                     held[name] += sign * amounts.get(name, 0)
             is_full = bool(self.short_of(held, at)) if self.is_known(at) else None
             if at < end and not (found and found[-1].is_full == is_full):
-                found[-1:] = [
-                    *(it._replace(end=at) for it in found[-1:]),
-                    Stretch(at, end, is_full),
-                ]
+                if found:
+                    found[-1] = found[-1]._replace(end=at)
+                found.append(Stretch(at, end, is_full))
         return found
 
     def is_known(self, at: int) -> bool:

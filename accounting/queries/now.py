@@ -8,7 +8,7 @@ from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT
 from accounting.model.life import Heartbeats
 from accounting.model.oddities import longest_silence
-from accounting.model.times import SECOND, to_datetime
+from accounting.model.times import SECOND, maybe_datetime, to_datetime
 from accounting.queries.names import check_names
 from accounting.queries.offered import Place, amounts_of, supplies
 from accounting.queries.scope import Scope
@@ -81,7 +81,7 @@ def offered_at(tx: Transaction, at: int) -> Offered:
 def listed(it: Live) -> OpenAllocation:
     said = it.allocation.description
     amounts = {name: n / UNIT for name, n in amounts_of(said.slots, said.resources).items()}
-    since = to_datetime(it.since) if it.since else None
+    since = maybe_datetime(it.since)
     return OpenAllocation(
         it.source,
         it.id,

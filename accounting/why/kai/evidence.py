@@ -61,7 +61,8 @@ class Details:
         self.scenarios: dict[str, dict[str, Any]] = {}
         self.nodes: dict[str, list[int]] = {}  # Visits, most victims, visits rolled back.
         self.evictions: Counter[str] = Counter()
-        self.reasons: dict[str, tuple[list[int], list[str]]] = {}
+        self.reasons: Counter[str] = Counter()
+        self.examples: dict[str, list[str]] = {}  # Nodes, by reason.
         self.growth: dict[str, Attempt] = {}
         # Each run of like cycles, and its length.
         self.cycles: list[tuple[list[Attempt], int]] = []
@@ -90,10 +91,9 @@ class Details:
     def refusal(self, node: str, error: str) -> None:
         for reason in messages.reasons(error):
             known = reason in self.reasons or len(self.reasons) < _MAX_REASONS
-            number, nodes = self.reasons.setdefault(
-                reason if known else "(other reasons)", ([0], [])
-            )
-            number[0] += 1
+            key = reason if known else "(other reasons)"
+            self.reasons[key] += 1
+            nodes = self.examples.setdefault(key, [])
             if len(nodes) < _EXAMPLES and node not in nodes:
                 nodes.append(node)
 
@@ -168,7 +168,6 @@ class Job:
             }
             for node, (visits, most, back) in sorted(own.nodes.items(), key=lambda it: -it[1][0])
         ]
-        reasons = sorted(own.reasons.items(), key=lambda it: -it[1][0][0])
         return self.overview(whole_cycles) | {
             "priority": self.priority,
             "causes": cycle.causes,
@@ -203,7 +202,8 @@ class Job:
             "racks": _racks(nodes),
             "simulated_evictions": dict(own.evictions.most_common()),
             "predicate_failures": [
-                {"reason": reason, "count": n, "nodes": where} for reason, ([n], where) in reasons
+                {"reason": reason, "count": n, "nodes": own.examples[reason]}
+                for reason, n in own.reasons.most_common()
             ],
             "growth": {action: _growth(it) for action, it in own.growth.items()},
             "lines_attributed": own.lines,
