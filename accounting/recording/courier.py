@@ -10,7 +10,6 @@ from accounting.errors import LedgerError, RefusedError
 from accounting.forking import ForkAware
 from accounting.model.calls import Call
 from accounting.model.times import to_datetime
-from accounting.overlap import in_bulk
 from accounting.recording import delivery, spool_format
 from accounting.recording.routes import Direct, Route
 from accounting.recording.spool import Spool
@@ -101,11 +100,9 @@ class Spooled(Route, ForkAware):
         pause = _POLL_SECONDS
         while not self._stopped:
             try:
-                if self._deliver_some():
-                    pause = _POLL_SECONDS
-                    with in_bulk:
-                        while self._deliver_some():
-                            pass
+                while self._deliver_some():
+                    pass
+                pause = _POLL_SECONDS
             except Exception as error:
                 if not self._stopped and self._error is None:
                     _log.warning("%s: events are kept until this ends: %s", self._spool.path, error)
