@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import UserDefinedType
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "accounting_version"
 VIEWS = ("allocations", "task_stats")
 
@@ -102,6 +102,7 @@ recorders = Table(
     *_columns(Text, "id", key=True),
     *_columns(Text, "source"),
     *_columns(BigInteger, "made_us heartbeat_us recovered_us"),
+    Column("leaps", Text),
 )
 
 changes = Table(
