@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import permutations
 
 import pendulum
 import pytest
@@ -330,3 +331,18 @@ def test_threads_that_race_on_the_same_allocations_lose_no_event(books):
     books.roll_up()
     assert books.total() == 25 * 2 * 3600
     assert books.one("SELECT waits, wait_seconds FROM queue_daily") == (25, 25 * 600)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_grant_after_a_cancellation_leaves_the_wait_abandoned(books, order):
+    rec = books.start("12:00")
+    calls = [
+        lambda: rec.queued("a", at=at("09:00"), **ADA),
+        lambda: rec.released("a", at=at("10:00"), outcome="cancelled"),
+        lambda: rec.allocated("a", at=at("10:01")),
+    ]
+    for number in order:
+        calls[number]()
+    assert books.stats("a") == {"QUEUED": (at("09:00"), at("10:00"), "abandoned")}
+    books.roll_up()
+    assert books.one("SELECT waits, abandoned, abandoned_seconds FROM queue_daily") == (0, 1, 3600)

@@ -92,21 +92,27 @@ def _grant_and_start(facts: Facts) -> tuple[int | None, int | None]:
 
 
 def _without_second_life(facts: Facts) -> Facts:
-    """Leave out what a reused id, or a master with stale state, said after the reported end."""
+    """Leave out what was said after the reported end.
+
+    That comes from a reused id, from a master with stale state, or from a stray grant of a
+    request that was cancelled.
+    """
     end = facts.end
     if end is None:
         return facts
     reused = (facts.last_request or 0) > end
-    if not reused and (facts.last_restore or 0) <= end:
-        return facts
+    revived = (facts.last_restore or 0) > end
     times = (facts.grant and facts.grant.at, facts.found_running and facts.found_running.at)
     first_grant = earliest(*times, facts.start)
+    granted_too_late = first_grant is not None and first_grant > end
+    if not (reused or revived or granted_too_late):
+        return facts
     if (earliest(facts.request, first_grant) or 0) > end:
         return facts  # There was no first life: the end is what is wrong.
     if reused:
         kept = (claim for claim in facts.claims if claim.at <= end or claim.kind == RESTORE)
         facts = facts._replace(claims=tuple(kept))
-    if first_grant is not None and first_grant > end:
+    if granted_too_late:
         return facts._replace(grant=None, start=None, found_running=None, granted=False)
     if facts.start is not None and facts.start > end:
         return facts._replace(start=None)
