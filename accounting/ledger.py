@@ -344,7 +344,9 @@ class Ledger:
     ) -> ForgetSummary:
         """Remove the allocations that meet all that is given, and make their days stale.
 
-        The range is of the day on which each began. A source alone goes with its capacity too.
+        Each of `ids` is an allocation's id, or else names one task as it does for `show`. One that
+        fits several tasks is refused. The range is of the day on which each allocation began. A
+        source alone goes with its capacity too.
         """
         from accounting.forgetting import forget
 

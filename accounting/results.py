@@ -54,6 +54,8 @@ class Revision:
     new_seconds: float
     old_mean_wait: float
     new_mean_wait: float
+    notes: tuple[str, ...] = ()
+    """What else changed, such as another resource's total or who pays."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,10 @@ class ForgetSummary:
     first_day: dt.date | None
     last_day: dt.date | None
     """The days that the allocations' times span."""
+    unmatched: tuple[str, ...] = ()
+    """The given ids that match nothing."""
+    notes: tuple[str, ...] = ()
+    """What each id that is no allocation's was taken for, or why it matches nothing."""
 
 
 @dataclass(frozen=True)
