@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from accounting.importers.formats import swf
 from accounting.importers.items import Choices, Rejected, Row
 from accounting.model import events
+from accounting.model.allocation import Phase
 from accounting.model.days import bounds, day_of
 from accounting.model.description import Description
 from accounting.model.merge import merge
 from accounting.model.record import with_facts, with_statement
-from accounting.model.restating import combined
+from accounting.model.restating import combined, unamended
 from accounting.model.statements import Extra, Statement, imported
 from accounting.store.rows import from_row, to_row
 
@@ -32,20 +33,34 @@ any_event = st.one_of(
     st.builds(events.restored, times, times, times, st.booleans(), fields, known),
     st.builds(events.phase, st.sampled_from("XY"), times, times),
 )
+RESOURCES = [None, "{}", '{"cpu":1}', '{"cpu":2,"gpu":1}', '{"gpu":2,"gpu:t4":2}', '{"gpu":0}']
+descriptions = st.fixed_dictionaries(
+    {},
+    optional={
+        "username": st.sampled_from("ab"),
+        "project": st.sampled_from("pq"),
+        "slots": st.sampled_from([None, 0, 1, 2]),
+        "resources": st.sampled_from(RESOURCES),
+    },
+).map(lambda given: Description(**given))
 statements = st.builds(
     Statement,
     st.just("a"),
-    st.builds(Description, username=st.sampled_from("ab")),
+    descriptions,
     *(times, times, times, times, st.booleans(), st.booleans()),
+    outcome=st.sampled_from([None, "x", "y"]),
     detail=st.integers(0, 1),
+    suspended=st.integers(0, 1),
+    slots_are_cpus=st.booleans(),
     extra=st.none(),
 )
 extras = st.builds(
     Extra,
+    phases=st.sampled_from([(), (Phase("PULL", BASE, None),)]),
+    reason=st.none(),
     scope=st.sampled_from([None, "Pod/a"]),
-    cut_start=st.booleans(),
-    cut_end=st.booleans(),
     alive_until=times,
+    **dict.fromkeys(("cut_start", "cut_end", "slots_assumed", "start_assumed"), st.booleans()),
 )
 with_extras = statements | st.builds(lambda it, extra: it._replace(extra=extra), statements, extras)
 many = settings(max_examples=max(300, settings().max_examples))
@@ -65,7 +80,11 @@ def test_merging_is_blind_to_order_grouping_and_repeats(said, data):
 def test_detail_beats_a_reported_end_which_beats_a_newer_statement(a, b, a_time, b_time):
     first, second = imported(a, a_time), imported(b, b_time)
     if (a.detail, a.end is not None, a_time) > (b.detail, b.end is not None, b_time):
-        assert combined(first, second).allocation == first.allocation
+        both = combined(first, second).allocation
+        if first.allocation.granted and a.start and a.end:
+            assert both.end == a.end
+        if a.description.project and a.granted:
+            assert both.description.project == a.description.project
 
 
 @many
@@ -77,6 +96,13 @@ def test_statements_combine_alike_in_any_order_and_grouping(said, data):
     cut = data.draw(st.integers(1, len(mixed) - 1))
     halves = (reduce(combined, half) for half in (mixed[:cut], mixed[cut:]))
     assert combined(*halves) == reduce(combined, said)
+
+
+@many
+@given(st.lists(st.builds(imported, with_extras, known), min_size=2, max_size=5))
+def test_what_statements_come_to_follows_from_those_that_are_kept(said):
+    whole = reduce(combined, said)
+    assert unamended(whole) == whole
 
 
 @many

@@ -24,7 +24,7 @@ from accounting.importers.writer import SNAPSHOTS, Writer
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import MAX_SLOTS, UNIT, decode_resources
 from accounting.model.restating import at_odds, combined
-from accounting.model.statements import Imported, Statement, imported
+from accounting.model.statements import NO_EXTRA, Imported, Statement, imported
 from accounting.model.text import checked_text
 from accounting.model.times import refuse_future, too_far_ahead
 from accounting.store.memos import LAST_TIME
@@ -170,9 +170,11 @@ class Loader:
         if slots is None:
             return statement
         self._billed_any |= slots > 0
+        extra = statement.extra and statement.extra._replace(slots_assumed=False)
         return statement._replace(
             description=statement.description._replace(slots=slots),
             slots_are_cpus=self.choices.slots == "cpu",
+            extra=None if extra == NO_EXTRA else extra,
         )
 
     def _slots_in(self, resources: str | None) -> int | None:

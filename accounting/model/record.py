@@ -50,7 +50,7 @@ def with_facts(record: Record | None, facts: Facts) -> Record:
     statement = record.imported if record else None
     if statement is None:
         return Record(resolve(facts), facts, None)
-    allocation = resolve(merge(facts, as_facts(statement)))
+    allocation = resolve(merge(facts, as_facts(statement, facts)))
     allocation = allocation._replace(
         # Suspension is spread over a hold's length, which heartbeats could still change.
         suspended=0 if allocation.ending == OPEN else statement.allocation.suspended,

@@ -1,37 +1,64 @@
 """The merge rule for imports.
 
 A record keeps the few statements that can still matter, and what it comes to follows from that
-set alone. So the order and the repeats of files cannot matter.
+set alone. Each is kept for being the first in some fixed order, such as the one with the earliest
+start, or the best that names a user. So the order and the repeats of files cannot matter, and the
+set does not grow with the number of snapshots.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from accounting.model.allocation import LOST, OPEN, REPORTED, Allocation
+from accounting.model.description import UNKNOWN
+from accounting.model.restated_description import needed_for_description, with_description
+from accounting.model.restated_times import merged_times, needed_for_times
 from accounting.model.statements import NO_EXTRA, Imported
+
+PAYER = ("username", "project", "resource_pool")
 
 
 def combined(a: Imported, b: Imported) -> Imported:
-    """Detail beats a summary, then a reported end beats none, then the newer wins."""
+    """What two statements of one allocation come to.
+
+    Detail beats a summary, then a reported end beats none, then the newer wins. The winner
+    erases nothing that it omits or has lost: the others fill that in.
+    """
     if a[:2] == b[:2] and not (a.extra or a.parts or b.extra or b.parts):
         return a if a.as_of >= b.as_of else b  # They differ at most in their as-of times.
     before = a.parts or (a,)
+    if b in before:
+        return a
     parts = _worth_keeping({*before, *(b.parts or (b,))})
     if parts == before:
         return a
-    if len(parts) == 1:
-        return parts[0]
-    best = parts[0]
-    return best._replace(allocation=_as_granted(_uncut(parts), parts), parts=parts)
+    return parts[0] if len(parts) == 1 else _merged(parts)
 
 
 def at_odds(a: Imported, b: Imported) -> bool:
-    """Whether both are final, yet give other times. They may be two allocations with one id."""
-    if a.allocation[1:5] == b.allocation[1:5] or a.detail != b.detail:
+    """Whether they give one allocation two starts or two ends. They may be two with one id."""
+    one, other = a.allocation, b.allocation
+    in_pieces = any(part.more.scope or part.more.cut_start for part in (a, b, *a.parts))
+    if in_pieces or a.detail != b.detail:
         return False
-    extras = a.extra or NO_EXTRA, b.extra or NO_EXTRA
-    in_pieces = a.parts or any(it.scope or it.cut_start or it.cut_end for it in extras)
-    return a.allocation.ending == b.allocation.ending == REPORTED and not in_pieces
+    if a.is_final and b.is_final:
+        times = [(one.request, other.request), (one.start, other.start), (one.end, other.end)]
+    elif a.more.start_assumed or b.more.start_assumed:
+        return False
+    else:
+        times = [(one.start, other.start)]
+    return any(own and others and own != others for own, others in times)
+
+
+def dispute_payer(a: Imported, b: Imported) -> bool:
+    """Whether they name different payers, and that cannot be a change in the course of its life."""
+    both_ended = a.allocation.ending == b.allocation.ending == REPORTED
+    at_one_moment = a.as_of == b.as_of and a.allocation.granted == b.allocation.granted
+    one, other = a.allocation.description, b.allocation.description
+    if one == other or not (both_ended or at_one_moment):
+        return False
+    named = ({getattr(one, field), getattr(other, field)} - {None, UNKNOWN} for field in PAYER)
+    return any(len(names) > 1 for names in named)
 
 
 def amended(statement: Imported, allocation: Allocation) -> Imported:
@@ -59,64 +86,32 @@ def vanished(statement: Imported, snapshots: dict[str, int]) -> Imported:
 def _worth_keeping(parts: Iterable[Imported]) -> tuple[Imported, ...]:
     """Best first."""
     ranked = sorted(parts, key=_rank, reverse=True)
-    kept = {ranked[0], _first_grant(ranked)}
-    starts = set()
-    for part in ranked:
-        # The best for each window's edge, and the best that knows the true start.
-        start = part.allocation.start if (part.extra or NO_EXTRA).cut_start else None
-        if part.allocation.start is not None and start not in starts:
-            starts.add(start)
-            kept.add(part)
-    return tuple(part for part in ranked if part in kept)
+    needed = ranked[0], _with_phases(ranked), *needed_for_times(ranked)
+    kept = set(map(id, (*needed, *needed_for_description(ranked))))
+    return tuple(part for part in ranked if id(part) in kept)
 
 
-def _uncut(parts: tuple[Imported, ...]) -> Allocation:
-    """The best statement, with the earlier pieces of its hold if a window cut its start off."""
-    it = parts[0].allocation
-    if it.start is None or not (parts[0].extra or NO_EXTRA).cut_start:
-        return it
-    for part in sorted(parts[1:], key=lambda each: each.allocation.start or 0, reverse=True):
-        earlier, start = part.allocation, it.start or 0
-        if earlier.start is not None and earlier.start < start:
-            reach = _reach(part)
-            if reach <= start:
-                suspended = earlier.suspended + it.suspended
-            else:
-                covers = reach >= _reach(parts[0])
-                suspended = earlier.suspended if covers else max(earlier.suspended, it.suspended)
-            it = it._replace(grant=earlier.grant, start=earlier.start, suspended=suspended)
-    return it
-
-
-def _as_granted(it: Allocation, parts: tuple[Imported, ...]) -> Allocation:
-    """Snapshots keep the amounts that were first seen held."""
-    first = _first_grant(parts)
-    if first is None or not it.granted:
-        return it
-    said = first.allocation.description
-    return it._replace(
-        description=it.description._replace(slots=said.slots, resources=said.resources)
+def _merged(ranked: tuple[Imported, ...]) -> Imported:
+    best, timed = ranked[0], _with_phases(ranked)
+    allocation = with_description(merged_times(ranked), ranked)
+    extra = best.more._replace(
+        phases=timed.more.phases if timed else (),
+        wait_unknown=allocation.grant is None and any(part.more.wait_unknown for part in ranked),
+        slots_assumed=best.more.slots_assumed and not any(part.states_slots for part in ranked),
+    )
+    return best._replace(
+        allocation=allocation, extra=None if extra == NO_EXTRA else extra, parts=ranked
     )
 
 
-def _first_grant(parts: Iterable[Imported]) -> Imported | None:
-    def order(part: Imported) -> tuple[bool, int, tuple[object, ...]]:
-        names = (part.allocation.description.resources or "").split('"')[1::2]
-        return not any(":" in name for name in names), part.as_of, _rank(part)
-
-    granted = (it for it in parts if it.extra and it.extra.scope and it.allocation.granted)
-    return min(granted, key=order, default=None)
-
-
-def _reach(part: Imported) -> int:
-    return (part.extra or NO_EXTRA).alive_until or part.allocation.end or 0
+def _with_phases(ranked: Sequence[Imported]) -> Imported | None:
+    return next((part for part in ranked if part.more.phases), None)
 
 
 def _rank(part: Imported) -> tuple[object, ...]:
-    it, extra = part.allocation, part.extra or NO_EXTRA
-    ended = it.ending == REPORTED and not extra.cut_end
+    allocation, extra, ended = part.allocation, part.more, part.is_final
     steps = sum(1 + (phase.end is not None) for phase in extra.phases)
-    further = it.granted, _reach(part), not extra.cut_start, it.ending, steps
+    further = allocation.granted, part.reach, not extra.cut_start, allocation.ending, steps
     # Plain values spell themselves alike in every release, so ties always break the same way.
-    content = ascii((*it.description, *it[1:], *map(tuple, extra.phases), *extra[1:]))
-    return part.detail, ended, part.as_of, further, content
+    values = *allocation.description, *allocation[1:], *map(tuple, extra.phases), *extra[1:]
+    return part.detail, ended, part.as_of, further, ascii(values)

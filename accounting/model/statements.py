@@ -21,6 +21,8 @@ class Extra(NamedTuple):
     alive_until: int | None = None  # The row's own last sign of life.
     wait_unknown: bool = False  # Its start does not stand in for its grant.
     recorded: bool = False  # It is open, and comes from a master's ledger, so that may recover it.
+    slots_assumed: bool = False  # The row gives no slots, so they are a default.
+    start_assumed: bool = False  # The row gives no start, so its grant or its request stands in.
 
 
 NO_EXTRA = Extra()
@@ -55,12 +57,38 @@ class Statement(NamedTuple):
 
 
 class Imported(NamedTuple):
+    """A statement as it counts, or what several come to."""
+
     allocation: Allocation
     detail: int
     as_of: int
     extra: Extra | None = None
     # The statements that still matter, unless this is the only one and stands as it was made.
     parts: tuple["Imported", ...] = ()
+
+    @property
+    def more(self) -> Extra:
+        """`extra`, or its defaults if there is none."""
+        return self.extra or NO_EXTRA
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it reports an end that cannot be the edge of an export's window."""
+        return self.allocation.ending == REPORTED and not self.more.cut_end
+
+    @property
+    def reach(self) -> int:
+        """The row's own last sign of life, else its end, else 0."""
+        return self.more.alive_until or self.allocation.end or 0
+
+    @property
+    def denies_hold(self) -> bool:
+        """Whether it says that nothing was granted. A plain row with no start only omits that."""
+        return not self.allocation.granted and bool(self.more.scope or self.detail)
+
+    @property
+    def states_slots(self) -> bool:
+        return self.allocation.description.slots is not None and not self.more.slots_assumed
 
 
 def imported(statement: Statement, as_of: int) -> Imported:
@@ -87,8 +115,8 @@ def imported(statement: Statement, as_of: int) -> Imported:
     return build(Imported, (build(Allocation, allocation), detail, as_of, extra, ()))
 
 
-def as_facts(statement: Imported) -> Facts:
-    """The statement as events, for an allocation that a recorder has spoken of too."""
+def as_facts(statement: Imported, recorded: Facts) -> Facts:
+    """The statement as events, for an allocation of which recorders have said `recorded`."""
     it = statement.allocation
     fields = {
         field: value
@@ -97,6 +125,8 @@ def as_facts(statement: Imported) -> Facts:
         )
         if value is not None and value != default
     }
+    if not statement.states_slots and any(claim.field == "slots" for claim in recorded.claims):
+        fields.pop("slots", None)
     if it.granted and statement.extra and statement.extra.wait_unknown:
         facts = events.allocated(None, None, fields, recorder_made=0)
         facts = facts._replace(found_running=Said(it.start, 0) if it.start else None)

@@ -85,9 +85,10 @@ class RowReader:
         request, grant, start, end = self.times(row)
         if not (request or grant or start or end or exact):
             raise ValueError("it has no times. If they have other names, use --map")
+        is_unsized = not (bills_cpus or _has_slots(values))
         if exact and not values.get("slots"):
             description = description._replace(slots=None)
-        elif (grant or start) and not (bills_cpus or _has_slots(values)):
+        elif (grant or start) and is_unsized:
             self._unsized[(description.slots or 0) // UNIT] += 1
         flags = {name for name in _FLAGS if exact and _flag(values, name)}
         ended, inferred = bool(end) or "ended" in flags, "end_inferred" in flags
@@ -98,6 +99,8 @@ class RowReader:
             alive_until=end if inferred else None if ended else seen,
             wait_unknown=exact and bool(request and start and not grant),
             recorded="recorded" in flags and not ended,
+            slots_assumed=is_unsized,
+            start_assumed=bool(grant and not start),
         )
         statement = Statement(
             checked_text(values["allocation_id"], "allocation_id"),
