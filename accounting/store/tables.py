@@ -19,7 +19,7 @@ from sqlalchemy.types import UserDefinedType
 
 REVISION = "0002"
 VERSION_TABLE = "accounting_version"
-VIEWS = ("allocations", "task_stats")
+VIEWS = ("allocations", "task_stats", "open_allocations")
 
 metadata = MetaData()
 

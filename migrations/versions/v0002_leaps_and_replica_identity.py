@@ -1,4 +1,4 @@
-"""The leaps in recorders' heartbeats, and a replica identity for the tables that have no key.
+"""Leaps in heartbeats, the view of open allocations, and a replica identity for keyless tables.
 
 Nothing that a master of format 0001 writes is changed, so one that is still running works on.
 """
@@ -22,6 +22,17 @@ KEYLESS_TABLES = (
     "usage_daily",
 )
 
+OPEN_ALLOCATIONS_COMMENTS = {
+    "source": "The cluster or master that the records come from.",
+    "allocation_id": "Names an allocation within its source.",
+    "username": "The owner, or ''unknown''.",
+    "resource_pool": "The pool, or ''unknown''.",
+    "project": "The project, or null.",
+    "slots": "The billed amount. Null until the allocation is described.",
+    "resources": "Further amounts by name, as a JSON object, or null.",
+    "state": "running, pending, or silent if it has shown no life for too long.",
+}
+
 
 def upgrade() -> None:
     op.add_column(
@@ -36,14 +47,73 @@ def upgrade() -> None:
         WHERE heartbeat_us - made_us > {DAY_US}
     """)
     _set_replica_identity("FULL")
+    _create_open_allocations()
+    _comment_on_revisions(
+        "As in resource_aggregates, or resource or OWNER_resource for a sum of usage_daily.",
+        "As in resource_aggregates, or a resource, or a JSON array of owner and resource.",
+    )
 
 
 def downgrade() -> None:
+    _comment_on_revisions(
+        "As in resource_aggregates, or ''resource'' for a sum of usage_daily.",
+        "As in resource_aggregates, or the name of a resource.",
+    )
+    op.execute(f"DROP VIEW {_name('open_allocations')}")
     _set_replica_identity("DEFAULT")
     if _is_postgresql():
         op.drop_column("accounting_recorders", "leaps", schema=_schema())
     else:
         _rebuild_recorders_without_leaps()
+
+
+def _create_open_allocations() -> None:
+    """What `accounting now` lists. The rule for `silent` is that of `model.silence`."""
+    view, recorders = _name("open_allocations"), _name("accounting_recorders")
+    if _is_postgresql():
+        now = "CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS bigint)"
+        watches = "recorder.id = ANY (string_to_array(record.watchers, ' '))"
+        resources = "CAST(resources AS jsonb)"
+    else:
+        now = "CAST((julianday('now') - 2440587.5) * 86400000 + 1.5 AS integer) * 1000"
+        watches = "instr(' ' || record.watchers || ' ', ' ' || recorder.id || ' ') > 0"
+        resources = "resources"
+    hour = DAY_US // 24
+    holds = "granted AND coalesce(start_us, request_us, 0) <= now_us"
+    op.execute(f"""
+        CREATE VIEW {view} AS
+        SELECT source, allocation_id, username, resource_pool, project,
+               CAST(slots_nano AS double precision) / 1000000000 AS slots,
+               {resources} AS resources,
+               CASE
+                   WHEN watchers IS NULL AND coalesce(seen_us, 0) < now_us - {48 * hour}
+                       THEN 'silent'
+                   WHEN watchers IS NOT NULL AND coalesce(seen_us, 0) < now_us - {hour}
+                       AND source IN (SELECT source FROM {recorders} WHERE heartbeat_us > 0)
+                       AND NOT EXISTS (
+                           SELECT 1 FROM {recorders} AS recorder
+                           WHERE recorder.source = record.source AND {watches}
+                             AND heartbeat_us BETWEEN now_us - {hour} AND now_us + {DAY_US}
+                       )
+                       THEN 'silent'
+                   WHEN {holds} THEN 'running'
+                   ELSE 'pending'
+               END AS state
+        FROM {_name("accounting_records")} AS record, (SELECT {now} AS now_us) AS clock
+        WHERE ending <= 1 AND ending = 0
+          AND coalesce(CASE WHEN {holds} THEN start_us ELSE request_us END, 0) <= now_us
+    """)
+    if _is_postgresql():
+        op.execute(f"COMMENT ON VIEW {view} IS 'The allocations that have begun and not ended.'")
+        for column, comment in OPEN_ALLOCATIONS_COMMENTS.items():
+            op.execute(f"COMMENT ON COLUMN {view}.{column} IS '{comment}'")
+
+
+def _comment_on_revisions(on_type: str, on_key: str) -> None:
+    if _is_postgresql():
+        revisions = _name("aggregate_revisions")
+        op.execute(f"COMMENT ON COLUMN {revisions}.aggregation_type IS '{on_type}'")
+        op.execute(f"COMMENT ON COLUMN {revisions}.aggregation_key IS '{on_key}'")
 
 
 def _set_replica_identity(identity: str) -> None:
