@@ -1,16 +1,14 @@
 """The two entry points, the options that all commands share, and exit statuses."""
 
 import argparse
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from accounting.cli import terminal
+from accounting.cli import process, terminal
 from accounting.errors import LedgerError
 
 FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -40,14 +38,32 @@ class _Parser(argparse.ArgumentParser):
         sys.exit(WRONG_USAGE)
 
 
+class _Version(argparse.Action):
+    """Prints the release and its format, which are looked up only when they are asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *ignored: Any, **more: Any) -> NoReturn:
+        from importlib import metadata
+
+        from accounting.store.tables import REVISION
+
+        try:
+            release = metadata.version("task-accounting")
+        except metadata.PackageNotFoundError:
+            release = "(not installed)"
+        terminal.result(f"{parser.prog} {release} (ledger format {REVISION})")
+        parser.exit()
+
+
 def accounting(argv: Sequence[str] | None = None) -> int:
+    """Run `accounting`. Only with no `argv` does it take the process for its own, and tune it."""
     if argv is None:
-        argv = _own_process()
+        return process.run_as_owner(accounting)
     parser = _Parser(
         prog="accounting",
         description="A ledger of who used a cluster and who waited.",
         allow_abbrev=False,
     )
+    _add_version_option(parser)
     _add_database_options(parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:
@@ -57,19 +73,13 @@ def accounting(argv: Sequence[str] | None = None) -> int:
 
 
 def aggregate_day(argv: Sequence[str] | None = None) -> int:
+    """Run `aggregate-day`, with `argv` as for `accounting`."""
     if argv is None:
-        argv = _own_process()
+        return process.run_as_owner(aggregate_day)
     parser = _Parser(prog="aggregate-day")
+    _add_version_option(parser)
     _configure(parser, _load("aggregate-day"))
     return _run(parser.parse_args(argv))
-
-
-def _own_process() -> list[str]:
-    """Tune the process, which is ours alone, and return its arguments."""
-    # Loading modules and rows makes many objects and hardly a cycle, so collect seldom.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    return sys.argv[1:]
 
 
 def _load(command: str) -> ModuleType:
@@ -84,6 +94,16 @@ def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
     command.add_arguments(parser)
     _add_database_options(parser)
     parser.set_defaults(run=command.run, prog=parser.prog)
+
+
+def _add_version_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the release and the ledger format that it uses, and exit",
+    )
 
 
 def _add_database_options(parser: argparse.ArgumentParser) -> None:
@@ -117,8 +137,6 @@ def _run(args: argparse.Namespace) -> int:
         terminal.message(f"{args.prog}: interrupted. Finished work is kept; run it again.")
         return INTERRUPTED
     except OSError as error:
-        if isinstance(error, BrokenPipeError):  # Its reader has left. Python would say so at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        else:
+        if not isinstance(error, BrokenPipeError):  # Its reader has left, as `head` does.
             terminal.message(f"{args.prog}: {error}")
         return FAILURE

@@ -51,6 +51,7 @@ def main() -> None:
             f"Python {platform.python_version()}, PostgreSQL {version}, "
             f"SQLite {sqlite3.sqlite_version}."
         )
+        print("Python calls run with the interpreter's default settings, as they do in a host.")
         if not args.full:
             print("The targets are for --full. At this size, fixed costs weigh more.")
         print("\n| Work | Ours | Baseline | Result | Target |\n|---|---:|---|---|---|")
