@@ -13,5 +13,9 @@ class RefusedError(LedgerError):
     """The database refused this very data, so it may still take other data."""
 
 
+class SnapshotLostError(LedgerError):
+    """A read could not go on as it began. It was given nothing wrong, and may be run again."""
+
+
 class ConflictError(LedgerError):
     """Another transaction stands in the way of the host's, which must be run again."""

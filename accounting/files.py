@@ -5,11 +5,11 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
-from accounting.errors import LedgerError
+from accounting.errors import LedgerError, SnapshotLostError
 
 
 @contextmanager
@@ -17,7 +17,8 @@ def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """`-` is standard output. A file that is there already stays until the new one is complete."""
     if path == "-":
         sys.stdout.flush()
-        yield sys.stdout.buffer
+        with _never_repeated():
+            yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
     target = Path(path)
@@ -26,7 +27,7 @@ def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     target = target if in_place else target.resolve()
     draft = target if in_place else target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
     try:
-        with draft.open("wb") as file:
+        with draft.open("wb") as file, _never_repeated() if in_place else nullcontext():
             if not in_place and target.exists():
                 shutil.copymode(target, draft)
             yield file
@@ -37,6 +38,15 @@ def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     finally:
         if not in_place and draft.exists():
             draft.unlink()
+
+
+@contextmanager
+def _never_repeated() -> Iterator[None]:
+    """What has gone into a stream cannot be taken back, so the read behind it may not run again."""
+    try:
+        yield
+    except SnapshotLostError as error:
+        raise LedgerError(f"{error} The output is incomplete. Run it again.") from None
 
 
 def spare_inputs(option: str, path: str | None, inputs: Iterable[str | None]) -> None:

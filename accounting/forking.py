@@ -12,6 +12,9 @@ class ForkAware:
         with _guard:
             _watched.add(self)
 
+    def pause_for_fork(self) -> None:
+        """Stop new work. Every object does so before any waits, so that the waits overlap."""
+
     def before_fork(self) -> None:
         pass
 
@@ -28,6 +31,8 @@ _watched: WeakSet[ForkAware] = WeakSet()
 
 def _before() -> None:
     _guard.acquire()
+    for each in list(_watched):
+        each.pause_for_fork()
     for each in list(_watched):
         each.before_fork()
 

@@ -8,18 +8,33 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, StaticPool, column, inspect, select, table
+from sqlalchemy import Connection, Engine, StaticPool
 from sqlalchemy.exc import SQLAlchemyError
 
 from accounting.errors import LedgerError
 from accounting.forking import ForkAware
-from accounting.store import deadline, dialects, failures, swap
+from accounting.store import (
+    deadline,
+    dialects,
+    failures,
+    sqlite_access,
+    sqlite_forks,
+    swap,
+    versions,
+)
 from accounting.store.deadline import Deadline
 from accounting.store.failures import Failure
-from accounting.store.tables import REVISION, VERSION_TABLE
-from accounting.store.target import BUSY_SECONDS, Target, engine_for, shown, sqlite_file
+from accounting.store.target import (
+    BUSY_SECONDS,
+    Target,
+    engine_for,
+    shown,
+    sqlite_file,
+    with_new_pool,
+)
 from accounting.store.turns import Turns
 
 T = TypeVar("T")
@@ -28,15 +43,17 @@ Transaction = Connection
 ATTEMPTS = 20
 _GAP_SECONDS = 0.03  # A writer that waits for SQLite's lock looks at least this often.
 _SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
-_INIT = "Run `accounting init`, or call Ledger.migrate()."
 
 _log = logging.getLogger("accounting")
+_jitter = random.SystemRandom()  # The host may have seeded the module's own generator.
+_parents_engines: list[Engine] = []  # Collecting one would close connections that the parent uses.
 
 
 class Database(ForkAware):
     def __init__(self, target: Target, schema: str | None) -> None:
-        self.owns_engine = not isinstance(target, Engine)
         self.engine = engine_for(target)
+        self.owns_engine = self.engine is not target
+        self._owns_pool = self.owns_engine
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self.schema = schema
         if schema is not None and self.is_sqlite:
@@ -54,7 +71,9 @@ class Database(ForkAware):
         self._is_current = False
         self._part_ended = -math.inf
         self._line = swap.Line(self.engine, keeps=self.owns_engine)
+        self._file = sqlite_file(self.engine.url)
         self._turns = Turns()
+        self._handover: sqlite_forks.Handover | None = None
         self.watch_forks()
 
     def read(self, work: Callable[[Transaction], T]) -> T:
@@ -121,7 +140,7 @@ class Database(ForkAware):
                     if not again.get(kind):
                         raise
                     _log.debug("%s: trying again: %s", self.name, failures.reason_for(error))
-                pause = random.uniform(0, 0.005 * (conflicts + 2 ** min(drops, 7)))
+                pause = _jitter.uniform(0, 0.005 * (conflicts + 2 ** min(drops, 7)))
                 time.sleep(min(pause, patience.left()))
 
     def attempt(self, change: swap.Swap, within: Deadline) -> swap.Outcome | str:
@@ -131,6 +150,7 @@ class Database(ForkAware):
         token = deadline.current.set(within)
         try:
             if self.is_sqlite:
+                sqlite_forks.check_usable(self._file)
                 with self._turns.turn(alone=True, seconds=within.left()):
                     return swap.on_sqlite(self._line, change)
             return swap.on_postgresql(self._line, self.schema, change, within)
@@ -142,29 +162,24 @@ class Database(ForkAware):
             deadline.current.reset(token)
 
     def current(self, connection: Connection) -> Connection:
-        """`connection`, once the ledger behind it is known to have this release's format."""
+        """`connection`, if the ledger behind it has this release's format."""
         if not self._is_current:
-            found = self.revision(connection)
-            if found is None:
-                raise LedgerError(f"there is no ledger in {self.name}. {_INIT}")
-            if found != REVISION:
-                raise LedgerError(
-                    f"the ledger in {self.name} has the older format {found}. {_INIT}"
-                )
+            versions.require_current(self.revision(connection), self.name)
             self._is_current = True
+        seen = versions.read(connection, self.schema)
+        if seen.may_be_replaced:
+            versions.require_current(self.run(self.revision, write=False), self.name)
+        versions.require_current(seen.revision, self.name)
         return connection
 
     def revision(self, connection: Connection) -> str | None:
         """The ledger's format, which this release must know. `None` if there is no ledger."""
-        if not inspect(connection).has_table(VERSION_TABLE, self.schema):
+        if self.is_sqlite and not self.owns_engine:
+            self._file = _file_behind(connection)
+        if not versions.has_table(connection, self.schema):
             return None
-        version = table(VERSION_TABLE, column("version_num"), schema=self.schema)
-        found: str | None = connection.scalar(select(version))
-        if found is not None and not (re.fullmatch(r"\d{4}", found) and found <= REVISION):
-            raise LedgerError(
-                f"the ledger in {self.name} has format {found}, from a newer release; this one "
-                f"reads up to {REVISION}. Upgrade task-accounting."
-            )
+        found = versions.read(connection, self.schema).revision
+        versions.refuse_newer(found, self.name)
         return found
 
     def file_is_missing(self) -> bool:
@@ -172,7 +187,7 @@ class Database(ForkAware):
         return path is not None and not path.exists()
 
     def close(self) -> None:
-        if self.owns_engine:
+        if self._owns_pool:
             self._line.release()
             self.engine.dispose()
 
@@ -181,23 +196,48 @@ class Database(ForkAware):
         try:
             yield
         except (SQLAlchemyError, sqlite3.Error, self.engine.dialect.loaded_dbapi.Error) as error:
-            raise failures.explained(error, self.name) from getattr(error, "orig", error)
+            if self._file and failures.sqlite_code(error) & 0xFF == sqlite3.SQLITE_READONLY:
+                self._close_idle()  # They would stay read-only after the cause is mended.
+            explained = failures.explained(error, self.name, self._advice(error))
+            raise explained from getattr(error, "orig", error)
+
+    def pause_for_fork(self) -> None:
+        if self._file:
+            self._turns.pause()
 
     def before_fork(self) -> None:
-        # A child that inherits an open SQLite file believes that it holds the parent's locks.
-        if sqlite_file(self.engine.url):
-            self._turns.pause()
-            self._line.release()
-            self.engine.dispose()
+        if self._file:
+            self._turns.drain(sqlite_forks.WAIT_SECONDS)
+            self._close_idle()
+            self._handover = sqlite_forks.Handover(self._file)
 
     def in_parent(self) -> None:
-        self._turns.resume()
+        handover, self._handover = self._handover, None
+        try:
+            if handover:
+                handover.in_parent()
+        finally:
+            self._turns.resume()
 
     def in_child(self) -> None:
+        handover, self._handover = self._handover, None
+        has_locks = handover is not None and handover.in_child()
+        if self._file and (self._turns.in_use or not has_locks):
+            sqlite_forks.refuse(self._file)
         self._turns = Turns()
-        if not self.is_sqlite:
-            self._line.abandon()
-            self.engine.dispose(close=False)
+        if self.is_sqlite and not self._file:
+            return  # The child has its own copy of a database in memory.
+        self._line.abandon()
+        _parents_engines.append(self.engine)
+        self.engine = with_new_pool(self.engine)
+        self._owns_pool = True
+        self._line = swap.Line(self.engine, keeps=self.owns_engine)
+
+    def _close_idle(self) -> None:
+        """Close the ledger's own SQLite connections, apart from those that are in use."""
+        if self._owns_pool:
+            self._line.release()
+            self.engine.pool.dispose()
 
     @contextmanager
     def _connection(
@@ -206,21 +246,41 @@ class Database(ForkAware):
         with ExitStack() as stack:
             stack.callback(deadline.current.reset, deadline.current.set(within))
             if self.is_sqlite:
+                sqlite_forks.check_usable(self._file)
                 alone = write or isinstance(self.engine.pool, StaticPool)
                 stack.enter_context(self._turns.turn(alone=alone, seconds=patience.left()))
             connection = stack.enter_context(self.engine.connect())
             if within and not self.is_sqlite:
-                driver: Any = connection.connection.driver_connection
-                stack.enter_context(deadline.watching(driver.fileno(), within))
+                stack.enter_context(deadline.watching(self._socket_of(connection), within))
             yield connection.execution_options(schema_translate_map=self.schemas)
+
+    def _socket_of(self, connection: Connection) -> int:
+        driver: Any = connection.connection.driver_connection
+        if not hasattr(driver, "fileno"):
+            raise LedgerError(
+                f"cannot record in {self.name}: the engine's driver {self.engine.dialect.driver} "
+                "is not supported for that, as its calls cannot be limited in time. Pass the "
+                "database's URL, or an engine that uses psycopg or psycopg2."
+            )
+        return int(driver.fileno())
+
+    def _advice(self, error: Exception) -> str:
+        return sqlite_access.advice(self._file, error) if self._file else ""
 
     def _too_slow(self, within: Deadline, error: Exception, connected: bool) -> LedgerError:
         cut_off = connected and not self.is_sqlite
         reason = "it is locked, or not answering" if cut_off else failures.reason_for(error)
         return LedgerError(
             f"cannot use the database {self.name} within {within.seconds:g} s: {reason}."
+            + self._advice(error)
         )
 
     def _require_file(self) -> None:
         if not self._is_current and self.file_is_missing():
-            raise LedgerError(f"there is no database at {self.name}. {_INIT}")
+            raise LedgerError(f"there is no database at {self.name}. {versions.HOW_TO_INIT}")
+
+
+def _file_behind(connection: Connection) -> Path | None:
+    """The file of a host's SQLite connection, which its URL need not name."""
+    main = connection.exec_driver_sql("PRAGMA database_list").first()
+    return Path(main.file) if main and main.file else None

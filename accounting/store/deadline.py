@@ -42,7 +42,7 @@ class _Watchdog(ForkAware):
     """Shuts down the socket of a call that is overdue, which makes its driver raise an error."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may record while its thread holds it.
         self._sockets: dict[int, Deadline] = {}
         self._running = False
         self.watch_forks()
@@ -71,7 +71,7 @@ class _Watchdog(ForkAware):
     def in_child(self) -> None:
         for descriptor in self._sockets:
             socket.close(descriptor)
-        self._lock, self._sockets, self._running = threading.Lock(), {}, False
+        self._lock, self._sockets, self._running = threading.RLock(), {}, False
 
     def _run(self) -> None:
         idle = 0

@@ -4,17 +4,39 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
-from importlib.resources import files
+from pathlib import Path
 
 from sqlalchemy import Connection, inspect
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
 from accounting.errors import LedgerError
-from accounting.store import days, dialects, tables
+from accounting.forking import ForkAware
+from accounting.store import days, dialects, failures, tables, versions
 from accounting.store.database import Database
+from accounting.store.deadline import Deadline
 from accounting.store.target import BUSY_SECONDS, sqlite_file
 
-_ALEMBIC = threading.Lock()  # It keeps the migration under way in module globals.
+# Masters queue up behind an upgrade that waits for a lock, so each of its waits is this short.
+_LOCK_SECONDS = 2
+
+
+class _InUseError(LedgerError):
+    """An upgrade did not get its locks."""
+
+
+class _AlembicTurn(ForkAware):
+    """Alembic keeps the migration under way in module globals, so only one may run at a time."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.watch_forks()
+
+    def in_child(self) -> None:
+        self.lock = threading.Lock()
+
+
+_ALEMBIC = _AlembicTurn()
 
 
 def migrate(database: Database, timezone: str | None, *, change_timezone: bool) -> str:
@@ -25,8 +47,9 @@ def migrate(database: Database, timezone: str | None, *, change_timezone: bool) 
         found = database.revision(connection)
         if found is None:
             _make_room(database, connection)
-        if found != tables.REVISION:
             run_alembic(connection, database.schema, tables.REVISION)
+        elif found != tables.REVISION:
+            _upgrade(database, connection, found)
         stored = days.settings(connection).timezone
         if timezone in (None, stored):
             return stored
@@ -40,7 +63,14 @@ def migrate(database: Database, timezone: str | None, *, change_timezone: bool) 
         return str(timezone)
 
     _create_file(database)
-    return database.run(work, write=True)
+    patience = Deadline(BUSY_SECONDS)
+    while True:
+        try:
+            return database.run(work, write=True)
+        except _InUseError:
+            if not patience.left():
+                raise
+        time.sleep(_LOCK_SECONDS / 2)
 
 
 def run_alembic(connection: Connection, schema: str | None, to: str, *, down: bool = False) -> None:
@@ -50,9 +80,8 @@ def run_alembic(connection: Connection, schema: str | None, to: str, *, down: bo
 
     # Alembic gets a connection and never the URL, which it would mangle and print.
     config = Config(attributes={"connection": connection, "schema": schema})
-    location = str(files("accounting.migrations"))
-    config.set_main_option("script_location", location.replace("%", "%%"))
-    with _ALEMBIC:
+    config.set_main_option("script_location", str(_scripts_folder()).replace("%", "%%"))
+    with _ALEMBIC.lock:
         (command.downgrade if down else command.upgrade)(config, to)
 
 
@@ -60,6 +89,39 @@ def is_ours(database: Database, name: str | None, schema: str | None) -> bool:
     """Whether this relation is the ledger's. Alembic calls the default schema `None`."""
     here = (schema or "public") == (database.schema or "public")
     return here and (name in tables.RELATIONS or name == tables.VERSION_TABLE)
+
+
+def _scripts_folder() -> Path:
+    """Where the revisions are: inside an installed package, and beside it in a clone."""
+    package = Path(__file__).resolve().parent.parent
+    installed = package / "migrations"
+    return installed if (installed / "env.py").exists() else package.parent / "migrations"
+
+
+def _upgrade(database: Database, connection: Connection, found: str) -> None:
+    """Upgrade between other transactions, each of which begins by reading the version table."""
+    cannot = f"cannot upgrade the ledger in {database.name} from format {found}"
+    try:
+        if not database.is_sqlite:
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
+            connection.exec_driver_sql(f"LOCK TABLE {versions.table_name(database.schema)}")
+        run_alembic(connection, database.schema, tables.REVISION)
+    except DBAPIError as error:
+        if failures.sqlstate(error) == failures.LOCK_TIMEOUT:
+            raise _InUseError(
+                f"{cannot}: a long transaction is using it. Nothing was changed. Run "
+                "`accounting init` when that has ended."
+            ) from error.orig
+        if failures.sqlstate(error) == failures.NO_PRIVILEGE:
+            raise LedgerError(
+                f"{cannot}: {failures.reason_for(error)}. Run `accounting init` as its owner."
+            ) from error.orig
+        if "already exists" in failures.reason_for(error):
+            raise LedgerError(
+                f"{cannot}: {failures.reason_for(error)}, which no ledger made. Nothing was "
+                "changed. Rename it, and run `accounting init`."
+            ) from error.orig
+        raise
 
 
 def _make_room(database: Database, connection: Connection) -> None:

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Engine
 
 from accounting.model.life import Witness
-from accounting.store import deadline, dialects, recorders
+from accounting.store import deadline, dialects, recorders, versions
 from accounting.store.deadline import Deadline
-from accounting.store.tables import changes, records
+from accounting.store.tables import REVISION, changes, records
 
 
 class Outcome(Enum):
@@ -38,10 +38,12 @@ class Swap(NamedTuple):
 
 
 _NAMES = records.c.keys()
-_FIND = """
+_IS_CURRENT = f"version_num = '{REVISION}'"
+_FIND = f"""
     SELECT r.facts, r.detail IS NOT NULL OR EXISTS (
         SELECT 1 FROM accounting_recorders
         WHERE source = ?2 AND made_us > ?3 AND recovered_us IS NOT NULL)
+        OR NOT EXISTS (SELECT 1 FROM {versions.table_name(None)} WHERE {_IS_CURRENT})
     FROM (SELECT 1) LEFT JOIN accounting_records r ON r.allocation_id = ?1 AND r.source = ?2
 """
 _INSERT = f"INSERT INTO accounting_records VALUES ({', '.join('?' * len(_NAMES))})"
@@ -95,7 +97,8 @@ def on_postgresql(line: Line, schema: str | None, swap: Swap, within: Deadline) 
             return Outcome.DECLINED
         with deadline.watching(libpq.socket, within):
             result = _execute(libpq, pooled.info, _call(schema, len(swap.notes)), sent)
-        found = result.get_value(0, 0) if result.status == _TUPLES_OK else None
+        if result.status == _TUPLES_OK and result.ntuples:
+            found = result.get_value(0, 0)
     finally:
         if driver.closed:
             pooled.invalidate()
@@ -127,9 +130,11 @@ def _is_direct(libpq: Any, info: dict[Any, Any]) -> bool:
 
 @lru_cache
 def _call(schema: str | None, notes: int) -> bytes:
+    """On a ledger of another format, this calls nothing and gives no row."""
     place = f'"{schema}".' if schema else ""
     marks = ", ".join(f"${number}" for number in range(1, 6 + notes))
-    return f"SELECT {place}accounting_swap({marks})".encode()
+    version = versions.table_name(schema)
+    return f"SELECT {place}accounting_swap({marks}) FROM {version} WHERE {_IS_CURRENT}".encode()
 
 
 def _literal(row: Sequence[object]) -> bytes:
@@ -144,6 +149,7 @@ def on_sqlite(line: Line, swap: Swap) -> Outcome | str:
     """As `on_postgresql`."""
     pooled = line.take()
     driver: Any = pooled.driver_connection
+    stored = False
     try:
         driver.execute("BEGIN IMMEDIATE")
         [(found, unusual)] = driver.execute(_FIND, (*swap.row[:2], swap.by.made))
@@ -156,11 +162,12 @@ def on_sqlite(line: Line, swap: Swap) -> Outcome | str:
             driver.execute(_update(changed), [*map(swap.row.__getitem__, changed), *swap.row[:2]])
         driver.executemany(_NOTE, swap.notes)
         driver.execute("COMMIT")
+        stored = True
         return Outcome.STORED
     finally:
         if driver.in_transaction:
             driver.execute("ROLLBACK")
-        line.give_back(pooled, sound=True)
+        line.give_back(pooled, sound=stored)
 
 
 @lru_cache(maxsize=256)

@@ -1,25 +1,37 @@
 """Turning what the user typed into an engine, without ever repeating a password."""
 
+import copy
 import math
 import os
 import re
-import sqlite3
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Engine, QueuePool, StaticPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from accounting.store import deadline
+from accounting.store import deadline, sqlite_access
 
 Target = str | os.PathLike[str] | URL | Engine
 
 CONNECT_SECONDS = 10
 BUSY_SECONDS = 60
-# The pool and SQLite give up this soon, and the caller tries again until its own time is up.
+# The pool gives up this soon, and the caller tries again until its own time is up.
 _GLANCE_SECONDS = 0.1
 
 _FORMS = "Use postgresql://USER:PASSWORD@HOST:PORT/DATABASE, or the path of a SQLite file."
+_ENGINE_DRIVERS = ("psycopg", "psycopg2", "pg8000", "pysqlite")
+# A URL only says where the database is. The ledger opens it with psycopg or sqlite3.
+_URL_SCHEMES = (
+    "postgresql",
+    "postgresql+psycopg",
+    "postgresql+psycopg2",
+    "sqlite",
+    "sqlite+pysqlite",
+    "sqlite+aiosqlite",
+)
+_ASYNC = "an asynchronous engine is not supported. Pass the database's URL, and see AsyncRecorder."
 # A mistyped URL or a libpq string must not become a file that is named after its password.
 _NOT_A_PATH = re.compile(
     r"://|^(postgres(ql)?|sqlite)(\+\w+)?(:|//)|^(?![a-z]:[\\/]).*:.*@"
@@ -29,17 +41,22 @@ _NOT_A_PATH = re.compile(
 
 
 def engine_for(target: Target) -> Engine:
+    """The host's engine if it gave one, and else a new one. Nothing connects yet."""
     if isinstance(target, Engine):
-        _check_backend(target.dialect.name)
+        _check_engine(target)
+        path = sqlite_file(target.url)
+        if path and sqlite_access.may_only_read(path):
+            # The host's own connections would leave files behind that lock the master out.
+            return _sqlite_engine(URL.create("sqlite", database=str(path)))
         return target
     url = _url(target)
     if url.get_backend_name() == "postgres":
         url = url.set(drivername=url.drivername.replace("postgres", "postgresql", 1))
     _check_backend(url.get_backend_name())
+    if url.drivername not in _URL_SCHEMES:
+        raise ValueError(f"the driver in {url.drivername}:// is not supported. {_FORMS}")
     if url.get_backend_name() == "sqlite":
         return _sqlite_engine(url)
-    if url.drivername not in ("postgresql", "postgresql+psycopg", "postgresql+psycopg2"):
-        raise ValueError(f"the driver in {url.drivername}:// is not supported. {_FORMS}")
     # Without prepared statements, a transaction-pooling proxy may stand in between.
     arguments: dict[str, Any] = {"prepare_threshold": None, "client_encoding": "utf8"}
     if "connect_timeout" not in url.query:
@@ -51,6 +68,18 @@ def engine_for(target: Target) -> Engine:
         raise ValueError(f"the database URL's hosts or ports cannot be read. {_FORMS}") from None
     event.listen(engine, "do_connect", _connect_in_time)
     return engine
+
+
+def with_new_pool(engine: Engine) -> Engine:
+    """An engine that connects as this one does, and shares none of its connections."""
+    pool = engine.pool.recreate()
+    if "pool" not in vars(engine):
+        # It came from execution_options(), and setting its pool would set that of its origin.
+        options = engine.get_execution_options()
+        return Engine(pool, engine.dialect, engine.url, execution_options=options)
+    twin = copy.copy(engine)
+    twin.pool = pool
+    return twin
 
 
 def sqlite_file(url: URL) -> Path | None:
@@ -72,6 +101,8 @@ def shown(url: URL) -> str:
 def _url(target: str | os.PathLike[str] | URL) -> URL:
     if isinstance(target, URL):
         return target
+    if hasattr(target, "sync_engine"):
+        raise TypeError(_ASYNC)
     if not isinstance(target, str | os.PathLike):
         kind = type(target).__name__
         raise TypeError(
@@ -101,6 +132,18 @@ def _connect_in_time(dialect: Any, record: Any, arguments: Any, options: dict[st
     return dialect.connect(*arguments, **options | {"connect_timeout": seconds})
 
 
+def _check_engine(engine: Engine) -> None:
+    dialect = engine.dialect
+    _check_backend(dialect.name)
+    if dialect.is_async:
+        raise ValueError(_ASYNC)
+    if dialect.driver not in _ENGINE_DRIVERS:
+        raise ValueError(
+            f"the engine's driver {dialect.driver} is not supported. Pass the database's URL, or "
+            "an engine that uses psycopg, psycopg2 or Python's sqlite3."
+        )
+
+
 def _check_backend(name: str) -> None:
     if name not in ("postgresql", "sqlite"):
         raise ValueError(f"a ledger cannot be kept in {name!r}. {_FORMS}")
@@ -113,16 +156,13 @@ def _sqlite_engine(url: URL) -> Engine:
     if path is not None:
         path = Path(os.path.abspath(os.path.expanduser(path)))
         url = url.set(database=str(path))
-
-    def connect() -> sqlite3.Connection:
-        # mode=rw: only a migration may create the file.
-        name = f"{path.as_uri()}?mode=rw" if path else ":memory:"
-        connection = sqlite3.connect(
-            name, uri=True, timeout=_GLANCE_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA threads = 2")  # For the large sorts of a report.
-        return connection
-
     pool = {"poolclass": QueuePool, "max_overflow": -1} if path else {"poolclass": StaticPool}
-    return create_engine(url.set(drivername="sqlite"), creator=connect, **pool)
+    connect = partial(sqlite_access.connect, path)
+    engine = create_engine(url.set(drivername="sqlite"), creator=connect, **pool)
+    event.listen(engine, "checkin", _close_if_read_only)
+    return engine
+
+
+def _close_if_read_only(connection: object, record: Any) -> None:
+    if isinstance(connection, sqlite_access.ReadOnlyConnection):
+        record.close()
