@@ -46,8 +46,9 @@ LATER = {
     "an end with no time": ([snapshot(49, start=1, ended=True)], 48, UNTIMED),
     "never granted, and ended before it was last seen": ([snapshot(49, end=2)], 48, UNTIMED),
     "never granted, and ended since": ([snapshot(50, end=49)], 49, REPORTED),
-    "evicted, then wiped": (
-        [snapshot(51, ended=True, alive_until=hour(50)), snapshot(52, ended=True)],
+    "refused at a known time": ([snapshot(51, ended=True, alive_until=hour(50))], 48, UNTIMED),
+    "last alive since, then wiped": (
+        [snapshot(51, start=1, ended=True, alive_until=hour(50)), snapshot(52, ended=True)],
         50,
         UNTIMED,
     ),
@@ -67,6 +68,12 @@ def test_a_hold_that_was_seen_keeps_its_start_wait_and_amounts(later, until, end
         assert (pod.description, pod.granted, pod.ending) == (HELD, True, ending)
         assert (pod.request, pod.wait_end) == (hour(0), hour(1))
         assert (pod.start, pod.held_until) == (hour(1), hour(until))
+
+
+def test_a_wait_that_ends_at_no_known_time_lasts_until_it_was_last_seen():
+    for order in permutations([snapshot(2), snapshot(5), snapshot(9, ended=True)]):
+        pod = reduce(combined, order).allocation
+        assert (pod.granted, pod.wait_end) == (False, hour(5))
 
 
 def test_thousands_of_snapshots_leave_a_few_statements():

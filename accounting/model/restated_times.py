@@ -20,6 +20,7 @@ def needed_for_times(ranked: Sequence[Imported]) -> Iterator[Imported | None]:
     yield _first_grant(ranked)
     yield _first_request(ranked)
     yield _last_sighting(ranked)
+    yield _last_sign(ranked)
     yield _best_outcome(ranked)
     yield from _pieces(ranked)
 
@@ -30,6 +31,9 @@ def merged_times(ranked: Sequence[Imported]) -> Allocation:
     allocation = best.allocation
     if holder is not None and not _is_summary(holder, beside=best):
         allocation = _closed(_hold(holder, ranked), holder, ranked)
+    elif allocation.ending == UNTIMED:  # A wait with no end lasted as long as it was seen.
+        seen = latest(allocation.seen, _last_sign(ranked).allocation.seen)
+        allocation = allocation._replace(seen=seen, end=seen)
     allocation = _with_request(allocation, _first_request(ranked))
     if allocation.ending != OPEN and allocation.outcome is None:
         told = _best_outcome(ranked)
@@ -128,7 +132,8 @@ def _held_at(part: Imported) -> int | None:
     allocation = part.allocation
     if allocation.granted and allocation.start is not None:
         return allocation.end or allocation.seen
-    return part.more.alive_until if allocation.ending == UNTIMED else None
+    # The time at which a snapshot's pod was refused is no sign that it still held its node.
+    return part.more.alive_until if allocation.ending == UNTIMED and not part.denies_hold else None
 
 
 def _best_holder(ranked: Sequence[Imported]) -> Imported | None:
@@ -164,6 +169,13 @@ def _last_sighting(ranked: Sequence[Imported]) -> Imported | None:
         return part.detail, part.is_final, 0 if part.is_final else _held_at(part) or 0
 
     return max(filter(_held_at, ranked), key=merit, default=None)
+
+
+def _last_sign(ranked: Sequence[Imported]) -> Imported:
+    def merit(part: Imported) -> tuple[int, bool, int]:
+        return part.detail, part.is_final, 0 if part.is_final else part.allocation.seen or 0
+
+    return max(ranked, key=merit)
 
 
 def _best_outcome(ranked: Sequence[Imported]) -> Imported | None:
