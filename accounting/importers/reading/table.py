@@ -1,10 +1,12 @@
 """A table's header, delimiter and rows, among the lines of a file."""
 
-import csv
+import importlib.util
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import islice
+from types import ModuleType
 from typing import NamedTuple
 
 from accounting.importers.reading.textfile import MAX_LINE
@@ -14,6 +16,28 @@ MAX_COLUMNS = 1000
 
 _MAX_LINES_OF_A_ROW = 100
 _DELIMITERS = ("|", "\t", ";", ",")
+_PUNCTUATION = re.compile(r'<\w+>|[^\w \t\n"]+')
+_RARE_IN_VALUES = re.compile(r'<\w+>|[^\w \t\n".+\[\]%,:-]+')
+_DELIMITERS_TO_TRY = 20
+_LONGEST_CACHED_NAME = 200
+
+
+def _private_csv() -> ModuleType:
+    """An instance of the standard CSV parser that takes cells as long as our lines.
+
+    The limit on a cell belongs to the module, so setting it on `csv` would set it for the host.
+    Each instance of the extension module has a limit of its own.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(MAX_LINE)
+    return parser
+
+
+_CSV = _private_csv()
 
 
 class Header(NamedTuple):
@@ -22,18 +46,24 @@ class Header(NamedTuple):
     names: list[str]
 
 
-@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     """A column's name without its letter case, spaces and underscores."""
+    return _plain(name) if len(name) > _LONGEST_CACHED_NAME else _cached_plain(name)
+
+
+def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.strip().lstrip("#").lower())
+
+
+_cached_plain = lru_cache(maxsize=1024)(_plain)
 
 
 def split(line: str, delimiter: str) -> list[str]:
     line = line.rstrip("\n")
     if len(delimiter) == 1 and '"' in line and (line[0] == '"' or f'{delimiter}"' in line):
         try:
-            return next(csv.reader([line], delimiter=delimiter, strict=True))
-        except csv.Error:
+            return list(next(_CSV.reader([line], delimiter=delimiter, strict=True)))
+        except _CSV.Error:
             pass  # The quotes are part of the text.
     return line.split(delimiter)
 
@@ -60,16 +90,24 @@ def find_header(lines: Iterable[str], score: Callable[[list[str]], int]) -> Head
 
 
 def given_header(lines: Iterable[str], names: Iterable[str]) -> Header:
-    """The delimiter is the one that gives most lines this many fields."""
+    """A header for a file that has none. Its delimiter gives most lines this many fields."""
     names, sample = list(names), list(islice(filter(str.strip, lines), LINES_TO_SEARCH))
-    others = [
-        match[0] for line in sample if (match := re.search(r"<\w+>|[^\w \t\n\".+\[\]%,:-]+", line))
-    ]
+    candidates = list(_DELIMITERS)
+    for pattern in (_RARE_IN_VALUES, _PUNCTUATION):
+        runs = Counter(run for line in sample for run in pattern.findall(line))
+        candidates += (run for run, _ in runs.most_common(_DELIMITERS_TO_TRY))
 
     def fit(delimiter: str) -> int:
         return sum(len(split(line, delimiter)) - len(names) in (0, 1) for line in sample)
 
-    return Header(0, max((*_DELIMITERS, *others), key=fit), names)
+    fits = {delimiter: fit(delimiter) for delimiter in dict.fromkeys(candidates)}
+    best = max(fits, key=fits.__getitem__)
+    if fits[best] and len(names) > 2:
+        # A part of a long delimiter, such as the bar in `^|^`, gives as many fields as the whole.
+        best = max(
+            (whole for whole in fits if best in whole and fits[whole] == fits[best]), key=len
+        )
+    return Header(0, best, names)
 
 
 def rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str] | None, str]]:
@@ -86,15 +124,14 @@ def rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str] 
             taken.append(each)
             yield each[1]
 
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    parse = partial(csv.reader, delimiter=header.delimiter, skipinitialspace=True)
+    parse = partial(_CSV.reader, delimiter=header.delimiter, skipinitialspace=True)
     while first := take():
         taken = [first]
         if first[1].startswith("#") and header.delimiter not in first[1]:
             continue
         try:
             cells = next(parse(more(taken), strict=True))
-        except csv.Error:
+        except _CSV.Error:
             spaced = (
                 len(taken) == 1 and first[1].count('"') % 2 == 0 and len(first[1]) < MAX_LINE // 10
             )
