@@ -14,6 +14,7 @@ from accounting.importers.items import (
     Context,
     Format,
     Item,
+    Note,
     Origin,
     Rejected,
     Row,
@@ -26,7 +27,7 @@ from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
 from accounting.model.days import zone_named
 from accounting.model.description import UNKNOWN, Description
 from accounting.model.statements import Statement
-from accounting.model.times import END_OF_TIME, SECOND, known, to_micros
+from accounting.model.times import END_OF_TIME, HOUR, SECOND, known, to_micros
 
 _FIELDS = (
     *("job number", "submit time", "wait time", "run time", "allocated processors"),
@@ -40,9 +41,18 @@ _OUTCOMES = dict(
 _PARTS = (2, 3, 4)  # Statuses of the lines that each give one stretch of a preempted job.
 _NO_MORE = tuple(Statement._field_defaults.values())[1:]  # The fields after the outcome.
 _MAX_LINES_OF_A_JOB = 100_000
+_DAY = 24 * HOUR
+# The start of 1990 as a Unix time. No log lasts those twenty years, so no offset is as large.
+_LEAST_UNIX_TIME = 631_152_000 * SECOND
+_MORE_FIELDS = Note("Lines with fields after the 18th, which are not read: {}.", warning=False)
+_UNEVEN_FIELDS = Note(
+    "Lines with more fields than the log's first job, which has the standard 18: {}. "
+    "Their first 18 were read."
+)
 
 _NUMBER = r"[-+]?+(?:[0-9]{1,18}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?+[0-9]{1,2}+)?+"
 _JOB = re.compile(rf"\s*+(?:{_NUMBER}\s++){{17}}{_NUMBER}\s*+")
+_LONGER_JOB = re.compile(rf"\s*+(?:{_NUMBER}\s++){{18}}\S")
 _COMMENT = re.compile(r"\s*;\s*(\w+)\s*:(.*)")
 _DATE = re.compile(r"\w{3} +(\w{3}) +(\d+) +(\d+):(\d+):(\d+) +(?:\S+ +)?(\d{4})")
 _HEADERS = {"computer", "installation", "unixstarttime", "timezonestring", "endtime", "maxprocs"}
@@ -62,7 +72,11 @@ class _Job(NamedTuple):
 
 def recognises(lines: list[str], choices: Choices) -> bool:
     headers = (match[1].lower() for line in lines if (match := _COMMENT.match(line)))
-    return "unixstarttime" in headers or any(_JOB.fullmatch(line) for line in lines)
+    if "unixstarttime" in headers or any(_JOB.fullmatch(line) for line in lines):
+        return True
+    # A wide table of numbers looks the same, but for the header that it has or is given.
+    first = next((line for line in lines if not line.lstrip().startswith((";", "#"))), "")
+    return not (choices.columns or choices.mapping) and bool(_LONGER_JOB.match(first))
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
@@ -86,7 +100,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
 
 def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
     header: dict[str, str] = {}
-    applied = False
+    width = 0  # How many fields the log's first job has, once that has been read.
     base = 0
     group: list[_Job] = []  # Neighbouring lines of one job.
     for number, line in enumerate(lines, 1):
@@ -95,19 +109,21 @@ def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
             continue
         if fields[0][0] == ";":
             if (match := _COMMENT.match(line)) and match[1].lower() in _HEADERS:
-                if applied:  # Another log has been appended.
+                if width:  # Another log has been appended.
                     yield from _allocations(group, base)
-                    header, applied, group = {}, False, []
+                    header, width, group = {}, 0, []
                 header[match[1].lower()] = match[2].strip()
             continue
         try:
             job = _job(number, line, fields)
+            if len(fields) > len(_FIELDS):
+                yield _about_extra_fields(fields, width)
         except ValueError as error:
             yield Rejected(number, str(error), line)
             continue
-        if not applied:
-            base, applied = _start_of_log(header, number), True
-            yield from _about_the_log(header, base, zone)
+        if not width:
+            base, width = _start_of_log(header, job), len(fields)
+            yield from _about_the_log(header, base or job.submit or 0, zone)
         if group and (job.number != group[0].number or len(group) == _MAX_LINES_OF_A_JOB):
             yield from _allocations(group, base)
             group = [job]
@@ -116,18 +132,29 @@ def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
     yield from _allocations(group, base)
 
 
-def _start_of_log(header: dict[str, str], line: int) -> int:
+def _about_extra_fields(fields: list[str], width: int) -> Note:
+    """Sites add fields of their own, but a line also grows where a line end was lost."""
+    if len(fields) >= 2 * len(_FIELDS) - 1 and width == len(_FIELDS):
+        raise ValueError(f"it has {len(fields)} fields, so it seems to be two jobs on one line")
+    return _UNEVEN_FIELDS if width == len(_FIELDS) else _MORE_FIELDS
+
+
+def _start_of_log(header: dict[str, str], first: _Job) -> int:
+    """The time that submit times count from, which is 0 where they are Unix times."""
     given = header.get("unixstarttime", "")
-    if re.fullmatch(r"[0-9]{1,12}", given) and (start := known(int(given) * SECOND)):
+    start = known(int(given) * SECOND) if re.fullmatch(r"[0-9]{1,12}", given) else None
+    if (first.submit or 0) >= max(_LEAST_UNIX_TIME, (start or 0) - _DAY):
+        return 0
+    if start:
         return start
     found = f"UnixStartTime is {given[:40]!r}" if given else "there is no UnixStartTime header"
     raise Unreadable(
-        f"line {line:,}: jobs cannot be dated, because {found}. Put a line such as "
+        f"line {first.line:,}: jobs cannot be dated, because {found}. Put a line such as "
         "'; UnixStartTime: 1700000000' above them, with a time after 1970"
     )
 
 
-def _about_the_log(header: dict[str, str], base: int, zone: ZoneInfo) -> Iterator[Item]:
+def _about_the_log(header: dict[str, str], start: int, zone: ZoneInfo) -> Iterator[Item]:
     with suppress(ValueError):  # It only dates the header's EndTime.
         zone = zone_named(header["timezonestring"]) if "timezonestring" in header else zone
     as_of = None
@@ -138,12 +165,15 @@ def _about_the_log(header: dict[str, str], base: int, zone: ZoneInfo) -> Iterato
             as_of = known(to_micros(datetime(year, month, day, hour, minute, second, 0, zone)))
     yield Origin(header.get("computer") or header.get("installation") or None, as_of)
     if processors := re.match(r"[0-9]{1,9}\b", header.get("maxprocs", "")):
-        yield Capacity(None, base, *_amounts(int(processors[0])))
+        yield Capacity(None, start, *_amounts(int(processors[0])))
 
 
 def _job(line: int, text: str, fields: list[str]) -> _Job:
-    if len(fields) != len(_FIELDS):
+    if len(fields) < len(_FIELDS):
         raise ValueError(f"a job has {len(_FIELDS)} fields, and this line has {len(fields)}")
+    if len(fields) > len(_FIELDS):
+        fields = fields[: len(_FIELDS)]
+        text = " ".join(fields)
     try:
         if len(text) > 400 or text.encode().translate(None, b"-0123456789 \t\n"):
             raise ValueError
@@ -222,8 +252,12 @@ def _of_one_job(group: list[_Job], base: int) -> Iterator[Item]:
 
 def _stretch(job: _Job, base: int, previous_end: int | None) -> Row | Rejected:
     line, number, submit, wait, run, status, description = job
-    # A later stretch has no submit time: it waits from the end of the one before.
-    submit = previous_end if submit is None else base + submit
+    if submit is None:
+        submit = previous_end  # A later stretch waits from the end of the one before.
+    elif base or submit >= _LEAST_UNIX_TIME:
+        submit += base
+    else:
+        return Rejected(line, "the submit time is no Unix time, as that of the first job is")
     if submit is None:
         return Rejected(line, "the submit time is unknown, and no earlier part gives it")
     start = submit + wait if wait else submit
