@@ -12,8 +12,17 @@ from accounting.store import dialects
 from accounting.store.database import Database
 
 _NEEDED = ("allocations", "tasks", "task_stats", "jobs", "cluster_id", "agent_stats")
-# Go's zero time is in year 1, which psycopg cannot load in every zone.
-_REAL = "CASE WHEN {0} > '1971-01-01' THEN {0} END"
+# The server's, the database's or the role's own settings must not sway the reading.
+_SETTINGS = (
+    "SET LOCAL TIME ZONE 'UTC'",
+    "SET LOCAL DateStyle = 'ISO, YMD'",
+    "SET LOCAL statement_timeout = 0",
+    "SET LOCAL idle_in_transaction_session_timeout = 0",  # It is idle while a batch is stored.
+    "SELECT set_config('search_path', concat_ws(',', "
+    "nullif(current_setting('search_path'), ''), 'public'), true)",
+)
+# psycopg cannot load infinity, nor in every zone Go's zero time, which is in year 1.
+_REAL = "CASE WHEN {0} > '1971-01-01' AND {0} < '2100-01-01' THEN {0} END"
 _ALLOCATIONS = f"""
     SELECT a.allocation_id, a.task_id, CAST(t.task_type AS text), CAST(a.state AS text), a.slots,
            a.resource_pool, u.username, e.config -> 'labels' AS labels,
@@ -45,8 +54,10 @@ _ALLOCATIONS = f"""
 _SLOT_CHANGES = """
     SELECT resource_pool, at, sum(change)
     FROM agent_stats, LATERAL (VALUES (start_time, slots), (end_time, -slots)) AS step (at, change)
-    WHERE at > '1971-01-01' GROUP BY 1, 2 ORDER BY 1, 2
+    WHERE at > '1971-01-01' AND at < '2100-01-01' GROUP BY 1, 2 ORDER BY 1, 2
 """
+_MAY_READ_MIGRATIONS = "SELECT has_table_privilege(to_regclass('gopg_migrations'), 'SELECT')"
+_TASK_STATS_ADDED = "SELECT min(created_at) FROM gopg_migrations WHERE version >= 20220418222555"
 
 
 class Master:
@@ -58,6 +69,13 @@ class Master:
         query = f"SELECT cluster_id, {_REAL.format('cluster_heartbeat')} AT TIME ZONE 'UTC'"
         row = self._connection.execute(text(f"{query} FROM cluster_id")).first()
         return (row[0], row[1]) if row else (None, None)
+
+    def task_stats_added(self) -> datetime | None:
+        """When the master was upgraded to a release that has `task_stats`, if that can be read."""
+        if not self._connection.scalar(text(_MAY_READ_MIGRATIONS)):
+            return None
+        added: datetime | None = self._connection.scalar(text(_TASK_STATS_ADDED))
+        return added
 
     def slot_changes(self) -> Iterator[Any]:
         """Rows of a pool, a time, and by how much its slots changed then."""
@@ -85,7 +103,8 @@ def open_master(url: str) -> Iterator[Master]:
             connection.execution_options(
                 isolation_level="REPEATABLE READ", postgresql_readonly=True
             )
-            connection.execute(text("SET LOCAL TIME ZONE 'UTC'"))
+            for setting in _SETTINGS:
+                connection.execute(text(setting))
             if missing := [name for name in _NEEDED if not inspect(connection).has_table(name)]:
                 raise InputError(
                     f"{database.name} is not a Determined master's database: it has no "
