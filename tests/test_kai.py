@@ -1,4 +1,4 @@
-"""KAI Scheduler logs, against the right answers in the format's notes."""
+"""KAI Scheduler logs, whole and trimmed: our own, and the samples of the format's notes."""
 
 import gzip
 import json
@@ -12,9 +12,18 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from accounting import LedgerError, why_kai
-from books import shared
+from books import ROOT, shared
 
 QUOTA, RECLAIM, TOPOLOGY = "kai-quota.log", "kai-reclaim.log", "kai-topology.jsonl"
+CYCLE = (ROOT / "tests/samples/kai-cycle.log").read_text()
+VERDICTS = {
+    "web/api": "scheduled",
+    "web/batch": "over-limit",
+    "lab/desk": "over-quota",
+    "lab/big": "partial-gang",
+    "art/huge": "no-fit",
+    "art/urgent": "pipelined",
+}
 
 
 def sample(name):
@@ -157,11 +166,9 @@ def test_renaming_changes_only_names_and_saving_changes_nothing(why, log, job):
 
 
 def test_a_log_that_is_cut_is_judged_by_the_cycle_before(why):
-    text = sample(RECLAIM).read_text()
-    again = text.replace("k3Qx9A", "second")
-    found = why(
-        text + "noise\n" + again[: again.index("Potential victim tasks:batch") + 25], "pg-train-llm"
-    )
+    text = CYCLE
+    again = text.replace("Ab12Cd", "second")
+    found = why(text + "noise\n" + again[: again.index("Potential victim tasks:idle") + 25], "big")
     assert (found.verdict, found.facts["cycles"], found.facts["attempts"][-1]["outcome"]) == (
         "partial-gang",
         2,
@@ -172,21 +179,21 @@ def test_a_log_that_is_cut_is_judged_by_the_cycle_before(why):
         == why(text).facts["statistics"]["unknown_lines"] + 2
     )
     scheduled = again.replace(
-        "Could not allocate resources for job: <vision",
-        "Succesfully allocated resources for job: <vision",
+        "Could not allocate resources for job: <lab/big",
+        "Succesfully allocated resources for job: <lab/big",
     )
-    assert why(text + scheduled, "pg-train-llm").verdict == "scheduled"
+    assert why(text + scheduled, "big").verdict == "scheduled"
 
 
 def test_a_quiet_log_says_which_verbosity_it_needs(why):
-    lines = sample(RECLAIM).read_text().splitlines(keepends=True)
+    lines = CYCLE.splitlines(keepends=True)
     found = why(
         "".join(
             it
             for it in lines
             if re.search("Attempting to (all|rec)|Could not|Didn't|scheduling ", it)
         ),
-        "pg-train-llm",
+        "big",
     )
     assert (found.verdict, "`--v=6`" in found.markdown, "`--v=5`" in found.markdown) == (
         "unexplained",
@@ -196,14 +203,14 @@ def test_a_quiet_log_says_which_verbosity_it_needs(why):
 
 
 def test_a_wrong_file_or_job_gets_a_clear_message(why):
-    text = sample(RECLAIM).read_text()
+    text = CYCLE
     for content, job, message in [
         ("id,user\n1,ada\n", None, "is no KAI Scheduler log"),
-        (text, "pg-train", "nearest jobs are vision/pg-train-llm"),
+        (text, "bi", "nearest jobs are lab/big"),
         (
-            text + text.replace("vision/", "other/"),
-            "pg-train-llm",
-            "vision/pg-train-llm, other/pg-train-llm",
+            text + text.replace("lab/", "other/"),
+            "big",
+            "lab/big, other/big",
         ),
     ]:
         with pytest.raises(LedgerError, match=message):
@@ -218,14 +225,12 @@ def test_the_command_reads_standard_input_and_needs_no_database(tmp_path):
         "why",
         "--kai-log",
         "-",
-        "pg-train-llm",
+        "big",
         "--format=json",
         "--out=x.json",
     ]
-    done = subprocess.run(
-        command, input=sample(RECLAIM).read_text(), capture_output=True, text=True, cwd=tmp_path
-    )
-    assert (done.returncode, "r01 3, r02 2" in done.stderr) == (0, True)
+    done = subprocess.run(command, input=CYCLE, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, "r1 2, r2 1" in done.stderr) == (0, True)
     assert [json.loads(it.read_text())["verdict"] for it in tmp_path.iterdir()] == ["partial-gang"]
 
 
@@ -239,15 +244,13 @@ def test_names_stay_text_in_the_markdown(why, odd):
             it.type for it in (*tokens, *inline) if it.type not in ("text", "code_inline")
         ], words
 
-    text = sample(RECLAIM).read_text()
-    plain = shape(why(text, "pg-train-llm").markdown)[0]
+    text = CYCLE
+    plain = shape(why(text, "big").markdown)[0]
     kinds, words = shape(
-        why(
-            re.sub("gpu-r02-02|vision|taint", lambda it: it[0] + odd, text), "pg-train-llm"
-        ).markdown
+        why(re.sub("n-r2-9|lab|taint", lambda it: it[0] + odd, text), "big").markdown
     )
     assert kinds == plain
-    assert words.count("gpu-r02-02" + odd.replace("\x07", r"\x07")) == 1
+    assert words.count("n-r2-9" + odd.replace("\x07", r"\x07")) == 2
 
 
 def test_a_queue_with_a_display_name_still_shows_its_share(why):
@@ -320,3 +323,104 @@ def test_a_panic_is_no_predicate_failure(why):
     line = "Predicates failed for task <a/w-0> on node <n>: reasons: taint\npanic: oops\nmain.run()"
     failures = why(composed([*fails("a/j", line), END]), "j").facts["predicate_failures"]
     assert [it["reason"] for it in failures] == ["taint"]
+
+
+def as_json(log):
+    lines = re.findall(r"^(\S+)\tINFO\t\S+\t\[(\w+)\] (?:\[(\w+)\] )?(.*(?:\n\D.*)*)", log, re.M)
+    keys = "ts", "sessionID", "action", "msg"
+    return "".join(json.dumps(dict(zip(keys, line, strict=True))) + "\n" for line in lines)
+
+
+SAVED = {
+    "as it is": lambda log: log,
+    "JSON": as_json,
+    "gzip": lambda log: gzip.compress(log.encode()),
+    "UTF-16": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
+    "colours": lambda log: re.sub(r"INFO|\[Ab12Cd\]", "\x1b[34m\\g<0>\x1b[0m", log),
+    "kubectl": lambda log: re.sub("(?m)^(?=.)", "[pod/k/s] 2024-03-01T10:00:00.12345Z ", log),
+    "no openings": lambda log: re.sub(r".*(Attempting|Enter|Leaving|Start sch).*\n", "", log),
+    "openings end at the job": lambda log: re.sub(r"(Attempting.*?>).*", r"\1", log),
+    "openings lack their middle": lambda log: re.sub(r"(Attempting to \w+)[^<]*", r"\1 ... ", log),
+    "openings lack the job": lambda log: re.sub(r"(Attempting to \w+).*", r"\1 ...", log),
+    "no callers": lambda log: re.sub(r"kai/file\S+\t", "", log),
+    "only tags": lambda log: re.sub(r"(?m)^2024.*\t\[Ab", "[Ab", log),
+    "only messages": lambda log: re.sub(r"(?m)^2024.*Cd\] (\[\w+\] )?", "", log),
+    "no sessions": lambda log: log.replace("[Ab12Cd] ", ""),
+    "marks of gaps": lambda log: log.replace("\n2024", "\n[...]\n2024"),
+    "grep -n": lambda log: log.replace("\n2024", "\n17:2024"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_cycle_gives_its_verdicts_and_figures_however_it_was_saved_or_trimmed(why, form):
+    log = SAVED[form](CYCLE)
+    assert {job: why(log, job).verdict for job in VERDICTS} == VERDICTS
+    assert {job["job"] for job in why(log).facts["jobs"]} == VERDICTS.keys() - {"web/api"}
+    assert why(log, "urgent").facts["victims"] == ["art/draft-0", "art/draft-1"]
+    facts = why(log, "big").facts
+    assert (facts["gang"], facts["pods_tried"], facts["most_placed"]) == (3, 2, 1)
+    assert rows(facts, "outcomes") == [("allocate", "failed", 1), ("reclaim", "failed", 1)]
+    assert facts["scenarios"]["reclaim"] == {
+        "tried": 2,
+        "fewest_victims": 1,
+        "most_victims": 3,
+        "solved": True,
+        "filtered": {"AccumulatedIdleGpus": 1},
+    }
+    assert rows(facts, "nodes") == [
+        ("n-r1-1", "r1", 1, 1, 0),
+        ("n-r1-2", "r1", 1, 2, 1),
+        ("n-r2-1", "r2", 1, 1, 1),
+    ]
+    assert rows(facts, "predicate_failures") == [
+        ("node(s) had a taint", 2, ["n-r2-9"]),
+        ("node(s) had no free port", 1, ["n-r2-9"]),
+    ]
+    assert (facts["summary"], facts["statistics"]["attempts"]) == ("no node has 2 free GPUs", 7)
+
+
+def test_a_job_comes_with_its_demand_and_its_queues_share(why):
+    facts = why(CYCLE, "big").facts
+    assert facts["demand"] == {"cpu": 12, "memory_gb": 48, "gpu": 6, "pods": 3}
+    shares = {"quota": 4, "limit": None, "fair_share": 8, "allocated": 2, "requested": 8}
+    assert facts["queue_shares"] == {"gpu": shares}
+    assert why(CYCLE.replace("4.8e+10 6 3", "... 3"), "big").facts["demand"] == {"cpu": 12}
+
+
+def test_an_outcome_counts_without_the_line_that_opens_its_attempt(why):
+    reclaimed = [
+        "Attempting to reclaim for job: <a/j> of queue <q>, resources: <[0 0 8 1]>",
+        "Reclaimed resources for job <a/j>, evicting reclaimee tasks: <[<a/k-0>]>.",
+    ]
+    found = why(composed(reclaimed, ["Succesfully allocated resources for job: <a/j>"]), "j")
+    assert (found.verdict, found.facts["attempts_without_opening"]) == ("scheduled", 1)
+    assert "Never attempted" not in found.markdown
+
+
+def test_an_outcome_of_another_action_leaves_the_open_attempt_unfinished(why):
+    log = composed([fails("a/j")[0], "Didn't find a preemption strategy for job <a/j>"])
+    outcomes = rows(why(log, "j").facts, "outcomes")
+    assert outcomes == [("allocate", "unfinished", 1), ("preempt", "failed", 1)]
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("Can't consolidate for job: <a/j>, not enough allocatable GPUs", "no-fit"),
+        ("Job: <a/j> is over capacity. Reason: q quota has reached the ...", "over-limit"),
+        ("Job <a/j> would have placed the queue resources over quota", "over-quota"),
+        ("Skipping preemption for job: <a/j> ...", "unexplained"),
+    ],
+)
+def test_one_pasted_line_gives_what_it_says(why, line, verdict):
+    assert why(composed([line]).rstrip(), "j").verdict == verdict
+
+
+def test_solver_lines_of_another_job_do_not_go_to_the_next_outcome(why):
+    for line in (
+        "Scenario solved for 1 tasks out of 2 tasks to allocate for k. Victims: x/y",
+        "Trying to solve scenario: Pending tasks:b/k-0 \t Recorded victim jobs: ",
+        "[reclaim] Job: <b/k> is over capacity. Reason: q quota has reached the allowable limit",
+    ):
+        found = why(composed([line, "Didn't find a reclaim strategy for job <a/j>"]), "j")
+        assert (found.verdict, found.facts["scenarios"]) == ("unexplained", {})

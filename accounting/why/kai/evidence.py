@@ -56,6 +56,7 @@ class Details:
 
     def __init__(self) -> None:
         self.lines = 0
+        self.unopened = 0  # Attempts whose opening line the log lacks.
         self.pod_demand = ""
         self.tried: set[str] = set()
         self.scenarios: dict[str, dict[str, Any]] = {}
@@ -206,6 +207,7 @@ class Job:
                 for reason, n in own.reasons.most_common()
             ],
             "growth": {action: _growth(it) for action, it in own.growth.items()},
+            "attempts_without_opening": own.unopened,
             "lines_attributed": own.lines,
         }
 

@@ -27,6 +27,10 @@ _PATTERNS = {
     "preempt": (
         rf"Attempting to preempt for {_JOB}, priority: {_IN}, queue: {_IN}, resources: {_IN}",
     ),
+    # People shorten lines when they quote a log. This comes after the whole forms.
+    "shortened attempt": (
+        r"Attempting to (?:allocate|consolidate|reclaim|preempt)[^<]*+(?:<([^>/]*+/[^>]*+)>)?(.*+)",
+    ),
     "scheduled": (
         rf"Succesfully allocated resources for {_JOB}",
         rf"Successfully allocated resources for {_JOB}",
@@ -43,17 +47,18 @@ _PATTERNS = {
     ),
     "too few GPUs": (rf"Can't consolidate for {_JOB}",),
     "skipped": tuple(
-        rf"Skipping ({it})\w*+ for {_JOB}[^<]*+{_IN}" for it in ("reclaim", "preempt", "consolidat")
+        rf"Skipping ({action})\w*+ for {_JOB}(?:[^<]*+{_IN})?"
+        for action in ("reclaim", "preempt", "consolidat")
     ),
-    "over capacity": (rf"Job: {_IN} is over capacity\. Reason: (.*+)",),
-    "over quota": (rf"Job {_IN} would have placed the queue resources over quota",),
+    "over capacity": (rf"Job: {_IN} is over capacity(?:\. Reason: (.*+))?",),
+    "over quota": (rf"Job {_IN} would have placed",),
     "scenario": (rf"Trying to solve {_SCENARIO}",),
     "filtered scenario": (rf"Filtered by (\S++) for {_SCENARIO}",),
     "node visit": (r"Trying to solve scenario with pot[ae]ntial victims from node: (\S++)",),
     "earlier victims": (r"Trying to solve scenario with pr[ie]viously",),
     "eviction": (rf"Statement evicted task: <[^>]*+> from node: {_IN}",),
     "undoing": ("Unevicting task", "Discarding operations"),
-    "pod": (rf"Looking for best node for task - Task: {_IN}, init requested: {_IN}",),
+    "pod": (rf"Looking for best node for task - Task: {_IN}(?:, init requested: {_IN})?",),
     "predicates": (rf"Predicates failed for task {_IN} on node {_IN}: (.*+)",),
     "no node": (
         rf"Failed statement allocate for task: {_IN}",
@@ -72,10 +77,14 @@ for _kind, _own in _PATTERNS.items():
     for _pattern in _own:
         BY_START[_pattern[:KEY]].append((_kind, re.compile(_pattern, re.DOTALL)))
 
+_IN_A_SHORTENED_LINE = re.compile(rf"(queue|priority|resources):? {_IN}")
+_SOLVED_FOR = re.compile(r"tasks to allocate for ([a-z0-9](?:[-.]*+[a-z0-9])*+)(?:\. |\.?$)")
+_ELLIPSIS = re.compile(r"\.\.\.|…")
 _NUMBER = r"\d{1,30}+(?:\.\d{1,30}+)?(?:e[-+]?\d{1,2})?"
 _NAMED = re.compile(rf"(CPU|memory|Gpus|GPU): ({_NUMBER})")
 _SHARES = re.compile(r"(GPU|CPU \(cores\)|memory \(GB\)): ((?:\w{1,20}: <[^>]{0,40}>,? ?){1,10})")
 _SHARE = re.compile(rf"(\w++): <({_NUMBER}|Unlimited)>")
+_ACTION_STEMS = {"consolidat": "consolidation", "reclaim": "reclaim", "preempt": "preempt"}
 _NAMES = {
     "CPU": "cpu",
     "memory": "memory_gb",
@@ -89,11 +98,39 @@ _NAMES = {
 }
 
 
+def is_known(message: str) -> bool:
+    return any(pattern.match(message) for _, pattern in BY_START.get(message[:KEY], ()))
+
+
+def action_of(message: str) -> str:
+    """The action whose attempt this message opens or closes."""
+    words = message.partition("<")[0].lower()
+    for stem, action in _ACTION_STEMS.items():
+        if stem in words:
+            return action
+    return "allocate"
+
+
+def named_values(text: str) -> dict[str, str]:
+    """Whichever of the queue, priority and resources a shortened line still has."""
+    return dict(_IN_A_SHORTENED_LINE.findall(text[:2000]))
+
+
+def is_about_another(job: str, message: str) -> bool:
+    """Whether a message of the solver shows that it is not about this job."""
+    namespace, _, name = job.partition("/")
+    if solved := _SOLVED_FOR.search(message[:1000]):
+        return solved[1] != name
+    pending, _ = scenario(message.partition("Pending tasks:")[2])
+    return any("/" in pod and not pod.startswith(f"{namespace}/") for pod in pending)
+
+
 def demand(text: str) -> dict[str, float]:
     """Cores, GB, GPUs and pods, from the old spelling or from a vector."""
     if text.startswith("["):
         units = {"cpu": 1000, "memory_gb": 1e9, "gpu": 1, "pods": 1}
-        pairs = zip(units.items(), re.findall(_NUMBER, text[:300]), strict=False)
+        known = _ELLIPSIS.split(text[:300])[0]  # After a gap, a number's place is unknown.
+        pairs = zip(units.items(), re.findall(_NUMBER, known), strict=False)
         return {name: float(value) / unit for (name, unit), value in pairs}
     return {_NAMES[name]: float(value) for name, value in _NAMED.findall(text[:300])}
 

@@ -8,11 +8,14 @@ from itertools import dropwhile
 from accounting.why.kai import messages
 from accounting.why.kai.evidence import ACTIONS, Attempt, Cycle, Details, Job
 from accounting.why.kai.records import Record
+from accounting.why.kai.strays import Stray, Strays
 
 _MAX_NAMES = 100_000
 _MAX_ATTEMPTS = 100  # Of one job in one cycle.
 _OFFLINE = "snapshot-runner"  # It prints no start or end of a cycle.
-_IN_NO_CYCLE = ("status-updater", "")
+_IN_NO_CYCLE = ("status-updater", "", *ACTIONS)  # An action stands first if the session is cut out.
+
+_Handlers = dict[str, Callable[..., object]]
 
 
 class Reader:
@@ -34,16 +37,20 @@ class Reader:
         self._pod_summaries: dict[str, str] = {}
         self._unclaimed: dict[str, str] = {}
         self._job_summary = ""
+        self._action = self._message = ""  # Of the latest message that was recognised.
+        self._strays = Strays()
+        self._trimmed_attempts = 0
+        self._anywhere, self._in_an_attempt = self._handlers()
 
     @property
     def attempts(self) -> int:
-        return sum(self.kinds[action] for action in ACTIONS)
+        return sum(self.kinds[action] for action in ACTIONS) + self._trimmed_attempts
 
     def read(self, records: Iterable[list[Record]]) -> None:
-        anywhere, in_an_attempt = self._handlers()
+        anywhere, in_an_attempt = self._anywhere, self._in_an_attempt
         patterns, kinds, before = dict(messages.BY_START), self.kinds, ""
         for some in records:
-            for time, session, message in some:
+            for time, session, action, message in some:
                 if session != self._session and session not in _IN_NO_CYCLE:
                     self._end_cycle()
                     self._session = session
@@ -55,20 +62,25 @@ class Reader:
                     before = before if session == _IN_NO_CYCLE[0] else ""
                     continue
                 kinds[kind] += 1
-                self._time, details = time, self._details
+                if action != self._action:
+                    self._enter(action)
+                self._time, self._message, details = time, message, self._details
                 if before != "job summary":
                     self._job_summary = ""
                 if handle := anywhere.get(kind):
                     handle(*found.groups())
-                elif self._open and (handle := in_an_attempt.get(kind)):
-                    handle(*self._open[1:], *found.groups())
+                elif handle := in_an_attempt.get(kind):
+                    if self._open:
+                        handle(*self._open[1:], *found.groups())
+                    else:
+                        self._strays.add(Stray(kind, time, message, found.groups()))
                 if details := self._details or details:
                     details.lines += 1
                 before = kind
         self._end_cycle(is_whole=self._session == _OFFLINE and self._actions_over)
 
-    def _handlers(self) -> tuple[dict[str, Callable[..., None]], dict[str, Callable[..., None]]]:
-        anywhere: dict[str, Callable[..., None]] = {
+    def _handlers(self) -> tuple[_Handlers, _Handlers]:
+        anywhere: _Handlers = {
             "cycle": self._end_cycle,
             "end of cycle": self._last_line,
             "first action": self._first_action,
@@ -78,11 +90,12 @@ class Reader:
             "fair share": self._fair_share,
             **{action: partial(self._attempt, action) for action in ACTIONS[:3]},
             "preempt": self._attempt_to_preempt,
+            "shortened attempt": self._shortened_attempt,
             **{word: partial(self._outcome, word) for word in ("scheduled", "pipelined", "failed")},
             "too few GPUs": self._too_few_gpus,
             "skipped": self._skipped,
-            "over capacity": self._refused,
-            "over quota": self._refused,
+            "over capacity": self._over_capacity,
+            "over quota": self._over_quota,
             "pod summary": self._pod_summary,
             "job summary": self._keep_job_summary,
             "condition": self._condition,
@@ -97,6 +110,7 @@ class Reader:
             "no node": self._no_node,
             "solved": self._solved,
             "no solution": self._no_solution,
+            "over capacity": self._refused,
         }
 
     # Cycles and attempts.
@@ -142,11 +156,19 @@ class Reader:
             self._end_cycle()
         self._in_a_cycle = True
 
+    def _enter(self, action: str) -> None:
+        """A line of another action ends the attempt, even if the lines that say so are missing."""
+        self._action = action
+        if action in ACTIONS and not (self._open and self._open[2].action == action):
+            self._close()
+
     def _last_action(self) -> None:
         self._close()
         self._actions_over = True
 
-    def _attempt(self, action: str, name: str, queue: str, demand: str, priority: str = "") -> None:
+    def _attempt(
+        self, action: str, name: str, queue: str, demand: str, priority: str = ""
+    ) -> tuple[Cycle, Attempt]:
         self._close()
         if name not in self.jobs:
             is_wanted = self._wanted in (name, name.partition("/")[2])
@@ -159,44 +181,89 @@ class Reader:
         cycle.attempts[_MAX_ATTEMPTS:] = []
         cycle.attempts.append(attempt)
         self._open, self._details, self._in_a_cycle = (job, cycle, attempt), job.details, True
+        return cycle, attempt
 
     def _attempt_to_preempt(self, name: str, priority: str, queue: str, demand: str) -> None:
         self._attempt("preempt", name, queue, demand, priority)
+
+    def _shortened_attempt(self, name: str | None, rest: str) -> None:
+        if name is None:  # Its closing line may yet tell whose it is.
+            self._close()
+            return
+        self._trimmed_attempts += 1
+        said = messages.named_values(rest)
+        self._attempt(
+            messages.action_of(self._message),
+            name,
+            queue=said.get("queue", ""),
+            demand=said.get("resources", ""),
+            priority=said.get("priority", ""),
+        )
+
+    def _attempt_of(self, name: str, action: str) -> tuple[Cycle, Attempt]:
+        """The job's open attempt, which is opened here if the log lacks its first line."""
+        if self._open:
+            job, cycle, attempt = self._open
+            if job.name == name and attempt.action == action:
+                return cycle, attempt
+        strays = self._strays.of(name)
+        cycle, attempt = self._attempt(action, name, "", "")
+        attempt.start = strays[0].time if strays else attempt.start
+        self._trimmed_attempts += 1
+        if self._details:
+            self._details.unopened += 1
+            self._details.lines += len(strays)
+        for stray in strays:
+            if stray.kind != "over capacity" or stray.message.startswith(f"Job: <{name}>"):
+                self._in_an_attempt[stray.kind](cycle, attempt, *stray.values)
+        return cycle, attempt
 
     def _close(self) -> None:
         if self._open:
             self._end_visit()
             self._open[2].end = self._time
             self._open = self._details = None
+        else:
+            self._strays.clear()
 
     def _outcome(self, word: str, name: str, rest: str = "") -> None:
-        if self._open and self._open[0].name == name:
-            _, cycle, attempt = self._open
-            attempt.outcome = word
-            cycle.victims += messages.victims(rest)
-            self._close()
+        cycle, attempt = self._attempt_of(name, messages.action_of(self._message))
+        attempt.outcome = word
+        cycle.victims += messages.victims(rest)
+        self._close()
 
     def _too_few_gpus(self, name: str) -> None:
-        if self._open and self._open[0].name == name:
-            self._open[1].causes.setdefault("no-fit", "not enough allocatable GPUs in the cluster")
+        cycle, _ = self._attempt_of(name, "consolidation")
+        cycle.causes.setdefault("no-fit", "not enough allocatable GPUs in the cluster")
         self._outcome("failed", name)
 
-    def _skipped(self, action: str, name: str, because_of: str) -> None:
-        self._attempt(next(it for it in ACTIONS if it.startswith(action)), name, "", "")
-        if self._open:
-            self._open[1].causes["skipped"] = because_of
-        self._outcome("skipped", name)
+    def _skipped(self, stem: str, name: str, because_of: str | None) -> None:
+        cycle, attempt = self._attempt(messages.action_of(stem), name, "", "")
+        attempt.outcome = "skipped"
+        if because_of is not None:
+            cycle.causes["skipped"] = because_of
+        self._close()
 
-    def _refused(self, name: str, reason: str = "") -> None:
-        # In another job's attempt, this is about placing a victim again.
+    def _over_capacity(self, name: str, reason: str | None) -> None:
+        """Only allocate is sure to say this of its own job. The others also place victims again."""
         if self._open and self._open[0].name == name:
-            causes = self._open[1].causes
-            if reason:
-                causes["over-limit" if "allowable limit" in reason else "over-quota"] = reason
-            elif "over-limit" not in causes:
-                causes.setdefault("over-quota", "")
+            self._refused(*self._open[1:], reason)
+        elif self._action == "allocate" or not (self._action or self._open):
+            self._refused(*self._attempt_of(name, "allocate"), reason)
+        elif not self._open:
+            self._strays.add(Stray("over capacity", self._time, self._message, (reason or "",)))
+
+    def _over_quota(self, name: str) -> None:
+        self._refused(*self._attempt_of(name, "preempt"), None)
 
     # The solver's messages, which belong to the open attempt.
+
+    def _refused(self, cycle: Cycle, attempt: Attempt, reason: str | None) -> None:
+        if reason:
+            is_a_limit = "allowable limit" in reason or "quota has reached" in reason
+            cycle.causes["over-limit" if is_a_limit else "over-quota"] = reason
+        elif "over-limit" not in cycle.causes:
+            cycle.causes.setdefault("over-quota", "")
 
     def _scenario(self, cycle: Cycle, attempt: Attempt, text: str) -> None:
         pending, victims = messages.scenario(text)
@@ -228,12 +295,12 @@ class Reader:
         if self._details:
             self._details.evictions[node.partition(".")[0]] += 1
 
-    def _pod(self, cycle: Cycle, attempt: Attempt, pod: str, demand: str) -> None:
+    def _pod(self, cycle: Cycle, attempt: Attempt, pod: str, demand: str | None) -> None:
         if attempt.action == "allocate":
             cycle.pods.add(pod)
         if self._details and pod in cycle.pods:
             self._details.tried.add(pod)
-            self._details.pod_demand = demand
+            self._details.pod_demand = demand or self._details.pod_demand
 
     def _predicates(self, cycle: Cycle, attempt: Attempt, pod: str, node: str, error: str) -> None:
         if self._details and pod in cycle.pods:

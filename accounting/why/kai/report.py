@@ -84,10 +84,13 @@ def _attempts(page: Document, facts: Facts) -> None:
     listed = sum(it["cycles"] for it in facts["attempts"])
     made = {it["action"] for it in facts["outcomes"]}
     never = [action for action in ACTIONS if action not in made]
+    unopened = facts["attempts_without_opening"]
+    absent = "Not in the log" if unopened else "Never attempted"
     page.say(
         f"{counted(total, 'attempt')} in all.",
         f"The table has the last {listed:,}." * (listed < total),
-        f"Never attempted: {', '.join(never)}." * bool(never),
+        f"The log lacks the opening line of {unopened:,}, so more may be missing." * bool(unopened),
+        f"{absent}: {', '.join(never)}." * bool(never),
         _past_its_share(facts) if "reclaim" in never and facts["verdict"] != "scheduled" else "",
     )
 

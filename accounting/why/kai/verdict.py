@@ -71,7 +71,7 @@ def _explanation(facts: Facts) -> str:
     match verdict:
         case "scheduled":
             end = [it["end"] for it in facts["attempts"] if it["outcome"] == verdict][-1:]
-            return f"KAI allocated its resources{''.join(f' at {text(it)}' for it in end)}."
+            return f"KAI allocated its resources{''.join(f' at {text(at)}' for at in end if at)}."
         case "pipelined":
             promised = "It is promised room that other pods have yet to leave."
             if facts["victims"]:
@@ -107,9 +107,10 @@ def _key_figures(facts: Facts) -> Iterator[str]:
         yield f"Most victims in one visit: {max(it['most_victims'] for it in facts['nodes']):,}."
     for rack in facts["racks"][:1]:
         nodes, victims = rack["nodes"], rack["most_victims"]
+        gpus = facts["demand"].get("gpu")
+        beside = "" if gpus is None else f", beside the gang's {_amount(gpus, 'GPU')}"
         yield (
             f"The rack with most nodes visited is {name(rack['rack'])}: {counted(nodes, 'node')} "
-            f"times up to {counted(victims, 'victim')} is {counted(nodes * victims, 'pod')}, "
-            f"beside the gang's {_amount(facts['demand'].get('gpu', 0), 'GPU')}. "
-            "That counts pods, and equals GPUs only at one GPU a victim."
+            f"times up to {counted(victims, 'victim')} is {counted(nodes * victims, 'pod')}"
+            f"{beside}. That counts pods, and equals GPUs only at one GPU a victim."
         )
