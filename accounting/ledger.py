@@ -135,6 +135,8 @@ class Ledger:
         mapping: Mapping[str, str] | None = None,
         date_order: Literal["dmy", "mdy"] | None = None,
         decimal_mark: Literal[".", ","] | None = None,
+        encoding: str | None = None,
+        origin: datetime | None = None,
         replace: bool = False,
         dry_run: bool = False,
         on_reject: Callable[[Rejection], object] | None = None,
@@ -157,7 +159,7 @@ class Ledger:
             format,
             None if source is None else checked_text(source, "source"),
             checked_choices(
-                timezone, as_of, columns, mapping, date_order, decimal_mark, slots, now
+                timezone, as_of, columns, mapping, date_order, decimal_mark, slots, now, origin
             ),
             has_zone=timezone is not None,
             replace=replace,
@@ -165,6 +167,7 @@ class Ledger:
             now=now,
             on_reject=on_reject or _log_rejection,
             on_progress=on_progress,
+            encoding=encoding,
         )
         return run(self._database, request, partial(attempt_of, now=now))
 

@@ -212,3 +212,20 @@ def test_files_may_overlap_repeat_and_come_in_any_order(books, load, monkeypatch
         expected |= {number: run * (age + 1) for number, run in file.items() if run > 0}
     sql = "SELECT sum(seconds) FROM resource_aggregates WHERE aggregation_type = 'total'"
     assert books.one(sql) == sum(expected.values())
+
+
+def test_a_bad_cluster_name_rejects_only_the_rows_under_it(books, load):
+    bad = HEADER.replace("Blåbär", "s" * 300)
+    assert load(bad + job(1) + HEADER + job(2)) == (1, 0, 0, 0, 1)
+    assert books.sql("SELECT DISTINCT source FROM accounting_capacity") == [("Blåbär",)]
+
+
+@pytest.mark.parametrize("field", ["nodes", "labels"])
+def test_a_batch_of_wide_rows_is_bounded_by_its_size(bring, monkeypatch, field):
+    monkeypatch.setattr(loader, "_BATCH_TEXT", 10_000)
+    wide = {f"{number:0100}": "x" for number in range(20)}  # 2,000 characters or more.
+    row = {"start_time": START, "elapsed": 1, field: wide if field == "labels" else list(wide)}
+    batches = []
+    rows = [row | {"allocation_id": number} for number in range(20)]
+    assert bring(rows, on_progress=lambda *_: batches.append(1)).new == 20
+    assert len(batches) == 4

@@ -1,13 +1,14 @@
 """CSV and JSON Lines, and what every format shares: saved forms, dry runs and rejects."""
 
 import csv
+import decimal
 import gzip
 import json
 
 import pytest
 
 from accounting import LedgerError
-from books import at
+from books import at, ids
 
 CLEAN = """\
 allocation_id,username,request_time,start_time,end_time,slots,memory
@@ -125,7 +126,7 @@ def test_two_jobs_with_one_id_get_a_warning(bring):
     other = ROWS[0].replace("T11", "T15")
     assert "repeat an id" in bring(CLEAN + other).warnings[0]
     assert "repeat an id" in bring(HEAD + other.replace("T15", "T16")).warnings[0]
-    assert bring(CLEAN, replace=True).warnings == ()
+    assert "repeat an id" not in " ".join(bring(CLEAN, replace=True).warnings)
 
 
 @pytest.mark.parametrize(
@@ -176,3 +177,119 @@ def test_json_with_no_ends_or_without_a_mapped_member_gets_a_warning(bring):
 def test_memory_units_in_any_case(books, bring, memory, size):
     bring(f"allocation_id,start_time,elapsed,memory\na,2024-03-01T10:00Z,1,{memory}\n")
     assert books.used("2024-03-01", "2024-03-01")["memory"] == pytest.approx(size / 2**30)
+
+
+TRACE = """\
+allocation_id,gpu,request_time,start_time,end_time
+p1,1,0,0,7200
+p2,2,100,400.5,4.0005e3
+p3,1,50,-1,1000000000
+"""
+
+
+def test_times_may_count_seconds_from_an_origin(books, bring, cli, tmp_path):
+    told = []
+    bring(TRACE + "p4,1,0,0,\n", source="other", on_reject=told.append)
+    assert ["--origin" in row.reason for row in told] == [True] * 4
+    options = "--origin", "1990-01-01 09:00", "--timezone", "Asia/Tokyo", "--db", books.url
+    (tmp_path / "trace").write_text(TRACE)
+    assert cli("import", tmp_path / "trace", *options)[0] == 0
+    assert books.used("1990-01-01", "1990-01-01")["gpu"] == 7200 + 2 * 3600
+    assert books.stats("p1")["QUEUED"] == (at("1990-01-01 00:00"),) * 2 + ("granted",)
+    assert books.stats("p3")["QUEUED"][1:] == (at("2021-09-09 01:46:40"), "abandoned")
+
+
+def test_an_origin_is_refused_where_it_would_be_ignored(bring):
+    with pytest.raises(LedgerError, match="takes no --origin"):
+        bring("; UnixStartTime: 1700000000\n", origin=at("00:00"))
+    with pytest.raises(ValueError, match=r"origin .* not in the years"):
+        bring(TRACE, origin=at("1970-01-01 00:00"))
+
+
+ARRAY_HEAD = "job,task,cpu,start_time,end_time\n"
+ARRAY = [f"50,{n},2,2024-03-01 0{n}:00,2024-03-01 0{n + 1}:00\n" for n in (1, 2, 3)]
+
+
+def test_rows_that_share_an_id_get_a_warning_that_names_the_remedies(bring):
+    warnings = " ".join(
+        bring(ARRAY_HEAD + "".join(ARRAY), mapping={"allocation_id": "job"}).warnings
+    )
+    for words in ("2 (50)", "allocation_id=job+task", "allocation_id=@row"):
+        assert words in warnings
+
+
+@pytest.mark.parametrize("columns", ["job+task", "Job + start_time", "@row", "job+@row"])
+def test_an_id_may_be_made_of_several_columns_or_the_whole_row(books, bring, columns):
+    options = {"mapping": {"allocation_id": columns}, "source": "s"}
+    assert bring(ARRAY_HEAD + "".join(ARRAY[:2]), **options).new == 2
+    as_json = list(csv.DictReader([ARRAY_HEAD, *reversed(ARRAY)]))
+    done = bring(as_json, **options)
+    assert (done.new, done.unchanged) == (1, 2)
+    assert books.used("2024-03-01", "2024-03-01")["cpu"] == 3 * 2 * 3600
+
+
+def test_rows_that_are_alike_each_get_an_id_of_their_own_and_keep_it(bring):
+    text, mapping = ARRAY_HEAD + ARRAY[0] * 3, {"allocation_id": "@row"}
+    assert (bring(text, mapping=mapping).new, bring(text, mapping=mapping).unchanged) == (3, 3)
+
+
+def test_joined_ids_stay_apart_and_a_column_may_have_a_plus_in_its_name(books, bring):
+    rows = "a/b,c,2024-03-01,1\na,b/c,2024-03-01,1\n7.0,,2024-03-01,1\n"
+    bring("x,y,start_time,elapsed\n" + rows, mapping={"allocation_id": "x+y"})
+    bring("x+y,start_time,elapsed\nown,2024-03-01,1\n", mapping={"allocation_id": "x+y"})
+    assert ids(books) == {"a%2Fb/c", "a/b%2Fc", "7/", "own"}
+
+
+def test_a_mistyped_part_of_an_id_is_named(bring):
+    mapping = {"allocation_id": "job+tsak"}
+    with pytest.raises(LedgerError, match="'tsak', which it lacks"):
+        bring(ARRAY_HEAD + ARRAY[0], mapping=mapping)
+    warnings = bring(list(csv.DictReader([ARRAY_HEAD, ARRAY[0]])), mapping=mapping).warnings
+    assert "No row has 'tsak'" in " ".join(warnings)
+
+
+def test_starts_and_ends_may_come_in_tables_of_their_own(books, bring):
+    bring("allocation_id,end_time\na,2024-03-01 11:00\n")
+    bring("allocation_id,username,slots,start_time\na,ada,8,2024-03-01 10:00\n")
+    assert books.used("2024-03-01", "2024-03-01", "username") == {"ada": 8 * 3600}
+
+
+def test_a_table_with_names_like_sacct_s_is_pointed_to_map(bring):
+    head = "job_id,user,account,partition,state,submit_time,start_time,end_time\n"
+    text = head + "50,ada,lab,main,COMPLETED,2024-03-01,2024-03-01,2024-03-02\n"
+    with pytest.raises(LedgerError, match="--map"):
+        bring(text)
+    assert bring(text, mapping={"allocation_id": "job_id"}).new == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ("s" * 300 + ",b,1,60,", "source's name has 300 characters"),
+        ("la\0b,b,1,60,", "source's name holds"),
+        ("lab,b,2000000000,60,", "--slots gpu gives over"),
+        ("lab,b,1,99999999999,", "elapsed time reaches past"),
+        ("lab,b,1,60,999999999999d", "suspended time"),
+    ],
+    ids=range(5),
+)
+def test_one_bad_cell_rejects_only_its_row(books, bring, cells, cause):
+    rows = [f"{row},2024-03-01\n" for row in ("lab,a,1,60,", cells, "lab,c,1,60,")]
+    told = []
+    head = "source,allocation_id,gpu,elapsed,suspended,start_time\n"
+    bring(head + "".join(rows), slots="gpu", on_reject=told.append)
+    [row] = told
+    assert (row.line, row.text, cause in row.reason) == (3, rows[1].strip(), True)
+    assert ids(books) == {"a", "c"}
+
+
+def test_a_bad_row_of_capacity_is_rejected_alone(books, bring):
+    rows = [f"{source},2024-01-01,8\n" for source in ("s" * 300, "lab")]
+    assert bring("source,capacity_since,cpu\n" + "".join(rows)).rejected == 1
+    assert books.sql("SELECT source FROM accounting_capacity") == [("lab",)]
+
+
+def test_the_hosts_decimal_precision_does_not_round_times(books, bring):
+    with decimal.localcontext(prec=4):
+        bring("allocation_id,start_time,elapsed\na,1709287201.5,60\n")
+    assert books.one("SELECT start_time FROM allocations") == at("10:00:01.5")

@@ -20,6 +20,7 @@ EXAMPLES = """\
   accounting import snapshots/*.json --source prod --map username=owner
   accounting import postgresql://reader@db/determined
   accounting import jobs.csv --map allocation_id=job --map username=owner --dry-run
+  accounting import trace.csv --map allocation_id=job+task --origin 2023-01-01T00:00Z
   zcat log.swf.gz | accounting import - --as-of 2026-03-01T00:00Z --rejects bad.csv"""
 
 _SHOWN = 100  # Rejections on standard error, where a file takes them all.
@@ -43,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--map", action="append", default=[], metavar="FIELD=COLUMN", help="where a field is found")
     add("--date-order", choices=("dmy", "mdy"), help="of dates such as 03/04/2025")
     add("--decimal-mark", choices=(".", ","), metavar="MARK", help="of numbers such as 1,234")
+    add("--origin", metavar="TIME", help="from which a table's times count seconds")
+    add("--encoding", metavar="NAME", help="such as cp1250 (default: UTF-8, -16, -32 or cp1252)")
     add("--replace", action="store_true", help="override what is stored about these allocations")
     add("--dry-run", action="store_true", help="show how it is understood, and store nothing")
     add("--rejects", metavar="FILE", help="write the rejected rows to this CSV file")
@@ -50,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     as_of = options.moment("--as-of", args.as_of, ledger, args.timezone)
+    origin = options.moment("--origin", args.origin, ledger, args.timezone)
     mapping = _mapping(args.map)
     clean = True
     with ExitStack() as stack:
@@ -68,6 +72,8 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
                         mapping=mapping,
                         date_order=args.date_order,
                         decimal_mark=args.decimal_mark,
+                        encoding=args.encoding,
+                        origin=origin,
                         replace=args.replace,
                         dry_run=args.dry_run,
                         on_reject=on_reject,

@@ -95,6 +95,7 @@ class Choices(NamedTuple):
     date_order: Literal["dmy", "mdy"] | None = None
     decimal_mark: Literal[".", ","] | None = None
     slots: str | None = None  # The resource to bill, in place of the input's own slots.
+    origin: int | None = None  # The time from which numbers count seconds, if not the Unix epoch.
 
 
 def checked_choices(
@@ -106,10 +107,14 @@ def checked_choices(
     decimal_mark: Literal[".", ","] | None,
     slots: str | None,
     now: int,
+    origin: datetime | None = None,
 ) -> Choices:
     stated_at = instant(as_of, "as_of", now)
     if as_of is not None and stated_at is None:
         raise ValueError(f"the as-of time {as_of} is not in the years 1971 to 2099")
+    counted_from = instant(origin, "origin", now)
+    if origin is not None and counted_from is None:
+        raise ValueError(f"the origin {origin} is not in the years 1971 to 2099")
     if isinstance(columns, str):
         raise TypeError("columns must be a list of names, not one str")
     if date_order not in (None, "dmy", "mdy"):
@@ -128,6 +133,7 @@ def checked_choices(
     return Choices(
         *(zone, stated_at, tuple(names) or None, pairs, date_order, decimal_mark),
         slots=None if billed == "slots" else billed,
+        origin=counted_from,
     )
 
 
@@ -142,6 +148,9 @@ class Context(Protocol):
     def is_plausible(self, time: int) -> bool:
         """Whether it is not far ahead of the clock."""
 
+    def quote(self, line: int, text: str) -> None:
+        """Give the row whose items come next, for the loader to show if it rejects them."""
+
     def recall(self, topics: Iterable[str]) -> Memos:
         """The source's memos on these topics, with those that were just yielded."""
 
@@ -151,4 +160,4 @@ class Format(NamedTuple):
     recognises: Callable[[list[str], Choices], bool]  # Given the file's first lines.
     # The lines can be read again, even while a reading is under way.
     read: Callable[[Iterable[str], Context], Iterator[Item]]
-    options: frozenset[str] = frozenset()  # Which of --columns and --map it takes.
+    options: frozenset[str] = frozenset()  # Which of --columns, --map and --origin it takes.

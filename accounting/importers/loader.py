@@ -23,13 +23,15 @@ from accounting.importers.items import (
 from accounting.importers.writer import SNAPSHOTS, Writer
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import MAX_SLOTS, UNIT, decode_resources
-from accounting.model.restating import at_odds, combined
+from accounting.model.restating import combined
 from accounting.model.statements import NO_EXTRA, Imported, Statement, imported
 from accounting.model.text import checked_text
-from accounting.model.times import refuse_future, too_far_ahead
+from accounting.model.times import END_OF_TIME, refuse_future, too_far_ahead
 from accounting.store.memos import LAST_TIME
 
 _BATCH = 10_000
+_BATCH_TEXT = 2_000_000  # Characters. A job's nodes or labels may take as much as a thousand rows.
+_PHASE_TEXT = 64  # What one phase counts towards that.
 _EXAMPLES = 3
 _BILLED_IN = "billed in"  # The topic of memos that name each --slots which a source has had.
 
@@ -65,11 +67,13 @@ class Loader:
         self.latest_as_of: int | None = None
         self._writer, self._options = writer, options
         self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
-        self._size = 0
+        self._size = self._text_size = 0
+        self._quoted = 0, ""
         self._touched: set[str] = set()
         self._last_times: Counter[str] = Counter()
         self._billed_any = False
         self._as_of: int | None = None
+        self._bad_source: str | None  # Why the rows that are being read cannot have their source.
         self._find_as_of: Callable[[], int | None]
         self._take_origin(Origin(None, None))
 
@@ -83,8 +87,11 @@ class Loader:
     def is_plausible(self, time: int) -> bool:
         return not too_far_ahead(time, self._options.now)
 
+    def quote(self, line: int, text: str) -> None:
+        self._quoted = line, text
+
     def recall(self, topics: Iterable[str]) -> Memos:
-        if not (wanted := list(set(topics))):
+        if self._bad_source or not (wanted := list(set(topics))):
             return {}
         self._flush()
         return self._writer.recall(self._source, wanted)
@@ -100,7 +107,7 @@ class Loader:
                     else:
                         self._take(item)
                     self._size += 1
-                    if self._size >= _BATCH:
+                    if self._size >= _BATCH or self._text_size >= _BATCH_TEXT:
                         self._flush()
             except Unreadable as error:
                 damage = str(error)
@@ -130,9 +137,9 @@ class Loader:
                 self._writer.counts["rejected"] += 1
                 self._options.on_reject(item)
             case Capacity():
-                slots = self._slots_in(item.resources)
-                offer = item if slots is None else item._replace(slots=slots)
-                self._pending[self._source].offers.append(offer)
+                self._take_offer(item)
+            case _ if self._bad_source:
+                pass  # It is about rows that were rejected.
             case Memo():
                 own = self._pending[self._source].memos
                 own[item[:2]] = max(item.value, own.get(item[:2], item.value))
@@ -143,26 +150,61 @@ class Loader:
 
     def _take_row(self, row: Row) -> None:
         line, statement = row
-        if self.choices.slots:
-            statement = self._billed(statement)
-        stated = imported(statement, self._as_of or self.as_of)
-        it, now = stated.allocation, self._options.now
-        if (it.end or 0) > now or (it.seen or 0) > now:
-            try:
-                refuse_future(statement.last_event, "its last event", now)
-            except ValueError as error:
-                self._take(Rejected(line, f"{error}, in {statement.allocation_id}"))
-                return
+        if self._bad_source:
+            self._reject(line, self._bad_source)
+            return
+        try:
+            stated = self._checked(statement)
+        except ValueError as error:
+            self._reject(line, f"{error}, in {statement.allocation_id}")
+            return
+        said = statement.description
+        self._text_size += len(said.nodes or "") + len(said.labels or "") + len(said.name or "")
+        self._text_size += len(said.resources or "")
+        if statement.extra:
+            self._text_size += _PHASE_TEXT * len(statement.extra.phases)
         batch = self._pending[self._source].statements
         if (earlier := batch.get(statement.allocation_id)) is not None:
-            stated = self._again(earlier, stated)
+            stated = self._again(statement.allocation_id, earlier, stated)
         batch[statement.allocation_id] = stated
 
-    def _again(self, earlier: Imported, stated: Imported) -> Imported:
+    def _checked(self, statement: Statement) -> Imported:
+        if self.choices.slots:
+            statement = self._billed(statement)
+        if statement.suspended > END_OF_TIME:
+            raise ValueError("its suspended time is longer than any hold can be")
+        stated = imported(statement, self._as_of or self.as_of)
+        allocation, now = stated.allocation, self._options.now
+        if (allocation.end or 0) > now or (allocation.seen or 0) > now:
+            own_sign = statement.extra and statement.extra.alive_until
+            refuse_future(max(statement.last_event, own_sign or 0), "its last event", now)
+        return stated
+
+    def _take_offer(self, offer: Capacity) -> None:
+        try:
+            if self._bad_source:
+                raise ValueError(self._bad_source)
+            slots = self._slots_in(offer.resources)
+        except ValueError as error:
+            line, _ = self._quoted
+            if line:
+                self._reject(line, str(error))
+            else:
+                self._take(Note(f"Capacity was left out: {error}."))
+            return
+        billed = offer if slots is None else offer._replace(slots=slots)
+        self._pending[self._source].offers.append(billed)
+
+    def _reject(self, line: int, reason: str) -> None:
+        quoted_line, text = self._quoted
+        self._take(Rejected(line, reason, text if line == quoted_line else ""))
+
+    def _again(self, allocation_id: str, earlier: Imported, stated: Imported) -> Imported:
         both = combined(earlier, stated)
-        counts = self._writer.counts
-        counts["unchanged" if both.allocation == earlier.allocation else "updated"] += 1
-        counts["at odds"] += at_odds(earlier, stated)
+        self._writer.counts[
+            "unchanged" if both.allocation == earlier.allocation else "updated"
+        ] += 1
+        self._writer.conflicts.compare(allocation_id, earlier, stated)
         return both
 
     def _billed(self, statement: Statement) -> Statement:
@@ -184,15 +226,16 @@ class Loader:
     def _take_origin(self, origin: Origin) -> None:
         options, stated = self._options, origin.as_of
         self._source = options.source or origin.source or options.default_source
+        self._bad_source = None
         try:
-            checked_text(self._source, "the cluster's name")
+            checked_text(self._source, "the source's name")
         except ValueError as error:
-            raise Unreadable(f"{error}. Name the source with --source") from None
+            self._bad_source = f"{error}. Correct it, or name the source with --source"
         self._as_of, self._dating = self.choices.as_of, origin.dating
         self._find_as_of = stated if callable(stated) else lambda: stated
 
     def _flush(self) -> None:
-        self._size = 0
+        self._size = self._text_size = 0
         while self._pending:
             source, pending = self._pending.popitem()
             self._touched.add(source)
@@ -235,5 +278,5 @@ class Loader:
 def _amount_of(name: str, resources: str) -> int:
     amount = dict(decode_resources(resources)).get(name, 0)
     if amount > MAX_SLOTS * UNIT:
-        raise Unreadable(f"--slots {name} gives over {MAX_SLOTS:,} slots, which is the limit")
+        raise ValueError(f"--slots {name} gives over {MAX_SLOTS:,} slots, which is the limit")
     return amount

@@ -1,43 +1,50 @@
 """One import: open the input, tell its format, load it, and sum up what happened."""
 
+import decimal
 import re
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from accounting.errors import InputError
-from accounting.importers.formats import FORMATS, determined, format_of
+from accounting.importers.formats import FORMATS, TABLES, determined, format_of
 from accounting.importers.items import Choices, Context, Item, Rejected
 from accounting.importers.loader import Loader, Options
+from accounting.importers.losses import Losses
 from accounting.importers.reading.textfile import open_text
-from accounting.importers.writer import Writer
+from accounting.importers.writer import Stored, Writer
 from accounting.model.days import zone_named
+from accounting.model.record import Record
 from accounting.model.times import to_datetime
 from accounting.overlap import Overlap
 from accounting.results import Attempt, ImportSummary, Rejection
-from accounting.store import days
+from accounting.store import days, recorders
 from accounting.store.database import Database, Transaction
 from accounting.store.determined import open_master
 from accounting.store.migrate import migrate
-from accounting.store.scratch import SeenKeys
+from accounting.store.scratch import FirstValues, SeenKeys
 
 NAMES = (*FORMATS, "determined")
 
 _Show = Callable[[Transaction, str, str], Attempt | None]
 
 _URL = re.compile(r"[\w+]+://|postgres[\w+]*:/")  # `Path` drops one of the slashes.
+# Times are read as decimals, and must not be rounded as the host has chosen for its own.
+_ARITHMETIC = decimal.Context(
+    prec=28,
+    rounding=decimal.ROUND_HALF_EVEN,
+    traps=[decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow],
+)
+_MAY_BE_A_TABLE = (
+    ". It was taken for sacct's output. If it is a table of another kind, say which column gives "
+    "each field, as in --map allocation_id=job_id"
+)
 _ABOUT = {
     "vanished": ("Allocations that a later snapshot lacks, and so were closed as lost: {}.", False),
     "resized": ("Allocations that were resized, and keep their first amounts: {}.", True),
-    "at odds": (
-        "Rows that repeat an id with other times, of which only one counts: {}. If they are other "
-        "jobs, give them their own --source. If they are corrections, pass --replace.",
-        True,
-    ),
     "twins": ("Jobs that were in the ledger with their times in another zone: {}.", True),
 }
 
@@ -55,6 +62,7 @@ class Request(NamedTuple):
     now: int
     on_reject: Callable[[Rejection], object]
     on_progress: Callable[[int, int], object] | None
+    encoding: str | None = None
 
 
 class _Input(NamedTuple):
@@ -69,6 +77,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
     if request.format is not None and request.format not in NAMES:
         raise ValueError(f"unknown format {request.format!r}. The formats are: {', '.join(NAMES)}.")
     with ExitStack() as stack:
+        stack.enter_context(decimal.localcontext(_ARITHMETIC))
         given = _opened(request, stack)
         real = None
         if request.dry_run:
@@ -81,24 +90,34 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
             choices = choices._replace(zone=zone_named(zone))
 
         def reject(row: Rejected) -> None:
-            request.on_reject(Rejection(given.name, row.line, row.reason, row.text.rstrip("\n")))
+            reason = row.reason
+            if request.encoding and "holds '\\udc" in reason:  # As `TextFile` marks such a byte.
+                reason += (
+                    f". That stands for a byte that does not fit --encoding {request.encoding}"
+                )
+            request.on_reject(Rejection(given.name, row.line, reason, row.text.rstrip("\n")))
 
         replaced = stack.enter_context(closing(SeenKeys())) if request.replace else None
-        overlap: Overlap[Counter[str]] = stack.enter_context(Overlap(database.takes_threads))
-        writer = Writer(database, overlap, replaced, real)
+        losses = _losses(real or database, request.now, stack)
+        overlap: Overlap[Stored] = stack.enter_context(Overlap(database.takes_threads))
+        writer = Writer(database, overlap, replaced, real, losses)
         options = Options(
             choices, request.source, given.format, request.now, reject, given.after_batch
         )
         loader = Loader(writer, options)
         stopped = loader.load(given.read(loader))
         writer.wait()
-        counts = writer.counts
+        counts, lost = writer.counts, list(losses.warnings(writer.stored))
         if damage := given.damage() or stopped:
             loaded = (
                 0 if request.dry_run else counts["new"] + counts["updated"] + counts["unchanged"]
             )
             rest = f" The rows before that ({loaded:,}) are in the ledger; importing again is safe."
-            raise InputError(f"{given.name}: {damage}.{rest if loaded else ''}")
+            if request.format is None and given.format == "sacct" and not loader.sources:
+                damage += _MAY_BE_A_TABLE if stopped else ""
+            message = f"{given.name}: {damage}.{rest if loaded else ''}"
+            raise InputError(" ".join([message, *lost]))
+        conflicts = writer.conflicts.warnings(is_table=given.format in TABLES)
         loader.notes.update({note: counts[kind] for kind, note in _ABOUT.items() if counts[kind]})
         return ImportSummary(
             given.name,
@@ -113,7 +132,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
             timezone=choices.zone.key,
             as_of=to_datetime(loader.latest_as_of) if loader.latest_as_of else None,
             notes=tuple(_notes(loader, warnings=False)),
-            warnings=tuple(_notes(loader, warnings=True)),
+            warnings=(*_notes(loader, warnings=True), *conflicts, *lost),
             examples=database.read(partial(_examples, loader, show)) if request.dry_run else (),
         )
 
@@ -124,7 +143,13 @@ def is_url(path: str) -> bool:
 
 
 def _opened(request: Request, stack: ExitStack) -> _Input:
-    used = {"columns": request.choices.columns, "map": request.choices.mapping}
+    choices = request.choices
+    used = {
+        "columns": choices.columns,
+        "map": choices.mapping,
+        "origin": choices.origin,
+        "encoding": request.encoding,
+    }
     if request.format == "determined" or is_url(request.path):
         if request.format not in (None, "determined") or not request.path.startswith("postgres"):
             raise InputError(
@@ -135,9 +160,9 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         given = _Input(master.name, "determined", lambda _: determined.read(master))
         takes: set[str] = set()
     else:
-        file = stack.enter_context(open_text(request.path))
-        format = format_of(file, request.format, request.choices)
-        progress, takes = request.on_progress, set(format.options)
+        file = stack.enter_context(open_text(request.path, request.encoding))
+        format = format_of(file, request.format, choices)
+        progress, takes = request.on_progress, {*format.options, "encoding"}
         given = _Input(
             *(file.name, format.name, partial(format.read, file)),
             *(lambda: progress and progress(*file.progress()), lambda: file.damage),
@@ -146,6 +171,15 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         if used[option]:
             raise InputError(f"{given.name} is {given.format}, which takes no --{option}.")
     return given
+
+
+def _losses(database: Database, now: int, stack: ExitStack) -> Losses:
+    heartbeats = cache(partial(database.read, recorders.heartbeats))
+
+    def alive_until(source: str, record: Record) -> int | None:
+        return record.alive_until(source, heartbeats(), now)
+
+    return Losses(stack.enter_context(closing(FirstValues())), alive_until)
 
 
 def _has_a_ledger(database: Database) -> bool:

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from accounting.importers import twins
+from accounting.importers.conflicts import Conflicts
 from accounting.importers.items import Amend, Dating, Memos, Unreadable
+from accounting.importers.losses import Losses
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import decode_resources
 from accounting.model.record import Record, restated, with_statement
-from accounting.model.restating import amended, at_odds, unamended, vanished
+from accounting.model.restating import amended, unamended, vanished
 from accounting.model.statements import Imported
 from accounting.overlap import Overlap
 from accounting.store import capacity, memos, records
@@ -23,8 +25,18 @@ SNAPSHOTS = "snapshots"  # The topic of memos that give the latest snapshot of e
 _BATCH = 2000
 
 
+class Stored(NamedTuple):
+    """What the transaction for one batch did. It is taken in only once that has committed."""
+
+    source: str
+    counts: Counter[str]
+    conflicts: Conflicts
+    changes: list[records.Change]
+    added: list[str]  # Those that were stored in bulk, and so are not among `changes`.
+
+
 class Writer:
-    """`counts` has the kinds of row, and "at odds", "resized", "twins" and "vanished".
+    """`counts` has the kinds of row, and "resized", "twins" and "vanished".
 
     With `replaced`, the file overrides what was stored before it, but its own rows still compete.
     In a dry run, `database` is a throw-away one, which takes records from `real` as it needs them.
@@ -33,13 +45,16 @@ class Writer:
     def __init__(
         self,
         database: Database,
-        overlap: Overlap[Counter[str]],
+        overlap: Overlap[Stored],
         replaced: SeenKeys | None,
         real: Database | None = None,
+        losses: Losses | None = None,
     ) -> None:
         self.counts: Counter[str] = Counter()
-        self._database, self._overlap = database, overlap
+        self.conflicts = Conflicts()
+        self._database, self._overlap, self._losses = database, overlap, losses
         self._replaced, self._real = replaced, real
+        self._removed: set[tuple[str, str]] = set()  # In a dry run, what not to borrow again.
 
     def statements(self, source: str, batch: dict[str, Imported], dating: Dating | None) -> None:
         """Ids in `batch` may be changed to those that their jobs are stored under."""
@@ -49,7 +64,7 @@ class Writer:
             batch.update({stored: batch.pop(own) for own, stored in alike.items()})
             new = _fresh(source, batch)
         overriding = self._replaced.add(source, batch) if self._replaced else set()
-        self._borrow(source, new.ids)
+        self._borrow(source, new.ids + doubles)
         self.wait()
         work = partial(_store, new, batch, overriding, doubles)
         self._overlap.start(partial(self._database.write_part, work))
@@ -101,10 +116,26 @@ class Writer:
         return self._database.write_part(work)
 
     def wait(self) -> None:
-        self.counts.update(self._overlap.wait())
+        if stored := self._overlap.wait():
+            self.counts.update(stored.counts)
+            self.conflicts.update(stored.conflicts)
+            self._note(stored.source, stored.changes)
+            if self._losses:
+                self._losses.note_new(stored.source, stored.added)
+
+    def stored(self, source: str, ids: list[str]) -> dict[str, Record]:
+        return self._database.read(partial(records.stored, source=source, ids=ids))
+
+    def _note(self, source: str, changes: list[records.Change]) -> None:
+        if self._losses:
+            self._losses.note(source, changes)
+        if self._real:
+            self._removed.update((source, each.allocation_id) for each in changes if not each.after)
 
     def _borrow(self, source: str, ids: list[str]) -> None:
         if self._real:
+            self.wait()
+            ids = [id for id in ids if (source, id) not in self._removed]
             known = self._real.read(partial(records.stored, source=source, ids=ids))
             self._write(
                 lambda tx: records.change(tx, source, known, lambda id, it: it or known[id])
@@ -135,11 +166,13 @@ class Writer:
             return restated(record, statement)
 
         self._borrow(source, ids)
-        parts = (ids[offset : offset + _BATCH] for offset in range(0, len(ids), _BATCH))
-        return sum(
-            len(self._write(partial(records.change, source=source, ids=part, update=update)))
-            for part in parts
-        )
+        changed = 0
+        for offset in range(0, len(ids), _BATCH):
+            some = ids[offset : offset + _BATCH]
+            changes = self._write(partial(records.change, source=source, ids=some, update=update))
+            self._note(source, changes)
+            changed += len(changes)
+        return changed
 
 
 def _fresh(source: str, batch: dict[str, Imported]) -> records.Fresh:
@@ -152,18 +185,16 @@ def _store(
     overriding: set[str],
     doubles: list[str],
     tx: Transaction,
-) -> Counter[str]:
-    if doubles:
-        records.change(tx, new.source, doubles, lambda *_: None)
+) -> Stored:
+    conflicts = Conflicts()
+    removals = records.change(tx, new.source, doubles, lambda *_: None) if doubles else []
     if records.add(tx, new):
-        return Counter(new=len(batch))
-
-    counts: Counter[str] = Counter()
+        return Stored(new.source, Counter(new=len(batch)), conflicts, removals, new.ids)
 
     def update(allocation_id: str, record: Record | None) -> Record:
         kept, stated = None if allocation_id in overriding else record, batch[allocation_id]
-        if kept and kept.imported and at_odds(kept.imported, stated):
-            counts["at odds"] += 1
+        if kept and kept.imported:
+            conflicts.compare(allocation_id, kept.imported, stated)
         return with_statement(kept, stated)
 
     changes = records.change(tx, new.source, batch, update)
@@ -172,9 +203,9 @@ def _store(
     updated = sum(_stated(before) != _stated(after) for before, after in old)
     added = len(changes) - len(old)
     resized = sum(_resized(after) for _, after in old)
-    return counts + Counter(
-        new=added, updated=updated, unchanged=len(batch) - added - updated, resized=resized
-    )
+    unchanged = len(batch) - added - updated
+    counts = Counter(new=added, updated=updated, unchanged=unchanged, resized=resized)
+    return Stored(new.source, counts, conflicts, removals + changes, [])
 
 
 def _stated(record: Record) -> object:

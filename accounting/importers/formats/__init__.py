@@ -12,6 +12,7 @@ from accounting.importers.reading.textfile import TextFile, pieces_of
 _OF_FILES = (kubernetes.FORMAT, ray.FORMAT, flyte.FORMAT, sacct.FORMAT, swf.FORMAT)
 _OF_TABLES = (tabular.JSONL, tabular.CSV, tabular.PARQUET)
 FORMATS = {format.name: format for format in (*_OF_FILES, *_OF_TABLES)}
+TABLES = frozenset(format.name for format in _OF_TABLES)
 
 _LINES_TO_TELL = 400
 
@@ -32,6 +33,8 @@ def format_of(file: TextFile, name: str | None, choices: Choices) -> Format:
         raise InputError(f"cannot read {file.name}: {file.damage}.")
     if not lines:
         raise InputError(f"{file.name} is empty.")
+    if "\0" in lines[0]:
+        raise InputError(f"{file.name} is not text, or its encoding must be named with --encoding.")
     raise InputError(
         f"cannot tell the format of {file.name}. Name it with --format ({', '.join(FORMATS)}). "
         "A table with names of its own needs --map, and one with no header needs --columns."

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
+from accounting.importers.formats.tabular_ids import ROW, JoinedIds, id_parts
 from accounting.importers.formats.tabular_rows import FIELDS, Fields, RowReader, field_named
 from accounting.importers.items import Choices, Context, Format, Item, Origin, Rejected, Unreadable
 from accounting.importers.reading import table
@@ -14,12 +15,14 @@ from accounting.importers.reading.node import Node, each_object
 from accounting.importers.reading.parquet import ParquetLines
 from accounting.importers.reading.table import plain
 from accounting.importers.reading.textfile import TextFile
+from accounting.store.scratch import KeyCounts
 from accounting.tabular import from_csv_cell
 
 Found = Iterator[Fields | Item]
 
 _FIGURE = re.compile(r"\d+|.*\d[-/.:]\d.*")
 _NEEDED = ("allocation_id",), ("start_time", "request_time"), ("end_time", "elapsed")
+_NEEDED_IN_PART = ("allocation_id",), ("start_time", "request_time", "grant_time", "end_time")
 
 
 def _places(names: Iterable[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
@@ -34,19 +37,32 @@ def _places(names: Iterable[str], mapping: Mapping[str, str]) -> list[tuple[str,
     return found
 
 
+def _id_column(mapping: Mapping[str, str]) -> str | None:
+    columns = (column for field, column in mapping.items() if field_named(field) == "allocation_id")
+    return next(columns, None)
+
+
 def _score(mapping: Mapping[str, str], names: list[str]) -> int:
     found = {place for _, place in _places(names, mapping)}
+    if parts := set(map(plain, id_parts(_id_column(mapping)))):
+        found.update(place for place, name in enumerate(names) if plain(name) in parts)
     return len(found) if len(found) > 1 else 0
 
 
 def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
     have = f"Its columns are: {', '.join(names)[:1000]}"
-    for column in mapping.values():
-        if plain(column) not in map(plain, names):
+    parts = id_parts(_id_column(mapping), names)
+    whole = (column for field, column in mapping.items() if field_named(field) != "allocation_id")
+    for column in (*whole, *parts) if parts else mapping.values():
+        if plain(column) not in map(plain, names) and column != ROW:
             raise Unreadable(f"--map names the column {column!r}, which it lacks. {have}")
     places = _places(names, mapping)
-    fields = [field for field, _ in places]
-    needed = () if "capacity_since" in fields else _NEEDED
+    fields = [field for field, _ in places] + ["allocation_id"] * bool(parts)
+    # With no column left that --map could name, it is a table of only the starts, or the ends.
+    is_all_known = len({place for _, place in places}) == len(names)
+    needed: Iterable[tuple[str, ...]] = _NEEDED_IN_PART if is_all_known else _NEEDED
+    if "capacity_since" in fields:
+        needed = ()
     if missing := [any_of[0] for any_of in needed if not set(any_of) & set(fields)]:
         options = " ".join(f"--map {field}=COLUMN" for field in missing)
         raise Unreadable(f"no column gives {', '.join(missing)}. Use {options}. {have}")
@@ -68,6 +84,7 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
         raise Unreadable("it has no header with commas, semicolons, tabs or bars between its names")
     names, places = header.names, _check(header.names, choices.mapping)
     known = plain(names[places[0][1]])  # Only a row that has this name can be another header.
+    joins_ids = bool(id_parts(_id_column(choices.mapping)))
     for line, cells, text in table.rows(lines, header):
         if cells is None:
             yield Rejected(line, "it has a quote that is not closed", text)
@@ -78,7 +95,8 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
             yield Rejected(line, reason, text)
         else:
             values = {field: from_csv_cell(cells[place]) for field, place in places}
-            yield Fields(line, text, values, header.delimiter)
+            by_name = dict(zip(names, map(from_csv_cell, cells), strict=False)) if joins_ids else {}
+            yield Fields(line, text, values, header.delimiter, by_name)
 
 
 def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
@@ -93,7 +111,7 @@ def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
         cells = {name: flat(value) for name, value in row.items()}
         texts, places = list(cells.values()), _places(cells, choices.mapping)
         values = {field: texts[place] for field, place in places}
-        return [Fields(line, json.dumps(cells, ensure_ascii=False), values, "")]
+        return [Fields(line, json.dumps(cells, ensure_ascii=False), values, "", cells)]
 
     return each_object(lines, one)
 
@@ -116,10 +134,11 @@ def _read(
     reader, source = RowReader(lines, context.choices), None
     as_of = context.choices.as_of or last_event()
     yield Origin(source, as_of)
-    for row in rows(lines, context.choices):
+    for row in _with_joined_ids(rows(lines, context.choices), context.choices):
         if not isinstance(row, Fields):
             yield row
             continue
+        context.quote(row.line, row.text)
         try:
             item = reader.row(row)
         except ValueError as error:
@@ -134,6 +153,22 @@ def _read(
     yield from reader.notes()
 
 
+def _with_joined_ids(rows: Found, choices: Choices) -> Found:
+    """The rows, each with an id made of its cells if the mapping asks for that."""
+    parts = id_parts(_id_column(choices.mapping))
+    if not parts:
+        yield from rows
+        return
+    with closing(KeyCounts()) as alike:
+        ids, joined_any = JoinedIds(parts, alike), False
+        for row in rows:
+            # It has an id already if a column's own name holds the plus sign.
+            if isinstance(row, Fields) and "allocation_id" not in row.values:
+                row.values["allocation_id"], joined_any = ids.id_of(row.cells), True
+            yield row
+        yield from ids.notes() if joined_any else ()
+
+
 def _read_parquet(file: Iterable[str], context: Context) -> Iterator[Item]:
     assert isinstance(file, TextFile)
     return _read(_json_rows, ParquetLines(file), context)
@@ -144,8 +179,7 @@ def _is_csv(lines: list[str], choices: Choices) -> bool:
     return bool(choices.columns or table.find_header(lines, score))
 
 
-CSV = Format("csv", _is_csv, partial(_read, _csv_rows), frozenset({"columns", "map"}))
-JSONL = Format(
-    "jsonl", lambda lines, _: is_json(lines), partial(_read, _json_rows), frozenset({"map"})
-)
-PARQUET = Format("parquet", lambda *_: False, _read_parquet, frozenset({"map"}))  # It has no lines.
+_OPTIONS = frozenset({"map", "origin"})
+CSV = Format("csv", _is_csv, partial(_read, _csv_rows), _OPTIONS | {"columns"})
+JSONL = Format("jsonl", lambda lines, _: is_json(lines), partial(_read, _json_rows), _OPTIONS)
+PARQUET = Format("parquet", lambda *_: False, _read_parquet, _OPTIONS)  # It has no lines.

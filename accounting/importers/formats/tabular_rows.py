@@ -1,7 +1,6 @@
 """The fields of a table's row, and the allocation that they state."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -9,8 +8,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from accounting.importers.formats.tabular_ids import without_fraction
 from accounting.importers.items import Choices, Note, Row
-from accounting.importers.reading.moments import NOTHING, Clockwork, duration
+from accounting.importers.reading.moments import NOTHING, ORIGIN_HINT, Clockwork, duration
 from accounting.importers.reading.node import Node
 from accounting.importers.reading.quantities import amount_in_cell, described
 from accounting.importers.reading.table import plain
@@ -19,6 +19,7 @@ from accounting.model.amounts import UNIT
 from accounting.model.description import Description
 from accounting.model.statements import NO_EXTRA, Extra, Statement
 from accounting.model.text import checked_text, optional_text
+from accounting.model.times import END_OF_TIME
 
 _TEXT = ("task_id", "parent_id", "name", "username", "resource_pool", "project")
 _TIMES = ("request_time", "grant_time", "start_time", "end_time")
@@ -31,7 +32,6 @@ FIELDS = (
 )
 
 _IDS = {"allocation_id", "task_id", "parent_id"}
-_WHOLE = re.compile(r"^([0-9]+)\.0$")  # As pandas saves whole numbers in a column that has gaps.
 _BY_PLAIN_NAME = {plain(field): field for field in FIELDS}
 
 
@@ -40,6 +40,7 @@ class Fields(NamedTuple):
     text: str
     values: dict[str, str]
     delimiter: str
+    cells: dict[str, str]  # By their columns' own names. May be empty if no id is made of them.
 
 
 @lru_cache(maxsize=1024)
@@ -52,7 +53,7 @@ def field_named(name: str) -> str | None:
 
 class RowReader:
     def __init__(self, lines: Iterable[str], choices: Choices) -> None:
-        self._clock, self._choices = Clockwork(lines, choices), choices
+        self._clock, self._choices = Clockwork(lines, choices, takes_origin=True), choices
         self._used: dict[str, None] = {}
         self._unsized: Counter[int] = Counter()  # By the slots that they were given.
 
@@ -61,7 +62,9 @@ class RowReader:
         readings = [self._clock.readings(row.values.get(name, ""), name) for name in _TIMES]
         times = self._clock.in_order(readings, elapsed)
         if "end_time" not in row.values and times[2] and elapsed is not None:
-            times[3] = times[2] + elapsed
+            times[3] = end = times[2] + elapsed
+            if end >= END_OF_TIME:
+                raise ValueError("its elapsed time reaches past the year 2099")
         return times
 
     def last_event(self, row: Fields) -> int:
@@ -74,7 +77,7 @@ class RowReader:
         # An export of ours says outright what other tables leave to be inferred.
         exact = values.keys() >= {"granted", "ended", "end_inferred"}
         for id in () if exact else _IDS & values.keys():
-            values[id] = _WHOLE.sub(r"\1", values[id])
+            values[id] = without_fraction(values[id])
         description, bills_cpus = self._description(row)
         if "capacity_since" in values:
             since = self._clock.time(values["capacity_since"], "capacity_since")
@@ -84,7 +87,7 @@ class RowReader:
             raise ValueError("it has no allocation_id. If that has another name, use --map")
         request, grant, start, end = self.times(row)
         if not (request or grant or start or end or exact):
-            raise ValueError("it has no times. If they have other names, use --map")
+            raise ValueError(_without_times(values))
         is_unsized = not (bills_cpus or _has_slots(values))
         if exact and not values.get("slots"):
             description = description._replace(slots=None)
@@ -178,6 +181,12 @@ class RowReader:
             if self._used and field_named(field) not in self._used:
                 yield Note(f"No row has {column!r}, which --map names for {field}.")
         yield from self._clock.notes()
+
+
+def _without_times(values: dict[str, str]) -> str:
+    if any(values.get(name) in ("0", "0.0") for name in _TIMES):
+        return f"its only times are 0, which stands for none. {ORIGIN_HINT}"
+    return "it has no times. If they have other names, use --map"
 
 
 def _flag(values: dict[str, str], field: str) -> bool:

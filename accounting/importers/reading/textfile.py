@@ -14,26 +14,18 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from accounting.errors import InputError
+from accounting.model.text import checked_text
 
 MAX_LINE = 1_000_000
 
 _BLOCK = 1 << 15
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _OTHER_ARCHIVES = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"PK\3\4": "zip", b"(\xb5/\xfd": "zstd"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+[mK]")
 
-
-def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("latin-1"), error.end
-
-
-codecs.register_error("accounting-latin-1", _as_latin_1)
+_HEAD = 128
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_MARK_OR_NOISE = re.compile(rb"(\xff\xfe|\xfe\xff)|[^\0\w]")
+_UNDECODED = re.compile("[\udc80-\udcff]+")
 
 
 class _View(io.RawIOBase):
@@ -54,12 +46,17 @@ class _View(io.RawIOBase):
 
 
 class TextFile:
-    """Can be read many times, also at once. The text stops early where there is `damage`."""
+    """Can be read many times, also at once. The text stops early where there is `damage`.
 
-    def __init__(self, name: str, stream: IO[bytes]) -> None:
+    Unless an `encoding` is named, bytes that are not UTF-8 are Windows-1252. That is settled byte
+    by byte: a joined export holds both, and one cut-off character must not garble every name.
+    """
+
+    def __init__(self, name: str, stream: IO[bytes], encoding: str | None = None) -> None:
         self.name = name
         self.damage: str | None = None
         self.stream = stream
+        self._encoding, self._is_named = encoding, encoding is not None
 
     def __iter__(self) -> Iterator[str]:
         return self.pieces(whole_lines=True)
@@ -75,7 +72,7 @@ class TextFile:
                     return
                 number += line[-1] == "\n"
                 # Joined files have a byte order mark each, and DOS tools add a Ctrl-Z.
-                line = line.lstrip("\ufeff\x1a")
+                line = (line if line.isascii() else self._mended(line)).lstrip("\ufeff\x1a")
                 yield _COLOUR.sub("", line) if "\x1b" in line else line
 
     def blocks(self) -> Iterator[str]:
@@ -95,7 +92,11 @@ class TextFile:
                     block = block.replace(code[0], "")
                 else:
                     block = _COLOUR.sub("", block)
-                yield block.replace("\ufeff", "")
+                yield block if block.isascii() else self._mended(block).replace("\ufeff", "")
+
+    def _mended(self, text: str) -> str:
+        """Bytes that do not fit a named encoding stay marked, so that their cell is rejected."""
+        return text if self._is_named else _UNDECODED.sub(_as_windows_1252, text)
 
     @contextmanager
     def _noting_damage(self, lines: Callable[[], int]) -> Iterator[None]:
@@ -112,14 +113,16 @@ class TextFile:
 
     def _text(self) -> io.TextIOWrapper:
         stream: Any = io.BufferedReader(_View(self.stream), 1 << 16)
-        head = stream.peek(6)
+        head = stream.peek(_HEAD)
         for mark, kind in _OTHER_ARCHIVES.items():
             if head.startswith(mark):
                 raise InputError(f"{self.name} is packed with {kind}. Unpack it, or use gzip.")
         if head.startswith(b"\x1f\x8b"):
             stream = gzip.GzipFile(fileobj=stream)
-            head = stream.peek(6)
-        return io.TextIOWrapper(stream, _encoding(head), errors="accounting-latin-1")
+            head = stream.peek(_HEAD)
+        self._encoding = self._encoding or _encoding_of(head)
+        is_wide = codecs.lookup(self._encoding).name.startswith(("utf-16", "utf-32"))
+        return io.TextIOWrapper(stream, self._encoding, "replace" if is_wide else "surrogateescape")
 
 
 def pieces_of(lines: Iterable[str]) -> Iterator[str]:
@@ -127,8 +130,9 @@ def pieces_of(lines: Iterable[str]) -> Iterator[str]:
 
 
 @contextmanager
-def open_text(path: str) -> Iterator[TextFile]:
+def open_text(path: str, encoding: str | None = None) -> Iterator[TextFile]:
     """`-` is standard input."""
+    encoding = None if encoding is None else _checked_encoding(encoding)
     name = "standard input" if path == "-" else path
     with ExitStack() as stack:
         try:
@@ -139,13 +143,30 @@ def open_text(path: str) -> Iterator[TextFile]:
                 stream = copy
         except OSError as error:
             raise InputError(f"cannot read {name}: {error.strerror}.") from error
-        yield TextFile(name, stream)
+        yield TextFile(name, stream, encoding)
 
 
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if head[1:4:2] == b"\0\0":
-        return "utf-16-le"
-    return "utf-16-be" if head[0:4:2] == b"\0\0" else "utf-8"
+def _checked_encoding(name: str) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(), checked_text(name, "encoding")).encoding
+    except LookupError:
+        raise ValueError(
+            f"unknown encoding {name!r}. Give a name such as utf-8, cp1252 or shift_jis."
+        ) from None
+
+
+def _encoding_of(head: bytes) -> str:
+    """The member of the UTF family in which a file begins.
+
+    The library is shown only letters, digits and a byte order mark. It would take colour codes
+    and delimiters for signs of a wrong encoding.
+    """
+    from charset_normalizer import from_bytes
+
+    sample = _MARK_OR_NOISE.sub(lambda found: found[1] or b" ", head[:_HEAD])
+    best = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return best.encoding if best else "utf_8"
+
+
+def _as_windows_1252(undecoded: re.Match[str]) -> str:
+    return undecoded[0].encode("ascii", "surrogateescape").decode("cp1252", "replace")
