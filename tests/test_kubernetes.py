@@ -1,14 +1,25 @@
-"""Snapshots of pods and Kueue Workloads, against the right answers in the format's notes."""
+"""Snapshots of pods: the right answers in the format's notes, and pods composed here."""
 
 import json
-from itertools import permutations
 
 import pytest
 
 from books import at, shared
+from kube_objects import (
+    DAY,
+    hours,
+    in_any_order,
+    listed,
+    node,
+    outcomes,
+    pod,
+    refused,
+    stamp,
+    typed,
+    workload,
+)
 
 AS_OF = at("2026-03-10 12:00")
-DAY = "2026-03-10", "2026-03-10"
 A100, L4 = "gpu:nvidia-a100-sxm4-80gb", "gpu:nvidia-l4"
 NAMES = ("cpu", "memory", "gpu", A100, L4, "tpu", "mig")
 PODS, WORKLOADS = "formats/samples/k8s-pods.json", "formats/samples/kueue-workloads.json"
@@ -22,7 +33,7 @@ def figures(books):
 def courses(books):
     """Each allocation's user, its wait if granted, and its hold."""
     found = {}
-    for (id,) in books.sql("SELECT allocation_id FROM allocations"):
+    for (id,) in books.sql("SELECT allocation_id FROM allocations WHERE request_time IS NOT NULL"):
         it = next(each for each in books.ledger.show(id) if each.allocation_id == id)
         seconds = [step.seconds for step in it.steps] if len(it.steps) == 2 else []
         found[it.name.partition("/")[2]] = (it.username, *seconds)
@@ -54,7 +65,7 @@ def test_the_pods(books, bring):
 
 def test_the_workloads(books, bring):
     done = bring(shared(WORKLOADS), as_of=AS_OF)
-    assert figures(books) == pytest.approx((9, 57600, 201600, 27000, 19800, 7200, 0, 0))
+    assert figures(books) == pytest.approx((10, 57600, 201600, 27000, 19800, 7200, 0, 0))
     assert "3,600" in "".join(done.warnings)
     assert {name: it for name, it in courses(books).items() if it[1:]} == {
         "job-embed-4c1d7": ("dev", 600, 3600),
@@ -71,67 +82,12 @@ def test_the_workloads(books, bring):
     "names", [(PODS, WORKLOADS, PODS), (WORKLOADS, PODS)], ids=["pods", "workloads"]
 )
 def test_a_workload_stands_for_its_pods_whichever_comes_first(books, bring, names):
+    """The notes' totals leave aside one reclaimed pod, which ended 1,800 s before the snapshot."""
     for name in names:
         bring(shared(name), as_of=AS_OF)
     assert figures(books) == pytest.approx(
-        (19, 121568, 373248.567612, 48604, 34204, 14400, 3600, 1800)
+        (20, 121568 - 2 * 1800, 373248.567612 - 8 * 1800, 48604 - 1800, 34204, 12600, 3600, 1800)
     )
-
-
-def stamp(moment):
-    return f"2026-03-10T{moment}:00Z"
-
-
-def pod(uid, cpu="1", namespace="ml", node="n1", end=None):
-    state = {"terminated": {"finishedAt": stamp(end)}} if end else {}
-    metadata = {"uid": uid, "name": uid, "namespace": namespace, "labels": {"owner": "ada"}}
-    requests = {"cpu": cpu, "nvidia.com/gpu": "1"}
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": metadata | {"creationTimestamp": stamp("08:00")},
-        "spec": {"nodeName": node, "containers": [{"resources": {"requests": requests}}]},
-        "status": {
-            "phase": "Succeeded" if end else "Running",
-            "containerStatuses": [{"state": state}],
-        },
-    }
-
-
-def workload(past, admitted):
-    conditions = [{"type": "Admitted", "status": "True", "lastTransitionTime": stamp(admitted)}]
-    template = {"spec": {"containers": [{"resources": {"requests": {"cpu": "1"}}}]}}
-    return {
-        "apiVersion": "kueue.x-k8s.io/v1beta2",
-        "kind": "Workload",
-        "metadata": {
-            "uid": "w",
-            "name": "w",
-            "namespace": "ml",
-            "creationTimestamp": stamp("08:00"),
-        },
-        "spec": {"podSets": [{"name": "main", "count": 1, "template": template}]},
-        "status": {"accumulatedPastExecutionTimeSeconds": past, "conditions": conditions},
-    }
-
-
-def listed(*items):
-    return {"apiVersion": "v1", "items": items, "kind": "List"}
-
-
-def outcomes(books):
-    return dict(books.sql("SELECT allocation_id, outcome FROM allocations"))
-
-
-def in_any_order(books, bring, snapshots, **options):
-    """Leaves the ledger loaded, once every order has given the same one."""
-    results = []
-    for order in permutations(snapshots.items()):
-        books.reset()
-        for moment, items in (*order, order[0]):
-            bring(listed(*items), as_of=at(f"2026-03-10 {moment}"), **options)
-        results.append((books.records(), books.used(*DAY)))
-    assert all(result == results[0] for result in results)
 
 
 def test_a_pod_that_vanishes_stops_counting_at_its_last_sighting(books, bring):
@@ -150,39 +106,10 @@ def test_a_pod_that_vanishes_stops_counting_at_its_last_sighting(books, bring):
 
 
 def test_a_model_outlasts_its_node_and_a_resize_is_not_followed(books, bring):
-    labels = {"nvidia.com/gpu.product": "T4"}
-    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "labels": labels}}
-    in_any_order(books, bring, {"09:00": [node, pod("p")], "10:00": [pod("p", cpu="4")]})
+    in_any_order(
+        books, bring, {"09:00": [node(product="T4"), pod("p")], "10:00": [pod("p", cpu="4")]}
+    )
     assert books.used(*DAY) == dict.fromkeys(("slots", "cpu", "gpu", "gpu:t4"), 7200)
-
-
-def test_an_evicted_workload_ends_by_the_growth_of_its_past_time(books, bring):
-    in_any_order(
-        books, bring, {"09:00": [workload(0, "08:10")], "11:00": [workload(3600, "10:00")]}
-    )
-    assert books.sql("SELECT request_time, start_time, end_time FROM allocations ORDER BY 2") == [
-        tuple(it and at(f"2026-03-10 {it}") for it in times)
-        for times in (("08:00", "08:10", "09:10"), ("09:10", "10:00", None))
-    ]
-
-
-def test_an_attempt_that_was_admitted_unseen_is_left_out(books, bring):
-    waiting, last = workload(600, "08:20"), workload(1200, "08:50")
-    requeued = {"type": "Requeued", "status": "True", "lastTransitionTime": stamp("08:20")}
-    waiting["status"]["conditions"] = [requeued]
-    last["status"]["conditions"].append(requeued)
-    in_any_order(
-        books, bring, {"08:15": [workload(0, "08:10")], "08:25": [waiting], "09:00": [last]}
-    )
-    assert outcomes(books) == {"w/0": "evicted", "w/1200": None}
-    assert books.stats("w/0")["ALLOCATED"][1] == at("2026-03-10 08:20")
-
-
-def test_a_nested_owners_pods_count_once_though_they_are_in_another_file(books, bring):
-    nested = pod("p")
-    nested["metadata"]["labels"]["kueue.x-k8s.io/podset"] = "main"
-    in_any_order(books, bring, {"09:00": [workload(0, "08:00")], "09:01": [nested]})
-    assert outcomes(books) == {"w/0": None}
 
 
 def test_joined_lists_are_each_a_snapshot_and_a_lone_pod_is_none(books, bring):
@@ -215,3 +142,180 @@ def test_a_dry_run_knows_what_earlier_snapshots_said(books, bring):
 
 def test_a_mistyped_label_gets_a_warning(bring):
     assert "'ownr'" in bring(listed(pod("p")), mapping={"username": "ownr"}).warnings[0]
+
+
+def test_a_pods_request_covers_sidecars_init_containers_and_overhead(books, bring):
+    def container(cpu, **more):
+        return {"resources": {"requests": {"cpu": cpu}}, **more}
+
+    train = pod("p", start="08:30", end="09:30", requests={"memory": "2Gi"})
+    train["spec"]["initContainers"] = [container("500m", restartPolicy="Always"), container("3")]
+    train["spec"]["overhead"] = {"cpu": "250m"}
+    train["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/mig-1g.5gb": "2"}
+    bring(listed(train, node(product="T4")))
+    assert hours(books) == {
+        "slots": 3.75,
+        "cpu": 3.75,
+        "memory": 2,
+        "gpu": 1,
+        "gpu:t4": 1,
+        "mig": 2,
+        "mig:1g.5gb": 2,
+    }
+    assert books.one("SELECT waits, wait_seconds FROM queue_daily") == (1, 1800)
+
+
+@pytest.mark.parametrize("kind_first", [True, False])
+def test_a_typed_list_names_the_kind_of_its_items(books, bring, kind_first):
+    many = [pod(f"p{number}", end="09:00") for number in range(20)]  # Past what tells the format.
+    lists = typed(*many, kind_first=kind_first), typed(node(product="T4"), kind_first=kind_first)
+    done = bring("".join(json.dumps(each, indent=1) for each in lists))
+    assert (done.format, done.new, done.rejected) == ("kubernetes", 20, 0)
+    assert hours(books)["gpu:t4"] == 20
+
+
+def test_a_list_of_workloads_stands_for_a_list_of_pods_on_the_same_line(books, bring):
+    lists = typed(pod("p", owner="job"), kind_first=False), typed(workload(0, "08:00"))
+    bring("".join(map(json.dumps, lists)))
+    assert outcomes(books) == {"w/0": None}
+
+
+def test_a_cluster_dump_is_one_snapshot_of_the_namespaces_in_it(books, bring):
+    bring(listed(pod("web", namespace="web"), pod("gone")), as_of=at("2026-03-10 09:00"))
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s", "namespace": "ml"}}
+    log = f"{{broken\n{json.dumps(pod('logged'))}\nno newline"
+    parts = [
+        json.dumps(typed(node(heartbeat="11:00")), indent=4),
+        json.dumps(typed(pod("dns", namespace="kube-system")), indent=4),
+        "==== START logs for container main of pod kube-system/dns ====",
+        log + "==== END logs for container main of pod kube-system/dns ====",
+        json.dumps(typed(service), indent=4),
+        json.dumps(typed(pod("p")), indent=4),
+    ]
+    done = bring("\n".join(parts))
+    assert (done.rejected, done.skipped) == (0, 1)
+    assert outcomes(books) == {"web": None, "gone": "lost", "dns": None, "p": None}
+    assert hours(books)["cpu"] == 1 + 1 + 3 + 3
+
+
+def test_joined_dumps_each_keep_their_own_time(books, bring):
+    first = typed(node(heartbeat="09:00")), typed(pod("gone"), pod("stays"))
+    second = typed(node(heartbeat="11:00")), typed(pod("stays"))
+    bring("\n".join(map(json.dumps, first + second)))
+    assert hours(books)["cpu"] == 1 + 3
+
+
+def test_one_page_of_a_list_closes_nothing(books, bring):
+    bring(listed(pod("on-the-next-page")), as_of=at("2026-03-10 09:00"))
+    bring(typed(pod("p")) | {"metadata": {"continue": "abc"}}, as_of=at("2026-03-10 10:00"))
+    assert outcomes(books) == {"on-the-next-page": None, "p": None}
+
+
+HAMI_CORES, HAMI_MEMORY = "nvidia.com/gpucores", "nvidia.com/gpumem"
+
+
+@pytest.mark.parametrize(
+    ("annotations", "requests", "gpus"),
+    [
+        ({"gpu-fraction": "0.5"}, {"nvidia.com/gpu": "0"}, 0.5),
+        ({"gpu-fraction": "0.75", "gpu-fraction-num-devices": "2"}, {"nvidia.com/gpu": "0"}, 1.5),
+        ({"gpu-memory": "4000"}, {"nvidia.com/gpu": "0"}, 0.25),
+        ({"gpu-fraction": "0.5"}, {"nvidia.com/gpu": "2"}, 2),
+        ({}, {"nvidia.com/gpu": "2", HAMI_CORES: "25", HAMI_MEMORY: "8k"}, 0.5),
+        ({}, {HAMI_CORES: "0", "nvidia.com/gpumem-percentage": "40"}, 0.4),
+        ({}, {HAMI_MEMORY: "2k"}, 0.125),
+        ({}, {HAMI_CORES: "0"}, 1),
+    ],
+)
+def test_a_share_of_a_card_is_billed_as_that_share(books, bring, annotations, requests, gpus):
+    sharer = pod("p", end="09:00", annotations=annotations, requests=requests)
+    done = bring(listed(sharer, node(product="T4", memory="16000")))
+    used = hours(books)
+    assert (used["gpu"], used["gpu:t4"], done.warnings) == (gpus, gpus, ())
+
+
+def test_each_container_has_a_share_of_its_own(books, bring):
+    sharer = pod("p", end="09:00", requests={HAMI_CORES: "25"})
+    sharer["spec"]["containers"] *= 2
+    sharer["status"]["containerStatuses"] *= 2
+    bring(listed(sharer))
+    assert hours(books)["gpu"] == 0.5
+
+
+def test_the_pod_that_reserves_a_shared_card_is_not_billed(books, bring):
+    half = {"annotations": {"gpu-fraction": "0.5"}, "requests": {"nvidia.com/gpu": "0"}}
+    reservation = pod("r", namespace="kai-resource-reservation", end="09:00")
+    done = bring(listed(pod("p", end="09:00", **half), reservation))
+    assert done.skipped == 1
+    assert books.used(*DAY, "project", "resource = 'gpu'") == {"ml": 1800}
+
+
+@pytest.mark.parametrize(
+    ("annotations", "requests", "spec", "warning", "gpus"),
+    [
+        ({}, {}, {"resourceClaims": [{"name": "gpu"}]}, "resourceClaims", None),
+        ({"gpu-memory": "4000"}, {}, {}, "card of unknown size", None),
+        ({"gpu-fraction": "half"}, {}, {}, "no valid share", None),
+        ({}, {"nvidia.com/gpu": "1", HAMI_MEMORY: "2k"}, {}, "billed whole cards", 1),
+    ],
+)
+def test_a_device_that_cannot_be_counted_gets_a_warning(
+    books, bring, annotations, requests, spec, warning, gpus
+):
+    odd = pod(
+        "p", end="09:00", annotations=annotations, requests={"nvidia.com/gpu": "0"} | requests
+    )
+    odd["spec"] |= spec
+    [said] = bring(listed(odd)).warnings
+    assert warning in said
+    assert hours(books).get("gpu") == gpus
+
+
+LOST_CONTAINER = [{"state": {"terminated": {"reason": "ContainerStatusUnknown"}}}]
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"startTime": stamp("08:00")},
+        {"startTime": stamp("10:30")},
+        {"startTime": stamp("08:00"), "containerStatuses": LOST_CONTAINER},
+    ],
+    ids=["wiped", "wiped and restarted", "containers unknown"],
+)
+@pytest.mark.parametrize(("end", "held"), [(None, 2), ("09:30", 1.5)], ids=["running", "completed"])
+def test_a_pod_that_is_refused_after_a_reboot_keeps_its_hold(books, bring, status, end, held):
+    in_any_order(books, bring, {"10:00": [pod("p", end=end)], "11:00": [refused("p", **status)]})
+    assert hours(books)["gpu"] == held
+    assert books.one("SELECT waits, abandoned FROM queue_daily") == (1, 0)
+
+
+def test_a_status_that_has_lost_its_times_erases_no_wait(books, bring):
+    wiped = refused("p", containerStatuses=LOST_CONTAINER)
+    in_any_order(books, bring, {"10:00": [pod("p", start="09:00")], "11:00": [wiped]})
+    assert hours(books)["gpu"] == 1
+    assert books.one("SELECT wait_seconds FROM queue_daily") == 3600
+
+
+def test_a_pod_that_was_only_ever_refused_abandoned_its_wait(books, bring):
+    bring(listed(refused("p", startTime=stamp("08:10"))))
+    assert hours(books) == {}
+    assert books.one("SELECT abandoned, abandoned_seconds FROM queue_daily") == (1, 600)
+
+
+def test_an_init_containers_end_is_not_the_end_of_a_pod_that_lost_the_others(books, bring):
+    prepared = [{"state": {"terminated": {"finishedAt": stamp("08:05")}}}]
+    wiped = refused("p", initContainerStatuses=prepared)
+    in_any_order(books, bring, {"10:00": [pod("p")], "11:00": [wiped]})
+    assert hours(books)["gpu"] == 2
+
+
+@pytest.mark.parametrize("seen_before", [True, False])
+def test_a_static_pod_never_queues_and_holds_from_its_creation(books, bring, seen_before):
+    mirror = {"kubernetes.io/config.mirror": "abc"}
+    snapshots = {"12:00": [pod("etcd", start="11:00", annotations=mirror)]}
+    if seen_before:
+        snapshots["10:00"] = [pod("etcd", start="08:00", annotations=mirror)]
+    in_any_order(books, bring, snapshots)
+    assert hours(books)["cpu"] == 4
+    assert books.sql("SELECT * FROM queue_daily") == []

@@ -17,12 +17,13 @@ from accounting.importers.items import (
     Skipped,
 )
 from accounting.importers.reading import podspec
+from accounting.importers.reading.gpu_shares import GPU
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.node import Node, each_object, survey
-from accounting.importers.reading.podspec import Amounts
+from accounting.importers.reading.podspec import Demand, Hardware
 from accounting.importers.reading.quantities import described
 from accounting.model.allocation import Allocation
-from accounting.model.statements import Statement
+from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 from accounting.model.times import latest
 
@@ -36,7 +37,16 @@ _CACHE = ("disabled", "miss", "hit")
 _RESOURCES = ("unknown", "cpu", "gpu", "memory", "storage", "ephemeral_storage")
 _PREFIX = re.compile("^(action_phase|action_type|cache)_")
 _FINAL = _PHASES[5:9]
-_AS_IN_PODS = {"gpu": "nvidia.com/gpu", "ephemeral_storage": "ephemeral-storage"}
+_DEVICES = {  # The resource of each class of accelerator, in the order of the classes' numbers.
+    "nvidia_gpu": GPU,
+    "google_tpu": "google.com/tpu",
+    "amazon_neuron": "aws.amazon.com/neuron",
+    "amd_gpu": "amd.com/gpu",
+    "habana_gaudi": "habana.ai/gaudi",
+}
+_CLUSTERED = "clustered-task"
+_WITH_WORKERS = ("ray", "spark", "dask", "pytorch", "tensorflow", "mpi")
+_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _NO_POD = "no pod for "  # The topic of a memo, with the id that the action would have had.
 _SHORT, _DETAILED = 0, 1
 
@@ -93,15 +103,50 @@ def _user_of(action: Node) -> str:
     return next(filter(None, (name.text() for name in names)), "")
 
 
-def _resources(template: Node) -> Amounts | None:
-    amounts = podspec.requests(_at(template, "k8s_pod", "pod_spec"))
-    if not amounts:
+def _resources(template: Node) -> Demand:
+    """What all the pods of a task ask for, in the ledger's names."""
+    pod = _at(template, "k8s_pod")
+    spec = _at(pod, "pod_spec")
+    accelerator = _at(template, "extended_resources", "gpu_accelerator")
+    device = _device_of(accelerator)
+    model = accelerator["device"].text().lower()
+    hardware = podspec.first_known(
+        Hardware(dict.fromkeys(("gpu", "tpu"), model) if model else {}),
+        podspec.hardware_in(spec["nodeSelector"]),
+    )
+    # Flyte calls every accelerator a GPU, until it makes the pod.
+    aliases = {"gpu": device, GPU: device, "ephemeral_storage": "ephemeral-storage"}
+    as_a_pod = Node({"metadata": pod["metadata"].value, "spec": spec.value})
+    amounts, warnings = podspec.demand(as_a_pod, hardware.card_size, aliases)
+    if not spec["containers"] or not amounts:
         for kind in ("limits", "requests"):
             for entry in template["container"]["resources"][kind]:
                 name = _enum(entry["name"], _RESOURCES)
-                amounts[_AS_IN_PODS.get(name, name)] = entry["value"].quantity()
-    model = _at(template, "extended_resources", "gpu_accelerator", "device").text().lower()
-    return podspec.named(amounts, [{"gpu": model}] if model else []) or None
+                amounts[aliases.get(name, name)] = entry["value"].quantity()
+    kind = template["type"].text()
+    if kind == _CLUSTERED:
+        amounts = podspec.times(amounts, template["custom"]["replicas"].whole() or 1)
+    elif kind in _WITH_WORKERS:
+        warnings.append(f"Allocations of {kind} tasks, whose further pods are not counted: {{}}.")
+    named = podspec.named(amounts, hardware)
+    if accelerator and named and not any(map(amounts.get, (device, "amd.com/gpu"))):
+        warnings.append("Allocations that name an accelerator but no number, and bill none: {}.")
+    return Demand(named, warnings)
+
+
+def _device_of(accelerator: Node) -> str:
+    """The Kubernetes resource that a task's GPUs stand for."""
+    device_class = _enum(_at(accelerator, "device_class"), tuple(_DEVICES)) or "nvidia_gpu"
+    partition = _at(accelerator, "partition_size").text()
+    if device_class == "nvidia_gpu" and partition:  # That of a TPU is its topology.
+        return podspec.MIG + partition
+    return _DEVICES.get(device_class, GPU)
+
+
+def _pool_of(action: Node, attempt: Node) -> str:
+    labels = _at(action, "task", "task_template", "k8s_pod")["metadata"]["labels"]
+    names = action["metadata"]["task"]["queue"], labels[_KUEUE_QUEUE], attempt["cluster"]
+    return next(filter(None, (name.text() for name in names)), "")
 
 
 class _Export:
@@ -134,7 +179,8 @@ class _Export:
             yield from (Memo(f"{_NO_POD}{task_id}/1", ""), Amend(f"{task_id}/1", _removed))
             return
         template = _at(action, "task", "task_template")
-        resources, attempts = _resources(template), list(action["attempts"])
+        (resources, warnings), attempts = _resources(template), list(action["attempts"])
+        is_clustered = template["type"].text() == _CLUSTERED
         if template["type"].text() == "actor":
             yield Note("Actions in reused containers, whose requests overstate their use: {}.")
         labels = {
@@ -144,20 +190,21 @@ class _Export:
         }
         for attempt, following in zip_longest(attempts or [Node(None)], attempts[1:]):
             description = described(
-                resources,
+                resources or None,
                 username=_user_of(action) or self._users.get(run),
-                resource_pool=metadata["task"]["queue"].text() or attempt["cluster"].text(),
+                resource_pool=_pool_of(action, attempt),
                 project=action["id"]["run"]["project"].text(),
                 labels={key: value for key, value in labels.items() if value},
                 task_id=task_id,
                 parent_id=f"{run}/{metadata['parent'].text()}" if metadata["parent"] else None,
                 name=metadata["task"]["id"]["name"].text(),
             )
-            request, start, end, outcome = self._course(attempt, following, status)
+            request, start, end, outcome = self._course(attempt, following, status, is_clustered)
             id = f"{task_id}/{attempt['attempt'].whole() or 1}"
             if start is None and outcome is None:
                 self.waiting.append(_NO_POD + id)
-            if resources is None:
+            yield from map(Note, warnings)
+            if not resources:
                 yield Note("Allocations whose resources are unknown, and which bill nothing: {}.")
             yield Row(
                 line,
@@ -165,11 +212,13 @@ class _Export:
                     *(id, description, request, start, start, end, start is not None),
                     *(bool(end or outcome), outcome, _DETAILED if attempts else _SHORT),
                     slots_are_cpus=True,
+                    # The short form's start is the action's, which may have queued since.
+                    extra=Extra(wait_unknown=True) if start and not attempts else None,
                 ),
             )
 
     def _course(
-        self, attempt: Node, following: Node | None, status: Node
+        self, attempt: Node, following: Node | None, status: Node, is_clustered: bool
     ) -> tuple[int | None, int | None, int | None, str | None]:
         """An attempt's request, start, end and outcome."""
         (began, finished), phase = self._times(status), _enum(status["phase"], _PHASES)
@@ -186,7 +235,10 @@ class _Export:
             finished, outcome = end or self._times(following)[0], own if own in _FINAL else "failed"
         elif end is not None or (own in _FINAL and outcome is None):
             finished, outcome = end, own
-        return request, starts.get("initializing") or starts.get("running"), finished, outcome
+        start = starts.get("initializing") or starts.get("running")
+        if is_clustered:  # It is initializing while its pods still wait for nodes.
+            start = starts.get("running") or (start if outcome == "succeeded" else None)
+        return request, start, finished, outcome
 
     def _times(self, span: Node) -> tuple[int | None, int | None]:
         return _at(span, "start_time").time(self.clock), _at(span, "end_time").time(self.clock)

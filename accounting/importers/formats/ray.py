@@ -1,14 +1,16 @@
-"""Ray's state API: lists of tasks, actors and nodes, as JSON."""
+"""Ray's state API: lists of tasks, actors and nodes, as JSON or YAML."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import zip_longest
+from typing import Any
 
+from accounting.importers.formats import ray_lives
 from accounting.importers.items import (
-    Amend,
     Choices,
     Context,
     Format,
@@ -20,13 +22,13 @@ from accounting.importers.items import (
     Skipped,
     Unreadable,
 )
+from accounting.importers.reading import jsonstream, yamlstream
 from accounting.importers.reading.moments import Clockwork
-from accounting.importers.reading.node import Node, each_object, survey
+from accounting.importers.reading.node import Node, Parser, each_object, survey
 from accounting.importers.reading.podspec import Amounts, added
 from accounting.importers.reading.quantities import GIB, described
 from accounting.importers.reading.textfile import pieces_of
-from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Capacity, Phase
-from accounting.model.description import encode_nodes
+from accounting.model.allocation import Capacity, Phase
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 from accounting.model.times import latest
@@ -36,37 +38,52 @@ _DRIVER = "f" * 40
 _STEPS = ("task:deserialize_arguments", "task:execute", "task:store_outputs")
 _IN_A_GROUP = re.compile(r"(.+?)_group_(\d+_)?[0-9a-f]{20,}")
 _LIMITS = (100, 10_000)
+_LISTS = (*jsonstream.LISTS, ("data", "result", "result"))  # The last is the dashboard's reply.
+_KEYS = "(func_or_class_name|is_head_node|ray_namespace|class_name|num_after_truncation)"
+_COUNTS = ("total", "num_after_truncation", "num_filtered")
+_FAILED_REPLY = re.compile(r'\s*\{\s*"result"\s*:\s*false\s*,\s*"msg"')
 
 
 def recognises(lines: list[str], choices: Choices) -> bool:
-    keys = r'"(func_or_class_name|is_head_node|ray_namespace|class_name)"\s*:'
-    return lines[0].strip() == _NOTHING or bool(re.search(keys, "".join(lines)))
+    head = "".join(lines)
+    if yamlstream.is_yaml(lines):
+        return bool(re.search(rf"\b{_KEYS}[\"']?:", head))
+    has_keys = re.search(rf'"{_KEYS}"\s*:', head) or _FAILED_REPLY.match(head)
+    return lines[0].strip() == _NOTHING or bool(has_keys)
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     if next(filter(str.strip, pieces_of(lines)), "").strip() == _NOTHING:
         return
+    parser: Parser = partial(jsonstream.objects, lists=_LISTS)
+    if yamlstream.is_yaml(lines):
+        parser = yamlstream.objects
     export = _Export(Clockwork(lines, context.choices), context)
-    survey(lines, export.look_at)
+    survey(lines, export.look_at, export.begin, parser)
     if export.rows["task"] and export.newest is None:
-        raise Unreadable("its tasks have no times. Export them with `ray list tasks --detail`")
-    for number in set(export.rows.values()).intersection(_LIMITS):
-        yield Note(f"It has exactly {number:,} rows, so Ray's --limit has probably cut it short.")
+        raise Unreadable(
+            "its tasks have no times. Export them with `ray list tasks --detail`, or ask the "
+            "dashboard with `?detail=1`"
+        )
+    yield from export.gaps()
     yield Origin(None, export.newest)
-    yield from each_object(lines, export.read)
+    yield from each_object(lines, export.read, parser=parser)
     yield from _capacity(export.nodes.values())
-    actors = iter(sorted(export.actors))
-    while some := list(islice(actors, 2000)):
-        for memos in context.recall(some).values():
-            yield from _lives(memos)
+    yield from export.lives.amendments(context)
     yield from export.clock.notes()
 
 
 def _kind(row: Node) -> str:
+    if row["result"].value is False:
+        raise ValueError(f"Ray's reply is an error: {row['msg'].text()[:200]!r}")
     for kind in ("task", "actor", "node"):
         if row[f"{kind}_id"]:
             return kind
     raise ValueError("it has no task_id, actor_id or node_id")
+
+
+def _id(row: Node, key: str) -> str:
+    return checked_text(row[key].text().strip(), key, 200, empty=True)
 
 
 class _Export:
@@ -74,8 +91,32 @@ class _Export:
         self.clock, self._context = clock, context
         self.rows: Counter[str] = Counter()
         self.newest: int | None = None
-        self.actors: set[str] = set()
+        self.lives = ray_lives.Lives()
         self.nodes: dict[str, tuple[int, int | None, Amounts]] = {}
+        self._replies: list[Node] = []
+
+    def begin(self, wrapper: dict[str, Any] | None) -> None:
+        if wrapper and isinstance(wrapper.get("data"), dict):
+            self._replies.append(Node(wrapper["data"].get("result")))
+
+    def gaps(self) -> Iterator[Note]:
+        """Warnings of rows that Ray left out. The dashboard's reply tells; the command does not."""
+        if not self._replies:
+            for number in set(self.rows.values()).intersection(_LIMITS):
+                yield Note(
+                    f"It has exactly {number:,} rows, so Ray's --limit has probably cut it short."
+                )
+            return
+        counts: Counter[str] = Counter()
+        for reply in self._replies:
+            with suppress(ValueError):
+                counts.update({key: reply[key].whole() for key in _COUNTS})
+                if failure := reply["partial_failure_warning"].text():
+                    yield Note(f"Ray's reply may lack rows. It says: {failure[:200]!r}")
+        at_the_source = counts["total"] - counts["num_after_truncation"]
+        by_the_limit = counts["num_filtered"] - self.rows.total()
+        if missing := max(at_the_source, 0) + max(by_the_limit, 0):
+            yield Note("Rows that Ray truncated from its reply: {}. Raise its limit.", missing)
 
     def look_at(self, row: Node) -> None:
         self.rows[_kind(row)] += 1
@@ -90,7 +131,7 @@ class _Export:
         if _kind(row) == "task":
             yield from self._task(line, row)
         elif _kind(row) == "actor":
-            yield from self._about(row, "node " + row["node_id"].text(), 0)
+            yield from self.lives.actor_on(_id(row, "actor_id"), _id(row, "node_id"), 0)
             if (state := row["state"].text().lower()) in ("alive", "dead"):
                 yield from self._about(row, state, self._context.choices.as_of or 0)
             yield Note("Actors whose state was noted: {}.", warning=False)
@@ -99,6 +140,8 @@ class _Export:
             amounts = _amounts(row["resources_total"])
             described(amounts)
             self.nodes[row["node_id"].text()] = start or 0, end, amounts
+            if row["state"].text() == "DEAD":
+                yield from self.lives.death(_id(row, "node_id"), end, self._context.choices.as_of)
             yield Note("Nodes that gave capacity: {}.", warning=False)
 
     def _task(self, line: int, task: Node) -> Iterator[Item]:
@@ -116,7 +159,7 @@ class _Export:
             busy = is_call and start is not None and not ended
             yield from self._about(task, "event", self._last_event(task) or 0)
             yield from self._about(task, "export", self._context.as_of)
-            yield from self._about(task, "node " + task["node_id"].text(), start or 0)
+            yield from self.lives.actor_on(_id(task, "actor_id"), _id(task, "node_id"), start or 0)
             yield from self._about(task, "busy", self._context.as_of if busy else 0)
         if start is None and (is_call or request is None):
             yield Skipped("tasks that never got as far as asking for a node")
@@ -125,6 +168,8 @@ class _Export:
         if kind == "ACTOR_CREATION_TASK" and start is not None and state != "FAILED":
             yield from self._about(task, f"hold {id}", request or start)
             ended, end = False, None
+        elif end is None and kind != "ACTOR_CREATION_TASK":
+            yield from self.lives.endless(id, _id(task, "node_id"))
         parent = task["parent_task_id"].text()
         description = described(
             {} if is_call else _amounts(task["required_resources"]),
@@ -155,10 +200,7 @@ class _Export:
 
     def _about(self, row: Node, name: str, value: int) -> Iterator[Memo]:
         """An actor's life is pieced together from all its rows, in this file and in others."""
-        topic = "actor " + checked_text(row["actor_id"].needed(), "actor_id", 200)
-        self.actors.add(topic)
-        if name != "node ":
-            yield Memo(topic, checked_text(name, "node_id"), value)
+        yield self.lives.of_actor(_id(row, "actor_id"), name, value)
 
     def _last_event(self, task: Node) -> int | None:
         times = [task[f"{name}_time_ms"] for name in ("creation", "start", "end")]
@@ -187,36 +229,6 @@ def _capacity(nodes: Iterable[tuple[int, int | None, Amounts]]) -> Iterator[Capa
         if following is None or following[0] != at:
             whole = described(total)
             yield Capacity(None, at or None, whole.slots or 0, whole.resources)
-
-
-def _lives(memos: dict[str, int]) -> Iterator[Amend]:
-    """An actor holds resources from its creation, through restarts, to its last sign of life."""
-
-    def named(prefix: str) -> list[tuple[int, str]]:
-        return sorted(
-            (at, it.removeprefix(prefix)) for it, at in memos.items() if it.startswith(prefix)
-        )
-
-    export = memos.get("export", 0)
-    alive = "dead" not in memos and (
-        memos.get("busy") == export or memos.get("alive") == 0 or memos.get("alive", 0) >= export
-    )
-    signs = [memos.get(name, 0) for name in ("event", "busy", "alive")]
-    until = max(*signs, export if alive else 0)
-    holds, nodes = named("hold "), named("node ")
-    for (_, id), following in zip_longest(holds, holds[1:]):
-        life = (following[0], False, []) if following else (until, alive, nodes[-1:])
-        yield Amend(id, partial(_lived, *life))
-
-
-def _lived(until: int, alive: bool, nodes: list[tuple[int, str]], it: Allocation) -> Allocation:
-    if it.start is None or it.ending == REPORTED:
-        return it
-    seen = max(until, it.start)
-    if nodes:
-        where = encode_nodes([nodes[0][1]])
-        it = it._replace(description=it.description._replace(nodes=where))
-    return it._replace(seen=seen, end=None if alive else seen, ending=OPEN if alive else UNTIMED)
 
 
 FORMAT = Format("ray", recognises, read)

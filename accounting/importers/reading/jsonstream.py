@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import islice
@@ -13,13 +13,16 @@ from accounting.importers.reading.textfile import pieces_of
 
 MAX_OBJECT = 16_000_000
 
-_LISTS = ("items", "jobs")  # The keys under which exports keep their objects.
+Paths = Sequence[tuple[str, ...]]  # Each has the keys that lead from an object to an array in it.
+LISTS: Paths = (("items",), ("jobs",))  # Where most exports keep their objects.
+
 _LOOKAHEAD = 1 << 18
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, strict=False)
 
-
-Begin = Callable[[int, bool], object]  # Told the line of each outermost value, and if it is a list.
+# Called as each list begins, with the other members of the object around it. Those that follow the
+# list are filled in as they are read. It is called with `None` before an object that is in no list.
+Begin = Callable[[dict[str, Any] | None], object]
 
 
 class Malformed(ValueError):
@@ -33,15 +36,15 @@ def is_json(lines: Iterable[str]) -> bool:
 
 
 def objects(
-    lines: Iterable[str], begin: Begin | None = None
+    lines: Iterable[str], begin: Begin | None = None, lists: Paths = LISTS
 ) -> Iterator[tuple[int, Any] | Rejected]:
-    """The file may hold objects, arrays of them, and objects that wrap such arrays."""
+    """The file may hold objects, arrays of them, and objects that wrap such arrays at `lists`."""
     text = _Text(pieces_of(lines))
+    told = begin or bool
     while first := text.peek():
         line, streamed = text.line, 0
         try:
-            told = partial(begin, line) if begin else bool
-            for each in _elements(text, told) if first == "[" else _object(text, told):
+            for each in _elements(text, told, {}) if first == "[" else _object(text, told, lists):
                 streamed += 1
                 yield each
         except Malformed as error:
@@ -53,44 +56,70 @@ def objects(
                 yield Rejected(line, f"it is not JSON: {error}", row)
 
 
-def _object(text: "_Text", told: Callable[[bool], object]) -> Iterator[tuple[int, Any]]:
+def too_long(line: int) -> Unreadable:
+    return Unreadable(f"line {line:,}: an object is over {MAX_OBJECT:,} characters long")
+
+
+def _object(text: "_Text", told: Begin, lists: Paths) -> Iterator[tuple[int, Any]]:
+    """The object here, or the elements of the arrays that it wraps."""
     line = text.line
     if text.peek() != "{":
         raise Malformed("expected an object")
-    if (whole := text.small_object()) is not None:
-        told(False)
-        yield line, whole
-        return
-    members: dict[str, Any] = {}
-    wraps, size = False, text.consumed
+    whole = text.small_object(lists)
+    if whole is None:
+        whole = {}
+        wraps = yield from _members(text, partial(_elements, text, told, whole), lists, whole)
+        if wraps:
+            return
+    told(None)
+    yield line, whole
+
+
+def _members(
+    text: "_Text",
+    elements: Callable[[], Iterator[tuple[int, Any]]],
+    lists: Paths,
+    members: dict[str, Any],
+) -> Generator[tuple[int, Any], None, bool]:
+    """Read an object into `members`, but stream its arrays at `lists`. Say if it had any."""
+    line, size, wraps = text.line, text.consumed, False
     text.expect("{")
     while text.peek() != "}":
         if members:
             text.expect(",")
         key = str(text.value())
         text.expect(":")
-        if key in _LISTS and text.peek() == "[":
+        below = [path[1:] for path in lists if path[:1] == (key,)]
+        if () in below and text.peek() == "[":
             members[key], wraps = None, True
-            yield from _elements(text, told)
+            yield from elements()
+            size = text.consumed
+        elif any(below) and text.peek() == "{":
+            members[key] = {}
+            wraps |= yield from _members(text, elements, below, members[key])
             size = text.consumed
         else:
             members[key] = text.value()
         if text.consumed - size > MAX_OBJECT:
-            raise Unreadable(f"line {line:,}: an object is over {MAX_OBJECT:,} characters long")
+            raise too_long(line)
     text.expect("}")
-    if not wraps:
-        told(False)
-        yield line, members
+    return wraps
 
 
-def _elements(text: "_Text", told: Callable[[bool], object]) -> Iterator[tuple[int, Any]]:
-    told(True)
+def _elements(text: "_Text", told: Begin, wrapper: dict[str, Any]) -> Iterator[tuple[int, Any]]:
+    told(wrapper)
     text.expect("[")
     while text.peek() != "]":
         yield text.line, text.value()
         if text.peek() != "]":
             text.expect(",")
     text.expect("]")
+
+
+def _has_list(value: Any, path: tuple[str, ...]) -> bool:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return isinstance(value, list)
 
 
 class _Text:
@@ -112,13 +141,13 @@ class _Text:
             raise Malformed(f"expected {mark!r}" if found else "the file is cut short")
         self._move(self._at + 1)
 
-    def small_object(self) -> dict[str, Any] | None:
+    def small_object(self, lists: Paths) -> dict[str, Any] | None:
         """The object here, if it lies within the window and wraps no list."""
         try:
             found, end = _DECODER.raw_decode(self._window, self._at)
         except (ValueError, RecursionError, ArithmeticError):
             return None
-        if any(isinstance(found.get(key), list) for key in _LISTS):
+        if any(path[0] in found and _has_list(found, path) for path in lists):
             return None
         self._move(end)
         return dict(found)
@@ -135,8 +164,7 @@ class _Text:
                 cut = error.pos > len(self._window) - 20 or error.msg.startswith("Unterminated")
                 have = len(self._window) - self._at
                 if cut and have > MAX_OBJECT:
-                    limit = f"over {MAX_OBJECT:,} characters long"
-                    raise Unreadable(f"line {self.line:,}: an object is {limit}") from None
+                    raise too_long(self.line) from None
                 if not (cut and self._fill(max(have, _LOOKAHEAD))):
                     cut = error.msg.startswith("Unterminated") or not re.search(
                         r"[\]}]", self._window[error.pos :]

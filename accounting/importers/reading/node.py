@@ -14,6 +14,9 @@ from accounting.importers.reading.quantities import quantity
 
 T = TypeVar("T")
 
+# Finds a file's objects, each with its line: `objects` of `jsonstream` or of `yamlstream`.
+Parser = Callable[[Iterable[str], Begin | None], Iterator[tuple[int, Any] | Rejected]]
+
 
 class Node:
     __slots__ = ("_key", "_parent", "value")
@@ -76,10 +79,13 @@ class Node:
 
 
 def each_object(
-    lines: Iterable[str], read: Callable[[int, Node], Iterable[T]]
+    lines: Iterable[str],
+    read: Callable[[int, Node], Iterable[T]],
+    begin: Begin | None = None,
+    parser: Parser = objects,
 ) -> Iterator[T | Rejected]:
     """What `read` makes of each object, or a rejection where it raises `ValueError`."""
-    for found in objects(lines):
+    for found in parser(lines, begin):
         if isinstance(found, Rejected):
             yield found
             continue
@@ -91,11 +97,14 @@ def each_object(
 
 
 def survey(
-    lines: Iterable[str], look: Callable[[Node], object], begin: Begin | None = None
+    lines: Iterable[str],
+    look: Callable[[Node], object],
+    begin: Begin | None = None,
+    parser: Parser = objects,
 ) -> None:
     """Look at each object ahead of the reading proper, which reports whatever is wrong."""
     with suppress(Unreadable):
-        for found in objects(lines, begin):
+        for found in parser(lines, begin):
             if not isinstance(found, Rejected):
                 with suppress(ValueError):
                     look(Node(found[1]))

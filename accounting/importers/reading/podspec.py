@@ -1,9 +1,11 @@
 """What a Kubernetes pod asks for, and the ledger's names for those resources."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
+from typing import NamedTuple
 
+from accounting.importers.reading import gpu_shares
 from accounting.importers.reading.node import Node
 from accounting.importers.reading.quantities import GIB
 
@@ -14,7 +16,22 @@ _MODEL_LABELS = {
     "gpu": ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator"),
     "tpu": ("cloud.google.com/gke-tpu-accelerator",),
 }
-_MIG = "nvidia.com/mig-"
+MIG = "nvidia.com/mig-"
+_CLAIMS = "Allocations that claim devices through resourceClaims, which are not counted: {}."
+
+
+class Hardware(NamedTuple):
+    """What is known of the devices where a pod runs."""
+
+    models: Mapping[str, str] = {}  # By the kind of device.
+    card_size: Fraction | None = None  # The memory of one GPU, in MiB.
+
+
+class Demand(NamedTuple):
+    """What a pod asks for, by Kubernetes' names, and a warning for what could not be counted."""
+
+    amounts: Amounts
+    warnings: list[str]
 
 
 def amounts_in(node: Node) -> Amounts:
@@ -29,12 +46,25 @@ def added(*parts: Amounts) -> Amounts:
     return dict(total)
 
 
-def requests(spec: Node) -> Amounts:
-    """The effective request, which is what the scheduler reserves."""
+def times(amounts: Amounts, factor: int | Fraction) -> Amounts:
+    return {name: amount * factor for name, amount in amounts.items()}
+
+
+def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {}) -> Demand:
+    """The effective request of a pod or its template, which is what the scheduler reserves.
+
+    `card_size` is the memory of one GPU where it runs, in MiB. `aliases` renames resources.
+    """
+    spec = pod["spec"]
+    warnings = {_CLAIMS} if spec["resourceClaims"] else set()
 
     def own(container: Node) -> Amounts:
         resources = container["resources"]
-        return amounts_in(resources["limits"]) | amounts_in(resources["requests"])
+        given = amounts_in(resources["limits"]) | amounts_in(resources["requests"])
+        amounts = {aliases.get(name, name): amount for name, amount in given.items()}
+        share = gpu_shares.under_hami(amounts, card_size)
+        warnings.update(share.warnings)
+        return amounts | share.amounts
 
     sidecars: Amounts = {}
     stages = []
@@ -46,27 +76,41 @@ def requests(spec: Node) -> Amounts:
     peak = added(sidecars, *map(own, spec["containers"]))
     for stage in stages:
         peak |= {name: amount for name, amount in stage.items() if amount > peak.get(name, 0)}
-    return added(peak | amounts_in(spec["resources"]["requests"]), amounts_in(spec["overhead"]))
+    amounts = added(peak | amounts_in(spec["resources"]["requests"]), amounts_in(spec["overhead"]))
+    if not amounts.get(gpu_shares.GPU):
+        share = gpu_shares.under_kai(pod["metadata"]["annotations"], card_size)
+        warnings.update(share.warnings)
+        amounts |= share.amounts
+    return Demand(amounts, sorted(warnings))
 
 
-def models_in(labels: Node) -> dict[str, str]:
-    """The model of each kind of device that these node labels name."""
+def hardware_in(labels: Node) -> Hardware:
+    """What these labels of a node, or a selector of them, say about its devices."""
     found = {
         device: next(filter(None, (labels[key].text() for key in keys)), "").lower()
         for device, keys in _MODEL_LABELS.items()
     }
-    return {device: model for device, model in found.items() if model}
+    models = {device: model for device, model in found.items() if model}
+    return Hardware(models, gpu_shares.positive(labels["nvidia.com/gpu.memory"]))
 
 
-def named(amounts: Amounts, models: Iterable[Mapping[str, str]] = ()) -> Amounts:
-    """In the ledger's names and units. The first of `models` to know a device gives its model."""
-    models, parts = list(models), []
+def first_known(*guesses: Hardware) -> Hardware:
+    """Each fact from the first of these that has it."""
+    models: dict[str, str] = {}
+    for guess in reversed(guesses):
+        models |= guess.models
+    return Hardware(models, next((guess.card_size for guess in guesses if guess.card_size), None))
+
+
+def named(amounts: Amounts, hardware: Hardware) -> Amounts:
+    """The amounts in the ledger's names and units, with the models of their devices."""
+    parts = []
     for name, amount in amounts.items():
         if device := _DEVICES.get(name):
-            model = next((it[device] for it in models if device in it), None)
+            model = hardware.models.get(device)
             names = [device, f"{device}:{model}"] if model else [device]
-        elif name.startswith(_MIG):
-            names = ["mig", f"mig:{name.removeprefix(_MIG)}"]
+        elif name.startswith(MIG):
+            names = ["mig", f"mig:{name.removeprefix(MIG)}"]
         else:
             names = [name.lower()]
         in_bytes = name in ("memory", "ephemeral-storage") or name.startswith("hugepages-")

@@ -1,14 +1,12 @@
-"""Snapshots of Pods, Nodes and Kueue Workloads, from `kubectl get -o json`."""
+"""Snapshots of Pods, Nodes and Kueue Workloads, from kubectl or the API server."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
-from typing import NamedTuple
 
-from accounting.importers.formats.kubernetes import pods, workloads
+from accounting.importers.formats.kubernetes import attempts, pods, workloads
 from accounting.importers.formats.kubernetes.cluster import Cluster, kind_of
-from accounting.importers.formats.kubernetes.listing import Listing
+from accounting.importers.formats.kubernetes.export import Export
 from accounting.importers.items import (
     Choices,
     Context,
@@ -20,66 +18,64 @@ from accounting.importers.items import (
     Skipped,
     Unreadable,
 )
-from accounting.importers.reading.node import Node, each_object, survey
+from accounting.importers.reading.node import Node
+from accounting.importers.reading.yamlstream import is_yaml
 
 _CHUNK = 2000
 _ONLY_LOOKED_UP = ("Node", "LocalQueue", "ClusterQueue", "ResourceFlavor")
 _OTHER = Skipped("objects of other kinds")
 
-
-class _Aside(NamedTuple):
-    """An object that is no allocation."""
-
-    line: int
-    skipped: bool
-
-
-_Found = pods.Pod | workloads.Attempt | _Aside
+_Found = pods.Pod | workloads.Workload | Skipped
 
 
 def recognises(lines: list[str], choices: Choices) -> bool:
-    return bool(re.search(r'"apiVersion"\s*:\s*"(v1|kueue\.)', "".join(lines)))
+    head = "".join(lines)
+    if is_yaml(lines):
+        return bool(re.search(r"\b(apiVersion|creationTimestamp)[\"']?:", head))
+    # A long list may name its version only after its items.
+    is_a_list = re.search(r'"items"\s*:\s*\[', head) and '"creationTimestamp"' in head
+    return bool(is_a_list or re.search(r'"apiVersion"\s*:\s*"(v1|kueue\.)', head))
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     if unknown := context.choices.mapping.keys() - {"username", "project", "resource_pool"}:
         raise Unreadable(f"--map takes username, project and resource_pool, not {min(unknown)}")
-    cluster = Cluster(lines, context)
-    survey(lines, cluster.look_at, cluster.begin)
+    export = Export(lines, context)
+    cluster = export.cluster
 
-    def one(line: int, it: Node) -> list[_Found]:
-        match kind_of(it):
+    def one(line: int, resource: Node) -> list[_Found | None]:
+        match kind_of(resource):
             case "Pod":
-                return [pods.read(line, it, cluster)]
+                return [pods.read(line, resource, cluster)]
             case "Workload":
-                return [workloads.read(line, it, cluster)]
+                return [workloads.read(line, resource, cluster)]
             case kind if kind in _ONLY_LOOKED_UP:
-                cluster.check(it)
-                return [_Aside(line, skipped=False)]
-        return [_Aside(line, skipped=True)]
+                cluster.check(resource)
+                return [None]
+        return [_OTHER]
 
     # Files that were joined hold a list for each snapshot.
-    listings, found = cluster.listings, each_object(lines, one)
-    starts = [listing.line for listing in listings]
-    for number, own in groupby(found, lambda it: bisect_right(starts, it.line) - 1):
-        listing = listings[number] if number >= 0 else Listing(0, complete=False)
+    for listing, own in groupby(export.each_object(one), lambda _: export.listing):
         yield Origin(None, listing.newest)
         yield from listing.capacity(context.as_of)
         while chunk := list(islice(own, _CHUNK)):
             yield from _settled(chunk, cluster, context)
         yield from listing.snapshots()
-    if any(listing.kinds & {"Pod", "Workload"} for listing in listings):
+    if any(listing.kinds & {"Pod", "Workload"} for listing in export.listings):
         for key in sorted(set(context.choices.mapping.values()) - cluster.keys_found):
             yield Note(f"No object has the label or annotation {key!r}, which --map names.")
     yield from cluster.clock.notes()
 
 
-def _settled(chunk: list[_Found | Rejected], cluster: Cluster, context: Context) -> Iterator[Item]:
-    attempts = [it for it in chunk if isinstance(it, workloads.Attempt)]
-    yield from workloads.settle(attempts, context)
-    yield from pods.settle([it for it in chunk if isinstance(it, pods.Pod)], cluster, context)
-    yield from (it for it in chunk if isinstance(it, Rejected))
-    yield from (_OTHER for it in chunk if isinstance(it, _Aside) and it.skipped)
+def _settled(
+    chunk: list[_Found | Rejected | None], cluster: Cluster, context: Context
+) -> Iterator[Item]:
+    own_pods = [found for found in chunk if isinstance(found, pods.Pod)]
+    own_workloads = [found for found in chunk if isinstance(found, workloads.Workload)]
+    yield from attempts.settle(own_workloads, own_pods, context)
+    yield from workloads.replace_pods(own_workloads, context)
+    yield from pods.settle(own_pods, cluster, context)
+    yield from (found for found in chunk if isinstance(found, Rejected | Skipped))
 
 
 FORMAT = Format("kubernetes", recognises, read, frozenset({"map"}))

@@ -9,6 +9,7 @@ from accounting.importers.items import Context
 from accounting.importers.reading import podspec
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.node import Node
+from accounting.importers.reading.podspec import Hardware
 from accounting.importers.reading.quantities import described
 from accounting.model.text import checked_text, optional_text
 
@@ -60,23 +61,16 @@ class Cluster:
 
     def __init__(self, lines: Iterable[str], context: Context) -> None:
         self.clock = Clockwork(lines, context.choices)
-        self.listings: list[Listing] = []
         self.keys_found: set[str] = set()  # Those of labels and annotations that gave a field.
         self.claims: set[str] = set()
-        self.node_models: dict[str, dict[str, str]] = {}
-        self.flavor_models: dict[str, dict[str, str]] = {}
+        self.node_hardware: dict[str, Hardware] = {}
+        self.flavor_hardware: dict[str, Hardware] = {}
         self.cluster_queues: dict[tuple[str, str], str] = {}
         self.queue_flavors: dict[tuple[str, str], list[str]] = {}
         self._context = context
 
-    def begin(self, line: int, is_a_list: bool) -> None:
-        if is_a_list or not self.listings or self.listings[-1].complete:
-            if self.listings:
-                self.listings[-1].nodes.clear()
-            self.listings.append(Listing(line, is_a_list))
-
-    def look_at(self, it: Node) -> None:
-        listing, kind = self.listings[-1], kind_of(it)
+    def look_at(self, it: Node, listing: Listing) -> None:
+        kind = kind_of(it)
         listing.kinds.add(kind)
         if kind in ("Pod", "Workload", "LocalQueue"):
             listing.namespaces.add(namespace_of(it))
@@ -97,10 +91,10 @@ class Cluster:
         name, namespace = metadata["name"].text(), metadata["namespace"].text()
         match kind_of(it):
             case "Node":
-                models = self.node_models[name] = podspec.models_in(metadata["labels"])
+                hardware = self.node_hardware[name] = podspec.hardware_in(metadata["labels"])
                 offered = podspec.amounts_in(it["status"]["allocatable"])
                 offered.pop("pods", None)
-                amounts = podspec.named(offered, [models])
+                amounts = podspec.named(offered, hardware)
                 described(amounts)
                 since = metadata["creationTimestamp"].time(self.clock) or 0
                 if listing:
@@ -110,7 +104,7 @@ class Cluster:
             case "LocalQueue":
                 self.cluster_queues[namespace, name] = spec["clusterQueue"].text()
             case "ResourceFlavor":
-                self.flavor_models[name] = podspec.models_in(spec["nodeLabels"])
+                self.flavor_hardware[name] = podspec.hardware_in(spec["nodeLabels"])
             case "ClusterQueue":
                 for group in spec["resourceGroups"]:
                     flavors = [flavor["name"].text() for flavor in group["flavors"]]

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from accounting.importers.formats.kubernetes import cluster as shared
 from accounting.importers.formats.kubernetes.cluster import Cluster, condition
-from accounting.importers.items import Context, Item, Memo, Row, Skipped
-from accounting.importers.reading import podspec
+from accounting.importers.items import Amend, Context, Item, Memo, Note, Row, Skipped
+from accounting.importers.reading import gpu_shares, podspec
+from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.node import Node
+from accounting.importers.reading.podspec import Hardware
 from accounting.importers.reading.quantities import described
+from accounting.model.allocation import Allocation
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 from accounting.model.times import latest
@@ -21,13 +24,20 @@ WORKLOADS_IN = "workloads in "
 
 
 class Pod(NamedTuple):
+    """A pod as one snapshot shows it."""
+
     row: Row
     keys: list[str]  # A Workload that claims one of these, or the pod's own uid, stands for it.
-    pod_set_in: str | None  # Its namespace, if Kueue has put it in a pod set.
+    namespace: str
+    created: int
+    pod_set: str  # Empty unless Kueue has put it in one.
+    may_finish: bool  # A pod that is always restarted never does.
+    is_reservation: bool
+    warnings: list[str]
 
     @property
-    def line(self) -> int:
-        return self.row.line
+    def uid(self) -> str:
+        return self.row.statement.allocation_id
 
 
 def is_covered(created: int, workloads: dict[str, int]) -> bool:
@@ -35,66 +45,126 @@ def is_covered(created: int, workloads: dict[str, int]) -> bool:
     return bool(workloads) and -workloads["from"] <= created <= workloads["until"]
 
 
+def removed(_: Allocation) -> None:
+    return None
+
+
 def read(line: int, pod: Node, cluster: Cluster) -> Pod:
     metadata, spec, status, clock = pod["metadata"], pod["spec"], pod["status"], cluster.clock
     uid = checked_text(metadata["uid"].needed(), "metadata.uid", 100)
     namespace, node = shared.namespace_of(pod), spec["nodeName"].text()
     phase, keys = status["phase"].text().lower(), shared.owners_of(pod)
-    containers = [*status["initContainerStatuses"], *status["containerStatuses"]]
-    request, began = metadata["creationTimestamp"].time(clock), status["startTime"].time(clock)
-    if request is None:
+    created = metadata["creationTimestamp"].time(clock)
+    if created is None:
         raise ValueError("metadata.creationTimestamp is missing")
 
-    ended, end = phase in ("succeeded", "failed"), None
-    bound = bool(node) and not (phase == "failed" and not containers)
-    start = condition(pod, "PodScheduled")["lastTransitionTime"].time(clock) or began or request
-    if ended:
-        ends = [it["state"]["terminated"]["finishedAt"].time(clock) for it in containers]
-        if not ends or None in ends:
-            ends += [
-                request,
-                began,
-                *(it["lastTransitionTime"].time(clock) for it in status["conditions"]),
-            ]
-        end = latest(*ends)
+    ended = phase in ("succeeded", "failed")
+    refused = phase == "failed" and not _containers(status)
+    bound = bool(node) and not refused
+    request: int | None = created
+    start, start_assumed = None, False
+    if bound and _is_static(metadata):
+        request, start = None, created  # Its other times are those of the kubelet's last restart.
+    elif bound:
+        scheduled = condition(pod, "PodScheduled")["lastTransitionTime"].time(clock)
+        given = scheduled or status["startTime"].time(clock)
+        start, start_assumed = given or created, given is None
+    end = _reported_end(pod, clock) if ended else None
 
-    models = cluster.node_models.get(node, {}), podspec.models_in(spec["nodeSelector"])
+    hardware = podspec.first_known(
+        cluster.node_hardware.get(node, Hardware()), podspec.hardware_in(spec["nodeSelector"])
+    )
+    demand = podspec.demand(pod, hardware.card_size)
     controlled = any(owner["controller"] for owner in metadata["ownerReferences"])
     description = described(
-        podspec.named(podspec.requests(spec), models),
+        podspec.named(demand.amounts, hardware),
         task_id=keys[0] if controlled else None,
         nodes=[node] if bound else None,
         **cluster.owner(pod, namespace),
     )
-    reason = None if bound else shared.reason_in(condition(pod, "PodScheduled", "False"))
-    held = start if bound else None
+    extra = Extra(
+        reason=None if bound else shared.reason_in(condition(pod, "PodScheduled", "False")),
+        scope=shared.scope_of(pod),
+        alive_until=_last_change(status, clock) if ended and end is None else None,
+        start_assumed=start_assumed,
+    )
     statement = Statement(
-        *(uid, description, request, held, held, end, bound, ended, phase if ended else None),
+        uid,
+        description,
+        request=request,
+        grant=start,
+        start=start,
+        end=end,
+        granted=bound,
+        ended=ended,
+        outcome=phase if ended else None,
         slots_are_cpus=True,
-        extra=Extra(reason=reason, scope=shared.scope_of(pod)),
+        extra=extra,
     )
     if name := metadata["annotations"]["kueue.x-k8s.io/workload"].text():
         keys.append(shared.claim_by_name(namespace, name))
     for key in keys:
         checked_text(key, "an owner", 400)
-    in_a_pod_set = bool(metadata["labels"]["kueue.x-k8s.io/podset"])
-    return Pod(Row(line, statement), keys, namespace if in_a_pod_set else None)
+    return Pod(
+        Row(line, statement),
+        keys,
+        namespace,
+        created,
+        pod_set=metadata["labels"]["kueue.x-k8s.io/podset"].text(),
+        may_finish=spec["restartPolicy"].text() != "Always",
+        is_reservation=gpu_shares.is_reservation(metadata),
+        warnings=demand.warnings,
+    )
+
+
+def _is_static(metadata: Node) -> bool:
+    """Whether a kubelet runs it from a file of its own, with no scheduler to wait for."""
+    annotations = metadata["annotations"]
+    return (
+        bool(annotations["kubernetes.io/config.mirror"])
+        or annotations["kubernetes.io/config.source"].text() in ("file", "http")
+        or any(owner["kind"].text() == "Node" for owner in metadata["ownerReferences"])
+    )
+
+
+def _containers(status: Node) -> list[Node]:
+    return [*status["initContainerStatuses"], *status["containerStatuses"]]
+
+
+def _finishes(status: Node, clock: Clockwork) -> list[int | None]:
+    return [each["state"]["terminated"]["finishedAt"].time(clock) for each in _containers(status)]
+
+
+def _reported_end(pod: Node, clock: Clockwork) -> int | None:
+    """When its last container finished, if the status still says that of every one."""
+    status = pod["status"]
+    finishes = _finishes(status, clock)
+    some_are_missing = len(list(status["containerStatuses"])) < len(list(pod["spec"]["containers"]))
+    return None if some_are_missing or None in finishes else latest(*finishes)
+
+
+def _last_change(status: Node, clock: Clockwork) -> int | None:
+    changes = (each["lastTransitionTime"].time(clock) for each in status["conditions"])
+    return latest(status["startTime"].time(clock), *changes, *_finishes(status, clock))
 
 
 def settle(pods: list[Pod], cluster: Cluster, context: Context) -> Iterator[Item]:
-    every = [[pod.row.statement.allocation_id, *pod.keys] for pod in pods]
-    topics = [WORKLOADS_IN + pod.pod_set_in for pod in pods if pod.pod_set_in]
-    earlier = context.recall(topics + [CLAIMED + key for keys in every for key in keys])
-    for pod, keys in zip(pods, every, strict=True):
-        namespace, created = pod.pod_set_in, pod.row.statement.request or 0
-        if any(key in cluster.claims or CLAIMED + key in earlier for key in keys):
+    """Yield the pods that nothing else stands for."""
+    topics = [WORKLOADS_IN + pod.namespace for pod in pods if pod.pod_set]
+    topics += [CLAIMED + key for pod in pods for key in (pod.uid, *pod.keys)]
+    earlier = context.recall(topics)
+    for pod in pods:
+        workloads = earlier.get(WORKLOADS_IN + pod.namespace, {})
+        if pod.is_reservation:
+            yield Skipped("pods that reserve a GPU for those that share it")
+            yield Amend(pod.uid, removed)  # An earlier release billed them.
+        elif any(key in cluster.claims or CLAIMED + key in earlier for key in (pod.uid, *pod.keys)):
             yield Skipped("pods that a Workload stands for")
-        elif namespace and (
-            cluster.claims or is_covered(created, earlier.get(WORKLOADS_IN + namespace, {}))
-        ):
+        elif pod.pod_set and (cluster.claims or is_covered(pod.created, workloads)):
             yield Skipped("pods of Kueue's whose Workload could not be told")
         else:
             yield pod.row
-            yield from (Memo(PODS_OF + key, keys[0]) for key in pod.keys)
-            if namespace:
-                yield Memo(POD_SETS_IN + namespace, keys[0], created)
+            yield from map(Note, pod.warnings)
+            yield from (Memo(PODS_OF + key, pod.uid) for key in pod.keys)
+            if pod.pod_set:
+                yield Memo(POD_SETS_IN + pod.namespace, pod.uid, pod.created)

@@ -1,7 +1,7 @@
-"""A Kueue Workload is one allocation for each time that it is admitted."""
+"""A Kueue Workload as one snapshot shows it, and the pods that it stands for."""
 
 from collections.abc import Iterator
-from functools import partial
+from fractions import Fraction
 from typing import NamedTuple
 
 from accounting.importers.formats.kubernetes import cluster as shared
@@ -12,34 +12,44 @@ from accounting.importers.formats.kubernetes.pods import (
     PODS_OF,
     WORKLOADS_IN,
     is_covered,
+    removed,
 )
-from accounting.importers.items import Amend, Context, Item, Memo, Note, Row
+from accounting.importers.items import Amend, Context, Item, Memo, Row
 from accounting.importers.reading import podspec
+from accounting.importers.reading.gpu_shares import GPU
 from accounting.importers.reading.node import Node
-from accounting.importers.reading.podspec import Amounts
+from accounting.importers.reading.podspec import Amounts, Hardware
 from accounting.importers.reading.quantities import described
-from accounting.model.allocation import REPORTED, Allocation
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
-from accounting.model.times import HOUR, SECOND
-
-_ATTEMPTS_OF = "attempts of "  # A memo for each: its seconds of past execution, and its start or 0.
+from accounting.model.times import HOUR
 
 
-class Attempt(NamedTuple):
+class PodSet(NamedTuple):
+    """Pods of a Workload that are all alike."""
+
+    name: str
+    pods: int  # How many were admitted, or wait to be.
+    reclaimed: int  # How many of those have given their share back.
+    each: Amounts  # What one of them holds, in the ledger's names.
+    warnings: list[str]
+
+
+class Workload(NamedTuple):
+    """A Workload in its current attempt, with the id that the attempt has unless that is taken."""
+
     row: Row
     uid: str
-    past: int
+    past: int  # Kueue's counter of the seconds that earlier attempts ran.
+    evicted: int | None  # When it lost its last admission.
+    hit_its_limit: bool  # Then Kueue has cleared the counter.
+    pod_sets: list[PodSet]
     claims: list[str]
     namespace: str
     created: int
 
-    @property
-    def line(self) -> int:
-        return self.row.line
 
-
-def read(line: int, workload: Node, cluster: Cluster) -> Attempt:
+def read(line: int, workload: Node, cluster: Cluster) -> Workload:
     metadata, spec, status = workload["metadata"], workload["spec"], workload["status"]
 
     def when(kind: str, state: str | None = "True") -> int | None:
@@ -60,7 +70,8 @@ def read(line: int, workload: Node, cluster: Cluster) -> Attempt:
     pool = status["admission"]["clusterQueue"].text()
     pool = pool or cluster.cluster_queues.get((namespace, spec["queueName"].text()), "")
     templates = [pod_set["template"] for pod_set in spec["podSets"]]
-    amounts = podspec.added(*(_amounts(it, status, pool, cluster) for it in spec["podSets"]))
+    pod_sets = [_pod_set(pod_set, workload, pool, cluster) for pod_set in spec["podSets"]]
+    amounts = podspec.added(*(podspec.times(pod_set.each, pod_set.pods) for pod_set in pod_sets))
     extra = Extra(
         reason=None if start else shared.reason_in(condition(workload, "QuotaReserved", "False")),
         scope=shared.scope_of(workload),
@@ -69,83 +80,81 @@ def read(line: int, workload: Node, cluster: Cluster) -> Attempt:
     statement = Statement(
         f"{uid}/{past}",
         described(amounts, task_id=uid, **cluster.owner(workload, pool, templates)),
-        *(request, start, start, end, start is not None, end is not None or switched_off),
+        request=request,
+        grant=start,
+        start=start,
+        end=end,
+        granted=start is not None,
+        ended=end is not None or switched_off,
         outcome="deactivated" if switched_off else outcome,
         slots_are_cpus=True,
         extra=extra,
     )
     claims = [*shared.owners_of(workload), shared.claim_by_name(namespace, metadata["name"].text())]
-    claims = [checked_text(it, "a name", 400) for it in claims]
-    return Attempt(Row(line, statement), uid, past, claims, namespace, created or 0)
-
-
-def _amounts(pod_set: Node, status: Node, pool: str, cluster: Cluster) -> Amounts:
-    def entry(entries: Node) -> Node:
-        return next(
-            (it for it in entries if it["name"].text() == pod_set["name"].text()), Node(None)
-        )
-
-    assigned, spec = entry(status["admission"]["podSetAssignments"]), pod_set["template"]["spec"]
-    amounts = podspec.amounts_in(
-        assigned["resourceUsage"] or entry(status["resourceRequests"])["resources"]
+    return Workload(
+        Row(line, statement),
+        uid,
+        past,
+        evicted=when("Admitted", "False") or when("Evicted"),
+        hit_its_limit="MaximumExecutionTime" in condition(workload, "Evicted")["reason"].text(),
+        pod_sets=pod_sets,
+        claims=[checked_text(claim, "a name", 400) for claim in claims],
+        namespace=namespace,
+        created=created or 0,
     )
-    if not amounts:
-        given = (it["count"] for it in (assigned, pod_set) if it["count"].value is not None)
-        count = next(given, Node(1)).whole()
-        amounts = {name: count * amount for name, amount in podspec.requests(spec).items()}
-    parts = []
-    for name, amount in amounts.items():
-        covering = cluster.queue_flavors.get((pool, name), [])
-        models = (
-            cluster.flavor_models.get(assigned["flavors"][name].text(), {}),
-            podspec.models_in(spec["nodeSelector"]),
-            cluster.flavor_models.get(covering[0], {}) if len(covering) == 1 else {},
+
+
+def _pod_set(pod_set: Node, workload: Node, pool: str, cluster: Cluster) -> PodSet:
+    name, template, status = pod_set["name"].text(), pod_set["template"], workload["status"]
+
+    def entry(entries: Node) -> Node:
+        return next((each for each in entries if each["name"].text() == name), Node(None))
+
+    assigned = entry(status["admission"]["podSetAssignments"])
+    declared = 1 if pod_set["count"].value is None else pod_set["count"].whole()
+    # Pods that are done count against the declared number, also after a partial admission.
+    needed = max(declared - entry(status["reclaimablePods"])["count"].whole(), 0)
+    pods = declared if condition(workload, "Admitted") else needed
+    if assigned["count"].value is not None:
+        pods = assigned["count"].whole()
+
+    def hardware_for(resource: str) -> Hardware:
+        covering = cluster.queue_flavors.get((pool, resource), [])
+        flavors = cluster.flavor_hardware
+        return podspec.first_known(
+            flavors.get(assigned["flavors"][resource].text(), Hardware()),
+            podspec.hardware_in(template["spec"]["nodeSelector"]),
+            flavors.get(covering[0], Hardware()) if len(covering) == 1 else Hardware(),
+            # Quota may go by another name than the device, but the pods run on the same nodes.
+            *(flavors.get(each.text(), Hardware()) for _, each in assigned["flavors"].items()),
         )
-        parts.append(podspec.named({name: amount}, models))
-    return podspec.added(*parts)
+
+    demand = podspec.demand(template, hardware_for(GPU).card_size)
+    # A site may exclude resources from quota or transform them, so quota only fills gaps.
+    quota = assigned["resourceUsage"] or entry(status["resourceRequests"])["resources"]
+    amounts = podspec.times(podspec.amounts_in(quota), Fraction(1, pods or 1)) | demand.amounts
+    parts = (
+        podspec.named({resource: amount}, hardware_for(resource))
+        for resource, amount in amounts.items()
+    )
+    reclaimed = max(pods - needed, 0) if needed < declared else 0
+    return PodSet(name, pods, reclaimed, podspec.added(*parts), demand.warnings)
 
 
-def settle(attempts: list[Attempt], context: Context) -> Iterator[Item]:
-    """Yield the attempts, and bring what other snapshots said into line with them."""
-    for row, uid, past, claims, namespace, created in attempts:
-        yield row
-        yield Memo(_ATTEMPTS_OF + uid, str(past), row.statement.start or 0)
-        yield from (Memo(CLAIMED + key, "") for key in claims)
-        yield Memo(WORKLOADS_IN + namespace, "from", -created)  # A memo keeps the greatest.
-        yield Memo(WORKLOADS_IN + namespace, "until", context.as_of + HOUR)  # Pods come later.
-    namespaces = sorted({it.namespace for it in attempts})
-    topics = [PODS_OF + key for it in attempts for key in it.claims]
-    topics += [topic + it for it in namespaces for topic in (POD_SETS_IN, WORKLOADS_IN)]
-    known = context.recall(topics + [_ATTEMPTS_OF + it.uid for it in attempts])
+def replace_pods(workloads: list[Workload], context: Context) -> Iterator[Item]:
+    """Remove the stored pods that these Workloads stand for, and keep later ones out."""
+    for workload in workloads:
+        yield from (Memo(CLAIMED + key, "") for key in workload.claims)
+        topic = WORKLOADS_IN + workload.namespace
+        yield Memo(topic, "from", -workload.created)  # A memo keeps the greatest.
+        yield Memo(topic, "until", context.as_of + HOUR)  # Pods come later.
+    namespaces = sorted({workload.namespace for workload in workloads})
+    claims = [key for workload in workloads for key in workload.claims]
+    topics = [topic + name for name in namespaces for topic in (POD_SETS_IN, WORKLOADS_IN)]
+    known = context.recall(topics + [PODS_OF + key for key in claims])
     for namespace in namespaces:
         for pod, created in known.get(POD_SETS_IN + namespace, {}).items():
             if is_covered(created, known[WORKLOADS_IN + namespace]):
-                yield Amend(pod, _removed)
-    for _, uid, _, claims, *_ in attempts:
-        for key in claims:
-            yield from (Amend(pod, _removed) for pod in (key, *known.get(PODS_OF + key, ())))
-        seen = sorted((int(past), start) for past, start in known[_ATTEMPTS_OF + uid].items())
-        missed, previous_end = seen[0][0], None
-        for (past, start), (later, _) in zip(seen, [*seen[1:], (None, 0)], strict=True):
-            end = start + (later - past) * SECOND if start and later else None
-            if later and not start:  # It was admitted unseen, so not even its wait is known.
-                missed += later - past
-                yield Amend(f"{uid}/{past}", _removed)
-            else:
-                yield Amend(f"{uid}/{past}", partial(_between, previous_end, end))
-            previous_end = end or previous_end
-        if missed:
-            yield Note("Seconds that Workloads ran in attempts that no snapshot shows: {}.", missed)
-
-
-def _removed(_: Allocation) -> None:
-    return None
-
-
-def _between(previous_end: int | None, evicted: int | None, it: Allocation) -> Allocation:
-    if previous_end:
-        request = max(it.request or 0, previous_end)
-        it = it._replace(request=min(request, it.wait_end or it.seen or request))
-    if evicted and it.granted:
-        it = it._replace(end=evicted, seen=it.start, ending=REPORTED, outcome="evicted")
-    return it
+                yield Amend(pod, removed)
+    for key in claims:
+        yield from (Amend(pod, removed) for pod in (key, *known.get(PODS_OF + key, ())))
