@@ -15,6 +15,7 @@ _BLOCK = 1 << 20
 # Delivered bytes are dropped when there are this many, if nothing or little follows them.
 _EMPTY_AT = 1 << 16
 _REWRITE_AT = 1 << 24
+_STALL_SECONDS = 0.1
 
 _log = logging.getLogger("accounting")
 
@@ -25,7 +26,8 @@ class Spool:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
         self.rejects = self.path.with_name(f"{self.path.name}.rejected")
-        self._appending = threading.Lock()
+        self._appending = threading.RLock()  # A signal handler may append in mid-append.
+        self._unfinished: tuple[bytes, int, int] | None = None  # A line, its start and its end.
         self._syncing = threading.Lock()  # Whoever needs both takes this one first.
         self._file = -1
         self._full = False
@@ -42,16 +44,12 @@ class Spool:
         self._synced = -1
 
     def append(self, line: bytes) -> None:
+        size = len(line)
         with self._appending:
-            try:
-                _write(self._file, line, self._end)
-            except OSError:
-                self._full = True
-                with suppress(OSError):
-                    os.ftruncate(self._file, self._end)
-                raise
-            self._end += len(line)
-            self.appended += 1
+            if self._unfinished:  # This call has interrupted another.
+                self._finish_append()
+            self._unfinished = line, self._end, self._end + size
+            self._finish_append()
 
     def sync(self) -> None:
         with self._syncing:
@@ -60,29 +58,46 @@ class Spool:
                 self._synced = appended
 
     def waiting(self, size: int = _BLOCK) -> list[bytes]:
-        """The first lines that are not delivered: about `size` bytes, and at least one line."""
+        """The first lines that are not delivered: about `size` bytes, and at least one line.
+
+        This and `acknowledge` are for the one reader. They never wait for an append, which may be
+        held up by the very signal handler that waits for the delivery.
+        """
+        while True:
+            data = os.pread(self._file, min(size, self._end - self._start), self._start)
+            if b"\n" in data or len(data) < size:
+                return [line + b"\n" for line in data.split(b"\n")[:-1]]
+            size *= 4
+
+    def peek(self) -> list[bytes]:
+        """The first few lines that are not delivered, for any thread."""
         with self._appending:
-            while True:
-                data = os.pread(self._file, min(size, self._end - self._start), self._start)
-                if b"\n" in data or len(data) < size:
-                    break
-                size *= 4
-        return [line + b"\n" for line in data.split(b"\n")[:-1]]
+            return self.waiting(1024)
 
     def acknowledge(self, lines: list[bytes]) -> None:
         """These lines, from `waiting`, are done with. A crash may deliver them again."""
-        with self._appending:
-            self._start += sum(map(len, lines))
-            self.delivered += len(lines)
+        self._start += sum(map(len, lines))
+        self.delivered += len(lines)
         _write(self._file, header(self._start - HEADER_SIZE), 0)
 
     def shrink(self, *, eagerly: bool = False) -> None:
         """Give back the space of delivered lines, when that is worth its cost."""
         done, rest = self._start - HEADER_SIZE, self._end - self._start
         if done and not rest and (done >= _EMPTY_AT or eagerly or self._full):
-            self._empty()
+            give_back = self._empty
         elif done >= _REWRITE_AT and rest <= _BLOCK:
-            self._rewrite()
+            give_back = self._rewrite
+        else:
+            return
+        if not self.is_held_up():
+            give_back()
+
+    def is_held_up(self) -> bool:
+        """Whether an append has stalled, as it does while a signal handler interrupts it."""
+        if not self._appending.acquire(timeout=_STALL_SECONDS):
+            return True
+        self._appending.release()
+        return False
 
     def set_aside(self, line: bytes) -> None:
         """Keep a line in a second spool, from which it can be delivered by hand."""
@@ -102,6 +117,22 @@ class Spool:
         if self._file >= 0:
             file, self._file = self._file, -1
             os.close(file)
+
+    def _finish_append(self) -> None:
+        """Write the unfinished line. Doing so twice, or in the middle of itself, is harmless."""
+        if (unfinished := self._unfinished) is None:
+            return
+        line, start, end = unfinished
+        try:
+            _write(self._file, line, start)
+        except OSError:
+            self._full, self._unfinished = True, None
+            with suppress(OSError):
+                os.ftruncate(self._file, self._end)
+            raise
+        if self._unfinished is unfinished:
+            self._end, self._unfinished = end, None
+            self.appended += 1
 
     def _bounds(self) -> tuple[int, int]:
         first = os.pread(self._file, HEADER_SIZE, 0)
@@ -141,6 +172,7 @@ class Spool:
         _write(self._file, header(0), 0)
         os.fsync(self._file)
         with self._appending:
+            self._finish_append()
             if self._start == self._end:
                 os.ftruncate(self._file, HEADER_SIZE)
                 self._start = self._end = HEADER_SIZE
@@ -161,6 +193,7 @@ class Spool:
                 _write(spare, kept, 0)
                 os.fsync(spare)
                 with self._appending:
+                    self._finish_append()
                     since = os.pread(self._file, self._end - copied, copied)
                     _write(spare, since, len(kept))
                     os.replace(draft, self.path)
