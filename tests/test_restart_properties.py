@@ -154,6 +154,8 @@ def test_zero_times_and_backward_intervals_cost_only_their_own_part(books, workl
             case "hold" if job.request < job.start:
                 end = job.start - timedelta(microseconds=1)
                 released, job = replace(released, when=end), replace(job, end=end)
+                if end < job.grant:  # It was cancelled before the grant.
+                    job = replace(job, grant=None, start=None)
         calls += [queued, allocated, released]
         jobs.append(job)
     assert counted(books, workload, data.draw(scrambled(calls))) == truth(workload, jobs)

@@ -79,14 +79,14 @@ def test_a_late_job_from_a_trusted_source_touches_only_its_own_days(books):
 def test_a_hold_that_was_counted_while_briefly_open_is_counted_again(books, monkeypatch):
     rec = books.start()
     hold(rec, "first", "00:00", "01:00")
-    count = run._count_batch
+    count = run._count_and_store
 
-    def open_a_hold_then_count(plan, due, tx):
+    def open_a_hold_then_count(*arguments):
         monkeypatch.undo()
         rec.allocated("late", at=at("10:00"), **ADA)
-        return count(plan, due, tx)
+        return count(*arguments)
 
-    monkeypatch.setattr(run, "_count_batch", open_a_hold_then_count)
+    monkeypatch.setattr(run, "_count_and_store", open_a_hold_then_count)
     books.roll_up("2024-03-04 01:00")
     assert books.total("2024-03-03") == 86_400
     rec.released("late", at=at("11:00"))

@@ -206,6 +206,7 @@ def test_old_spools_may_drain_after_their_successors_recovered(books, spool, wor
                 books.set(call.when)
                 getattr(rec, call.method)(*filter(None, [call.id]), **call.arguments)
             rec.close(0)
+    books.set(workload.now)
     for each in spools:
         drain(books, each)
     books.roll_up(workload.now)

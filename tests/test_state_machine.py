@@ -1,5 +1,6 @@
-"""Any history of calls, restarts, roll-ups and corrections agrees with `model_ledger`."""
+"""Any history of calls, restarts, clock steps, roll-ups and corrections agrees with the model."""
 
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 
@@ -20,6 +21,7 @@ from workloads import SETTINGS, descriptions
 
 picks = st.integers(0, 1000)
 delays = st.sampled_from([False, False, True])
+steps = st.timedeltas(timedelta(days=2), timedelta(days=400))
 
 
 class Cluster(RuleBasedStateMachine):
@@ -108,6 +110,40 @@ class Cluster(RuleBasedStateMachine):
     def advance_the_clock(self, by):
         self.books.now += by
 
+    @precondition(lambda self: self.beating)
+    @rule(step=steps, then=st.sampled_from(["heartbeat", "roll up", "restart"]), data=st.data())
+    def heartbeat_under_a_clock_that_is_ahead(self, step, then, data):
+        """The model is not told of it, since it must leave no mark."""
+        with self.clock_stepped(step):
+            self.masters[self.master].heartbeat()
+        if then == "heartbeat":
+            self.heartbeat(pick=0, late=False)
+        elif then == "restart":
+            self.restart(data, recovers=True)
+        else:
+            self.books.ledger.aggregate_day()
+
+    @precondition(lambda self: self.beating)
+    @rule(step=steps)
+    def heartbeat_under_a_clock_that_is_behind(self, step):
+        with self.clock_stepped(-step):
+            self.masters[self.master].heartbeat()
+        self.heartbeat(pick=0, late=False)
+
+    @rule(step=steps, data=st.data())
+    def recover_under_a_clock_that_is_ahead(self, step, data):
+        """A master starts and recovers, and is replaced. The model is told the true times."""
+        self.model.recover(self.tick(), self.tick())
+        with self.clock_stepped(step):
+            self.books.ledger.recorder().recover()
+        self.restart(data, recovers=True)
+
+    @rule(step=st.integers(2, 40).map(timedelta), sign=st.sampled_from([1, 1, -1]))
+    def roll_up_under_a_wrong_clock(self, step, sign):
+        with self.clock_stepped(sign * step):
+            self.books.ledger.aggregate_day()
+        self.books.ledger.aggregate_day()
+
     @rule()
     def roll_up_today(self):
         self.books.ledger.aggregate_day(oracle.civil_day(self.books.now, self.zone))
@@ -128,7 +164,9 @@ class Cluster(RuleBasedStateMachine):
             ]
 
         expected = oracle.tables(list(self.model.jobs()), self.zone, self.books.now)
-        assert finished(self.books.tables()) == finished(expected)
+        stored = self.books.tables()
+        assert finished(stored) == finished(expected)
+        assert not [row for rows in stored.values() for row in rows if row[0] > today]
         assert not {"mismatch", "stale", "missing"} & self.books.ledger.verify().counts.keys()
 
     def teardown(self):
@@ -138,6 +176,12 @@ class Cluster(RuleBasedStateMachine):
             while self.unsent:
                 self.deliver_late(-1)
             self.roll_up()
+
+    @contextmanager
+    def clock_stepped(self, step):
+        self.books.now += step
+        yield
+        self.books.now -= step
 
     def start_master(self):
         self.master = self.tick()

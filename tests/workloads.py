@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone
 from fractions import Fraction
+from types import SimpleNamespace
 
 from hypothesis import strategies as st
 
@@ -186,11 +187,18 @@ def scrambled(draw, calls):
 
 
 def play(books, calls, after_each=lambda number: None):
-    recorders = {}
-    for number, call in enumerate(calls):
-        if call.by not in recorders:
-            recorders[call.by] = books.start(call.by)
+    """Make each call at its own time, and deliver them in the order given, as spools might."""
+    recorders = {by: books.start(by) for by in sorted({call.by for call in calls})}
+    stamped = {}
+    for number, call in sorted(enumerate(calls), key=lambda pair: pair[1].when):
         books.set(call.when)
         ids = [call.id] if call.id else []
-        getattr(recorders[call.by], call.method)(*ids, **call.arguments)
+        stamped[number] = []
+        held_back = recorders[call.by]._through(SimpleNamespace(send=stamped[number].append))
+        getattr(held_back, call.method)(*ids, **call.arguments)
+    books.set(calls[0].when)
+    for number, call in enumerate(calls):
+        books.set(max(books.now, call.when))
+        for held in stamped[number]:
+            recorders[call.by]._deliver(held)
         after_each(number)

@@ -10,6 +10,7 @@ from accounting.model.life import Witness
 HEARTBEAT: Final = "heartbeat"
 RECOVER: Final = "recover"
 CAPACITY: Final = "capacity"
+CLOCK_SET_BACK: Final = "clock set back"
 
 # Spools store these names, and the arguments that follow the allocation's id.
 EVENTS: dict[str, Callable[..., Facts]] = {

@@ -8,6 +8,10 @@ from accounting.model.events import NO_FACTS, Closure, Facts
 from accounting.model.merge import ending_of, merge
 from accounting.model.times import latest
 
+# Each restart adds a recorder to those whose heartbeats cover a surviving allocation. Past this
+# many, the longest silent are let go, or a record would grow with every restart.
+MAX_WATCHERS = 8
+
 
 class Witness(NamedTuple):
     """One recorder object."""
@@ -55,6 +59,27 @@ def witnessed(facts: Facts, event: Facts, witness: Witness) -> Facts:
     if (ending == OPEN or late_news) and witness.id not in merged.watchers:
         return build(Facts, (*merged[:-1], tuple(sorted((*merged.watchers, witness.id)))))
     return merged
+
+
+def has_outgrown(before: Facts, after: Facts) -> bool:
+    """Whether an event has added a watcher to an allocation that had enough."""
+    return len(after.watchers) > max(MAX_WATCHERS, len(before.watchers))
+
+
+def without_old_watchers(
+    facts: Facts, made: Mapping[str, int], heartbeats: Mapping[str, int]
+) -> Facts:
+    """Let go of the watchers that have been silent longest. Their heartbeats so far still count.
+
+    Only recorders in `made`, which says when each was made, may go. Any other may be a new master
+    whose first heartbeat is still on its way.
+    """
+    latest_first = sorted(made, key=lambda id: (heartbeats.get(id, made[id]), id), reverse=True)
+    gone = latest_first[MAX_WATCHERS - 1 :]
+    return facts._replace(
+        seen=latest(facts.seen, *map(heartbeats.get, gone)),
+        watchers=tuple(id for id in facts.watchers if id not in gone),
+    )
 
 
 def settled(facts: Facts, heartbeats: Heartbeats) -> Facts:

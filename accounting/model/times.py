@@ -11,6 +11,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FIRST_REAL = 31_536_000 * SECOND  # 1971-01-01
 END_OF_TIME = 4_102_444_800 * SECOND  # 2100-01-01
 MAX_AHEAD = 24 * HOUR
+CLOCK_SKEW = 600 * SECOND  # Clocks that differ by less are taken to agree.
 
 _MICROSECOND = timedelta(microseconds=1)
 

@@ -24,7 +24,9 @@ class Calendar:
         self.tx, self.scope, self.now = tx, scope, now
         self.zone = zone_named(days.settings(tx).timezone)
         self.today = day_of(now, self.zone)
-        self._stands, self.began = standing(tx)
+        stands, self.began = standing(tx)
+        # A roll-up whose clock was ahead may have stored a day as over that is not.
+        self._stands = {day: stands[day] and day < self.today for day in stands}
         self._first_with_data = day_of(self.began, self.zone) if self.began else self.today
         if scope.recent:
             self.first, self.last = recent_start(self.today, *scope.recent), self.today

@@ -9,8 +9,9 @@ from functools import partial
 from accounting.errors import LedgerError, RefusedError
 from accounting.forking import ForkAware
 from accounting.model.calls import Call
-from accounting.model.times import to_datetime
+from accounting.model.times import Clock, read_clock, to_datetime
 from accounting.recording import delivery, spool_format
+from accounting.recording.bounded import wait_at_most
 from accounting.recording.routes import Direct, Route
 from accounting.recording.spool import Spool
 from accounting.recording.ticker import Ticker
@@ -24,11 +25,15 @@ _LONGEST_PAUSE = 10.0
 _STEP_SECONDS = 10.0  # Nobody waits for a step, so it gets this long even if calls get less.
 
 _log = logging.getLogger("accounting")
+_jitter = random.SystemRandom()  # The host may have seeded the module's own generator.
 
 
 class Spooled(Route, ForkAware):
-    def __init__(self, database: Database, path: str | os.PathLike[str], seconds: float) -> None:
+    def __init__(
+        self, database: Database, clock: Clock, path: str | os.PathLike[str], seconds: float
+    ) -> None:
         self._database = database
+        self._clock = clock
         self._seconds = seconds
         self._spool = Spool(path)
         self._in_child: Direct | None = None
@@ -65,7 +70,7 @@ class Spooled(Route, ForkAware):
             return super().backlog()
         events = self._spool.appended - self._spool.delivered
         try:
-            first = next(filter(None, map(spool_format.decode, self._spool.waiting(1024))), None)
+            first = next(filter(None, map(spool_format.decode, self._spool.peek())), None)
         except OSError:  # It is closed.
             first = None
         return Backlog(events, first and to_datetime(first.made), self._rejected, self._error)
@@ -83,7 +88,10 @@ class Spooled(Route, ForkAware):
                 self._stopped = True
                 self._deadline.expire()
                 self._shrink(eagerly=True)
-                spool.close()
+                if spool.is_held_up():
+                    wait_at_most(0, spool.close)  # It closes once the interrupted call is done.
+                else:
+                    spool.close()
             self._wake.set()
         if delivered:
             self._thread.join(seconds)
@@ -94,7 +102,7 @@ class Spooled(Route, ForkAware):
     def in_child(self) -> None:
         # The spool stays the parent's. A copy of its descriptor would keep it locked.
         self._spool.abandon()
-        self._in_child = Direct(self._database, self._seconds)
+        self._in_child = Direct(self._database, self._clock, self._seconds)
 
     def _run(self) -> None:
         pause = _POLL_SECONDS
@@ -108,7 +116,7 @@ class Spooled(Route, ForkAware):
                     _log.warning("%s: events are kept until this ends: %s", self._spool.path, error)
                 self._error = str(error)
                 pause = min(2 * pause, _LONGEST_PAUSE)
-            self._wake.wait(random.uniform(pause / 2, pause))
+            self._wake.wait(_jitter.uniform(pause / 2, pause))
             self._wake.clear()
 
     def _deliver_some(self) -> bool:
@@ -147,8 +155,9 @@ class Spooled(Route, ForkAware):
         self._deadline = Deadline(max(self._seconds, _STEP_SECONDS))
         if self._stopped:
             raise LedgerError("the recorder is closed.")
+        now = read_clock(self._clock)
         try:
-            self._database.write(partial(delivery.apply, step), self._deadline)
+            self._database.write(partial(delivery.apply, step, now), self._deadline)
         except (RefusedError, ValueError, TypeError, LookupError) as error:
             if len(step) == 1:
                 return [(spool_format.encode(step[0]), str(error) or repr(error))]

@@ -1,5 +1,6 @@
 """Applying a recorder's calls to the stored records."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from accounting.model import events, life
 from accounting.model.allocation import LOST, OPEN, Capacity
 from accounting.model.calls import (
     CAPACITY,
+    CLOCK_SET_BACK,
     EVENTS,
     HEARTBEAT,
     RECOVER,
@@ -16,30 +18,37 @@ from accounting.model.calls import (
     ends_untimed,
     event_of,
 )
+from accounting.model.clocks import LEAP
 from accounting.model.events import NO_FACTS, Facts
 from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.model.record import Record, with_facts
 from accounting.model.times import latest
-from accounting.store import capacity, recorders, records
+from accounting.store import capacity, clocks, recorders, records
 from accounting.store.changes import Events
 from accounting.store.database import Transaction
-from accounting.store.deadline import made_progress
 
-_BATCH = 2000
+_log = logging.getLogger("accounting")
 
 
 def steps(calls: Sequence[Call]) -> Iterator[list[Call]]:
     """Group calls into as few transactions as have the same effect as one each.
 
     Only the latest heartbeat matters, and it may overtake events. It may not overtake a recovery
-    or a release with no time, since those fix an end at the heartbeat before them.
+    or a release with no time, since those fix an end at the heartbeat before them. Heartbeats
+    that are over a day apart are stored apart, since the later may come from a wrong clock.
     """
     for _, own in groupby(calls, key=lambda call: call.by):
         beat: list[Call] = []
         said: list[Call] = []
+        first_beat = 0
         for call in own:
             if call.kind == HEARTBEAT:
-                beat = [max([call, *beat], key=lambda each: each.arguments[0])]
+                if beat and abs(_heartbeat_time(call) - first_beat) > LEAP:
+                    yield beat
+                    beat = []
+                if not beat:
+                    first_beat = _heartbeat_time(call)
+                beat = [max([call, *beat], key=_heartbeat_time)]
             elif call.kind in EVENTS and not ends_untimed(call):
                 said.append(call)
             else:
@@ -48,9 +57,13 @@ def steps(calls: Sequence[Call]) -> Iterator[list[Call]]:
         yield from filter(None, (beat, said))
 
 
-def apply(step: Sequence[Call], tx: Transaction) -> None:
-    """`step` is one call, or any number of one recorder's events."""
+def apply(step: Sequence[Call], now: int, tx: Transaction) -> None:
+    """Store one call, or any number of one recorder's events. `now` is the time of delivery."""
     witness, made, kind, arguments = step[0]
+    if kind != CAPACITY:
+        recorders.lock_source(tx, witness.source, shared=kind != RECOVER)
+        if clocks.take_back_false_times(tx, step[0], now):
+            _log.warning("%s: times that a wrong clock put in the future are void", witness.source)
     if kind in EVENTS:
         _events(tx, witness, [event_of(call) for call in step])
     elif kind == HEARTBEAT:
@@ -59,7 +72,7 @@ def apply(step: Sequence[Call], tx: Transaction) -> None:
         capacity.put(tx, witness.source, Capacity(*arguments))
     elif kind == RECOVER:
         _recover(tx, Recovery(witness, made))
-    else:
+    elif kind != CLOCK_SET_BACK:
         raise ValueError(f"this release does not know the call {kind!r}")
 
 
@@ -73,9 +86,21 @@ def is_on_record(call: Call, tx: Transaction) -> bool:
     return facts is not None and life.witnessed(facts, news, call.by) == facts
 
 
+def _heartbeat_time(call: Call) -> int:
+    [at] = call.arguments
+    return int(at)
+
+
+def _without_old_watchers(tx: Transaction, witness: Witness, facts: Facts) -> Facts:
+    recorders.note_recorder(tx, witness)
+    known = recorders.times_of(tx, [id for id in facts.watchers if id != witness.id])
+    made = {times.id: times.made for times in known}
+    heartbeats = {times.id: times.heartbeat for times in known if times.heartbeat}
+    return life.without_old_watchers(facts, made, heartbeats)
+
+
 def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) -> None:
     source = witness.source
-    recorders.lock_source(tx, source, shared=True)
     times = [events.time_of(news) for _, news in said]
     judge = _Judge(tx, witness, times)
     by_id: defaultdict[str, list[tuple[Facts, int | None]]] = defaultdict(list)
@@ -85,7 +110,9 @@ def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) ->
     def update(allocation_id: str, record: Record | None) -> Record:
         facts = (record and record.recorded) or NO_FACTS
         for news, at in by_id[allocation_id]:
-            facts = life.witnessed(facts, news, witness)
+            before, facts = facts, life.witnessed(facts, news, witness)
+            if life.has_outgrown(before, facts):
+                facts = _without_old_watchers(tx, witness, facts)
             if judge.successors:
                 facts = judge.overtaken(at, facts)
             if facts.closure is not None:
@@ -103,7 +130,6 @@ def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) ->
 
 def _heartbeat(tx: Transaction, witness: Witness, at: int) -> None:
     source = witness.source
-    recorders.lock_source(tx, source, shared=True)
     previous = recorders.note_heartbeat(tx, witness, at)
     recovered = recorders.last_recovery_time(tx, source)
     # Open records read heartbeats where they lie. Only lost ones have to be told, and a recorder
@@ -120,7 +146,6 @@ def _heartbeat(tx: Transaction, witness: Witness, at: int) -> None:
 
 def _recover(tx: Transaction, recovery: Recovery) -> None:
     source = recovery.by.source
-    recorders.lock_source(tx, source, shared=False)
     recorders.note_recovery(tx, recovery)
     judge = _Judge(tx, recovery.by)
     ids = {*records.unended(tx, source, OPEN), *records.in_snapshots(tx, source)}
@@ -172,6 +197,4 @@ def _revise(tx: Transaction, source: str, ids: list[str], revise: Callable[[Fact
         revised = revise(facts)
         return record if revised == facts else with_facts(record, revised)
 
-    for offset in range(0, len(ids), _BATCH):
-        records.change(tx, source, ids[offset : offset + _BATCH], update)
-        made_progress()
+    records.change_in_batches(tx, source, ids, update)

@@ -7,6 +7,7 @@ import os
 import secrets
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Self, TypedDict, Unpack
 
 from accounting.errors import LedgerError
@@ -16,14 +17,17 @@ from accounting.model.description import checked_fields
 from accounting.model.life import Witness
 from accounting.model.text import checked_text, optional_text
 from accounting.model.times import Clock, checked_seconds, instant, read_clock
+from accounting.recording.bounded import wait_at_most
 from accounting.recording.courier import Spooled
 from accounting.recording.routes import Bound, Direct, Route
+from accounting.recording.stamping import Stamper
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
 from accounting.store.database import Database
 from accounting.store.guest import Host
 
 MAX_EVENT_TYPE = 64
+_CLOSING_SECONDS = 1.0  # For a last heartbeat, or to sync and unlock a spool, whatever the limit.
 
 _log = logging.getLogger("accounting")
 
@@ -66,15 +70,16 @@ class Recorder:
         self._clock = clock
         source = checked_text(source, "source")
         self._witness = Witness(secrets.token_hex(8), source, read_clock(clock))
+        self._stamper = Stamper(self._witness)
         self._seconds = checked_seconds(timeout, "timeout")
         if heartbeat_every is not None:
             heartbeat_every = checked_seconds(heartbeat_every, "heartbeat_every")
         self._origin: Recorder | None = None  # The recorder that this one is a view of.
         self._closed = False
         self._route: Route = (
-            Direct(database, self._seconds)
+            Direct(database, clock, self._seconds)
             if spool is None
-            else Spooled(database, spool, self._seconds)
+            else Spooled(database, clock, spool, self._seconds)
         )
         self._beats = None
         if heartbeat_every is not None:
@@ -203,25 +208,36 @@ class Recorder:
         return not self.backlog().events if self._closed else self._route.flush(seconds)
 
     def close(self, timeout: float | None = None) -> None:
-        """Flush, and stop the recorder's threads. What is not delivered stays in the spool."""
+        """Flush, and stop the recorder's threads. What is not delivered stays in the spool.
+
+        It may be called from a signal handler, and returns at most a second after `timeout`.
+        """
         seconds = self._wait(timeout)
         if self._closed:
             return
-        if self._beats and self._beats.running:
-            self._beats.stop()
-            try:
-                self.heartbeat()
-            except LedgerError as error:
-                _log.warning("the last heartbeat failed: %s", error)
         self._closed = True
         atexit.unregister(self.close)
-        self._route.close(seconds)
+        if isinstance(self._route, Spooled):
+            self._stop_heartbeats()
+            wait_at_most(seconds + _CLOSING_SECONDS, partial(self._route.close, seconds))
+        elif self._beats:
+            wait_at_most(max(seconds, _CLOSING_SECONDS), self._stop_heartbeats)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _stop_heartbeats(self) -> None:
+        """Stop the automatic heartbeats, if there are any, and send a last one."""
+        if self._beats and self._beats.running:
+            self._beats.stop()
+            try:
+                now = read_clock(self._clock)
+                self._stamper.send(self._route.send, now, HEARTBEAT, (now,))
+            except LedgerError as error:
+                _log.warning("the last heartbeat failed: %s", error)
 
     def _through(self, route: Route) -> Self:
         view = copy.copy(self)
@@ -232,7 +248,7 @@ class Recorder:
         return self._seconds if timeout is None else checked_seconds(timeout, "timeout", zero=True)
 
     def _send(self, now: int, kind: str, *arguments: object) -> None:
-        self._deliver(Call(self._witness, now, kind, arguments))
+        self._stamper.send(self._deliver, now, kind, arguments)
 
     def _deliver(self, call: Call) -> None:
         if self._closed or (self._origin and self._origin._closed):

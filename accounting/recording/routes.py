@@ -5,6 +5,7 @@ from functools import partial
 
 from accounting.errors import ConflictError
 from accounting.model.calls import Call
+from accounting.model.times import Clock, read_clock
 from accounting.recording import delivery
 from accounting.recording.shortcut import ORDINARY, Shortcut
 from accounting.results import Backlog
@@ -24,22 +25,21 @@ class Route(ABC):
     def backlog(self) -> Backlog:
         return Backlog(events=0, oldest=None, rejected=0, error=None)
 
-    def close(self, seconds: float) -> None:
-        return None
-
 
 class Direct(Route):
     """Each call is a transaction of its own."""
 
-    def __init__(self, database: Database, seconds: float) -> None:
+    def __init__(self, database: Database, clock: Clock, seconds: float) -> None:
         self._database = database
+        self._clock = clock
         self._seconds = seconds
         self._shortcut = Shortcut(database)
 
     def send(self, call: Call) -> None:
         within = Deadline(self._seconds)
         if call.kind not in ORDINARY or not self._shortcut.store(call, within):
-            self._database.write(partial(delivery.apply, [call]), within, redial=True)
+            apply = partial(delivery.apply, [call], read_clock(self._clock))
+            self._database.write(apply, within, redial=True)
 
 
 class Bound(Route):
@@ -51,7 +51,7 @@ class Bound(Route):
 
     def send(self, call: Call) -> None:
         try:
-            guest.write(self._database, self._host, partial(delivery.apply, [call]))
+            guest.write(self._database, self._host, partial(delivery.apply, [call], call.made))
         except ConflictError:
             # The host's snapshot may be too old to show that this is only a repeat.
             if not self._database.read(partial(delivery.is_on_record, call)):

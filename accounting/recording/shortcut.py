@@ -34,8 +34,10 @@ class Shortcut:
         said = changes.Events(witness, [events.time_of(news)])
         before, old_row = self._open.pop(id, (None, None))
         for _ in range(2):
-            facts = life.witnessed((before and before.recorded) or NO_FACTS, news, witness)
-            if facts.closure is not None:  # An inferred end depends on the stored heartbeats.
+            known = (before and before.recorded) or NO_FACTS
+            facts = life.witnessed(known, news, witness)
+            # An inferred end, and which watchers to let go, depend on the stored heartbeats.
+            if facts.closure is not None or life.has_outgrown(known, facts):
                 return False
             after = with_facts(None, facts)
             row = rows.to_row(witness.source, id, after)

@@ -47,6 +47,10 @@ class _Plan(NamedTuple):
     had: set[date]
     afresh: bool  # Trust nothing that is stored.
 
+    @property
+    def today(self) -> date:
+        return day_of(self.now, self.zone)
+
 
 def roll_up(
     database: Database,
@@ -55,7 +59,7 @@ def roll_up(
     on_progress: Callable[[int, int], object] | None,
 ) -> RollupSummary:
     check_order(wanted.first, wanted.last)
-    database.write(mark_stale_days)
+    database.write(partial(mark_stale_days, read_clock(clock)))
     done: dict[date, bool] = {}
     revised: list[Revision] = []
     first_plan = plan = database.read(partial(_plan, wanted, read_clock(clock)))
@@ -73,7 +77,8 @@ def roll_up(
                 done.clear()
             # What has gone stale behind us is the newer run's to redo.
             due = [day for day in plan.due if day not in done]
-    sum_periods(database, day_of(plan.now, plan.zone))
+    sum_periods(database, plan.today)
+    done = {day: provisional for day, provisional in done.items() if day <= plan.today}
     return RollupSummary(
         days=tuple(sorted(done)),
         redone=tuple(sorted(first_plan.had.intersection(done))),
@@ -94,8 +99,8 @@ def _plan(wanted: Wanted, now: int, tx: Transaction) -> _Plan:
     first = wanted.first or (day_of(settings.first, zone) if settings.first else None)
     last = wanted.last or max(today - ONE_DAY, wanted.first or date.min)
     due = set(days_between(first, last)) if first else set()
-    # Days that were once named may lie outside the records' range, or be today.
-    due.update(day for day in stands if (wanted.first or day) <= day <= (wanted.last or today))
+    # A stored day may lie outside that range: it was once named, or a clock was ahead.
+    due.update(day for day in stands if (wanted.first or day) <= day <= (wanted.last or day))
     if not wanted.every:
         due = {day for day in due if not stands.get(day)}
     heartbeats = days.counted_heartbeats(tx)
@@ -167,5 +172,10 @@ def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> list[Revision]
             days.note_revision(tx, new.day, plan.now, rows)
             revised.append(revision)
     days.replace(tx, batch, unchanged)
+    # Only a run whose clock was ahead stores future days. They are recounted and not just dropped,
+    # so that real days survive a run whose clock is behind.
+    empty = (result.day for result in batch if not (result.usage_daily or result.queue_daily))
+    today = plan.today
+    days.remove(tx, [day for day in empty if day > today])
     sums.outdate(tx, sums.MONTH, users)
     return revised

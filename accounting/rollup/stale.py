@@ -1,14 +1,17 @@
 """Finding the rolled-up days that events, imports and heartbeats have touched since."""
 
+import logging
 from collections.abc import Callable
 from datetime import date
 
 from accounting.model.changes import Interval, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
-from accounting.model.times import earliest
-from accounting.store import activity, changes, days, dialects, lookup, recorders
+from accounting.model.times import CLOCK_SKEW, earliest
+from accounting.store import activity, changes, clocks, days, dialects, lookup, recorders
 from accounting.store.database import Transaction
+
+_log = logging.getLogger("accounting")
 
 
 def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Interval]:
@@ -20,7 +23,7 @@ def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Int
     return joined(net_intervals(changes.peek(tx, horizon).spans, heartbeats, heartbeats))
 
 
-def mark_stale_days(tx: Transaction) -> None:
+def mark_stale_days(now: int, tx: Transaction) -> None:
     """Begin a generation: mark what has been touched, and fix the heartbeats that will count.
 
     A change that commits while this runs stays in the list, for the next generation. A day
@@ -28,6 +31,7 @@ def mark_stale_days(tx: Transaction) -> None:
     """
     settings = days.lock(tx)
     dialects.group_by_hashing(tx)
+    _undo_wrong_clocks(tx, settings.timezone, now)
     ranges, pending, heartbeats = _touched(tx, settings.timezone, changes.take)
     days.mark_stale(tx, ranges)
     days.count_heartbeats(tx, heartbeats)
@@ -48,6 +52,13 @@ def standing(tx: Transaction) -> tuple[dict[date, bool], int | None]:
 
 def stale_days(tx: Transaction) -> set[date]:
     return {day for day, stands in standing(tx)[0].items() if not stands}
+
+
+def _undo_wrong_clocks(tx: Transaction, timezone: str, now: int) -> None:
+    """Take back false heartbeats, and reopen the days that were stored as over and are not."""
+    for source in clocks.take_back_false_heartbeats(tx, now):
+        _log.warning("%s: a heartbeat in the future came from a wrong clock, and is void", source)
+    days.mark_provisional(tx, day_of(now + CLOCK_SKEW, zone_named(timezone)))
 
 
 def _touched(

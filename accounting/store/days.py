@@ -114,6 +114,20 @@ def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> N
         )
 
 
+def mark_provisional(connection: Connection, first: date) -> None:
+    """Make the stored days from `first` on provisional."""
+    wanted = days.c.date >= first, ~days.c.provisional
+    connection.execute(days.update().where(*wanted).values(provisional=True))
+
+
+def remove(connection: Connection, empty_days: Sequence[date]) -> None:
+    """Make it as if these days, on which nothing happened, had never been rolled up."""
+    if empty_days:
+        spans = [{"first": run[0], "last": run[-1]} for run in runs(empty_days)]
+        for table in (days, tables.resource_aggregates):
+            connection.execute(table.delete().where(_INSIDE[table]), spans)
+
+
 def counted_heartbeats(connection: Connection) -> Heartbeats:
     """The heartbeats as this generation counts them."""
     return recorders.heartbeats(connection, table=counted)
@@ -126,7 +140,7 @@ def count_heartbeats(connection: Connection, heartbeats: Mapping[str, int]) -> N
         wanted = dialects.one_of(connection, tables.recorders.c.id, list(heartbeats))
         rows = connection.execute(known.where(wanted)).all()
         times = {Witness(*row): heartbeats[row[0]] for row in rows}
-        recorders.advance(connection, counted, "heartbeat_us", times)
+        recorders.advance(connection, counted, "heartbeat_us", times, back_too=True)
 
 
 def keep_last_events(connection: Connection, last_events: Mapping[Witness, int]) -> None:

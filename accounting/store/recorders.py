@@ -2,8 +2,20 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, Table, case, exists, func, select, union, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    case,
+    exists,
+    func,
+    or_,
+    select,
+    union,
+    union_all,
+)
 
+from accounting.model.clocks import RecorderTimes, Stretch, leaps_after_heartbeat
 from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.store import dialects
 from accounting.store.tables import changes, counted, recorders
@@ -20,11 +32,56 @@ def lock_name(source: str) -> str:
 
 def note_heartbeat(connection: Connection, witness: Witness, at: int) -> int | None:
     """Store a heartbeat, and return the latest one before it."""
-    previous: int | None = connection.scalar(
-        select(recorders.c.heartbeat_us).where(recorders.c.id == witness.id)
+    [times] = times_of(connection, [witness.id]) or [_new_times(witness)]
+    leaps = _leaps_as_text(leaps_after_heartbeat(times, at))
+    insert = dialects.insert(connection, recorders).values(
+        **_identity(witness), heartbeat_us=at, leaps=leaps
     )
-    advance(connection, recorders, "heartbeat_us", {witness: at})
-    return previous
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=["id"],
+            set_={"heartbeat_us": at, "leaps": leaps},
+            where=func.coalesce(recorders.c.heartbeat_us, 0) < at,
+        )
+    )
+    return times.heartbeat
+
+
+def note_recorder(connection: Connection, witness: Witness) -> None:
+    """Store when a recorder was made, unless that is known."""
+    insert = dialects.insert(connection, recorders)
+    connection.execute(insert.on_conflict_do_nothing(), _identity(witness))
+
+
+def times_of(connection: Connection, ids: list[str]) -> list[RecorderTimes]:
+    """What is stored about those of these recorders that have a row."""
+    return _times(connection, dialects.one_of(connection, recorders.c.id, ids))
+
+
+def times_of_source(connection: Connection, source: str) -> list[RecorderTimes]:
+    return _times(connection, recorders.c.source == source)
+
+
+def sources_ahead(connection: Connection, horizon: int, source: str | None = None) -> list[str]:
+    """The sources, or this one, that have a recorder with a time after `horizon`."""
+    c = recorders.c
+    ahead = or_(c.made_us > horizon, c.heartbeat_us > horizon, c.recovered_us > horizon)
+    query = select(c.source).where(ahead).distinct().order_by(c.source)
+    return list(connection.scalars(query if source is None else query.where(c.source == source)))
+
+
+def replace_heartbeat(connection: Connection, times: RecorderTimes) -> None:
+    """Store a recorder's heartbeat and leaps, even if that moves them back."""
+    update = recorders.update().where(recorders.c.id == times.id)
+    leaps = _leaps_as_text(times.leaps)
+    connection.execute(update.values(heartbeat_us=times.heartbeat, leaps=leaps))
+
+
+def replace_times(connection: Connection, times: RecorderTimes) -> None:
+    """As `replace_heartbeat`, for all of a recorder's times."""
+    replace_heartbeat(connection, times)
+    update = recorders.update().where(recorders.c.id == times.id)
+    connection.execute(update.values(made_us=times.made, recovered_us=times.recovered))
 
 
 def note_recovery(connection: Connection, recovery: Recovery) -> None:
@@ -99,19 +156,49 @@ def last_event_before(connection: Connection, witness: Witness) -> int | None:
 
 
 def advance(
-    connection: Connection, table: Table, column: str, times: Mapping[Witness, int]
+    connection: Connection,
+    table: Table,
+    column: str,
+    times: Mapping[Witness, int],
+    *,
+    back_too: bool = False,
 ) -> None:
-    """Move a time in each recorder's row of `table` forward, and never back."""
+    """Move a time in each recorder's row of `table` forward, and only with `back_too` back."""
     if not times:
         return
     insert = dialects.insert(connection, table)
     new = insert.excluded[column]
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=["id"], set_={column: new}, where=func.coalesce(table.c[column], 0) < new
-        ),
-        [
-            {"id": id, "source": source, "made_us": made, column: at}
-            for (id, source, made), at in times.items()
-        ],
-    )
+    forward = None if back_too else func.coalesce(table.c[column], 0) < new
+    # A recorder whose clock was set back comes twice, and one statement may name a row only once.
+    rows = {
+        witness.id: {**_identity(witness), column: at}
+        for witness, at in sorted(times.items(), key=lambda pair: pair[0].made, reverse=True)
+    }
+    upsert = insert.on_conflict_do_update(index_elements=["id"], set_={column: new}, where=forward)
+    connection.execute(upsert, list(rows.values()))
+
+
+def _times(connection: Connection, wanted: ColumnElement[bool]) -> list[RecorderTimes]:
+    rows = connection.execute(select(recorders).where(wanted).order_by(recorders.c.id))
+    return [
+        RecorderTimes(row.id, row.made_us, row.heartbeat_us, row.recovered_us, _leaps_in(row.leaps))
+        for row in rows
+    ]
+
+
+def _identity(witness: Witness) -> dict[str, object]:
+    return {"id": witness.id, "source": witness.source, "made_us": witness.made}
+
+
+def _new_times(witness: Witness) -> RecorderTimes:
+    return RecorderTimes(witness.id, witness.made, heartbeat=None, recovered=None, leaps=())
+
+
+def _leaps_as_text(leaps: tuple[Stretch, ...]) -> str | None:
+    """The stored form: each leap's start and end, with spaces between."""
+    return " ".join(f"{leap.start} {leap.end}" for leap in leaps) or None
+
+
+def _leaps_in(text: str | None) -> tuple[Stretch, ...]:
+    times = [int(word) for word in (text or "").split()]
+    return tuple(map(Stretch, times[::2], times[1::2]))

@@ -8,10 +8,13 @@ from sqlalchemy import Connection, func, literal_column, select
 from accounting.model.allocation import LOST, OPEN, Phase
 from accounting.model.record import Record
 from accounting.store import bulk, changes, dialects, tables
+from accounting.store.deadline import made_progress
 from accounting.store.rows import from_row, to_row
 from accounting.store.tables import phases, records
 
 Update = Callable[[str, Record | None], Record | None]
+
+_BATCH = 2000
 
 # Spelled as in the partial index, which SQLite would otherwise pass over.
 UNENDED = records.c.ending <= literal_column(str(LOST))
@@ -87,6 +90,13 @@ def change(
     if made or events:  # Even an event that is no news shows that its source was alive.
         changes.note(connection, source, made, events)
     return made
+
+
+def change_in_batches(connection: Connection, source: str, ids: list[str], update: Update) -> None:
+    """`change`, for any number of records in order. Each batch renews the call's time limit."""
+    for offset in range(0, len(ids), _BATCH):
+        change(connection, source, ids[offset : offset + _BATCH], update)
+        made_progress()
 
 
 def unended(connection: Connection, source: str, ending: int, watcher: str = "") -> list[str]:
