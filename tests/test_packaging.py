@@ -59,3 +59,11 @@ def test_an_installed_copy_migrates_records_and_aggregates(programs, url, tmp_pa
     run(programs / "aggregate-day", "2024-03-01", "--db", url, cwd=tmp_path)
     with Books(url) as books:
         assert books.total() == 7200
+
+
+def test_python_that_runs_in_the_clone_finds_the_clones_migrations(programs, tmp_path):
+    clone = programs.parent.parent / "source"
+    program = PROGRAM.replace("sys.prefix", repr(str(clone)))
+    run(programs / "python", "-c", program, tmp_path / "ledger.db", cwd=clone)
+    with Books(f"sqlite:///{tmp_path / 'ledger.db'}") as books:
+        assert books.one("SELECT slots FROM allocations") == 2

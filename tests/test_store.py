@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import event, inspect
+from sqlalchemy import create_engine, event, inspect
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from accounting import Ledger, LedgerError
 from accounting.store import tables
 from accounting.store.database import Database
 from accounting.store.migrate import run_alembic
-from books import Books, at, engine_of
+from books import Books, at, engine_of, ids
 
 OWNER = "date source username resource_pool project"
 SURFACE = {
@@ -136,6 +137,43 @@ def test_a_hosts_engine_is_used_and_left_as_it_was(url, style):
         assert books.total() == 3600
         assert connection.get_isolation_level() == before
     engine.dispose()
+
+
+def test_an_engine_on_psycopg2_does_everything(postgres_url):
+    pytest.importorskip("psycopg2")
+    engine = create_engine(postgres_url.replace(":", "+psycopg2:", 1))
+    with Ledger(engine) as ledger:
+        use(ledger)
+        assert ledger.usage()[0].hours == 1
+    engine.dispose()
+
+
+def test_an_engine_on_pg8000_reads_and_binds_and_is_refused_for_other_recording(pg_books):
+    pytest.importorskip("pg8000")
+    use(pg_books.ledger)
+    engine = create_engine(pg_books.url.replace(":", "+pg8000:", 1))
+    with Ledger(engine) as ledger:
+        assert ledger.usage()[0].hours == 1
+        with engine.begin() as connection:
+            ledger.recorder().bind(connection).queued("b")
+        with pytest.raises(LedgerError, match=r"driver pg8000 is not supported.*psycopg"):
+            ledger.recorder().queued("c")
+    engine.dispose()
+    assert ids(pg_books) == {"a", "b"}
+
+
+def test_other_drivers_and_asynchronous_engines_are_refused_at_once():
+    asynchronous = create_async_engine("postgresql+psycopg://")
+    for target, cause in (
+        (asynchronous, "asynchronous engine is not supported"),
+        (asynchronous.sync_engine, "asynchronous engine is not supported"),
+        (create_engine("sqlite+pysqlcipher://", module=sqlite3), "pysqlcipher is not supported"),
+        ("sqlite+pysqlcipher:///secret.db", "pysqlcipher:// is not supported"),
+        ("postgresql+pg8000:///cluster", "pg8000:// is not supported"),
+        ("mysql:///cluster", "cannot be kept in 'mysql'"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=cause):
+            Ledger(target)
 
 
 def test_a_ledger_can_live_in_memory():
