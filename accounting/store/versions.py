@@ -27,7 +27,10 @@ class Seen(NamedTuple):
 
 
 def has_table(connection: Connection, schema: str | None) -> bool:
-    return inspect(connection).has_table(VERSION_TABLE, schema)
+    if dialects.is_postgresql(connection):
+        return inspect(connection).has_table(VERSION_TABLE, schema)
+    # Older SQLite answers has_table()'s PRAGMA from a schema that it may have read long before.
+    return VERSION_TABLE in inspect(connection).get_table_names()
 
 
 def read(connection: Connection, schema: str | None) -> Seen:
