@@ -56,7 +56,7 @@ def test_a_child_keeps_its_commits_when_the_parent_closes_the_hosts_engine(file,
     """The last to close a file deletes its log, unless it sees the child's locks."""
     output_of(
         """
-        import sqlite3
+        import sqlite3, subprocess
         from sqlalchemy import QueuePool, create_engine
         engine = create_engine(sys.argv[1])
         if sys.argv[2] == "creator":
@@ -71,12 +71,15 @@ def test_a_child_keeps_its_commits_when_the_parent_closes_the_hosts_engine(file,
         os.close(parent_here)
         os.read(parent_gone, 1)
         rec.queued("child")
+        other = "import accounting, sys; accounting.Ledger(sys.argv[1]).recorder().queued('other')"
+        subprocess.run([sys.executable, "-c", other, sys.argv[1]], check=True)
+        rec.queued("child again")
         os._exit(0)
         """,
         file.url,
         opened_by,
     )
-    assert ids(file) == {"parent", "child"}
+    assert ids(file) == {"parent", "child", "other", "child again"}
 
 
 @pytest.mark.parametrize("kind", ["read", "write"])

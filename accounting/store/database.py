@@ -53,7 +53,7 @@ class Database(ForkAware):
     def __init__(self, target: Target, schema: str | None) -> None:
         self.engine = engine_for(target)
         self.owns_engine = self.engine is not target
-        self._owns_pool = self.owns_engine
+        self._owns_pool = self.owns_engine  # In a forked child, it always does.
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self.schema = schema
         if schema is not None and self.is_sqlite:

@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, timedelta
 from itertools import accumulate
@@ -12,7 +11,7 @@ from zoneinfo import ZoneInfo
 from accounting import Recorder
 from accounting.importers.items import Choices, Origin, Row
 from accounting.importers.loader import Loader, Options
-from accounting.importers.writer import Writer
+from accounting.importers.writer import Stored, Writer
 from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
 from accounting.model.times import HOUR, SECOND, to_datetime, to_micros
@@ -92,7 +91,7 @@ def load(
 
     database, now = Database(url, None), midnight(10 * DAYS)
     options = Options(Choices(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
-    with Overlap[Counter[str]](threaded=True) as overlap:
+    with Overlap[Stored](threaded=True) as overlap:
         Loader(Writer(database, overlap, None), options).load(items())
     database.close()
 
