@@ -115,6 +115,30 @@ def test_the_same_jobs_under_another_zone_do_not_count_twice(books, bring):
     ]
 
 
+def test_truncated_windows_join_into_the_whole_job_in_any_order(books, bring):
+    submit, midnight = "2024-03-01T22:00:01", "2024-03-02T00:00:00"
+    first = HEADER + row(times=(submit, "23:00:01", midnight), state="RUNNING", elapsed=3599)
+    second = HEADER + row(times=(submit, midnight, "2024-03-02T00:10:07"), elapsed=607)
+    for files in permutations([first, second]):
+        books.reset()
+        for file in files:
+            bring(file)
+        used = books.used("2024-03-01", "2024-03-02", "date", "resource = 'cpu'")
+        assert used == {"2024-03-01": 2 * 3599, "2024-03-02": 2 * 607}
+        assert books.one("SELECT sum(waits), sum(wait_seconds) FROM queue_daily") == (1, 3600)
+
+
+def test_a_resized_jobs_second_row_starts_at_the_resize_and_steps_are_skipped(books, bring):
+    rows = [
+        row(times=("10:00:01", "10:00:11", "10:00:31"), state="RESIZING", tres="cpu=4"),
+        row(times=("10:00:31", "10:00:11", "10:01:31")),
+        row("1.batch"),
+    ]
+    assert bring(HEADER + "".join(rows)).skipped_by_rule == {"job steps": 1}
+    assert books.used(*DAY)["cpu"] == 4 * 20 + 2 * 60
+    assert books.one("SELECT sum(waits), sum(wait_seconds) FROM queue_daily") == (1, 10)
+
+
 def test_a_requeue_after_exactly_an_hour_is_no_such_double(bring):
     bring(HEADER + row(times=("10:00:01", "10:00:01", "11:00:01"), state="REQUEUED"))
     assert (
@@ -235,7 +259,7 @@ def test_other_rows_date_a_running_job_that_began_in_the_repeated_hour(books, br
 
 def test_what_was_allocated_beats_what_was_asked_for(books, bring):
     bring("JobID|Start|End|AllocCPUS|ReqTRES\n1|1709287201|1709287211|128|cpu=1,mem=4G\n")
-    assert books.used(*DAY) == {"slots": 1280, "cpu": 1280}
+    assert books.used(*DAY) == {"slots": 1280, "cpu": 1280, "memory": 40}
 
 
 def test_an_export_with_fewer_columns_takes_nothing_away(books, bring):

@@ -87,4 +87,10 @@ def encode_nodes(nodes: object) -> str:
     names = [checked_text(node, "a node's name") for node in islice(nodes, MAX_NODES + 1)]
     if len(names) > MAX_NODES:
         raise ValueError(f"there are too many nodes; the limit is {MAX_NODES:,}")
-    return json.dumps(sorted(set(names)), separators=(",", ":"), ensure_ascii=False)
+    return encode_checked_nodes(names)
+
+
+def encode_checked_nodes(names: Iterable[str]) -> str:
+    """The canonical JSON of names that are known to be within the limits."""
+    # Unlike a set, this keeps names in the order given, which is often sorted already.
+    return json.dumps(sorted(dict.fromkeys(names)), separators=(",", ":"), ensure_ascii=False)

@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import partial
 
 from accounting.importers.formats.sacct import from_json, from_table, jobs
-from accounting.importers.formats.sacct.columns import score
+from accounting.importers.formats.sacct.columns import is_sacct, score
 from accounting.importers.formats.sacct.jobs import Job, Matters, Window
+from accounting.importers.formats.sacct.revoked import PendingJobs
 from accounting.importers.items import (
     Choices,
     Context,
@@ -16,6 +17,7 @@ from accounting.importers.items import (
     Item,
     Origin,
     Rejected,
+    Row,
     Unreadable,
 )
 from accounting.importers.reading.jsonstream import is_json
@@ -33,10 +35,11 @@ def recognises(lines: list[str], choices: Choices) -> bool:
         head = "".join(lines)
         return bool(re.search(r'"jobs"\s*:\s*\[|"slurm"\s*:', head, re.IGNORECASE))
     if choices.columns:
-        return bool(score(list(choices.columns)))
-    spaced = any(score(line.split()) for line in lines[:LINES_TO_SEARCH])
+        return is_sacct(list(choices.columns))
+    spaced = any(is_sacct(line.split()) for line in lines[:LINES_TO_SEARCH])
     headless = lines[0][0].isdigit() and lines[0].count("|") > 3 and _STATE.search(lines[0])
-    return bool(spaced or headless or find_header(lines, score))
+    header = find_header(lines, score)
+    return bool(spaced or headless or (header and is_sacct(header.names)))
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
@@ -45,6 +48,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     window = _window(partial(found, lines, context.choices, ahead), context)
     origin = Origin(None, window.as_of, Dating(ahead.zone_used, window.has_submits))
     yield origin
+    pending = PendingJobs(context)
     for job in found(lines, context.choices._replace(as_of=context.as_of), clock):
         if not isinstance(job, Job):
             yield job
@@ -56,7 +60,15 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
             continue
         if job.cluster != origin.source:
             yield (origin := origin._replace(source=job.cluster))
+        context.quote(job.line, job.text)
         yield from items
+        if job.end is None and job.id.isdigit():  # Arrays are never sent to other clusters.
+            for item in items:
+                if type(item) is Row and not item.statement.granted:
+                    pending.add(origin, item.statement.allocation_id)
+            if pending.are_many:
+                yield from pending.check(origin)
+    yield from pending.check(origin)
     yield from clock.notes()
 
 

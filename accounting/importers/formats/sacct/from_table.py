@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from accounting.importers.formats.sacct import columns
 from accounting.importers.formats.sacct.columns import COMMAND, FREE_TEXT, SOURCES, score
 from accounting.importers.formats.sacct.jobs import Job, Matters
+from accounting.importers.formats.sacct.tres import OlderColumns
 from accounting.importers.items import Choices, Item, Note, Rejected, Skipped, Unreadable
 from accounting.importers.reading import table
 from accounting.importers.reading.moments import Clockwork, duration
@@ -23,13 +23,18 @@ _SLACK = HOUR // 4  # sacct takes a while to print its rows.
 _RULER = re.compile(r"\s*-+( +-+)+\s*")
 _AN_ID = re.compile(r"\d+(?:[_+.]\S+)?")
 _LIKE_A_HEADER = re.compile("jobid", re.IGNORECASE)
+_ERROR = ("sacct: error:", "sacct: fatal:")
 _MAY_BE_CUT = ("state", "nodes", "name", "reason")
 _WITHOUT = {
     "user": "There is no User column, so every job's user is unknown.",
     "submit": "There is no Submit column, so waits are unknown.",
-    "allocated": "There is no AllocTRES column, so GPUs count only from AllocGRES, and memory only "
-    "from ReqMem, which may need NNodes.",
+    "allocated": "There is no AllocTRES column, so GPUs count only from AllocGRES or ReqTRES, and "
+    "memory only from ReqTRES or from ReqMem, which may need NNodes.",
 }
+_OF_SPREADSHEETS = (",", ";", "\t")
+_NOT_BILLED_BY = ("name", "reason", "nodes")
+_COMMENTED_OUT = Skipped("rows that are commented out")
+_UNSURE_NAME = Note("Rows whose text holds the delimiter, so that their name may be wrong: {}.")
 
 
 class _Row(NamedTuple):
@@ -50,6 +55,7 @@ class _Layout:
         self.ends_in_text = self.names[-1 - self.closed] in FREE_TEXT
         # Empty fields past the last column are a spreadsheet's, unless they can be a name's bars.
         self.padded = not (self.ends_in_text and self.delimiter == "|" and header.line)
+        self.may_be_ambiguous = len(FREE_TEXT.intersection(self.names)) > 1
 
     def notes(self) -> Iterator[Note]:
         yield from (Note(text) for field, text in _WITHOUT.items() if field not in self.places)
@@ -61,11 +67,34 @@ class _Layout:
     def fit(self, fields: list[str]) -> list[str] | None:
         if len(fields) == self.width - 1 and self.closed:
             return [*fields, ""]
-        if self.padded and len(fields) > self.width and not any(fields[self.width - self.closed :]):
-            return fields[: self.width]
         if len(fields) > self.width:
-            return columns.regroup(fields, self.names, self.delimiter)
+            return next(iter(self.readings(fields)), None)
         return fields if len(fields) == self.width else None
+
+    def readings(self, fields: list[str]) -> list[list[str]]:
+        """The ways to read a row that has more fields than there are columns."""
+        unpadded = []
+        if self.padded and not any(fields[self.width - self.closed :]):
+            unpadded = [fields[: self.width]]
+            # Otherwise an empty last cell may have been pushed out by a delimiter in a name.
+            is_likely = self.delimiter in _OF_SPREADSHEETS or self.ends_in_text
+            if is_likely and columns.all_fit(fields, self.names):
+                return unpadded
+        return columns.regroup(fields, self.names, self.delimiter) or unpadded
+
+    def disputed(self, text: str) -> list[str]:
+        """The things that we read, and on which the readings of this row differ."""
+        fields = split(text, self.delimiter)
+        readings = self.readings(fields) if len(fields) > self.width else []
+        return [
+            field
+            for field, place in self.places.items()
+            if len({reading[place] for reading in readings}) > 1
+        ]
+
+    def is_comment(self, fields: list[str]) -> bool:
+        """Whether a line that begins with `#` is no row. A job's name may begin so too."""
+        return len(fields) * 2 <= self.width or not columns.fits(self.names[0], fields[0])
 
 
 def jobs(
@@ -76,7 +105,7 @@ def jobs(
             yield row
         elif matters and not matters(clock, row.values[2], row.values[3]):
             continue
-        elif "." in row.values[0] and "[" not in row.values[0]:
+        elif _is_step(row.values[0]):
             yield _STEP
         else:
             try:
@@ -85,6 +114,10 @@ def jobs(
                 yield Rejected(row.line, str(error), row.text)
             except Unreadable as error:
                 raise Unreadable(f"line {row.line:,}: {error}") from None
+
+
+def _is_step(id: str) -> bool:
+    return "." in id and "[" not in id
 
 
 def _job(row: _Row, clock: Clockwork, as_of: int) -> Job:
@@ -108,23 +141,10 @@ def _job(row: _Row, clock: Clockwork, as_of: int) -> Job:
         and state.upper() not in ("RUNNING", "SUSPENDED")
     ):
         end = start + span
-    if not (has_tres := bool(held)) and not (asked and values[16].strip() in ("", "0")):
-        held = _older_tres(*map(str.strip, values[16:]))
+    older = None if held else OlderColumns._make(map(str.strip, values[16:]))
     said = (id, cluster or None, *owner, state, held, asked, nodes, name, reason)
     times = submit, start, end, elapsed, paused
-    return build(Job, (row.line, row.text, *times, *said, submits[0], has_tres))
-
-
-def _older_tres(cpus: str, asked_cpus: str, memory: str, nodes: str, gres: str) -> str:
-    """The same amounts from the columns that came before TRES."""
-    cpus = cpus if cpus.strip("0") else asked_cpus
-    parts = [f"cpu={cpus}"] * bool(cpus) + [f"node={nodes}"] * bool(nodes)
-    if asked := re.fullmatch(r"(\d{1,20}(?:\.\d{1,20})?)([KMGTP]?)([nc]?)", memory, re.IGNORECASE):
-        each = {"n": nodes, "c": cpus}.get(asked[3].lower(), "1")
-        if each.isdigit() and each.isascii() and len(each) < 10:
-            parts.append(f"mem={float(Fraction(asked[1]) * int(each)):f}{asked[2]}")
-    parts += (f"gres/{name}={n}" for name, n in re.findall(r"([^,]{1,99}):(\d+)(?=,|$)", gres))
-    return ",".join(parts)
+    return build(Job, (row.line, row.text, *times, *said, submits[0], older))
 
 
 def _rows(lines: Iterable[str], choices: Choices) -> Iterator[_Row | Item]:
@@ -139,14 +159,24 @@ def _rows(lines: Iterable[str], choices: Choices) -> Iterator[_Row | Item]:
                 f"its lines do not have {len(header.names)} fields, as --columns says. Fixed-width "
                 "output needs its own header"
             )
+        if _are_closed(first, header):
+            header = header._replace(names=[*header.names, ""])
     if header is None:
         raise Unreadable("it has no header. Name its columns in order, as in --columns JobID,User")
     return _parsable(lines, header)
 
 
+def _are_closed(lines: list[str], header: Header) -> bool:
+    """Whether rows with no header end in a delimiter, as those of `sacct --parsable` do."""
+    rows = [split(line, header.delimiter) for line in lines]
+    whole = [fields for fields in rows if len(fields) >= len(header.names)]
+    return all(len(fields) > len(header.names) and not fields[-1] for fields in whole)
+
+
 def _parsable(lines: Iterable[str], header: Header) -> Iterator[_Row | Item]:
     layout = _Layout(header)
     yield from layout.notes()
+    yield from (_error_note(line) for line in islice(lines, header.line) if line.startswith(_ERROR))
     # A row is held back, since a line break in its text makes the next line part of it.
     begins, held, fields = 0, "", None
     for number, line in islice(enumerate(lines, 1), header.line, None):
@@ -155,10 +185,20 @@ def _parsable(lines: Iterable[str], header: Header) -> Iterator[_Row | Item]:
         # A line that begins with a digit and has the right number of fields is a plain row.
         if len(own or ()) != layout.width or not line[0].isdigit():
             like_a_header = _LIKE_A_HEADER.search(line)
-            if not any(map(str.strip, own or ())) or (line[0] == "#" and not like_a_header):
+            if not own or not any(map(str.strip, own)):
+                continue
+            if line.startswith(_ERROR):
+                yield _error_note(line)
                 continue
             again = table.as_header(number, line, score) if like_a_header else None
-            own = own if again else layout.fit(own or [])
+            if line[0] == "#" and not again and layout.is_comment(own):
+                # It may yet complete a row whose name holds a line break.
+                lacks_fields = held and not fields
+                if not (lacks_fields and layout.fit(split(held + line, layout.delimiter))):
+                    if len(own) >= layout.width:
+                        yield _COMMENTED_OUT
+                    continue
+            own = own if again else layout.fit(own)
         is_a_rest = own is None or not (fields or again or columns.all_fit(own, layout.names))
         if is_a_rest and held and held.count("\n") < _MAX_LINES_OF_A_ROW:
             joined = layout.fit(split(held + line, layout.delimiter))
@@ -169,12 +209,33 @@ def _parsable(lines: Iterable[str], header: Header) -> Iterator[_Row | Item]:
                 yield Note("Lines that were taken to continue a job's name or comment: {}.")
                 continue
         if held:
-            yield _finished(layout, begins, held, fields)
+            yield from _checked(layout, begins, held, fields)
         begins, held, fields = number, line, own
         if again:
             layout, held = _Layout(again), ""
     if held:
-        yield _finished(layout, begins, held, fields)
+        yield from _checked(layout, begins, held, fields)
+
+
+def _error_note(line: str) -> Note:
+    return Note(f"The export may lack jobs, since it says: {line.strip()[:200]}")
+
+
+def _checked(
+    layout: _Layout, line: int, text: str, fields: list[str] | None
+) -> tuple[_Row | Item, ...]:
+    """The row, unless delimiters in its text leave it open whose job it is or what that held."""
+    row = _finished(layout, line, text, fields)
+    if not layout.may_be_ambiguous or not isinstance(row, _Row) or _is_step(row.values[0]):
+        return (row,)
+    disputed = layout.disputed(text)
+    if billed := [SOURCES[field][0] for field in disputed if field not in _NOT_BILLED_BY]:
+        reason = (
+            f"its text holds the delimiter, so that {' and '.join(billed)} can be read in two "
+            "ways. Export with JobName last and no other free text, or with another --delimiter"
+        )
+        return (Rejected(line, reason, text),)
+    return (row, _UNSURE_NAME) if disputed else (row,)
 
 
 def _finished(layout: _Layout, line: int, text: str, fields: list[str] | None) -> _Row | Item:
@@ -207,6 +268,8 @@ def _sliced(lines: Iterable[str]) -> Iterator[_Row | Item]:
             spans = [match.span() for match in re.finditer("-+", line)]
             layout = _Layout(Header(number, " ", [before[a:b] for a, b in spans]))
             yield from layout.notes()
+        elif line.startswith(_ERROR):
+            yield _error_note(line)
         elif layout and line.strip() and not score(line.split()):
             raw = line.encode(errors="replace")  # sacct pads by bytes.
             fields = [raw[a:b].decode(errors="ignore").strip() for a, b in spans]

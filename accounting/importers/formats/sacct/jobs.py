@@ -1,29 +1,25 @@
 """What one of sacct's jobs means for the ledger, whichever way it was printed."""
 
 import re
-from collections.abc import Callable, Iterator
-from fractions import Fraction
+from collections.abc import Callable
 from functools import lru_cache
-from itertools import islice, product
 from typing import NamedTuple
 
+from accounting.importers.formats.sacct.hostlists import nodes_in, numbers_in
+from accounting.importers.formats.sacct.revoked import revocation
+from accounting.importers.formats.sacct.tres import OlderColumns, amounts_of
 from accounting.importers.items import Context, Item, Note, Row, Snapshot
 from accounting.importers.reading.moments import Clockwork
 from accounting.model.allocation import build
-from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
-from accounting.model.description import MAX_NAME, MAX_NODES, UNKNOWN, Description, encode_nodes
+from accounting.model.description import MAX_NAME, UNKNOWN, Description
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import optional_text
-from accounting.model.times import SECOND
+from accounting.model.times import FIRST_REAL, SECOND
 
 MAX_ARRAY = 100_000
 
 _UNFINISHED = ("pending", "running", "suspended", "completing", "configuring", "stopped")
 _ID = re.compile(r"(\d{1,12})(?:([_+])(\d{1,10})|_\[([^\]]*)\]?)?")
-_RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
-_HOST = re.compile(r"(?:[^,\[\]]++|\[[^\[\]]*+\])++")
-_SIZE = re.compile(r"(\d{1,20}(?:[.,]\d{1,20})?)\s*([kmgtp]?)(?:i?b)?")
-_IN_MEBIBYTES = ("mem", "bb", "fs")
 _MINUTE = 60 * SECOND
 
 
@@ -47,7 +43,7 @@ class Job(NamedTuple):
     name: str = ""
     reason: str = ""
     key_time: int | None = None  # The submit time for its id, which no other field may sway.
-    has_tres: bool = True
+    older: OlderColumns | None = None  # Given where a row of text has no AllocTRES.
 
     @property
     def last_sign(self) -> int:
@@ -74,6 +70,11 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
     items: list[Item] = []
     state = job.state.partition(" ")[0].rstrip("+").lower()
     request, start, end, sign = job.submit, job.start, job.end, job.last_sign
+    if start is None and end and job.elapsed and state not in _UNFINISHED:
+        start = end - job.elapsed - (job.suspended or 0)
+        if start < (request or FIRST_REAL):
+            raise ValueError("it has no start, and its elapsed time reaches back too far")
+        items.append(_WITHOUT_START)
     ran = start is not None and job.nodes.lower() != "none assigned" and state != "pending"
     if state == "cancelled" and start == end and not job.nodes:
         ran = False  # Older releases give such a job a start, and only its nodes could tell.
@@ -89,6 +90,14 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
     if not (request or start):
         raise ValueError("it has neither a submit time nor a start")
     when = (job.key_time or request or start or 0) // SECOND
+    if state == "revoked":
+        return [item for id, _ in _tasks(job.id, []) for item in revocation(f"{id}@{when}")]
+    # Its end is then inferred, so that an export which has the true one corrects it.
+    lacks_end = ran and ended and end is None
+    if lacks_end:
+        if not context.is_plausible(sign):
+            raise ValueError("it has no end, and its elapsed time reaches into the future")
+        items.append(_WITHOUT_END if job.elapsed is not None else _WITHOUT_LENGTH)
 
     suspended = job.suspended or 0
     if start and job.elapsed is not None:
@@ -101,27 +110,29 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
     cut_start = start == window.first_start != request and window.first_start % _MINUTE == 0
     extra = None
     reason = "" if job.reason == "None" else job.reason  # Slurm keeps it once the wait is over.
-    if cut_start or at_the_edge or reason or not ended:
+    if cut_start or at_the_edge or reason or lacks_end or not ended:
         cuts = cut_start, truncated or at_the_edge
         # A pending range names all that still waits of its array, so it ends the others' waits.
         is_range = "[" in job.id and not (ran or ended or truncated)
         scope = f"{job.id[:40].partition('_')[0]}@{when}" if is_range else None
-        extra = Extra((), optional_text(reason, "Reason"), scope, *cuts, None if ended else sign)
+        alive_until = sign if lacks_end or not ended else None
+        extra = Extra((), optional_text(reason, "Reason"), scope, *cuts, alive_until)
         if scope and job.id.endswith("]") and "..." not in job.id:
             items.append(Snapshot(scope))
-    tres = (job.allocated or job.requested) if ran else (job.requested or job.allocated)
-    owner = (*_owner(job.user, job.partition, job.account), *_amounts(tres), None)
-    rest = optional_text(job.name[:MAX_NAME], "JobName"), _nodes(job.nodes) if ran else None
+    slots, resources, notes = amounts_of(job.allocated, job.requested, job.older, ran)
+    items += notes
+    # A pending job may name several partitions. It is shown under the first.
+    pool = job.partition.partition(",")[0]
+    owner = (*_owner(job.user, pool, job.account), slots, resources, None)
+    rest = optional_text(job.name[:MAX_NAME], "JobName"), nodes_in(job.nodes) if ran else None
     outcome = _outcome(state) if ended else None
-    if ran and job.requested and not job.allocated:
-        items.append(Note("Jobs that ran with no AllocTRES, and are billed their ReqTRES: {}."))
     # Of two exports that both know its end, the one with more columns is the detailed one.
     known = (
         job.user,
         job.account,
         job.partition,
         job.submit,
-        job.has_tres,
+        job.older is None,
         job.elapsed is not None,
     )
     detail = sum(map(bool, known)) if end and not at_the_edge else 0
@@ -149,6 +160,11 @@ _TRUNCATED = Note(
     "Rows that --truncate (-T) cut off at the end of the window: {}. Their waits and suspensions "
     "may be wrong until the other windows, or an export without -T, are imported."
 )
+_WITHOUT_START = Note("Jobs that ran but have no Start, so their elapsed time gives it: {}.")
+_WITHOUT_END = Note("Jobs that are over but have no End, so their elapsed time gives it: {}.")
+_WITHOUT_LENGTH = Note(
+    "Jobs that are over but have neither an End nor an elapsed time, and so bill nothing: {}."
+)
 
 
 def _tasks(text: str, items: list[Item]) -> list[tuple[str, str | None]]:
@@ -165,7 +181,7 @@ def _tasks(text: str, items: list[Item]) -> list[tuple[str, str | None]]:
     if "..." in ranges or not text.endswith("]"):
         parts.pop()
         items.append(Note("Array ranges that sacct cut short: {}. Export with SLURM_BITSTR_LEN=0."))
-    numbers = [_numbers(part) for part in parts]
+    numbers = [numbers_in(part) for part in parts]
     if sum(map(len, numbers)) > MAX_ARRAY:
         raise ValueError(f"the array {parent} has over {MAX_ARRAY:,} tasks in one row")
     if not any(numbers):
@@ -173,19 +189,11 @@ def _tasks(text: str, items: list[Item]) -> list[tuple[str, str | None]]:
     return [(f"{parent}_{number}", parent) for each in numbers for number in each]
 
 
-def _numbers(text: str) -> range:
-    if not (match := _RANGE.fullmatch(text.strip())):
-        raise ValueError(f"{text[:40]!r} is not a range of numbers")
-    return range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
-
-
 @lru_cache(maxsize=4096)
 def _owner(user: str, partition: str, account: str) -> tuple[str, str, str | None]:
-    # A pending job may name several partitions. It is shown under the first.
-    pool = optional_text(partition.partition(",")[0], "Partition")
     return (
         optional_text(user, "User") or UNKNOWN,
-        pool or UNKNOWN,
+        optional_text(partition, "Partition") or UNKNOWN,
         optional_text(account, "Account"),
     )
 
@@ -193,48 +201,3 @@ def _owner(user: str, partition: str, account: str) -> tuple[str, str, str | Non
 @lru_cache(maxsize=64)
 def _outcome(state: str) -> str | None:
     return optional_text(state, "State")
-
-
-@lru_cache(maxsize=4096)
-def _amounts(tres: str) -> tuple[int, str]:
-    amounts: dict[str, Fraction] = {}
-    # A comma before a digit is a decimal comma.
-    for part in filter(None, re.split(r",(?!\d)", tres.lower())):
-        name, _, value = (it.strip() for it in part.rpartition("="))
-        if name == "energy":  # It is what was used in all, not an amount that is held.
-            continue
-        if not (name and (size := _SIZE.fullmatch(value))):
-            raise ValueError(f"{part[:40]!r} is not a resource such as cpu=4 or mem=8G")
-        amount = Fraction(size[1].replace(",", "."))
-        if name.partition("/")[0] in _IN_MEBIBYTES:
-            amount *= Fraction(1024) ** ("kmgtp".index(size[2] or "m") - 2)
-        else:
-            amount *= 1024 ** ("kmgtp".index(size[2]) + 1 if size[2] else 0)
-        amounts["memory" if name == "mem" else name.removeprefix("gres/")] = amount
-    return billionths(amounts.get("cpu", 0), "cpu", MAX_SLOTS), encode_resources(amounts)
-
-
-@lru_cache(maxsize=1024)
-def _nodes(text: str) -> str | None:
-    """`None` for a list that was cut short, or is too long to keep."""
-    if not text or text.endswith("+") or text.count("[") != text.count("]"):
-        return None
-    names: set[str] = set()
-    room = MAX_NODES
-    for host in _HOST.findall(text):
-        parts, number = [], 1
-        for part in re.split(r"(\[.*?\])", host):
-            parts.append(list(islice(_spelled_out(part), room + 1)))
-            if (number := number * len(parts[-1])) > room:
-                return None
-        names.update(map("".join, product(*parts)))
-        room -= number
-    return encode_nodes(names)
-
-
-def _spelled_out(part: str) -> Iterator[str]:
-    if not part.startswith("["):
-        yield part
-        return
-    ranges = [(_numbers(each), len(each.partition("-")[0])) for each in part[1:-1].split(",")]
-    yield from (f"{number:0{width}}" for numbers, width in ranges for number in numbers)
