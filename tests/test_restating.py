@@ -76,6 +76,13 @@ def test_a_wait_that_ends_at_no_known_time_lasts_until_it_was_last_seen():
         assert (pod.granted, pod.wait_end) == (False, hour(5))
 
 
+def test_a_pod_that_is_later_known_to_have_held_from_its_creation_did_not_wait():
+    static = snapshot(72, start=0)
+    static = static._replace(allocation=static.allocation._replace(request=None))
+    pod = combined(snapshot(70, start=60), static).allocation
+    assert (pod.wait_end, pod.start) == (hour(0), hour(0))
+
+
 def test_thousands_of_snapshots_leave_a_few_statements():
     kept = snapshot(1, start=1)
     for number in range(2, 3000):

@@ -120,7 +120,9 @@ def _with_request(allocation: Allocation, asked: Imported | None) -> Allocation:
     if allocation.request is not None or asked is None:
         return allocation
     wait = asked.allocation
-    if allocation.granted and (allocation.grant or 0) <= (wait.request or 0) and wait.grant:
+    # A log that does not know a job's wait may start it at its request. A full row knows better.
+    starts_at_request = allocation.granted and allocation.grant == wait.request
+    if starts_at_request and wait.grant and asked.is_final and not asked.more.scope:
         return allocation._replace(request=wait.request, grant=wait.grant)
     if allocation.granted and allocation.grant is None:
         return allocation  # Its wait is unknown, which a request does not mend.
