@@ -63,6 +63,7 @@ extras = st.builds(
     **dict.fromkeys(("cut_start", "cut_end", "slots_assumed", "start_assumed"), st.booleans()),
 )
 with_extras = statements | st.builds(lambda it, extra: it._replace(extra=extra), statements, extras)
+RUNNING = Statement("a", Description(), BASE, BASE, BASE, None, granted=True, ended=False)
 many = settings(max_examples=max(300, settings().max_examples))
 
 
@@ -77,6 +78,7 @@ def test_merging_is_blind_to_order_grouping_and_repeats(said, data):
 
 @many
 @given(statements, statements, known, known)
+@example(RUNNING._replace(end=BASE + 1), RUNNING, BASE + 2, BASE + 3)
 def test_detail_beats_a_reported_end_which_beats_a_newer_statement(a, b, a_time, b_time):
     first, second = imported(a, a_time), imported(b, b_time)
     if (a.detail, a.end is not None, a_time) > (b.detail, b.end is not None, b_time):
@@ -115,8 +117,7 @@ def test_a_record_survives_being_stored(said, statement, as_of):
 
 
 def test_an_imported_open_hold_lasts_until_its_files_as_of_time():
-    running = Statement("a", Description(), BASE, BASE, BASE, None, granted=True, ended=False)
-    assert imported(running, BASE + 99).allocation.held_until == BASE + 99
+    assert imported(RUNNING, BASE + 99).allocation.held_until == BASE + 99
 
 
 @many

@@ -38,10 +38,6 @@ _ARITHMETIC = decimal.Context(
     rounding=decimal.ROUND_HALF_EVEN,
     traps=[decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow],
 )
-_MAY_BE_A_TABLE = (
-    ". It was taken for sacct's output. If it is a table of another kind, say which column gives "
-    "each field, as in --map allocation_id=job_id"
-)
 _ABOUT = {
     "vanished": ("Allocations that a later snapshot lacks, and so were closed as lost: {}.", False),
     "resized": ("Allocations that were resized, and keep their first amounts: {}.", True),
@@ -113,8 +109,6 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
                 0 if request.dry_run else counts["new"] + counts["updated"] + counts["unchanged"]
             )
             rest = f" The rows before that ({loaded:,}) are in the ledger; importing again is safe."
-            if request.format is None and given.format == "sacct" and not loader.sources:
-                damage += _MAY_BE_A_TABLE if stopped else ""
             message = f"{given.name}: {damage}.{rest if loaded else ''}"
             raise InputError(" ".join([message, *lost]))
         conflicts = writer.conflicts.warnings(is_table=given.format in TABLES)
