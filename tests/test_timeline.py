@@ -122,3 +122,15 @@ def test_a_range_may_end_on_the_last_day_of_the_calendar(cluster, cli, tmp_path)
         if it["ph"] == "X"
     }
     assert len(drawn) == cluster.one("SELECT count(*) FROM allocations")
+
+
+def test_a_task_is_drawn_with_a_deep_chain_below_it_and_a_cycle_ends_the_walk(books):
+    rec = books.start("12:00")
+    for n in range(12):
+        hold(rec, f"ring{n}", "10:00", "10:00", "11:00", parent_id=f"ring{(n - 1) % 12}")
+        hold(rec, f"chain{n}", "10:00", "10:00", "11:00", parent_id=f"chain{n - 1}")
+    hold(books.start("12:00", "other"), "stranger", "10:00", "10:00", "11:00", parent_id="chain9")
+    for task, below in (("chain2", range(2, 12)), ("ring2", range(12))):
+        events = books.ledger.timeline(task=task).trace()["traceEvents"]
+        drawn = {event["args"]["allocation_id"] for event in events if event["ph"] == "X"}
+        assert drawn == {f"{task[:-1]}{n}" for n in below}

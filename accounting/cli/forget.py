@@ -11,11 +11,19 @@ from accounting.results import ForgetSummary
 
 EXAMPLES = """\
   accounting forget train-7.1 --source prod --dry-run
+  accounting forget train-7 --dry-run
   accounting forget --source prod --from 2024-03-01 --to 2024-03-07 --yes"""
+
+_MAX_NOTES = 50
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ids", nargs="*", metavar="ID", help="allocation ids")
+    parser.add_argument(
+        "ids",
+        nargs="*",
+        metavar="ID",
+        help="an allocation's id, or one task's id or name, or the beginning of an id",
+    )
     parser.add_argument("--id", action="append", default=[], help="the same, as an option")
     parser.add_argument("--source", help="only of this source; alone, all of it")
     parser.add_argument("--from", dest="first", metavar="DATE", help="begun on this day or later")
@@ -30,6 +38,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         ledger.forget, source=args.source, ids=ids, from_day=args.first, to_day=args.last
     )
     done = forget(dry_run=args.dry_run or not args.yes)
+    _print_notes(done)
     if not (done.allocations or done.capacities):
         terminal.result("No record matches, so nothing was removed.")
         return True
@@ -44,6 +53,16 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         done = forget()
     terminal.result(f"Removed {_described(done)}. Run `aggregate-day` to recount their days.")
     return True
+
+
+def _print_notes(done: ForgetSummary) -> None:
+    for note in done.notes[:_MAX_NOTES]:
+        terminal.message(note)
+    if len(done.notes) > _MAX_NOTES:
+        terminal.message(
+            f"In all, {len(done.notes):,} of the ids were no allocation's own, or out of range. "
+            f"{len(done.unmatched):,} of them match nothing."
+        )
 
 
 def _described(done: ForgetSummary) -> str:

@@ -1,6 +1,7 @@
 """Tell the story of a task or allocation: every attempt, wait, phase and hold."""
 
 import argparse
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -33,10 +34,13 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         _print_csv(attempts)
     else:
         zone = ZoneInfo(ledger.timezone)
+        totals = Counter(map(_task, attempts))
+        numbers: Counter[tuple[str, str]] = Counter()
         for attempt in attempts:
-            of_task = [it for it in attempts if _task(it) == _task(attempt)]
+            task = _task(attempt)
+            numbers[task] += 1
             title = (
-                f"{attempt.allocation_id}: attempt {of_task.index(attempt) + 1} of {len(of_task)} "
+                f"{attempt.allocation_id}: attempt {numbers[task]} of {totals[task]} "
                 f"of task {attempt.task_id} in {attempt.source}"
             )
             print_attempt(attempt, title, zone)

@@ -1,13 +1,13 @@
 """The story of one task: each attempt, with its wait, its phases and its hold."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 
 from accounting.errors import LedgerError
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import UNIT, decode_resources
 from accounting.model.life import Heartbeats
+from accounting.model.naming import ray_task_of
 from accounting.model.oddities import oddities
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, SECOND, maybe_datetime, spoken, written
@@ -36,9 +36,8 @@ def attempts_called(id: str, source: str | None, tx: Transaction) -> list[tuple[
 def tasks_called(text: str, source: str | None, limit: int, tx: Transaction) -> list[lookup.Task]:
     """Some that have this id, name or beginning of an id, or that made this Ray object."""
     tasks = lookup.tasks_called(tx, text, source, limit)
-    if not tasks and re.fullmatch(r"[0-9a-fA-F]{56}", text):
-        # A Ray object's id is that of the task which made it, and an index.
-        tasks = lookup.tasks_called(tx, text[:48].lower(), source, limit)
+    if not tasks and (maker := ray_task_of(text)):
+        tasks = lookup.tasks_called(tx, maker, source, limit)
     if not tasks:
         place = "the ledger" if source is None else f"the source {source!r}"
         raise LedgerError(f"{place} has no task or allocation with the id or name {text!r}.")

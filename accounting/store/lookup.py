@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, exists, func, or_, select, tuple_
 
+from accounting.model.naming import Entry
 from accounting.model.record import Record
 from accounting.model.times import earliest, latest
 from accounting.store import dialects, sums
@@ -17,6 +18,8 @@ _c = records.c
 _TIMES = (_c.request_us, _c.grant_us, _c.start_us, _c.end_us, _c.seen_us)
 TASK = func.coalesce(_c.task_id, _c.allocation_id)
 BEGAN = func.coalesce(*_TIMES)
+_ENTRIES = select(_c.allocation_id, _c.source, TASK, _c.name, BEGAN, *_TIMES)
+_GENERATIONS_BY_QUERY = 4
 
 Task = tuple[str, str]  # A source and a task's id.
 
@@ -25,33 +28,55 @@ class Choice(NamedTuple):
     """Records that meet all of these. `None` leaves a part open."""
 
     source: str | None
-    ids: list[str] | None
     began: tuple[int, int] | None
 
-
-class Found(NamedTuple):
-    allocation_id: str
-    source: str
-    first: int | None
-    last: int | None
+    def has_beginning(self, at: int | None) -> bool:
+        if self.began is None:
+            return True
+        start, end = self.began
+        return at is not None and start <= at < end
 
 
 def page(
     connection: Connection, choice: Choice, after: tuple[str, str] | None, size: int
-) -> list[Found]:
+) -> list[Entry]:
     """The chosen records that follow the key `after`, in the keys' order."""
     key = (_c.allocation_id, _c.source)
-    query = select(*key, *_TIMES).order_by(*key).limit(size)
+    query = _ENTRIES.order_by(*key).limit(size)
     if after is not None:
         query = query.where(tuple_(*key) > after)
     if choice.source is not None:
         query = query.where(_c.source == choice.source)
-    if choice.ids is not None:
-        query = query.where(dialects.one_of(connection, _c.allocation_id, choice.ids))
     if choice.began is not None:
         query = query.where(BEGAN.between(choice.began[0], choice.began[1] - 1))
-    rows = connection.execute(query)
-    return [Found(id, source, earliest(*times), latest(*times)) for id, source, *times in rows]
+    return list(map(_entry, connection.execute(query)))
+
+
+def with_ids(connection: Connection, ids: list[str]) -> list[Entry]:
+    """The records with these allocation ids, in any source."""
+    wanted = dialects.one_of(connection, _c.allocation_id, ids)
+    return list(map(_entry, connection.execute(_ENTRIES.where(wanted))))
+
+
+def beginning_like(connection: Connection, texts: list[str], source: str | None) -> Iterator[Entry]:
+    """The records whose id, task or name begins with one of these texts, and maybe some others.
+
+    It reads every record once, however many texts there are.
+    """
+    length = min(map(len, texts))
+    heads = list({text[:length] for text in texts})
+    columns = _c.allocation_id, _c.task_id, _c.name
+    query = _ENTRIES.where(
+        or_(*(among(connection, func.substr(column, 1, length), heads) for column in columns))
+    )
+    if source is not None:
+        query = query.where(_c.source == source)
+    return map(_entry, dialects.stream(connection, query))
+
+
+def _entry(row: Any) -> Entry:
+    allocation_id, source, task, name, began, *times = row
+    return Entry(allocation_id, source, task, name, began, earliest(*times), latest(*times))
 
 
 def of_tasks(connection: Connection, tasks: Iterable[Task], column: Any = TASK) -> Any:
@@ -59,7 +84,14 @@ def of_tasks(connection: Connection, tasks: Iterable[Task], column: Any = TASK) 
     ids = defaultdict(list)
     for source, task in tasks:
         ids[source].append(task)
-    return or_(*((_c.source == it) & dialects.one_of(connection, column, ids[it]) for it in ids))
+    return or_(
+        *((_c.source == source) & among(connection, column, own) for source, own in ids.items())
+    )
+
+
+def among(connection: Connection, field: Any, values: list[str]) -> Any:
+    """`field IN values`, for a field with no index. The values are hashed once, for all rows."""
+    return field.in_(select(dialects.each_of(connection, values).c.value))
 
 
 def attempts(connection: Connection, tasks: list[Task]) -> Iterator[tuple[str, str, Record]]:
@@ -69,15 +101,41 @@ def attempts(connection: Connection, tasks: list[Task]) -> Iterator[tuple[str, s
 
 
 def with_descendants(connection: Connection, tasks: Iterable[Task], limit: int) -> set[Task]:
-    """It stops once it has passed `limit`."""
-    found, generation = set(), set(tasks)
+    """These tasks and all below them. It stops once it has passed `limit`.
+
+    Asking for children reads every record. So after a few generations, the rest of a deep tree
+    is walked in memory.
+    """
+    found: set[Task] = set()
+    generation = set(tasks)
+    children: Mapping[Task, list[str]] = {}
+    depth = 0
     while generation:
         found |= generation
         if len(found) > limit:
             break
-        children = select(_c.source, TASK).where(of_tasks(connection, generation, _c.parent_id))
-        generation = set(map(tuple, connection.execute(children.limit(limit)))) - found
+        if depth < _GENERATIONS_BY_QUERY:
+            children = _children(connection, of_tasks(connection, generation, _c.parent_id), limit)
+        elif depth == _GENERATIONS_BY_QUERY:
+            sources = {source for source, _ in generation}
+            children = _children(connection, _c.source.in_(sources), None)
+        generation = {
+            (source, child)
+            for source, parent in generation
+            for child in children.get((source, parent), ())
+            if (source, child) not in found
+        }
+        depth += 1
     return found
+
+
+def _children(connection: Connection, condition: Any, limit: int | None) -> dict[Task, list[str]]:
+    """The ids of the tasks that meet the condition, by parent."""
+    query = select(_c.source, _c.parent_id, TASK).where(condition, _c.parent_id.is_not(None))
+    children = defaultdict(list)
+    for source, parent, child in dialects.stream(connection, query.limit(limit)):
+        children[source, parent].append(child)
+    return children
 
 
 def tasks_called(connection: Connection, text: str, source: str | None, limit: int) -> list[Task]:
