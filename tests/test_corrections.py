@@ -1,6 +1,7 @@
 """`forget`, `import --replace`, and the record of days that were revised."""
 
 import io
+import json
 
 import pytest
 
@@ -89,12 +90,19 @@ def test_a_changed_day_is_reported_and_its_old_figures_are_kept(cli, books):
     out = cli("aggregate-day", "--db", books.url, "--to", "2024-03-03")[1]
     assert out.count("Revised") == 1
     assert "Revised 2024-03-02: slot-seconds 7,200 -> 3,600, mean wait still 0 s." in out
+    assert "s. The usage of gpu changed. See the table aggregate_revisions." in out
     assert sorted(books.sql(REVISIONS)) == [
         ("queued", "total", 0, 0),
         ("resource", "gpu", 7200, 3600),
         ("resource_pool", "unknown", 7200, 3600),
+        ("resource_pool_resource", '["unknown","gpu"]', 7200, 3600),
+        ("resource_pool_resource", '["unknown","slots"]', 7200, 3600),
+        ("source_resource", '["test","gpu"]', 3600, None),
+        ("source_resource", '["test","slots"]', 3600, None),
         ("total", "total", 7200, 3600),
         ("username", "test", 3600, None),
+        ("username_resource", '["test","gpu"]', 3600, None),
+        ("username_resource", '["test","slots"]', 3600, None),
     ]
 
 
@@ -106,6 +114,91 @@ def test_usage_that_moves_between_users_is_a_revision_too(books):
     assert books.sql("SELECT DISTINCT date, revised_time FROM aggregate_revisions") == [
         ("2024-03-01", books.now)
     ]
+
+
+def revise(books, before, after):
+    """Roll up a day with these jobs, put the others in their place, and return the revision."""
+    for jobs in (before, after):
+        books.ledger.forget(ids=["j0", "j1", "j2"])
+        for number, job in enumerate(jobs):
+            description = {"username": "ada", **job}
+            rec = books.ledger.recorder(description.pop("source", "prod"))
+            rec.queued(f"j{number}", at=at("2024-02-28 09:00"), **description)
+            if description.get("name") != "cancelled":
+                rec.allocated(f"j{number}", at=at("2024-02-28 10:00"))
+            rec.released(f"j{number}", at=at("2024-02-28 11:00"))
+        done = books.ledger.aggregate_day()
+    [revision] = done.revised
+    return revision
+
+
+def by_owner(books, kind):
+    rows = books.sql(f"{REVISIONS} WHERE aggregation_type = '{kind}'")
+    return {tuple(json.loads(key)): (old, new) for _, key, old, new in rows}
+
+
+def test_swapped_accounts_show_in_each_projects_gpu_time(books, bring):
+    def export(first, second):
+        times = "COMPLETED|2024-03-10T00:00:00|2024-03-10T00:00:00|2024-03-10T02:00:00"
+        return (
+            "JobID|User|Account|Partition|State|Submit|Start|End|AllocTRES\n"
+            f"1|ada|{first}|gpu|{times}|cpu=2,gres/gpu=3\n"
+            f"2|bo|{second}|gpu|{times}|cpu=2,gres/gpu=1\n"
+        )
+
+    for accounts in (("chem", "math"), ("math", "chem")):
+        bring(export(*accounts), replace=True)
+        done = books.roll_up("2024-03-12 00:00")
+    assert by_owner(books, "project_resource") == {
+        ("chem", "gpu"): (21_600, 7200),
+        ("math", "gpu"): (7200, 21_600),
+    }
+    assert by_owner(books, "username_resource") == {}
+    assert "Usage moved between projects." in done.revised[0].notes
+
+
+def test_the_keys_tell_owner_from_resource_whatever_the_names_hold(books):
+    odd = 'Å","b\\'
+    before = [{"username": "a:b", "resources": {"c": 1}}]
+    revise(books, before, [{"username": odd, "resources": {"b:c": 2}}])
+    assert by_owner(books, "username_resource") == {
+        ("a:b", "slots"): (3600, None),
+        ("a:b", "c"): (3600, None),
+        (odd, "slots"): (None, 3600),
+        (odd, "b"): (None, 7200),
+        (odd, "b:c"): (None, 7200),
+    }
+
+
+WAITS_MOVED = "Waiting time moved between owners or sources."
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "notes"),
+    [
+        ([{}], [{"source": "test"}], ["Usage moved between sources.", WAITS_MOVED]),
+        (
+            [{}],
+            [{"username": "bo", "project": "p"}],
+            ["Usage moved between users and projects.", WAITS_MOVED],
+        ),
+        (
+            [{"project": "p"}, {"username": "bo", "project": "q"}],
+            [{"project": "q"}, {"username": "bo", "project": "p"}],
+            [
+                "Usage moved between owners, and each user's and project's total stands.",
+                WAITS_MOVED,
+            ],
+        ),
+        ([{"labels": {"team": "a"}}], [{"labels": {"team": "b"}}], ["Usage by label changed."]),
+        ([{}], [{"resources": {"cpu": 1, "gpu": 1}}], ["The usage of cpu and gpu changed."]),
+        ([{}], [{}, {"name": "cancelled"}], ["The number or the lengths of the waits changed."]),
+    ],
+)
+def test_a_revision_that_leaves_the_totals_says_what_it_changed(books, before, after, notes):
+    revision = revise(books, before, after)
+    assert revision.old_seconds == revision.new_seconds
+    assert list(revision.notes) == notes
 
 
 def test_a_rebuild_and_a_provisional_day_are_no_revisions(books):

@@ -47,12 +47,12 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     return True
 
 
-def _revised(it: Revision) -> str:
+def _revised(revision: Revision) -> str:
     def change(old: float, new: float) -> str:
         before, after = output.number(old, 6), output.number(new, 6)
         return f"still {after}" if old == new else f"{before} -> {after}"
 
-    return (
-        f"Revised {it.date}: slot-seconds {change(it.old_seconds, it.new_seconds)}, mean wait "
-        f"{change(it.old_mean_wait, it.new_mean_wait)} s. See the table aggregate_revisions."
-    )
+    used = change(revision.old_seconds, revision.new_seconds)
+    waited = change(revision.old_mean_wait, revision.new_mean_wait)
+    headline = f"Revised {revision.date}: slot-seconds {used}, mean wait {waited} s."
+    return " ".join((headline, *revision.notes, "See the table aggregate_revisions."))
