@@ -7,7 +7,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import replace
 from datetime import date, timedelta
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import pandas
 import pytest
@@ -269,6 +269,62 @@ def test_waits_by_size(books):
     assert [it.size for it in books.ledger.waits(by="size", top=2)] == [1, 4]
 
 
+def test_with_no_range_all_of_an_open_holds_own_signs_of_life_count(books):
+    rec = books.start("00:00")
+    for id in "ab":
+        rec.allocated(id, username="ada")
+    rec.heartbeat(at=at("01:00"))
+    books.set("2024-03-06 01:00")
+    rec.phase("b", "CHECKPOINT", start_time=books.now, end_time=books.now)
+    books.set("2024-03-09 00:00")
+    for _ in range(2):
+        used = books.ledger.usage()
+        assert (used.totals[0].hours, used.last_day) == (1 + 121, date(2024, 3, 6))
+        books.ledger.aggregate_day()
+
+
+def priced(books, tmp_path, *rates):
+    """The cost of an hour of each of two pools, at prices that are given with their currency."""
+    rec = books.start("12:00")
+    for pool in "ab":
+        hold(rec, pool, "10:00", "10:00", "11:00", resource_pool=pool)
+    lines = ["resource;pool;price;Currency", "slots;other;9;"]
+    lines += (f"slots;{pool};{rate}" for pool, rate in zip("ab", rates, strict=True))
+    (tmp_path / "rates.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return books.ledger.usage(rates=tmp_path / "rates.csv").totals[0].cost
+
+
+@pytest.mark.parametrize(
+    "rates",
+    [
+        ("1.50;USD", "2;JPY"),
+        ("$1.50;", "2 €;"),
+        ("1.50 CAD;", "usd 2;"),
+        ("£1.50;", "2;EUR"),
+        ("1.50;credits", "2;tokens"),
+    ],
+)
+def test_rates_in_two_currencies_are_refused_with_both_lines(books, tmp_path, rates):
+    with pytest.raises(LedgerError, match=r"line 4: .* on line 3 .* in one currency"):
+        priced(books, tmp_path, *rates)
+
+
+@pytest.mark.parametrize(
+    "rates",
+    [("1.50;USD", "2; usd"), ("$1.50;", "2;USD"), ("1,50\xa0€;", "EUR 2;"), ("kr. 1,50;DKK", "2;")],
+)
+def test_one_currency_may_be_written_in_several_ways(books, tmp_path, rates):
+    assert priced(books, tmp_path, *rates) == Decimal("3.50")
+
+
+def test_the_hosts_decimal_context_rounds_no_bill(books, tmp_path):
+    with localcontext(prec=3):
+        cost = priced(books, tmp_path, "1234.56;", "0.01;")
+        page = books.ledger.report(rates=tmp_path / "rates.csv").html
+    assert cost == Decimal("1234.57")
+    assert '"cost":"1,234.57"' in page
+
+
 RATES = """\
 Resource;Pool;From;Price;Remarks
 gpu;;;1,00
@@ -320,6 +376,8 @@ def test_rounded_lines_add_up_to_the_printed_total(books, cli, tmp_path):
         "gpu,1,2100-01-01",
         "gpu,1,2024-03-01T00:00+01:00",
         'gpu,"1,200"',
+        "gpu,5 cents",
+        "gpu,5¢",
     ],
 )
 def test_a_bad_rate_names_its_line(books, tmp_path, line):

@@ -14,6 +14,7 @@ from accounting.importers.items import Choices, Unreadable
 from accounting.importers.reading import table
 from accounting.importers.reading.moments import Clockwork
 from accounting.importers.reading.textfile import open_text
+from accounting.model import currencies
 from accounting.model.days import zone_named
 from accounting.model.times import HOUR, to_datetime
 from accounting.queries.parts import Part
@@ -33,9 +34,17 @@ class _Rate(NamedTuple):
     price: Fraction
 
 
+class _Mark(NamedTuple):
+    """A currency as it is written, and where."""
+
+    text: str
+    line: int
+
+
 class Rates:
     def __init__(self, path: str) -> None:
         self._rates: defaultdict[str, dict[tuple[str, str, date], _Rate]] = defaultdict(dict)
+        self._currencies: dict[frozenset[str], _Mark] = {}
         if not path:
             raise ValueError("the name of the file of rates is empty")
         with open_text(path) as file:
@@ -53,6 +62,9 @@ class Rates:
                     if cells is None or any(map(str.strip, cells[len(names) :])):
                         raise ValueError("it has too many fields, or a quote that is not closed")
                     own = dict(zip(names, map(from_csv_cell, cells), strict=False))
+                    own["price"], marks = currencies.split_price(own.get("price", ""))
+                    for mark in filter(str.strip, (own.get("currency", ""), *marks)):
+                        self._check_currency(_Mark(mark, number))
                     self._add(own, clock, header.delimiter)
                 except (ValueError, Unreadable) as error:
                     reason = str(error).partition(" Say which with")[0].rstrip(".")
@@ -101,6 +113,17 @@ class Rates:
             named -= {("resource", part.resource), ("pool", part.key[3]), ("source", part.key[1])}
         return [f"the {kind} {name!r}" for kind, name in sorted(named) if name]
 
+    def _check_currency(self, mark: _Mark) -> None:
+        """Costs are added up, so each currency that is named must fit all those before it."""
+        meanings = currencies.meanings(mark.text)
+        for other_meanings, other in self._currencies.items():
+            if not meanings & other_meanings:
+                raise ValueError(
+                    f"its price is in {mark.text[:20]!r}, and that on line {other.line} is in "
+                    f"{other.text[:20]!r}. Costs are added up, so give all rates in one currency"
+                )
+        self._currencies.setdefault(meanings, mark)
+
     def _add(self, cells: dict[str, str], clock: Clockwork, delimiter: str) -> None:
         resource, price = cells.get("resource", "").lower(), cells.get("price", "")
         if not resource:
@@ -131,6 +154,11 @@ def in_cents(amounts: Sequence[Fraction]) -> list[Decimal]:
     for number in sorted(range(len(cents)), key=lambda n: cents[n] - amounts[n] * 100)[:spare]:
         cents[number] += 1
     return [Decimal(f"{it}e-2") for it in cents]
+
+
+def added(costs: Iterable[Decimal | None]) -> Decimal:
+    """The exact sum of some costs. Adding decimals would round by the host's own context."""
+    return in_cents([sum((Fraction(cost or 0) for cost in costs), Fraction(0))])[0]
 
 
 def _checked_names(path: str, given: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_label_keys, check_names
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import ranked, tidy
-from accounting.queries.rates import Rates, in_cents
+from accounting.queries.rates import Rates, added, in_cents
 from accounting.queries.scope import Key, Scope
 from accounting.queries.utilisation import Utilisation
 from accounting.results import Rows, Usage
@@ -50,9 +50,10 @@ def usage(
     whole = scope._replace(by=frozenset(), period=None)
     lines, totals = _lines(scope, priced), _lines(whole, priced)
     costs = _costs(lines)
-    total_costs: defaultdict[Line, Decimal] = defaultdict(Decimal)
+    costs_of_total: defaultdict[Line, list[Decimal]] = defaultdict(list)
     for (_, name, has_rate), cost in costs.items():
-        total_costs[_ALL, name, has_rate] += cost
+        costs_of_total[_ALL, name, has_rate].append(cost)
+    total_costs = {line: added(own) for line, own in costs_of_total.items()}
 
     def rows(own: Scope, lines: Lines, costs: dict[Line, Decimal]) -> Iterator[Usage]:
         # On a bill a parent's line lacks its models, so capacity has no place beside it.

@@ -115,7 +115,7 @@ def next_beginning(connection: Connection, after: int) -> int | None:
 
 
 def last_time(connection: Connection) -> int | None:
-    """The last end of a wait or hold, leaving aside what heartbeats add."""
+    """The last end of a wait or hold. An open hold ends at its own last sign of life."""
     last = latest(*_run(connection, "last", 0, 0)[0])
     return last and latest(last, *_run(connection, "last end", last, END_OF_TIME)[0])
 
@@ -188,8 +188,9 @@ def _queries(postgresql: bool) -> dict[str, Any]:
     ]
     lasts = [select(_c.wait_end_us).where(from_start).order_by(ended.desc()).limit(1)] + [
         select(func.max(_c.start_us)).where(_c.hold_class == fixed(n))
-        for n in (LIVE, *range(len(CLASS_LIMITS)))
+        for n in range(len(CLASS_LIMITS))
     ]
+    lasts.append(select(func.max(_c.held_until_us)).where(_c.hold_class == fixed(LIVE)))
     who = _c.source, _c.allocation_id, _c.username, _c.resource_pool
     return {
         "closed": select(*alike[:7], _sum(holds.c.inside), *alike[7:]).group_by(*alike),
