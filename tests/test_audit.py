@@ -117,7 +117,11 @@ def test_a_heartbeat_that_extends_a_rolled_up_day_makes_it_stale(books):
 
 
 ODD = {
-    "backward hold": lambda rec: job(rec, "x", end="09:30"),
+    "backward hold": lambda rec: (
+        rec.allocated("x", at=at("10:00"), username="ada"),
+        rec.released("x", at=at("09:30")),
+    ),
+    "revived by a late grant": lambda rec: job(rec, "x", end="09:30"),
     "backward wait": lambda rec: job(rec, "x", request="10:30"),
     "undescribed": lambda rec: rec.released("x", at=at("10:00")),
     "untimed": lambda rec: rec.allocated("x", at=NEVER, username="ada"),
@@ -141,12 +145,14 @@ def test_verify_lists_an_odd_record_and_only_certain_harm_is_an_error(books, rec
     assert kind == "untimed" or kinds(books, from_day="2024-03-01") == [(kind, "x")]
 
 
-def test_a_trusted_hold_is_silent_after_two_days(books, rec):
+def test_a_trusted_hold_is_unconfirmed_after_two_days_and_still_runs(books, rec):
     job(rec, "x", end=None)
     books.roll_up("2024-03-03 09:00")
     assert kinds(books) == []
     books.set("2024-03-03 11:00")
+    assert kinds(books) == [("unconfirmed", "x")]
     assert "is still billed" in books.ledger.verify().findings[0].message
+    assert books.ledger.now().running == 1
 
 
 def test_usage_above_capacity_is_a_warning_at_its_worst_moment(books, rec):

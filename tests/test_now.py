@@ -188,5 +188,5 @@ def test_the_dashboards_queries_give_the_right_answers(pg_books):
         [("gpu", 6)],
         [("ada", 6)],
         [("gpu", 3600)],
-        [(0, 1)],
+        [(1, 0)],
     ]

@@ -127,3 +127,14 @@ def test_many_resources_and_long_names_stay_within_the_size_of_a_mail(pg_books, 
     report = pg_books.ledger.report()
     assert len(report.html.encode()) < 10 * 2**20
     assert sum(row[7] for row in figures(report)["days"]["rows"]) == 14_000
+
+
+@pytest.mark.parametrize("chosen", [{}, {"username": "ada"}])
+def test_with_no_range_a_report_reaches_the_last_open_wait(books, chosen):
+    rec = books.start("2024-03-05 12:00")
+    hold(rec, "ran", "10:00", "10:00", "11:00", username="ada")
+    hold(rec, "waits", "2024-03-04 10:00", username="ada", slots=3)
+    rec.heartbeat()
+    data = figures(books.ledger.report(**chosen))
+    assert (data["last"], data["now"]) == ("2024-03-05", {"slots": [["ada", 0, 3, 0]]})
+    assert hours(data["series"]["pending"][0], data["series"]["edges"]) == pytest.approx(3 * 26)

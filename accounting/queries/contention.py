@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from accounting.model.allocation import OPEN, Allocation
-from accounting.model.oddities import longest_silence
+from accounting.model.silence import LIMIT_WITHOUT_HEARTBEATS
 from accounting.model.times import END_OF_TIME, earliest
 from accounting.queries.now import silent_from, with_sole_models
 from accounting.queries.offered import Supply, amounts_of, supplies
@@ -54,7 +54,7 @@ class Contention:
         span: tuple[int, int],
         now: int,
     ) -> None:
-        pool, offers = own.description.resource_pool, supplies(tx, longest_silence(False))
+        pool, offers = own.description.resource_pool, supplies(tx, LIMIT_WITHOUT_HEARTBEATS)
         self.is_shared = (source, pool) not in offers and (source, None) in offers
         self._supply = offers.get((source, None if self.is_shared else pool), Supply((), ()))
         self._span = span

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from accounting.errors import LedgerError
 from accounting.model.days import bounds, zone_named
+from accounting.model.oddities import is_future
 from accounting.model.times import SECOND
 from accounting.queries.now import snapshot
 from accounting.queries.scope import checked_scope
-from accounting.store import days, recorders
+from accounting.store import audit, days
 from accounting.store.database import Transaction
 
 _HELP = {
@@ -44,11 +45,8 @@ def gauges(now: int, tx: Transaction) -> list[Gauge]:
             for it in rows
         ]
 
-    ages = [
-        ((source,), (now - at) / SECOND)
-        for source, at in sorted(recorders.last_heartbeats(tx).items())
-    ]
-    last = days.last_finished_day(tx)
+    ages = [((source,), age / SECOND) for source, age in sorted(_heartbeat_ages(tx, now).items())]
+    last = audit.last_finished_day(tx, now)
     ended = bounds(last, zone_named(days.settings(tx).timezone))[1] / SECOND if last else 0
     found = {
         **{
@@ -68,6 +66,19 @@ def gauges(now: int, tx: Transaction) -> list[Gauge]:
         *(Gauge(f"accounting_{name}", _HELP[name], *own) for name, own in found.items()),
         up(1),
     ]
+
+
+def _heartbeat_ages(tx: Transaction, now: int) -> dict[str, int]:
+    """The age of each source's freshest heartbeat.
+
+    One in the future is as old as it is far ahead, so that it cannot hide a dead master.
+    """
+    ages: dict[str, int] = {}
+    for recorder in audit.recorder_times(tx):
+        if (beat := recorder.heartbeat) is not None:
+            age = beat - now if is_future(beat, now) else max(now - beat, 0)
+            ages[recorder.source] = min(age, ages.get(recorder.source, age))
+    return ages
 
 
 def as_text(found: list[Gauge]) -> str:

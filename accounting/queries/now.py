@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from accounting.model import silence
 from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT
 from accounting.model.life import Heartbeats
-from accounting.model.oddities import longest_silence
 from accounting.model.times import SECOND, maybe_datetime, to_datetime
 from accounting.queries.names import check_names
 from accounting.queries.offered import Place, amounts_of, supplies
@@ -74,7 +74,7 @@ def snapshot(
 
 def offered_at(tx: Transaction, at: int) -> Offered:
     """An import vouches for capacity as long as it does for an open hold."""
-    each = supplies(tx, longest_silence(False)).items()
+    each = supplies(tx, silence.LIMIT_WITHOUT_HEARTBEATS).items()
     return {place: amounts for place, supply in each if (amounts := supply.at(at))}
 
 
@@ -115,11 +115,8 @@ def _state(
 
 def silent_from(candidate: present.Candidate, heartbeats: Heartbeats, now: int) -> int:
     """When an open allocation stops counting as running or pending, unless it shows more life."""
-    source, _, it, watchers = candidate
-    alive = it.seen or 0
-    if watchers is not None:
-        alive = heartbeats.open_until(source, alive, watchers, now)
-    return alive + longest_silence(watchers is not None) + 1
+    seen = candidate.allocation.seen
+    return silence.silent_from(candidate.source, seen, candidate.watchers, heartbeats, now)
 
 
 def _demand(

@@ -1,5 +1,6 @@
 """The allocations that a timeline draws: the last to begin, or a task and all below it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from accounting.model.times import END_OF_TIME
@@ -47,5 +48,14 @@ def recent(
     records = lookup.latest_records(tx, conditions, limit + 1)
     check_names(tx, scope, [], not records)
     note = f"These are the last {limit:,} allocations to begin. There are more."
-    attempts = story.told(reversed(records[:limit]), now, tx)
+    attempts = tuple(
+        _without_foreign_parent(attempt, chosen)
+        for attempt in story.told(reversed(records[:limit]), now, tx)
+    )
     return Recent(attempts, days.settings(tx).timezone, since, until, note * (len(records) > limit))
+
+
+def _without_foreign_parent(attempt: Attempt, chosen: Chosen) -> Attempt:
+    if attempt.parent_id and (attempt.source, attempt.parent_id) in chosen.foreign_parents:
+        return replace(attempt, parent_id=None)
+    return attempt

@@ -1,16 +1,19 @@
 """Plain scans for `verify`. They use no column or index that the day queries rely on."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, case, func, or_, select
+from sqlalchemy import Connection, case, func, or_, select, tuple_
 
 from accounting.model.allocation import OPEN
+from accounting.model.oddities import LONG_HOLD, LONG_WAIT
 from accounting.model.record import Record
+from accounting.model.times import CLOCK_SKEW
 from accounting.store import dialects
 from accounting.store.lookup import BEGAN
 from accounting.store.rows import from_row
-from accounting.store.tables import records
+from accounting.store.tables import days, phases, recorders, records
 
 _c = records.c
 _OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
@@ -43,6 +46,15 @@ class Wait(NamedTuple):
     project: str | None
 
 
+class Recorder(NamedTuple):
+    """When one recorder was made, and last called `heartbeat()` and `recover()`."""
+
+    source: str
+    made: int
+    heartbeat: int | None
+    recovered: int | None
+
+
 def holds(connection: Connection, start: int, end: int) -> Iterator[Hold]:
     """The described holds that may reach into this time, in the order of their starts."""
     query = (
@@ -67,19 +79,28 @@ def waits(connection: Connection, start: int, end: int) -> Iterator[Wait]:
 
 
 def suspects(
-    connection: Connection, during: tuple[int, int] | None, long_wait: int
+    connection: Connection, during: tuple[int, int] | None, conditions: Sequence[Any], now: int
 ) -> Iterator[tuple[str, str, Record]]:
     """The source, id and record of each allocation that is not plainly in order."""
+    horizon = now + CLOCK_SKEW
+    times = _c.request_us, _c.grant_us, _c.start_us, _c.end_us, _c.seen_us, _c.as_of_us
+    future_phases = select(phases.c.allocation_id, phases.c.source).where(
+        or_(phases.c.start_us > horizon, phases.c.end_us > horizon)
+    )
     query = select(records).where(
+        *conditions,
         or_(
             _c.ending == OPEN,
             _c.slots_nano.is_(None),
             _c.granted & _c.start_us.is_(None),
             _c.end_us < _c.seen_us,
             _c.grant_us < _c.request_us,
-            _WAIT_END - _c.request_us > long_wait,
+            _WAIT_END - _c.request_us > LONG_WAIT,
+            _c.end_us - _c.start_us > LONG_HOLD,
+            *(time > horizon for time in times),
+            tuple_(_c.allocation_id, _c.source).in_(future_phases),
             _c.facts.contains('"disputed":true'),
-        )
+        ),
     )
     if during is not None:
         until = func.coalesce(_c.end_us, during[1])
@@ -87,3 +108,23 @@ def suspects(
         query = query.where(or_(during[1] > BEGAN, until < during[1]), reaches)
     for row in dialects.stream(connection, query.order_by(BEGAN, _c.allocation_id, _c.source)):
         yield row.source, row.allocation_id, from_row(row)
+
+
+def recorder_times(connection: Connection) -> list[Recorder]:
+    """Of every stored recorder, by source and age."""
+    c = recorders.c
+    query = select(c.source, c.made_us, c.heartbeat_us, c.recovered_us)
+    return list(map(Recorder._make, connection.execute(query.order_by(c.source, c.made_us))))
+
+
+def stored_days_from(connection: Connection, first: date) -> dict[date, bool]:
+    """The days from `first` on that have results, and whether each is provisional."""
+    query = select(days.c.date, days.c.provisional).where(days.c.date >= first)
+    return {row.date: row.provisional for row in connection.execute(query)}
+
+
+def last_finished_day(connection: Connection, now: int) -> date | None:
+    """The last day that is stored as finished, by a roll-up whose clock was not ahead."""
+    believed = ~days.c.provisional, days.c.rolled_up_us <= now + CLOCK_SKEW
+    day: date | None = connection.scalar(select(func.max(days.c.date)).where(*believed))
+    return day

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, and_, func, or_, select
+from sqlalchemy import Connection, and_, case, func, or_, select, tuple_
 
+from accounting.model import silence
+from accounting.model.allocation import OPEN
 from accounting.model.life import Heartbeats
 from accounting.model.times import latest
 from accounting.store import dialects, sums
-from accounting.store.lookup import BEGAN
+from accounting.store.lookup import BEGAN, TASK, Task
 from accounting.store.records import UNENDED
 from accounting.store.tables import records
 
@@ -37,11 +40,12 @@ class Chosen:
             pair = json.dumps({key: value}, separators=(",", ":"), ensure_ascii=False)[1:-1]
             return or_(*(position(_c.labels, mark + pair) > 0 for mark in "{,"))
 
-        self.conditions = [
-            _c.slots_nano.is_not(None),
+        self.filters = [
             *sums.wanted(connection, records, filters),
             *(or_(*(has(key, it) for it in values)) for key, values in labels),
         ]
+        self.conditions = [_c.slots_nano.is_not(None), *self.filters]
+        self._heartbeats, self._now = heartbeats, now
         watched = select(_c.source, _c.watchers).distinct()
         watched = watched.where(UNENDED, _c.watchers.is_not(None), *self.conditions)
         self._watched_until = {
@@ -51,10 +55,19 @@ class Chosen:
 
     def watched_after(self, at: int) -> Any:
         """Open ones that heartbeats, or trust in a source with none, carry beyond this time."""
-        alive = [key for key, until in self._watched_until.items() if until > at]
-        return dialects.one_of(
-            self.connection, _c.source + " " + _c.watchers, list(map(" ".join, alive))
+        return self._watched_by(key for key, until in self._watched_until.items() if until > at)
+
+    def silent(self) -> Any:
+        """Open ones that neither their watchers nor their own signs of life keep from silence."""
+        unheard = self._watched_by(
+            (source, watchers)
+            for source, watchers in self._watched_until
+            if silence.is_silent(source, None, watchers.split(), self._heartbeats, self._now)
         )
+        quiet_for = self._now - func.coalesce(_c.seen_us, 0)
+        recorded = and_(unheard, quiet_for > silence.LIMIT_WITH_HEARTBEATS)
+        imported = and_(_c.watchers.is_(None), quiet_for > silence.LIMIT_WITHOUT_HEARTBEATS)
+        return and_(_c.ending == OPEN, or_(recorded, imported))
 
     def during(self, start: int, end: int) -> Any:
         """Those that wait or hold in this time."""
@@ -71,3 +84,32 @@ class Chosen:
     def last_time(self) -> int | None:
         own = self.connection.scalar(select(func.max(_LAST_OWN_TIME)).where(*self.conditions))
         return latest(own, *self._watched_until.values())
+
+    def last_open_time(self) -> int | None:
+        """How far the open waits and holds reach. This costs what is open, not history."""
+        query = select(func.max(_c.seen_us)).where(UNENDED, _c.ending == OPEN, *self.conditions)
+        return latest(self.connection.scalar(query), *self._watched_until.values())
+
+    @cached_property
+    def foreign_parents(self) -> set[Task]:
+        """The parents of chosen records that belong to others, and so must not be named."""
+        if not self.filters:
+            return set()
+        parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *self.filters)
+        foreign: set[Task] = set()
+        # A parent is given by its task's id, but a source may give one attempt's.
+        for id in (TASK, _c.allocation_id):
+            is_parent = tuple_(_c.source, id).in_(parents.correlate(None))
+            is_chosen = case((and_(*self.filters), 1), else_=0)
+            named = select(_c.source, id.label("id"), is_chosen.label("is_chosen"))
+            rows = named.where(is_parent).subquery().c
+            query = select(rows.source, rows.id).group_by(rows.source, rows.id)
+            found = self.connection.execute(query.having(func.max(rows.is_chosen) == 0))
+            foreign.update((row.source, row.id) for row in found)
+        return foreign
+
+    def _watched_by(self, keys: Iterable[tuple[str, str]]) -> Any:
+        """The open records of these sources with these watchers."""
+        return dialects.one_of(
+            self.connection, _c.source + " " + _c.watchers, list(map(" ".join, keys))
+        )

@@ -32,7 +32,7 @@ _ZERO, _ONE = fixed(0), fixed(1)
 _START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigInteger)
 _OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
 _IS_LIVE = _c.hold_class == fixed(LIVE)
-_KEYS = 15  # The columns of `Overview._alike`.
+_KEYS = 14  # The columns of `Overview._alike`.
 
 
 class Alike(NamedTuple):
@@ -43,15 +43,13 @@ class Alike(NamedTuple):
     since: int
     seen: int
     watchers: str | None
-    outcome: str | None
-    is_open: bool
+    state: str | None  # Its outcome, or what stands in for one.
     number: int
 
 
 class Tasks(NamedTuple):
     """Where allocations stand among tasks. Lone attempts with no children have no `task`."""
 
-    granted: bool
     parent: str | None
     name: str | None
     task: str | None
@@ -68,6 +66,13 @@ class Overview:
         self._connection = connection = chosen.connection
         self._chosen, self._during = chosen.conditions, chosen.during
         self._start, self._end = start, end
+        self._foreign_parents = chosen.foreign_parents
+        self._state = case(
+            (_c.ending != OPEN, func.coalesce(_c.outcome, case((~_c.granted, "abandoned")))),
+            (chosen.silent(), "silent"),
+            (_c.granted, "running"),
+            else_="pending",
+        ).label("state")
         self._still_live = and_(_IS_LIVE, chosen.watched_after(start))
         dialects.group_by_hashing(connection)
         postgresql = dialects.is_postgresql(connection)
@@ -88,8 +93,8 @@ class Overview:
         return self._run(self._waiting, start, end)
 
     def never_started(self) -> Iterator[Any]:
-        """Owner, labels, outcome, when it began, whether it is open, and whether granted."""
-        query = select(*_OWNER, _c.labels, _c.outcome, BEGAN, _c.ending == OPEN, _c.granted)
+        """Owner, labels, state, and when it began."""
+        query = select(*_OWNER, _c.labels, self._state, BEGAN)
         unstarted = or_(_c.hold_class.is_(None), _c.start_us >= self._end)
         wanted = unstarted, self._during(self._start, self._end), *self._chosen
         return dialects.stream(self._connection, query.where(*wanted))
@@ -126,7 +131,7 @@ class Overview:
         was_granted = _c.grant_us >= _START, _c.grant_us < _END, _c.grant_us > _c.request_us
         waited = case((and_(*was_granted), _c.grant_us - _c.request_us), else_=_ZERO)
         place = (
-            *(_c.granted, _c.parent_id, _c.name),
+            *(_c.parent_id, _c.name),
             *(case((apart, TASK)).label("task"), case((apart, _c.allocation_id)).label("attempt")),
             case((p.c.source.is_not(None), _ONE), else_=_ZERO).label("has_children"),
         )
@@ -150,14 +155,17 @@ class Overview:
         dialects.join_by_hashing(self._connection)
         times = {"start": self._start, "end": self._end}
         for row in grouped.unpacked(dialects.stream(self._connection, query, times)):
-            yield _alike(row), build(Tasks, row[_KEYS:-2])
+            holds, tasks = _alike(row), build(Tasks, row[_KEYS:-2])
+            if (holds.held.source, tasks.parent) in self._foreign_parents:
+                tasks = tasks._replace(parent=None)
+            yield holds, tasks
 
     def _alike(self, labels: Any) -> list[Any]:
         whole = case((_c.suspended_us > _ZERO, _c.held_until_us - _c.start_us), else_=_ZERO)
         return [
             *(*_OWNER, _c.slots_nano, _c.resources, labels.label("labels")),
             *(_c.suspended_us, whole.label("whole"), _c.slots_are_cpus, *self._live()),
-            *(_c.outcome, (_c.ending == OPEN).label("is_open")),
+            self._state,
         ]
 
     @property

@@ -5,9 +5,9 @@ from statistics import quantiles
 from typing import Any
 
 from accounting.errors import LedgerError
+from accounting.model import silence
 from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT
-from accounting.model.oddities import longest_silence
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, HOUR, SECOND, maybe_datetime
 from accounting.queries import story
@@ -38,10 +38,13 @@ def why(id: str, source: str | None, at: int | None, now: int, tx: Transaction) 
         and record.imported.extra
         and record.imported.extra.reason,
     }
+    heartbeats, watchers = recorders.heartbeats(tx), record.watchers
+    is_silent = it.ending == OPEN and silence.is_silent(source, it.seen, watchers, heartbeats, now)
+    facts["silent"] = is_silent
     end, facts["known_until"] = it.wait_end, None
     if facts["outcome"] is None:
-        end = max(record.alive_until(source, recorders.heartbeats(tx), now) or 0, it.request or 0)
-        if record.watchers is not None and now - end <= longest_silence(True):
+        end = max(silence.last_life(it.seen, watchers, heartbeats, now) or 0, it.request or 0)
+        if watchers is not None and not is_silent:
             end = max(end, now)
         else:
             facts["known_until"], at = maybe_datetime(end or None), at and min(at, end)

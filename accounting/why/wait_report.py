@@ -31,6 +31,8 @@ def written(verdict: str, facts: Facts) -> str:
     if facts["known_until"]:
         heard = _when(facts, facts["known_until"])
         page.say(f"The ledger last heard of this wait at {heard}. It may have ended since.")
+    if facts["silent"]:
+        page.say("The allocation is silent, so `now` counts it as neither running nor pending.")
     if "resources" in facts:
         _evidence(page, facts)
     return str(page)

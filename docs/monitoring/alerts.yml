@@ -16,9 +16,9 @@ groups:
         expr: accounting_heartbeat_age_seconds > 300
         for: 5m
         annotations:
-          summary: "{{ $labels.source }} sends no heartbeats, so its open holds have stopped counting."
+          summary: "{{ $labels.source }} sends no heartbeats, or its clock is wrong. Its open allocations will fall silent."
       - alert: SilentAllocations
-        expr: accounting_silent{resource="slots"} > 0
+        expr: max by (source, resource_pool) (accounting_silent) > 0
         for: 1h
         annotations:
           summary: "{{ $labels.resource_pool }} has allocations with no sign of life. See accounting now --list."

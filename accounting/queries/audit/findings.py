@@ -16,6 +16,11 @@ KINDS: dict[str, tuple[Literal["error", "warning"], str]] = {
     ),
     "missing": ("error", "Run `aggregate-day`, and check that its nightly job works."),
     "stale": ("error", "Run `aggregate-day`."),
+    "future-day": (
+        "error",
+        "Check the clock of the host that runs `aggregate-day`, and of this one. The next "
+        "`aggregate-day` under the right clock mends these days.",
+    ),
     "backward": ("error", f"Check the source's clocks. Then {_CORRECT}"),
     "undescribed": ("error", "Describe it with queued() or restored(), or `accounting forget` it."),
     "untimed": ("error", "Call allocated() with the real time, or `accounting forget` it."),
@@ -31,11 +36,27 @@ KINDS: dict[str, tuple[Literal["error", "warning"], str]] = {
         "warning",
         f"The earlier stands, as `accounting show` prints it. If that is wrong, {_CORRECT}",
     ),
+    "future": ("warning", f"Check the source's clocks. If the time is wrong, {_CORRECT}"),
+    "future-recorder": (
+        "warning",
+        "Check the master's clock, and this host's. A time that is over a day ahead is taken back "
+        "by the master's next calls under the right clock.",
+    ),
+    "future-capacity": (
+        "warning",
+        "It applies from then on. If that is wrong, import the right amounts for that same time "
+        "with `import --replace`.",
+    ),
     "silent": (
         "warning",
         "Check its master, spool or import. If it has ended, call released() or recover().",
     ),
+    "unconfirmed": (
+        "warning",
+        "If it has ended, call released() or recover(). Heartbeats would show whether it lives.",
+    ),
     "long-wait": ("warning", f"If its request time is wrong, {_CORRECT}"),
+    "long-hold": ("warning", f"If its start or end is wrong, {_CORRECT}"),
     "over-capacity": (
         "warning",
         "Check the capacity, and look for jobs loaded twice. Oversubscription does this too.",

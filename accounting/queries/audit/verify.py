@@ -1,16 +1,18 @@
 """The audit: recount the days, compare them with what is stored, and look the records over."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from accounting.model.amounts import UNIT
 from accounting.model.days import ONE_DAY, day_of, days_between, runs, span_of, zone_named
 from accounting.model.life import Heartbeats
-from accounting.model.oddities import LONG_WAIT, oddities
+from accounting.model.oddities import oddities
 from accounting.model.times import written
 from accounting.queries.audit.findings import Findings
+from accounting.queries.audit.future import times_ahead
 from accounting.queries.audit.overuse import CapacityWatch, UnitWatch
 from accounting.queries.audit.recount import recount, with_ends
 from accounting.queries.audit.resum import SumsWatch
@@ -46,6 +48,8 @@ def verify(
     _report_watches(room, units, zone, found)
 
     check_records(tx, span if first or last else None, heartbeats, zone, now, found)
+    for ahead in times_ahead(tx, first or date.min, last or date.max, zone, now):
+        found.add(ahead.kind, ahead.day, ahead.message, ahead.source)
     return found.result(len(compared))
 
 
@@ -62,7 +66,8 @@ def _days_that_stand(
     for run in runs(day for day in stale if first <= day <= last and day < today):
         found.add("stale", run[0], f"{_named(run)} rolled up from records that have since changed.")
     have_rows = stands.keys() | days.with_rows(tx)
-    return sorted(day for day in have_rows - missing - stale if first <= day <= last)
+    not_over = {day for day in stands if day >= today}
+    return sorted(day for day in have_rows - missing - stale - not_over if first <= day <= last)
 
 
 def _compare(stored: DayRows, figures: list[list[Row]], found: Findings) -> bool:
@@ -115,8 +120,10 @@ def check_records(
     zone: ZoneInfo,
     now: int,
     found: Findings,
+    conditions: Sequence[Any] = (),
 ) -> None:
-    for source, id, record in audit.suspects(tx, span, LONG_WAIT):
+    """Add what is odd about the records that reach into `span` and meet the conditions."""
+    for source, id, record in audit.suspects(tx, span, conditions, now):
         for kind, at, message in oddities(source, record, heartbeats, now):
             found.add(kind, None if at is None else day_of(at, zone), message, source, id)
 

@@ -4,7 +4,7 @@ from datetime import date
 from typing import Any
 
 from accounting.model.days import FIRST_DAY, day_of
-from accounting.model.times import HOUR, SECOND
+from accounting.model.times import HOUR, SECOND, latest
 from accounting.overlap import Overlap
 from accounting.queries.audit.findings import Findings
 from accounting.queries.audit.verify import check_records
@@ -14,7 +14,7 @@ from accounting.queries.overview.cube import Cube
 from accounting.queries.overview.measures import Measures
 from accounting.queries.overview.series import Series
 from accounting.queries.overview.tree import task_tree
-from accounting.queries.rates import Rates
+from accounting.queries.rates import Rates, added
 from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
 from accounting.queries.waits import waits
@@ -40,11 +40,11 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
     calendar = Calendar(tx, scope, now)
     first, last = calendar.first, calendar.last
     chosen = Chosen(tx, scope.filters, scope.labels, calendar.heartbeats, now)
-    if (scope.filters or scope.labels) and not (scope.last or scope.recent):
-        last = max(
-            first,
-            day_of(min(chosen.last_time() or now, calendar.span(last, last)[0]), calendar.zone),
-        )
+    # An open wait is in no usage, but it is in a report.
+    until = latest(calendar.last_instant, chosen.last_open_time()) or now
+    if not (scope.last or scope.recent):
+        own_end = chosen.last_time() if chosen.filters else None
+        last = max(first, day_of(min(own_end or now, until, now), calendar.zone))
     if not (scope.first or scope.recent):
         year, month = divmod(last.year * 12 + last.month - 12, 12)
         first = max(first, date(year, month + 1, 1), FIRST_DAY)
@@ -62,9 +62,9 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         tree = task_tree(sums.tasks(), measures, span[1])
         pivot = folding.wait() or {}
     findings = Findings(_FINDINGS_OF_A_KIND)
-    check_records(tx, span, calendar.heartbeats, calendar.zone, now, findings)
+    check_records(tx, span, calendar.heartbeats, calendar.zone, now, findings, chosen.filters)
     audit = findings.result(0)
-    last_sign = max(calendar.last_instant or now, span[0])
+    last_sign = max(until, span[0])
     moment = now if last >= calendar.today else min(span[1] - 1, last_sign)
     return {
         "first": first,
@@ -78,11 +78,11 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         ),
         "totals": used.totals,
         "waits": waited.totals[0] if waited.totals else None,
-        "cost": None if bill is None else f"{sum(it.cost or 0 for it in bill.totals):,.2f}",
+        "cost": None if bill is None else f"{added(total.cost for total in bill.totals):,}",
         "resources": measures.names,
         **pivot,
         **tree,
-        **Series(calendar, sums, measures, cube).tables(),
+        **Series(calendar, sums, measures, cube, until).tables(),
         "lengths": _lengths(sums),
         "moment": moment // 1000,
         "now": _demand(scope, moment, now, tx),

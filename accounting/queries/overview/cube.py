@@ -19,7 +19,6 @@ from accounting.queries.overview.measures import (
     Measures,
     bytes_in_a_page,
     rounded,
-    state_of,
 )
 from accounting.store.overview import Alike, Overview
 
@@ -48,8 +47,7 @@ class Cube:
         def add_day(found: Iterable[tuple[Alike, int]], start: int, end: int) -> None:
             day: defaultdict[Key, list[float]] = defaultdict(lambda: [0.0] * measures.width)
             for holds, counted in found:
-                state = state_of(holds.outcome, holds.is_open, True)
-                figures = day[*holds.held[:4], holds.held.labels, state]
+                figures = day[*holds.held[:4], holds.held.labels, holds.state]
                 figures[COUNT] += counted
                 measures.add_holds(figures, holds, end)
             which = day_of(start, calendar.zone)
@@ -68,9 +66,9 @@ class Cube:
             skipping_quiet(calendar.tx, days, read)
             adding.wait()
         unstarted: defaultdict[tuple[date, Key], int] = defaultdict(int)
-        for *key, outcome, began, is_open, granted in sums.never_started():
+        for *key, began in sums.never_started():
             day = day_of(max(began, begins), calendar.zone)
-            unstarted[day, (*key, state_of(outcome, is_open, granted))] += 1
+            unstarted[day, tuple(key)] += 1
         for (day, own), number in unstarted.items():
             self._add(day, own, [number] + [0.0] * (measures.width - 1))
 

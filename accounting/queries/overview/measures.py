@@ -42,7 +42,7 @@ class Measures:
         )
 
     def add_holds(self, figures: MutableSequence[float], holds: Alike, end: int) -> None:
-        held, since, seen, watchers, _, _, number = holds
+        held, since, seen, watchers, _, number = holds
         micros = held.micros
         if watchers is not None:
             micros = number * max(min(self.live_until(held.source, seen, watchers), end) - since, 0)
@@ -77,10 +77,3 @@ def rounded(figures: Iterable[float]) -> list[float]:
 def bytes_in_a_page(value: object) -> int:
     written = msgspec.json.encode(value)
     return len(written) + 5 * written.count(b"<")  # Each is spelled as \u003c.
-
-
-def state_of(outcome: str | None, is_open: bool, granted: bool) -> str | None:
-    """Its outcome, or what stands in for one."""
-    if is_open:
-        return "running" if granted else "pending"
-    return outcome or (None if granted else "abandoned")

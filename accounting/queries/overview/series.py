@@ -27,8 +27,11 @@ _HEAT_NODES = 150
 class Series:
     """Each figure is a mean over one step. A short history gets steps of less than a day."""
 
-    def __init__(self, calendar: Calendar, sums: Overview, measures: Measures, cube: Cube) -> None:
+    def __init__(
+        self, calendar: Calendar, sums: Overview, measures: Measures, cube: Cube, until: int
+    ) -> None:
         self._calendar, self._sums, self._measures, self._cube = calendar, sums, measures, cube
+        self._until = until  # Where the data ends.
 
     def tables(self) -> dict[str, Any]:
         edges = self._edges
@@ -53,7 +56,7 @@ class Series:
         calendar = self._calendar
         begins, ends = calendar.span(calendar.first, calendar.last)
         start = max(begins, calendar.began or END_OF_TIME)
-        end = min(ends, calendar.last_instant or 0, calendar.now)
+        end = min(ends, self._until, calendar.now)
         if start >= end:
             return []
         for step in _STEPS:

@@ -6,7 +6,7 @@ from typing import Any
 
 from accounting.model.amounts import as_decimal, decode_resources
 from accounting.model.times import SECOND
-from accounting.queries.overview.measures import COUNT, Measures, bytes_in_a_page, rounded, state_of
+from accounting.queries.overview.measures import COUNT, Measures, bytes_in_a_page, rounded
 from accounting.store.overview import Alike, Tasks
 
 _MAX_BYTES = 1_100_000  # Tasks with children get a third, so that some is left for the children.
@@ -41,14 +41,14 @@ class _Tree:
 
     def _place(self, holds: Alike, tasks: Tasks) -> _Node:
         source, user, pool, project, slots, resources = holds.held[:6]
-        granted, parent, name, task, attempt, has_children, _, one_id = tasks
+        parent, name, task, attempt, has_children, _, one_id = tasks
         if project not in self.root.children and len(self.root.children) >= _MAX_PROJECTS:
             return self._other(self.root)
         above = self._child(self.root, project, "project", project, "")
         has_room = self._size < (_MAX_BYTES // 3 if has_children else _MAX_BYTES)
         if parent is not None:
             above = self._task(above, source, parent, has_room) or above
-        state = state_of(holds.outcome, holds.is_open, granted)
+        state = holds.state
         key = (
             (name, user, pool, slots, resources, state, source)
             if task is None

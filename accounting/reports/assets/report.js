@@ -46,8 +46,8 @@ function drawAudit() {
     .map(([kind, n]) => `${number(n)} ${kind}`)
     .join(", ");
   const found = counts
-    ? `Findings among all the records of these days: ${counts}.`
-    : "No record of these days looks wrong.";
+    ? `Findings among the records of this report: ${counts}.`
+    : "No record of this report looks wrong.";
   const some =
     Object.values(data.findingCounts).reduce((a, b) => a + b, 0) > data.findings.length
       ? " The first of each kind are below."
