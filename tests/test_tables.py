@@ -199,6 +199,14 @@ def test_times_may_count_seconds_from_an_origin(books, bring, cli, tmp_path):
     assert books.stats("p3")["QUEUED"][1:] == (at("2021-09-09 01:46:40"), "abandoned")
 
 
+def test_relative_times_with_marks_for_thousands_are_not_guessed(books, bring):
+    text = "allocation_id;start_time;end_time\na;1.800,5;3.600\n"
+    with pytest.raises(LedgerError, match="--decimal-mark"):
+        bring(text, origin=at("00:00"))
+    bring(text, origin=at("00:00"), decimal_mark=",")
+    assert books.stats("a")["ALLOCATED"][:2] == (at("00:30:00.5"), at("01:00"))
+
+
 def test_an_origin_is_refused_where_it_would_be_ignored(bring):
     with pytest.raises(LedgerError, match="takes no --origin"):
         bring("; UnixStartTime: 1700000000\n", origin=at("00:00"))

@@ -201,9 +201,8 @@ class Loader:
 
     def _again(self, allocation_id: str, earlier: Imported, stated: Imported) -> Imported:
         both = combined(earlier, stated)
-        self._writer.counts[
-            "unchanged" if both.allocation == earlier.allocation else "updated"
-        ] += 1
+        kind = "unchanged" if both.allocation == earlier.allocation else "updated"
+        self._writer.counts[kind] += 1
         self._writer.conflicts.compare(allocation_id, earlier, stated)
         return both
 

@@ -86,11 +86,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
             choices = choices._replace(zone=zone_named(zone))
 
         def reject(row: Rejected) -> None:
-            reason = row.reason
-            if request.encoding and "holds '\\udc" in reason:  # As `TextFile` marks such a byte.
-                reason += (
-                    f". That stands for a byte that does not fit --encoding {request.encoding}"
-                )
+            reason = _with_cause(row.reason, request.encoding)
             request.on_reject(Rejection(given.name, row.line, reason, row.text.rstrip("\n")))
 
         replaced = stack.enter_context(closing(SeenKeys())) if request.replace else None
@@ -165,6 +161,13 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         if used[option]:
             raise InputError(f"{given.name} is {given.format}, which takes no --{option}.")
     return given
+
+
+def _with_cause(reason: str, encoding: str | None) -> str:
+    """A byte that does not fit a named encoding is read as a lone surrogate. Say so, if one is."""
+    if encoding and "holds '\\udc" in reason:
+        return f"{reason}. That stands for a byte that does not fit --encoding {encoding}"
+    return reason
 
 
 def _losses(database: Database, now: int, stack: ExitStack) -> Losses:

@@ -1,6 +1,7 @@
 """The fields of a table's row, and the allocation that they state."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -19,7 +20,7 @@ from accounting.model.amounts import UNIT
 from accounting.model.description import Description
 from accounting.model.statements import NO_EXTRA, Extra, Statement
 from accounting.model.text import checked_text, optional_text
-from accounting.model.times import END_OF_TIME
+from accounting.model.times import END_OF_TIME, SECOND, known
 
 _TEXT = ("task_id", "parent_id", "name", "username", "resource_pool", "project")
 _TIMES = ("request_time", "grant_time", "start_time", "end_time")
@@ -32,6 +33,7 @@ FIELDS = (
 )
 
 _IDS = {"allocation_id", "task_id", "parent_id"}
+_SECONDS = re.compile(r"-?[0-9]+(?:[.,\s'\u2019][0-9]{3})*(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?")
 _BY_PLAIN_NAME = {plain(field): field for field in FIELDS}
 
 
@@ -59,7 +61,7 @@ class RowReader:
 
     def times(self, row: Fields) -> list[int | None]:
         elapsed = duration(row.values.get("elapsed", ""), "elapsed")
-        readings = [self._clock.readings(row.values.get(name, ""), name) for name in _TIMES]
+        readings = [self._readings(row, name) for name in _TIMES]
         times = self._clock.in_order(readings, elapsed)
         if "end_time" not in row.values and times[2] and elapsed is not None:
             times[3] = end = times[2] + elapsed
@@ -68,7 +70,7 @@ class RowReader:
         return times
 
     def last_event(self, row: Fields) -> int:
-        seen = self._clock.time(row.values.get("last_seen", ""), "last_seen")
+        seen = self._time(row, "last_seen")
         return max(at or 0 for at in (*self.times(row), seen))
 
     def row(self, row: Fields) -> Row | Capacity:
@@ -80,7 +82,7 @@ class RowReader:
             values[id] = without_fraction(values[id])
         description, bills_cpus = self._description(row)
         if "capacity_since" in values:
-            since = self._clock.time(values["capacity_since"], "capacity_since")
+            since = self._time(row, "capacity_since")
             pool = optional_text(values.get("resource_pool"), "resource_pool")
             return Capacity(pool, since, description.slots or 0, description.resources)
         if not values.get("allocation_id"):
@@ -95,7 +97,7 @@ class RowReader:
             self._unsized[(description.slots or 0) // UNIT] += 1
         flags = {name for name in _FLAGS if exact and _flag(values, name)}
         ended, inferred = bool(end) or "ended" in flags, "end_inferred" in flags
-        seen = self._clock.time(values.get("last_seen", ""), "last_seen")
+        seen = self._time(row, "last_seen")
         extra = Extra(
             self._phases(values.get("phases", "")),
             cut_end=bool(seen) and not ended,
@@ -120,6 +122,25 @@ class RowReader:
             extra=None if extra == NO_EXTRA else extra,
         )
         return Row(row.line, statement)
+
+    def _time(self, row: Fields, field: str) -> int | None:
+        return self._readings(row, field)[0]
+
+    def _readings(self, row: Fields, field: str) -> tuple[int | None, ...]:
+        """The instants that a cell can mean. With an origin, a number is seconds after that."""
+        text, origin = row.values.get(field, ""), self._choices.origin
+        if origin is None or not _SECONDS.fullmatch(text[:100]):
+            return self._clock.readings(text, field)
+        seconds = amount_in_cell(text.lstrip("-"), field, row.delimiter, self._choices.decimal_mark)
+        if text.startswith("-"):
+            seconds = -seconds
+        if seconds == -1:  # As among Unix times, it stands for none.
+            return (None,)
+        if (time := known(origin + round(seconds * SECOND))) is None:
+            raise ValueError(
+                f"{field} is {text[:40]} seconds from --origin, so not in 1971 to 2099"
+            )
+        return (time,)
 
     def _description(self, row: Fields) -> tuple[Description, bool]:
         """And whether its CPUs stand in for its slots."""

@@ -24,8 +24,6 @@ ORIGIN_HINT = "If times count seconds from the start of a trace, give that with 
 
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _NUMBER = re.compile(r"-?[0-9]{1,20}(?:[.,][0-9]{0,20})?")
-_SECONDS = re.compile(r"-?[0-9]{1,20}(?:[.,][0-9]{0,20})?(?:[eE][-+]?[0-9]{1,2})?")
-_IN_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _CLOCK = re.compile(
     r"(?:^|[\sT,_-])\s*(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*(?:([ap])\.?m\.?)?"
     r"\s*(?:(?:utc|gmt)?([+-]\d\d(?::?\d\d)?)(?: [a-z]{3,5})?|(z|utc|gmt))?(?=$|\s+\d{4}$)",
@@ -54,7 +52,7 @@ class Clockwork:
         self, lines: Iterable[str], choices: Choices, *, takes_origin: bool = False
     ) -> None:
         self._lines, self._choices = lines, choices
-        self._origin, self._takes_origin = choices.origin, takes_origin
+        self._takes_origin = takes_origin
         self._local = self._misfits = 0
         self._hour = lru_cache(maxsize=4096)(self._start_of_hour)
 
@@ -69,8 +67,6 @@ class Clockwork:
 
     def readings(self, text: str, field: str) -> tuple[int | None, ...]:
         """The instants that `text` can mean: two in the hour that repeats, and otherwise one."""
-        if self._origin is not None and _SECONDS.fullmatch(number := ungrouped(text.strip())):
-            return (self._after(self._origin, number, field),)
         if len(text) == 10 and text.isdigit() and text.isascii():
             return (known(int(text) * SECOND),)
         if (past := _PAST_THE_HOUR.get(text[13:])) is not None and (hour := self._hour(text[:13])):
@@ -92,7 +88,7 @@ class Clockwork:
             return self._instants(self._spelled(text))
         except (ValueError, OverflowError):
             hint = ""
-            if self._takes_origin and _SECONDS.fullmatch(text):
+            if self._takes_origin and _NUMBER.fullmatch(text):
                 hint += f". {ORIGIN_HINT}"
             if re.fullmatch(r"\d{5}([.,]\d+)?", text):
                 hint += ". If it is a spreadsheet's day number, format it as a date"
@@ -124,21 +120,6 @@ class Clockwork:
                 "--replace.",
                 self._misfits,
             )
-
-    def _after(self, origin: int, text: str, field: str) -> int | None:
-        """The time that is so many seconds after the origin. As elsewhere, -1 stands for none."""
-        if self._choices.decimal_mark is None and _IN_THOUSANDS.fullmatch(text):
-            raise Unreadable(
-                f"{field} is {text}, in which ',' could mark thousands or decimals. "
-                "Say which is the decimal mark with --decimal-mark . or --decimal-mark ,"
-            )
-        thousands = {".": ",", ",": ".", None: ""}[self._choices.decimal_mark]
-        seconds = Decimal(text.replace(thousands, "").replace(",", "."))
-        if seconds == -1:
-            return None
-        if (time := known(origin + round(seconds * SECOND))) is None:
-            raise ValueError(f"{field} is {text} seconds after --origin, so not in 1971 to 2099")
-        return time
 
     def _instants(self, moment: datetime) -> tuple[int | None, ...]:
         if moment.tzinfo is not None:
