@@ -170,7 +170,7 @@ def test_the_keys_tell_owner_from_resource_whatever_the_names_hold(books):
     }
 
 
-WAITS_MOVED = "Waiting time moved between owners or sources."
+WAITS_MOVED = "Waits moved between owners or sources."
 
 
 @pytest.mark.parametrize(

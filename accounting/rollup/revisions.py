@@ -177,7 +177,7 @@ def _wait_notes(old: DayRows, new: DayRows) -> Iterator[str]:
     if _differences(_wait_totals(old), _wait_totals(new)):
         yield "The number or the lengths of the waits changed."
     else:
-        yield "Waiting time moved between owners or sources."
+        yield "Waits moved between owners or sources."
 
 
 def _wait_totals(day: DayRows) -> dict[str, float]:

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, and_, case, func, or_, select, tuple_
+from sqlalchemy import Connection, and_, case, func, or_, select
 
 from accounting.model import silence
 from accounting.model.allocation import OPEN
 from accounting.model.life import Heartbeats
 from accounting.model.times import latest
 from accounting.store import dialects, sums
-from accounting.store.lookup import BEGAN, TASK, Task
+from accounting.store.lookup import BEGAN, TASK, Task, of_tasks
 from accounting.store.records import UNENDED
 from accounting.store.tables import records
 
@@ -95,18 +95,22 @@ class Chosen:
         """The parents of chosen records that belong to others, and so must not be named."""
         if not self.filters:
             return set()
-        parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *self.filters)
-        foreign: set[Task] = set()
+        query = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *self.filters)
+        parents = {(row.source, row.parent_id) for row in self.connection.execute(query.distinct())}
+        if not parents:
+            return set()
         # A parent is given by its task's id, but a source may give one attempt's.
-        for id in (TASK, _c.allocation_id):
-            is_parent = tuple_(_c.source, id).in_(parents.correlate(None))
-            is_chosen = case((and_(*self.filters), 1), else_=0)
-            named = select(_c.source, id.label("id"), is_chosen.label("is_chosen"))
-            rows = named.where(is_parent).subquery().c
-            query = select(rows.source, rows.id).group_by(rows.source, rows.id)
-            found = self.connection.execute(query.having(func.max(rows.is_chosen) == 0))
-            foreign.update((row.source, row.id) for row in found)
-        return foreign
+        is_parent = or_(
+            *(of_tasks(self.connection, parents, id) for id in (TASK, _c.allocation_id))
+        )
+        is_chosen = case((and_(*self.filters), 1), else_=0)
+        attempts = select(_c.source, TASK, _c.allocation_id, is_chosen).where(is_parent)
+        own: set[Task] = set()
+        others: set[Task] = set()
+        for source, task, allocation_id, chosen in dialects.stream(self.connection, attempts):
+            names = own if chosen else others
+            names.update([(source, task), (source, allocation_id)])
+        return others - own
 
     def _watched_by(self, keys: Iterable[tuple[str, str]]) -> Any:
         """The open records of these sources with these watchers."""

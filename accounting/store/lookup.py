@@ -54,7 +54,7 @@ def page(
 
 def with_ids(connection: Connection, ids: list[str]) -> list[Entry]:
     """The records with these allocation ids, in any source."""
-    wanted = dialects.one_of(connection, _c.allocation_id, ids)
+    wanted = _c.allocation_id.in_(select(dialects.each_of(connection, ids).c.value))
     return list(map(_entry, connection.execute(_ENTRIES.where(wanted))))
 
 
@@ -91,7 +91,8 @@ def of_tasks(connection: Connection, tasks: Iterable[Task], column: Any = TASK) 
 
 def among(connection: Connection, field: Any, values: list[str]) -> Any:
     """`field IN values`, for a field with no index. The values are hashed once, for all rows."""
-    return field.in_(select(dialects.each_of(connection, values).c.value))
+    # A bare IN may become a join, which PostgreSQL runs as a nested loop just after an import.
+    return field.in_(select(dialects.each_of(connection, values).c.value)).is_(True)
 
 
 def attempts(connection: Connection, tasks: list[Task]) -> Iterator[tuple[str, str, Record]]:
