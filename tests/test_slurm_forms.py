@@ -152,7 +152,9 @@ def test_a_final_state_with_no_end_holds_for_its_elapsed_time(books, bring, text
 
 
 def test_a_job_that_ran_with_no_start_holds_for_its_elapsed_time(books, bring, text_or_json):
-    assert "no Start" in bring(text_or_json([Job(start=None)])).warnings[0]
+    never_ran = waiting(id=2, state=("CANCELLED",), end=50, elapsed=500)
+    done = bring(text_or_json([Job(start=None), never_ran]))
+    assert (done.new, "no Start" in done.warnings[0]) == (2, True)
     assert books.used(*DAY)["cpu"] == 4 * 100
 
 

@@ -70,12 +70,13 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
     items: list[Item] = []
     state = job.state.partition(" ")[0].rstrip("+").lower()
     request, start, end, sign = job.submit, job.start, job.end, job.last_sign
-    if start is None and end and job.elapsed and state not in _UNFINISHED:
+    may_have_run = job.nodes.lower() != "none assigned" and state != "pending"
+    if start is None and end and job.elapsed and may_have_run:
         start = end - job.elapsed - (job.suspended or 0)
         if start < (request or FIRST_REAL):
             raise ValueError("it has no start, and its elapsed time reaches back too far")
         items.append(_WITHOUT_START)
-    ran = start is not None and job.nodes.lower() != "none assigned" and state != "pending"
+    ran = start is not None and may_have_run
     if state == "cancelled" and start == end and not job.nodes:
         ran = False  # Older releases give such a job a start, and only its nodes could tell.
     at_the_edge = end == window.last_end and window.last_end % _MINUTE == 0
