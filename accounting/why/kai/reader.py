@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile
 
@@ -18,6 +19,15 @@ _IN_NO_CYCLE = ("status-updater", "", *ACTIONS)  # An action stands first if the
 _Handlers = dict[str, Callable[..., object]]
 
 
+@dataclass(slots=True)
+class _Open:
+    """The attempt that is under way."""
+
+    job: Job
+    cycle: Cycle
+    attempt: Attempt
+
+
 class Reader:
     """It follows every job. With `wanted` it keeps only those of that name, and in detail."""
 
@@ -30,7 +40,7 @@ class Reader:
         self._cycle: dict[str, Cycle] = {}
         self._shares: dict[str, str] = {}
         self._in_a_cycle = self._actions_over = False
-        self._open: tuple[Job, Cycle, Attempt] | None = None
+        self._open: _Open | None = None
         self._details: Details | None = None  # Of the open attempt's job.
         self._visit: str | None = None
         self._victims = 0
@@ -71,7 +81,7 @@ class Reader:
                     handle(*found.groups())
                 elif handle := in_an_attempt.get(kind):
                     if self._open:
-                        handle(*self._open[1:], *found.groups())
+                        handle(self._open.cycle, self._open.attempt, *found.groups())
                     else:
                         self._strays.add(Stray(kind, time, message, found.groups()))
                 if details := self._details or details:
@@ -159,7 +169,7 @@ class Reader:
     def _enter(self, action: str) -> None:
         """A line of another action ends the attempt, even if the lines that say so are missing."""
         self._action = action
-        if action in ACTIONS and not (self._open and self._open[2].action == action):
+        if action in ACTIONS and not (self._open and self._open.attempt.action == action):
             self._close()
 
     def _last_action(self) -> None:
@@ -180,7 +190,8 @@ class Reader:
         cycle = self._cycle.get(name) or self._cycle.setdefault(name, Cycle())
         cycle.attempts[_MAX_ATTEMPTS:] = []
         cycle.attempts.append(attempt)
-        self._open, self._details, self._in_a_cycle = (job, cycle, attempt), job.details, True
+        self._open = _Open(job, cycle, attempt)
+        self._details, self._in_a_cycle = job.details, True
         return cycle, attempt
 
     def _attempt_to_preempt(self, name: str, priority: str, queue: str, demand: str) -> None:
@@ -202,10 +213,8 @@ class Reader:
 
     def _attempt_of(self, name: str, action: str) -> tuple[Cycle, Attempt]:
         """The job's open attempt, which is opened here if the log lacks its first line."""
-        if self._open:
-            job, cycle, attempt = self._open
-            if job.name == name and attempt.action == action:
-                return cycle, attempt
+        if self._open and self._open.job.name == name and self._open.attempt.action == action:
+            return self._open.cycle, self._open.attempt
         strays = self._strays.of(name)
         cycle, attempt = self._attempt(action, name, "", "")
         attempt.start = strays[0].time if strays else attempt.start
@@ -221,7 +230,7 @@ class Reader:
     def _close(self) -> None:
         if self._open:
             self._end_visit()
-            self._open[2].end = self._time
+            self._open.attempt.end = self._time
             self._open = self._details = None
         else:
             self._strays.clear()
@@ -246,8 +255,8 @@ class Reader:
 
     def _over_capacity(self, name: str, reason: str | None) -> None:
         """Only allocate is sure to say this of its own job. The others also place victims again."""
-        if self._open and self._open[0].name == name:
-            self._refused(*self._open[1:], reason)
+        if self._open and self._open.job.name == name:
+            self._refused(self._open.cycle, self._open.attempt, reason)
         elif self._action == "allocate" or not (self._action or self._open):
             self._refused(*self._attempt_of(name, "allocate"), reason)
         elif not self._open:
