@@ -1,5 +1,7 @@
 """Kueue's Workloads: their attempts, their amounts, and the pods that they stand for."""
 
+import random
+
 import pytest
 
 from books import at
@@ -118,6 +120,44 @@ def test_a_reactivated_workload_may_hold_again_under_the_same_counter(books, bri
     }
     in_any_order(books, bring, snapshots, view=holds)
     assert holds(books) == [("11:00", "13:00"), ("15:00", None)]
+
+
+def simulated(chance, limit=4):
+    """Kueue hour by hour: each snapshot with its hour, and the hours held until then."""
+    past = held = 0
+    start = requeued = None
+    shown = workload(0, None)
+    for hour in range(8, 23):
+        now = f"{hour:02}:00"
+        held += start is not None
+        if start is None and chance.random() < 0.7:
+            start = hour
+            shown = readmitted(past * HOUR, now, requeued) if requeued else workload(0, now)
+        elif start is not None and past + hour - start >= limit:
+            past, start, requeued = hour - start, None, now
+            shown = deactivated(past * HOUR, now)
+        elif start is not None and chance.random() < 0.4:
+            past, start, requeued = past + hour - start, None, requeued or now
+            waiting = condition("Admitted", now, "False"), condition("Requeued", requeued)
+            shown = workload(past * HOUR, None, *waiting)
+        yield now, shown, held
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("share_seen", [1, 0.4])
+def test_snapshots_never_lower_a_total_or_pass_the_truth(books, bring, seed, share_seen):
+    chance = random.Random(seed)
+    snapshots = [each for each in simulated(chance) if chance.random() < share_seen]
+    total = 0
+    for now, shown, held in snapshots:
+        bring(listed(shown), as_of=at(f"2026-03-10 {now}"))
+        before, total = total, hours(books).get("cpu", 0)
+        assert before <= total <= held
+        assert total == held or share_seen < 1
+    books.reset()
+    for now, shown, _ in chance.sample(snapshots, len(snapshots)):
+        bring(listed(shown), as_of=at(f"2026-03-10 {now}"))
+    assert hours(books).get("cpu", 0) == total
 
 
 def test_attempts_that_the_first_release_imported_are_continued(books, bring):

@@ -63,6 +63,8 @@ def test_ray_exports_that_lack_detail_or_rows(bring):
     row = {"task_id": "ab", "attempt_number": 0, "func_or_class_name": "f", "state": "FINISHED"}
     with pytest.raises(LedgerError, match="--detail"):
         bring([row])
+    with pytest.raises(LedgerError, match="--date-order"):
+        bring([row | {"start_time_ms": "01/03/2024 10:00:00"}])
     assert bring("No resource in the cluster\n").new == 0
     rows = [row | {"task_id": str(n), "start_time_ms": 1_709_287_200_000} for n in range(100)]
     assert "--limit" in bring(rows).warnings[0]
@@ -376,6 +378,12 @@ def test_a_child_action_is_billed_to_its_runs_user_and_a_trace_is_not(books, bri
 def test_an_actions_accelerator_has_the_name_that_it_has_on_a_pod(books, bring, template, expected):
     assert bring([action(template)]).warnings == ()
     assert books.ledger.show("vision/dev/r/a0")[0].resources == expected
+
+
+def test_a_slice_that_was_stored_as_a_gpu_is_not_billed_twice(books, bring):
+    bring([action(asking(gpu=1) | accelerator(device="a100"))])
+    bring([action(asking(gpu=1) | accelerator(device="a100", partitionSize="1g.5gb"))])
+    assert hours(books) == {"mig": 1.5, "mig:1g.5gb": 1.5}
 
 
 def test_a_clustered_task_holds_all_its_replicas_once_it_runs(books, bring):

@@ -54,6 +54,10 @@ def test_yaml_gives_the_ledger_that_json_does(books, bring, parts, between):
     assert books.records() == expected
 
 
+def test_yaml_that_was_copied_from_markdown_loads(bring):
+    assert bring(f"```yaml\n{PODS.read_text()}```\n").new == 1
+
+
 def test_aliases_and_merge_keys_are_followed():
     text = "- &a {cpu: 1, gpu: 2}\n- *a\n- {<<: *a, gpu: 3}\n"
     assert [value for _, value in yamlstream.objects([text])] == yaml.safe_load(text)

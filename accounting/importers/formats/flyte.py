@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from itertools import zip_longest
 
 from accounting.importers.items import (
@@ -23,6 +24,7 @@ from accounting.importers.reading.node import Node, each_object, survey
 from accounting.importers.reading.podspec import Demand, Hardware
 from accounting.importers.reading.quantities import described
 from accounting.model.allocation import Allocation
+from accounting.model.amounts import UNIT, decode_resources, encode_resources
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 from accounting.model.times import latest
@@ -71,6 +73,14 @@ def _removed(it: Allocation) -> Allocation | None:
     return it if it.granted else None
 
 
+def _without_gpus(attempt: Allocation) -> Allocation:
+    """Release 0001 stored every accelerator as a GPU, which must not stay beside its true name."""
+    stored = decode_resources(attempt.description.resources or "{}")
+    rest = {name: Fraction(amount, UNIT) for name, amount in stored if name.split(":")[0] != "gpu"}
+    description = attempt.description._replace(resources=encode_resources(rest))
+    return attempt._replace(description=description)
+
+
 def _at(node: Node, *keys: str) -> Node:
     """Keys are given in snake case, and found in either spelling."""
     for key in keys:
@@ -107,7 +117,7 @@ def _resources(template: Node) -> Demand:
     """What all the pods of a task ask for, in the ledger's names."""
     pod = _at(template, "k8s_pod")
     spec = _at(pod, "pod_spec")
-    accelerator = _at(template, "extended_resources", "gpu_accelerator")
+    accelerator = _accelerator(template)
     device = _device_of(accelerator)
     model = accelerator["device"].text().lower()
     hardware = podspec.first_known(
@@ -132,6 +142,10 @@ def _resources(template: Node) -> Demand:
     if accelerator and named and not any(map(amounts.get, (device, "amd.com/gpu"))):
         warnings.append("Allocations that name an accelerator but no number, and bill none: {}.")
     return Demand(named, warnings)
+
+
+def _accelerator(template: Node) -> Node:
+    return _at(template, "extended_resources", "gpu_accelerator")
 
 
 def _device_of(accelerator: Node) -> str:
@@ -216,6 +230,8 @@ class _Export:
                     extra=Extra(wait_unknown=True) if start and not attempts else None,
                 ),
             )
+            if resources and "gpu" not in resources and _device_of(_accelerator(template)) != GPU:
+                yield Amend(id, _without_gpus)
 
     def _course(
         self, attempt: Node, following: Node | None, status: Node, is_clustered: bool

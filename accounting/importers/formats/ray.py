@@ -60,7 +60,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
         parser = yamlstream.objects
     export = _Export(Clockwork(lines, context.choices), context)
     survey(lines, export.look_at, export.begin, parser)
-    if export.rows["task"] and export.newest is None:
+    if export.rows["task"] and not export.has_times:
         raise Unreadable(
             "its tasks have no times. Export them with `ray list tasks --detail`, or ask the "
             "dashboard with `?detail=1`"
@@ -91,6 +91,7 @@ class _Export:
         self.clock, self._context = clock, context
         self.rows: Counter[str] = Counter()
         self.newest: int | None = None
+        self.has_times = False
         self.lives = ray_lives.Lives()
         self.nodes: dict[str, tuple[int, int | None, Amounts]] = {}
         self._replies: list[Node] = []
@@ -120,6 +121,7 @@ class _Export:
 
     def look_at(self, row: Node) -> None:
         self.rows[_kind(row)] += 1
+        self.has_times |= _kind(row) == "task" and any(_times_of(row))
         if (
             _kind(row) == "task"
             and (at := self._last_event(row))
@@ -203,9 +205,12 @@ class _Export:
         yield self.lives.of_actor(_id(row, "actor_id"), name, value)
 
     def _last_event(self, task: Node) -> int | None:
-        times = [task[f"{name}_time_ms"] for name in ("creation", "start", "end")]
-        times += [event["created_ms"] for event in task["events"]]
-        return latest(*(it.time(self.clock) for it in times))
+        return latest(*(time.time(self.clock) for time in _times_of(task)))
+
+
+def _times_of(task: Node) -> list[Node]:
+    own = [task[f"{name}_time_ms"] for name in ("creation", "start", "end")]
+    return own + [event["created_ms"] for event in task["events"]]
 
 
 def _amounts(resources: Node) -> Amounts:

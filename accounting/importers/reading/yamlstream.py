@@ -26,12 +26,15 @@ _WORDS = {
 # An exponent needs a point before it: Ray prints ids such as 12e45678 without quotes.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(\.[0-9]{1,30}(?:[eE][-+][0-9]{1,3})?)?")
 _OPENING = re.compile(r"---(\s|$)|%YAML|(-\s+)?[\"']?[\w./-]+[\"']?:(\s|$)")
+_FENCE = "```"  # Around text that was copied from Markdown.
 _JSON = re.compile(r"\s*[\[{]")
 
 
 def is_yaml(lines: Iterable[str]) -> bool:
     """Whether it opens as YAML does, and is not JSON under a line such as `Warning: ...`."""
-    telling = (line for line in pieces_of(lines) if line.strip() and not line.startswith("#"))
+    telling = (
+        line for line in pieces_of(lines) if line.strip() and not line.startswith(("#", _FENCE))
+    )
     head = [line[:200] for line in islice(telling, 6)]
     return bool(head and _OPENING.match(head[0].lstrip())) and not any(map(_JSON.match, head))
 
@@ -73,7 +76,7 @@ class _Text:
         self.consumed += len(piece)
         if self.consumed - self._object_start > MAX_OBJECT:
             raise too_long(self._object_line)
-        return piece
+        return "\n" if piece.startswith(_FENCE) else piece
 
 
 class _Documents:
