@@ -182,3 +182,11 @@ def test_a_default_amount_does_not_override_a_recorded_one(books, bring):
     books.start("09:00", "jsonl").queued("a", slots=8)
     bring(ENDED | part_of(BEGAN, "start_time"))
     assert books.one("SELECT slots FROM allocations") == 8
+
+
+def test_importing_again_brings_back_a_hold_that_an_earlier_release_erased():
+    running, refused = snapshot(48, start=1), snapshot(49, ended=True)
+    as_stored_then = refused._replace(parts=(refused, running))
+    for again in (running, refused):
+        pod = combined(as_stored_then, again).allocation
+        assert (pod.start, pod.held_until) == (hour(1), hour(48))

@@ -14,6 +14,7 @@ from accounting.model.description import UNKNOWN
 from accounting.model.restated_description import needed_for_description, with_description
 from accounting.model.restated_times import merged_times, needed_for_times
 from accounting.model.statements import NO_EXTRA, Imported
+from accounting.model.times import earliest
 
 PAYER = ("username", "project", "resource_pool")
 
@@ -27,10 +28,8 @@ def combined(a: Imported, b: Imported) -> Imported:
     if a[:2] == b[:2] and not (a.extra or a.parts or b.extra or b.parts):
         return a if a.as_of >= b.as_of else b  # They differ at most in their as-of times.
     before = a.parts or (a,)
-    if b in before:
-        return a
-    parts = _worth_keeping({*before, *(b.parts or (b,))})
-    if parts == before:
+    parts = before if b in before else _worth_keeping({*before, *(b.parts or (b,))})
+    if parts == before and not _has_lost_a_hold(a):
         return a
     return parts[0] if len(parts) == 1 else _merged(parts)
 
@@ -81,6 +80,14 @@ def vanished(statement: Imported, snapshots: dict[str, int]) -> Imported:
     if max(snapshots.get(each, 0) for each in scopes) <= statement.as_of:
         return statement
     return amended(statement, it._replace(end=it.seen, ending=LOST, outcome="lost"))
+
+
+def _has_lost_a_hold(statement: Imported) -> bool:
+    """Whether its own parts give an earlier start than it has. Format 0001 stored such records."""
+    if len(statement.parts) < 2:
+        return False
+    start = merged_times(statement.parts).start
+    return earliest(start, statement.allocation.start) != statement.allocation.start
 
 
 def _worth_keeping(parts: Iterable[Imported]) -> tuple[Imported, ...]:
