@@ -41,11 +41,42 @@ def test_the_first_name_that_is_not_ascii_may_come_after_megabytes(read, encodin
     assert read(text.encode(encoding)).endswith("60\nb,Šimon,2024-03-01,60\n")
 
 
-def test_stray_bytes_and_joined_files_garble_no_other_name(read):
-    content = (
-        "Šimon\n".encode("cp1252") + "José,".encode() + b"cut \xc3\n\x81\n" + "山田\n".encode()
-    )
-    assert read(content) == "Šimon\nJosé,cut Ã\n\ufffd\n山田\n"
+@pytest.mark.parametrize("name", ["é", "Иван", "Nguyễn", "cœur €", "µ-test", "山田"])
+def test_utf_8_is_never_taken_for_windows_1252(read, name):
+    text = f"JobID|User|State|Start|End|ReqMem\n1|{name}|COMPLETED|1772323200|1772326800|2Gn\n"
+    assert read(text.encode()) == text
+
+
+@pytest.mark.parametrize("padding", range(8180, 8193))
+def test_a_character_may_lie_across_the_end_of_the_sample(read, padding):
+    text = "a" * padding + "山田太郎\n"
+    assert read(text.encode()) == text
+
+
+def test_a_stray_byte_loads_with_a_warning_that_names_its_line(books, bring, tmp_path):
+    rows = "a,José,2024-03-01,60\n" + "b,ada,2024-03-01,60\n" * 1000
+    (tmp_path / "jobs").write_bytes((HEAD + rows).encode() + b"c,cut \xc3,2024-03-01,60\n")
+    summary = bring(tmp_path / "jobs")
+    assert any("line 1,003" in warning and "--encoding" in warning for warning in summary.warnings)
+    assert sorted(books.sql("SELECT username FROM allocations")) == [
+        ("José",),
+        ("ada",),
+        ("cut \ufffd",),
+    ]
+
+
+def test_the_summary_says_when_a_file_was_read_as_windows_1252(bring, tmp_path):
+    for encoding in ("utf-8", "cp1252"):
+        (tmp_path / "jobs").write_bytes((HEAD + "a,Šimon,2024-03-01,60\n").encode(encoding))
+        assert ("Windows-1252" in str(bring(tmp_path / "jobs").notes)) == (encoding == "cp1252")
+
+
+def test_a_packed_file_that_is_cut_short_is_read_in_its_own_encoding(tmp_path):
+    text = HEAD + "".join(f"{number},ada,2024-03-01,60\n" for number in range(5000))
+    (tmp_path / "file").write_bytes(gzip.compress(text.encode("utf-16-le"))[:-100])
+    with open_text(str(tmp_path / "file")) as file:
+        assert list(file)[:2] == [HEAD, "0,ada,2024-03-01,60\n"]
+        assert "cut short" in file.damage
 
 
 def test_another_encoding_can_be_named(books, cli, tmp_path):

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from accounting.errors import InputError
 from accounting.importers.formats import FORMATS, TABLES, determined, format_of
-from accounting.importers.items import Choices, Context, Item, Rejected
+from accounting.importers.items import Choices, Context, Format, Item, Note, Rejected
 from accounting.importers.loader import Loader, Options
 from accounting.importers.losses import Losses
-from accounting.importers.reading.textfile import open_text
+from accounting.importers.reading.encoding import WINDOWS_1252
+from accounting.importers.reading.textfile import TextFile, open_text
 from accounting.importers.writer import Stored, Writer
 from accounting.model.days import zone_named
 from accounting.model.record import Record
@@ -154,13 +155,29 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         format = format_of(file, request.format, choices)
         progress, takes = request.on_progress, {*format.options, "encoding"}
         given = _Input(
-            *(file.name, format.name, partial(format.read, file)),
+            *(file.name, format.name, partial(_read_file, format, file, request.encoding)),
             *(lambda: progress and progress(*file.progress()), lambda: file.damage),
         )
     for option in sorted(used.keys() - takes):
         if used[option]:
             raise InputError(f"{given.name} is {given.format}, which takes no --{option}.")
     return given
+
+
+def _read_file(
+    format: Format, file: TextFile, named_encoding: str | None, context: Context
+) -> Iterator[Item]:
+    """The file's items, and then what is in doubt about its encoding."""
+    yield from format.read(file, context)
+    if named_encoding or format.name == "parquet":
+        return
+    if file.encoding == WINDOWS_1252:
+        yield Note("It was read as Windows-1252. --encoding names another.", warning=False)
+    if line := file.first_garbled_line:
+        yield Note(
+            f"Characters that could not be read, first in line {line:,}, were replaced by U+FFFD. "
+            "If the file has another encoding, import it with --encoding and --replace."
+        )
 
 
 def _with_cause(reason: str, encoding: str | None) -> str:

@@ -1,6 +1,5 @@
 """Input files as text, however they were compressed, encoded, coloured or ended."""
 
-import codecs
 import gzip
 import io
 import os
@@ -11,21 +10,17 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import IO, Any
 
 from accounting.errors import InputError
-from accounting.model.text import checked_text
+from accounting.importers.reading.encoding import checked_encoding, encoding_of, sample_of
 
 MAX_LINE = 1_000_000
 
 _BLOCK = 1 << 15
 _OTHER_ARCHIVES = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"PK\3\4": "zip", b"(\xb5/\xfd": "zstd"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+[mK]")
-
-_HEAD = 128
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-_MARK_OR_NOISE = re.compile(rb"(\xff\xfe|\xfe\xff)|[^\0\w]")
-_UNDECODED = re.compile("[\udc80-\udcff]+")
 
 
 class _View(io.RawIOBase):
@@ -48,15 +43,20 @@ class _View(io.RawIOBase):
 class TextFile:
     """Can be read many times, also at once. The text stops early where there is `damage`.
 
-    Unless an `encoding` is named, bytes that are not UTF-8 are Windows-1252. That is settled byte
-    by byte: a joined export holds both, and one cut-off character must not garble every name.
+    A byte that does not fit the encoding is read as U+FFFD. If the user has named the encoding,
+    it is read as a lone surrogate instead, for which its cell is rejected.
     """
 
     def __init__(self, name: str, stream: IO[bytes], encoding: str | None = None) -> None:
         self.name = name
         self.damage: str | None = None
         self.stream = stream
-        self._encoding, self._is_named = encoding, encoding is not None
+        self.first_garbled_line: int | None = None
+        self._named_encoding = encoding
+
+    @cached_property
+    def encoding(self) -> str:
+        return self._named_encoding or encoding_of(sample_of(self._bytes()))
 
     def __iter__(self) -> Iterator[str]:
         return self.pieces(whole_lines=True)
@@ -70,9 +70,11 @@ class TextFile:
                 if whole_lines and len(line) > MAX_LINE and line[-1] != "\n":
                     self.damage = f"line {number + 1:,} is over {MAX_LINE:,} characters long"
                     return
+                if "\ufffd" in line and self.first_garbled_line is None:
+                    self.first_garbled_line = number + 1
                 number += line[-1] == "\n"
                 # Joined files have a byte order mark each, and DOS tools add a Ctrl-Z.
-                line = (line if line.isascii() else self._mended(line)).lstrip("\ufeff\x1a")
+                line = line.lstrip("\ufeff\x1a")
                 yield _COLOUR.sub("", line) if "\x1b" in line else line
 
     def blocks(self) -> Iterator[str]:
@@ -92,11 +94,7 @@ class TextFile:
                     block = block.replace(code[0], "")
                 else:
                     block = _COLOUR.sub("", block)
-                yield block if block.isascii() else self._mended(block).replace("\ufeff", "")
-
-    def _mended(self, text: str) -> str:
-        """Bytes that do not fit a named encoding stay marked, so that their cell is rejected."""
-        return text if self._is_named else _UNDECODED.sub(_as_windows_1252, text)
+                yield block.replace("\ufeff", "")
 
     @contextmanager
     def _noting_damage(self, lines: Callable[[], int]) -> Iterator[None]:
@@ -112,17 +110,17 @@ class TextFile:
         return self.stream.tell(), os.fstat(self.stream.fileno()).st_size
 
     def _text(self) -> io.TextIOWrapper:
-        stream: Any = io.BufferedReader(_View(self.stream), 1 << 16)
-        head = stream.peek(_HEAD)
+        errors = "surrogateescape" if self._named_encoding else "replace"
+        return io.TextIOWrapper(self._bytes(), self.encoding, errors)
+
+    def _bytes(self) -> Any:
+        """The file's content from its start, unpacked."""
+        stream = io.BufferedReader(_View(self.stream), 1 << 16)
+        head = stream.peek(6)
         for mark, kind in _OTHER_ARCHIVES.items():
             if head.startswith(mark):
                 raise InputError(f"{self.name} is packed with {kind}. Unpack it, or use gzip.")
-        if head.startswith(b"\x1f\x8b"):
-            stream = gzip.GzipFile(fileobj=stream)
-            head = stream.peek(_HEAD)
-        self._encoding = self._encoding or _encoding_of(head)
-        is_wide = codecs.lookup(self._encoding).name.startswith(("utf-16", "utf-32"))
-        return io.TextIOWrapper(stream, self._encoding, "replace" if is_wide else "surrogateescape")
+        return gzip.GzipFile(fileobj=stream) if head.startswith(b"\x1f\x8b") else stream
 
 
 def pieces_of(lines: Iterable[str]) -> Iterator[str]:
@@ -132,7 +130,7 @@ def pieces_of(lines: Iterable[str]) -> Iterator[str]:
 @contextmanager
 def open_text(path: str, encoding: str | None = None) -> Iterator[TextFile]:
     """`-` is standard input."""
-    encoding = None if encoding is None else _checked_encoding(encoding)
+    encoding = None if encoding is None else checked_encoding(encoding)
     name = "standard input" if path == "-" else path
     with ExitStack() as stack:
         try:
@@ -144,29 +142,3 @@ def open_text(path: str, encoding: str | None = None) -> Iterator[TextFile]:
         except OSError as error:
             raise InputError(f"cannot read {name}: {error.strerror}.") from error
         yield TextFile(name, stream, encoding)
-
-
-def _checked_encoding(name: str) -> str:
-    try:
-        return io.TextIOWrapper(io.BytesIO(), checked_text(name, "encoding")).encoding
-    except LookupError:
-        raise ValueError(
-            f"unknown encoding {name!r}. Give a name such as utf-8, cp1252 or shift_jis."
-        ) from None
-
-
-def _encoding_of(head: bytes) -> str:
-    """The member of the UTF family in which a file begins.
-
-    The library is shown only letters, digits and a byte order mark. It would take colour codes
-    and delimiters for signs of a wrong encoding.
-    """
-    from charset_normalizer import from_bytes
-
-    sample = _MARK_OR_NOISE.sub(lambda found: found[1] or b" ", head[:_HEAD])
-    best = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    return best.encoding if best else "utf_8"
-
-
-def _as_windows_1252(undecoded: re.Match[str]) -> str:
-    return undecoded[0].encode("ascii", "surrogateescape").decode("cp1252", "replace")
