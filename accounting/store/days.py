@@ -70,11 +70,6 @@ def last_day(connection: Connection) -> date | None:
     return day
 
 
-def last_finished_day(connection: Connection) -> date | None:
-    day: date | None = connection.scalar(select(func.max(days.c.date)).where(~days.c.provisional))
-    return day
-
-
 def rolled_up(connection: Connection) -> dict[date, bool]:
     """Each day that has results, and whether they still stand."""
     rows = connection.execute(select(days.c.date, days.c.provisional, days.c.stale))

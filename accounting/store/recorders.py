@@ -97,13 +97,6 @@ def heartbeats(
     return Heartbeats({id: at for id, _, at in rows}, frozenset(row.source for row in rows))
 
 
-def last_heartbeats(connection: Connection) -> dict[str, int]:
-    """By source."""
-    c = recorders.c
-    query = select(c.source, func.max(c.heartbeat_us)).where(c.heartbeat_us.is_not(None))
-    return {row[0]: row[1] for row in connection.execute(query.group_by(c.source))}
-
-
 def sources(connection: Connection) -> set[str]:
     """Those that a master has recorded for."""
     recent = select(changes.c.source).where(changes.c.recorder_id.is_not(None))
