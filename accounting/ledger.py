@@ -73,7 +73,7 @@ class Ledger:
         if change_timezone and timezone is None:
             raise ValueError("to change the time zone, name the new one")
         zone = None if timezone is None else zone_named(timezone).key
-        migrate(self._database, zone, change_timezone=change_timezone)
+        migrate(self._database, zone, read_clock(self._clock), change_timezone=change_timezone)
 
     def include_name(self, name: str | None, type_: str, parent_names: Mapping[Any, Any]) -> bool:
         """Pass this as `include_name` to your own Alembic, and it leaves the ledger alone."""

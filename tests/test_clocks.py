@@ -205,3 +205,117 @@ def test_work_between_rare_heartbeats_shows_that_their_gap_was_lived(books):
     with clock_off_by(books, -4):
         books.ledger.aggregate_day()
     assert billed(books) == (7 * 24 + 1 + 1) * HOUR
+
+
+@steps_ahead
+@pytest.mark.parametrize("rolled_up", [False, True])
+def test_questions_pass_over_a_false_heartbeat_that_is_still_stored(books, days, rolled_up):
+    rec = running_since_ten(books)
+    with clock_off_by(books, days):
+        rec.heartbeat()
+        if rolled_up:
+            books.ledger.aggregate_day()
+    books.set("2024-03-02 08:00")
+    assert books.ledger.usage().totals[0].hours == 1
+    assert books.ledger.now(at=at("13:00")).running == 0
+    found = books.ledger.verify().counts
+    assert "future-recorder" in found
+    assert not found.keys() & {"long-hold", "mismatch"}
+
+
+def test_a_start_that_is_stated_ahead_of_time_does_not_hinder_the_repair(books):
+    rec = running_since_ten(books)
+    rec.allocated("booked", start_time=at("20:00"), **ADA)
+    with clock_off_by(books, 365):
+        rec.heartbeat()
+    books.start("13:00").recover()
+    assert books.stats("job")["ALLOCATED"] == (at("10:00"), at("11:00"), "lost")
+
+
+@steps_ahead
+@pytest.mark.parametrize("rolled_up", [False, True])
+def test_a_false_restore_is_not_the_last_event_of_a_source_without_heartbeats(
+    books, days, rolled_up
+):
+    books.start("08:00").allocated("job", **ADA)
+    wrong = books.start("09:00")
+    with clock_off_by(books, days):
+        wrong.restored("job", request_time=None, running=True)
+        wrong.recover()
+    if rolled_up:
+        books.ledger.aggregate_day()
+    right = books.start("10:00")
+    right.restored("job", request_time=None, running=True)
+    right.recover()
+    books.set("11:00")
+    right.queued("last event", **ADA)
+    books.roll_up()
+    books.start("2024-03-09 00:00").recover()
+    assert billed(books) == 3 * HOUR
+
+
+def restored_after_a_weekend(books):
+    """The master of `running_since_ten` is down for three days, and its job survives."""
+    running_since_ten(books)
+    rec = books.start("2024-03-04 10:00")
+    rec.restored("job", request_time=None, running=True)
+    rec.recover()
+    return rec
+
+
+@pytest.mark.parametrize("hours", [1, 12])
+@pytest.mark.parametrize("call", ["recover", "roll up"])
+def test_a_clock_that_is_hours_behind_after_an_outage_takes_nothing_back(books, call, hours):
+    rec = restored_after_a_weekend(books)
+    books.now += timedelta(minutes=30)
+    rec.heartbeat()
+    with clock_off_by(books, -hours / 24):
+        if call == "recover":
+            books.ledger.recorder().recover()
+        else:
+            books.ledger.aggregate_day()
+    assert billed(books) == 72.5 * HOUR
+
+
+@pytest.mark.parametrize("call", ["heartbeat", "recover", "roll up"])
+def test_a_clock_that_reads_a_time_in_an_outage_leaves_days_of_steady_heartbeats(books, call):
+    rec = restored_after_a_weekend(books)
+    for _ in range(4):
+        books.now += timedelta(hours=12)
+        rec.heartbeat()
+    with clock_off_by(books, -4):
+        if call == "heartbeat":
+            rec.heartbeat()
+        elif call == "recover":
+            books.ledger.recorder().recover()
+        else:
+            books.ledger.aggregate_day()
+    books.start(books.now + timedelta(hours=1)).recover()
+    assert billed(books) == (72 + 48) * HOUR
+
+
+def test_later_work_counts_rightly_after_days_of_heartbeats_under_a_wrong_clock(books):
+    rec = books.start("2024-02-28 00:00")
+    rec.heartbeat()
+    for step in (365, 365.5, 366, 366.5):
+        with clock_off_by(books, step):
+            rec.heartbeat()
+    books.set("09:00")
+    running_since_ten(books, rec)
+    books.start("13:00").recover()
+    assert billed(books) == HOUR
+
+
+def test_steady_heartbeats_that_waited_in_a_spool_make_no_leap(books, tmp_path):
+    books.set("00:00")
+    with Ledger(tmp_path / "gone.db", clock=lambda: books.now) as away:
+        rec = away.recorder(spool=tmp_path / "spool")
+        rec.allocated("job", **ADA)
+        for _ in range(72):
+            books.now += timedelta(hours=1)
+            rec.heartbeat()
+        rec.close(0)
+    with books.ledger.recorder(spool=tmp_path / "spool") as sender:
+        assert sender.flush(60)
+    books.roll_up("06:00")
+    assert billed(books) == 72 * HOUR

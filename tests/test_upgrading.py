@@ -123,14 +123,45 @@ def test_an_upgrade_does_not_take_over_a_relation_of_the_hosts(books):
     assert books.one("SELECT version_num FROM accounting_version") == "0001"
 
 
-def test_the_upgrade_takes_more_than_a_day_before_an_old_heartbeat_for_a_leap(books):
+def test_the_upgrade_takes_more_than_a_day_before_a_future_heartbeat_for_a_leap(books):
     downgrade(books)
-    day = 86_400 * 10**6
-    for id, heartbeat in (("none", "NULL"), ("a day", 5 + day), ("more", 6 + day)):
-        books.sql(f"INSERT INTO accounting_recorders VALUES ('{id}', 's', 5, {heartbeat}, NULL)")
+    day, now = 86_400 * 10**6, int(books.now.timestamp()) * 10**6
+    for id, heartbeat in (("none", "NULL"), ("a day", now + day), ("more", now + day + 1)):
+        books.sql(
+            f"INSERT INTO accounting_recorders VALUES ('{id}', 's', {now}, {heartbeat}, NULL)"
+        )
     books.ledger.migrate()
     leaps = dict(books.sql("SELECT id, leaps FROM accounting_recorders"))
-    assert leaps == {"none": None, "a day": None, "more": "5 86400000006"}
+    assert leaps == {"none": None, "a day": None, "more": f"{now} {now + day + 1}"}
+
+
+@pytest.mark.parametrize("rolled_up", [False, True])
+def test_an_old_false_heartbeat_gives_way_to_its_recorders_last_event(books, rolled_up):
+    rec = books.start("2024-03-01 00:00")
+    rec.allocated("long", username="ada")
+    books.set("2024-03-11 00:00")
+    rec.queued("last event", username="ada")
+    if rolled_up:
+        books.ledger.aggregate_day()
+    books.set("2025-03-11 00:00")
+    rec.heartbeat()
+    downgrade(books)
+    books.set("2024-03-12 00:00")
+    books.ledger.migrate()
+    books.ledger.recorder().recover()
+    assert books.ledger.usage().totals[0].hours == 240
+
+
+def test_a_clock_that_is_behind_takes_no_true_heartbeat_from_an_upgraded_ledger(books):
+    rec = books.start("2024-03-01 00:00")
+    rec.allocated("long", username="ada")
+    books.set("2024-03-11 00:00")
+    rec.heartbeat()
+    downgrade(books)
+    books.ledger.migrate()
+    books.roll_up("2024-03-05 00:00")
+    books.roll_up("2024-03-12 00:00")
+    assert books.ledger.usage().totals[0].hours == 240
 
 
 def test_every_table_has_a_replica_identity(pg_books):

@@ -80,7 +80,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
         if request.dry_run:
             real = database if _has_a_ledger(database) else None
             database = stack.enter_context(closing(_throwaway(stack)))
-        zone = migrate(database, None, change_timezone=False)
+        zone = migrate(database, None, request.now, change_timezone=False)
         choices = request.choices
         if not request.has_zone:
             zone = real.read(days.settings).timezone if real else zone

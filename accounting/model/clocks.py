@@ -43,10 +43,16 @@ class FalseLeap(NamedTuple):
     before: int | None  # The source's last time before it, if any is known.
     after: int  # The first false time.
     now: int
+    is_doubtful: bool  # Heartbeats went on steadily for over a day beyond it, as true ones do.
+
+    @property
+    def last_true(self) -> int:
+        """The latest time that is believed. False events may come a little before `after`."""
+        return max(self.now + CLOCK_SKEW, self.after - CLOCK_SKEW)
 
     def is_false(self, time: int | None) -> bool:
-        """Whether a time lies beyond the leap. Events may come a little before `after`."""
-        return time is not None and time > max(self.now + CLOCK_SKEW, self.after - CLOCK_SKEW)
+        """Whether a time lies beyond the leap."""
+        return time is not None and time > self.last_true
 
     def over_by(self, call: Call) -> int:
         """The true time by which the clock was right again, given the first call since."""
@@ -77,9 +83,13 @@ def leap_around(
     if after <= horizon:
         return None  # The source lived steadily through this moment, so `now` is what is wrong.
     before = latest(last_start, *(stretch.end for stretch in stretches if stretch.end <= horizon))
-    if after - (before or now) <= LEAP:
+    length = after - (before or now)
+    if length <= LEAP:
         return None
-    return FalseLeap(before, after, now)
+    if after - now < min(LEAP, length // 3):
+        return None  # A clock that is some hours behind, after an outage, is far more likely.
+    is_doubtful = any(start >= after and end - start > LEAP for start, end in stretches)
+    return FalseLeap(before, after, now, is_doubtful)
 
 
 def without_false_heartbeat(times: RecorderTimes, leap: FalseLeap) -> RecorderTimes:
@@ -111,9 +121,9 @@ def without_false_signs(
     """
     allocation = resolve(facts)
     began = latest(allocation.request, allocation.grant, allocation.start)
-    if leap.is_false(began):
-        # It lies wholly beyond the leap, where its times at least agree with each other. It keeps
-        # them all, so that nothing is lost if it is the present clock that is wrong.
+    if leap.is_false(began) or leap.is_doubtful:
+        # It keeps all of its times, so that nothing is lost if it is the present clock that is
+        # wrong. Where they lie wholly beyond the leap, they at least agree with each other.
         return facts._replace(seen=heartbeats.last_sign(facts.seen, facts.watchers))
     if leap.is_false(facts.seen):
         phase_times = (time for phase in facts.phases for time in (phase.start, phase.end))

@@ -10,7 +10,7 @@ from accounting.model.life import Heartbeats
 from accounting.model.times import latest
 from accounting.queries.scope import Scope, recent_start
 from accounting.rollup.stale import standing
-from accounting.store import activity, days, recorders, sums
+from accounting.store import activity, clocks, days, sums
 from accounting.store.database import Transaction
 from accounting.store.sums import DAY, MONTH, YEAR, Period
 
@@ -24,7 +24,7 @@ class Calendar:
         self.tx, self.scope, self.now = tx, scope, now
         self.zone = zone_named(days.settings(tx).timezone)
         self.today = day_of(now, self.zone)
-        stands, self.began = standing(tx)
+        stands, self.began = standing(tx, now)
         # A roll-up whose clock was ahead may have stored a day as over that is not.
         self._stands = {day: stands[day] and day < self.today for day in stands}
         self._first_with_data = day_of(self.began, self.zone) if self.began else self.today
@@ -48,7 +48,7 @@ class Calendar:
 
     @cached_property
     def heartbeats(self) -> Heartbeats:
-        return recorders.heartbeats(self.tx)
+        return clocks.true_heartbeats(self.tx, self.now)
 
     @cached_property
     def last_instant(self) -> int | None:

@@ -11,7 +11,7 @@ from accounting.model.times import END_OF_TIME, earliest
 from accounting.queries.now import silent_from, with_sole_models
 from accounting.queries.offered import Supply, amounts_of, supplies
 from accounting.queries.waits import size_of
-from accounting.store import activity, present, recorders
+from accounting.store import activity, clocks, present
 from accounting.store.database import Transaction
 
 Amounts = Mapping[str, int]
@@ -61,7 +61,7 @@ class Contention:
         models = self._supply.at(span[1])
         self.asked = _amounts(own, models)
         place = {"source": [source]} | ({} if self.is_shared else {"resource_pool": [pool]})
-        heartbeats = recorders.heartbeats(tx)
+        heartbeats = clocks.true_heartbeats(tx, now)
         self.rivals = []
         for each in present.during(tx, *span, place):
             if each.id != id:

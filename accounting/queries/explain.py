@@ -12,7 +12,7 @@ from accounting.model.days import bounds, zone_named
 from accounting.model.times import SECOND
 from accounting.results import Explanation, Share
 from accounting.rollup import counting
-from accounting.store import activity, days, recorders
+from accounting.store import activity, clocks, days
 from accounting.store.activity import Held
 from accounting.store.database import Transaction
 from accounting.store.days import DayRows
@@ -60,7 +60,7 @@ def _value(stored: DayRows, kind: str, key: str) -> float:
 def _holds(
     tx: Transaction, row: tuple[str, str], start: int, end: int, stored: DayRows, now: int
 ) -> Iterator[_Part]:
-    heartbeats = recorders.heartbeats(tx)
+    heartbeats = clocks.true_heartbeats(tx, now)
     if stored.provisional:  # Its open holds were counted up to the time of the roll-up.
         heartbeats, now = days.counted_heartbeats(tx), stored.rolled_up_at
     for id, hold in activity.each_hold(tx, start, end):

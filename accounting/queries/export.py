@@ -17,7 +17,7 @@ from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
 from accounting.results import ExportSummary
-from accounting.store import capacity, lookup, recorders, sums
+from accounting.store import capacity, clocks, lookup, sums
 from accounting.store.database import Transaction
 from accounting.tabular import Columns
 
@@ -93,7 +93,7 @@ def _capacity(tx: Transaction, scope: Scope) -> Stream:
 
 
 def _allocations(tx: Transaction, scope: Scope, during: tuple[int, int] | None, now: int) -> Stream:
-    heartbeats = recorders.heartbeats(tx)
+    heartbeats = clocks.true_heartbeats(tx, now)
     for source, id, record in lookup.each_record(tx, during, scope.filters):
         it, said = record.allocation, record.allocation.description
         if not scope.admits((source, *said[:3]), said.labels):

@@ -13,7 +13,7 @@ from accounting.queries.names import check_names
 from accounting.queries.offered import Place, amounts_of, supplies
 from accounting.queries.scope import Scope
 from accounting.results import Demand, OpenAllocation, Snapshot
-from accounting.store import present, recorders
+from accounting.store import clocks, present
 from accounting.store.database import Transaction
 
 State = Literal["running", "pending", "silent"]
@@ -38,7 +38,7 @@ class _Sum:
 
 
 def live_at(tx: Transaction, at: int, now: int) -> Iterator[Live]:
-    heartbeats = recorders.heartbeats(tx)
+    heartbeats = clocks.true_heartbeats(tx, now)
     for candidate in present.candidates(tx, at):
         if found := _state(candidate, heartbeats, at, now):
             yield Live(*found, candidate.source, candidate.id, candidate.allocation)

@@ -8,7 +8,7 @@ from accounting.queries import story
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
 from accounting.results import Attempt
-from accounting.store import days, lookup, recorders
+from accounting.store import clocks, days, lookup
 from accounting.store.chosen import Chosen
 from accounting.store.database import Transaction
 
@@ -39,7 +39,7 @@ def recent(
     if since and until and since >= until:
         raise ValueError("the range must begin before it ends")
     limit = last or (_DEFAULT_IN_A_CHOICE if since or until or task else _DEFAULT)
-    chosen = Chosen(tx, scope.filters, scope.labels, recorders.heartbeats(tx), now)
+    chosen = Chosen(tx, scope.filters, scope.labels, clocks.true_heartbeats(tx, now), now)
     conditions = [*chosen.conditions, chosen.during(since or 0, until or END_OF_TIME)]
     if task is not None:
         sources = scope.filters.get("source", [])

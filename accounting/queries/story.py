@@ -12,7 +12,7 @@ from accounting.model.oddities import oddities
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, SECOND, maybe_datetime, spoken, written
 from accounting.results import Attempt, Step
-from accounting.store import lookup, recorders, records
+from accounting.store import clocks, lookup, records
 from accounting.store.database import Transaction
 
 _MAX_TASKS = 100
@@ -47,13 +47,13 @@ def tasks_called(text: str, source: str | None, limit: int, tx: Transaction) -> 
 def told(
     found: Iterable[tuple[str, str, Record]], now: int, tx: Transaction
 ) -> tuple[Attempt, ...]:
-    heartbeats = recorders.heartbeats(tx)
+    heartbeats = clocks.true_heartbeats(tx, now)
     return tuple(_attempt(*each, heartbeats, now) for each in found)
 
 
 def attempt_of(tx: Transaction, source: str, id: str, now: int) -> Attempt | None:
     record = records.stored(tx, source, [id]).get(id)
-    return record and _attempt(source, id, record, recorders.heartbeats(tx), now)
+    return record and _attempt(source, id, record, clocks.true_heartbeats(tx, now), now)
 
 
 def _order(found: tuple[str, str, Record]) -> tuple[str, int, int, str]:

@@ -35,7 +35,7 @@ def steps(calls: Sequence[Call]) -> Iterator[list[Call]]:
 
     Only the latest heartbeat matters, and it may overtake events. It may not overtake a recovery
     or a release with no time, since those fix an end at the heartbeat before them. Heartbeats
-    that are over a day apart are stored apart, since the later may come from a wrong clock.
+    that are far apart are stored apart, so that a leap is on record if and only if there was one.
     """
     for _, own in groupby(calls, key=lambda call: call.by):
         beat: list[Call] = []
@@ -43,7 +43,7 @@ def steps(calls: Sequence[Call]) -> Iterator[list[Call]]:
         first_beat = 0
         for call in own:
             if call.kind == HEARTBEAT:
-                if beat and abs(_heartbeat_time(call) - first_beat) > LEAP:
+                if beat and abs(_heartbeat_time(call) - first_beat) > LEAP // 2:
                     yield beat
                     beat = []
                 if not beat:

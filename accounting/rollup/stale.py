@@ -8,7 +8,7 @@ from accounting.model.changes import Interval, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import CLOCK_SKEW, earliest
-from accounting.store import activity, changes, clocks, days, dialects, lookup, recorders
+from accounting.store import activity, changes, clocks, days, dialects, lookup
 from accounting.store.database import Transaction
 
 _log = logging.getLogger("accounting")
@@ -32,7 +32,7 @@ def mark_stale_days(now: int, tx: Transaction) -> None:
     settings = days.lock(tx)
     dialects.group_by_hashing(tx)
     _undo_wrong_clocks(tx, settings.timezone, now)
-    ranges, pending, heartbeats = _touched(tx, settings.timezone, changes.take)
+    ranges, pending, heartbeats = _touched(tx, settings.timezone, now, changes.take)
     days.mark_stale(tx, ranges)
     days.count_heartbeats(tx, heartbeats)
     days.keep_last_events(tx, pending.last_events)
@@ -40,18 +40,18 @@ def mark_stale_days(now: int, tx: Transaction) -> None:
     days.begin_generation(tx, lookup.first_time(tx) if first == changes.REMOVED else first)
 
 
-def standing(tx: Transaction) -> tuple[dict[date, bool], int | None]:
+def standing(tx: Transaction, now: int) -> tuple[dict[date, bool], int | None]:
     """For each day with results, whether the next roll-up would leave it. And the first time."""
     settings = days.settings(tx)
-    ranges, pending, _ = _touched(tx, settings.timezone, changes.peek)
+    ranges, pending, _ = _touched(tx, settings.timezone, now, changes.peek)
     touched = {day for first, last in ranges for day in days_between(first, last)}
     stands = {day: stands and day not in touched for day, stands in days.rolled_up(tx).items()}
     first = earliest(settings.first, pending.first)
     return stands, lookup.first_time(tx) if first == changes.REMOVED else first
 
 
-def stale_days(tx: Transaction) -> set[date]:
-    return {day for day, stands in standing(tx)[0].items() if not stands}
+def stale_days(tx: Transaction, now: int) -> set[date]:
+    return {day for day, stands in standing(tx, now)[0].items() if not stands}
 
 
 def _undo_wrong_clocks(tx: Transaction, timezone: str, now: int) -> None:
@@ -62,7 +62,7 @@ def _undo_wrong_clocks(tx: Transaction, timezone: str, now: int) -> None:
 
 
 def _touched(
-    tx: Transaction, timezone: str, read: Callable[[Transaction, int], changes.Pending]
+    tx: Transaction, timezone: str, now: int, read: Callable[[Transaction, int], changes.Pending]
 ) -> tuple[list[tuple[date, date]], changes.Pending, dict[str, int]]:
     """The ranges of days touched in this generation, its changes, and its new heartbeats."""
     zone = zone_named(timezone)
@@ -70,7 +70,7 @@ def _touched(
     horizon = 0 if last_day is None else bounds(last_day, zone)[1]
 
     # In this order: a hold that closes after it is looked for has left a change to be read.
-    old, new = days.counted_heartbeats(tx), recorders.heartbeats(tx)
+    old, new = days.counted_heartbeats(tx), clocks.true_heartbeats(tx, now)
     spans = []
     if old != new:
         spans = [

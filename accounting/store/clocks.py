@@ -1,11 +1,14 @@
 """Finding the stored times that a clock which ran ahead has left, and taking them back."""
 
+from collections.abc import Iterator
+
 from sqlalchemy import Connection, func, select
 
 from accounting.model import clocks
 from accounting.model.allocation import LOST, OPEN
 from accounting.model.calls import CLOCK_SET_BACK, Call
 from accounting.model.clocks import LEAP, FalseLeap, RecorderTimes
+from accounting.model.life import Heartbeats
 from accounting.model.record import Record, with_facts
 from accounting.model.times import CLOCK_SKEW, END_OF_TIME, latest
 from accounting.store import recorders, records, tables
@@ -35,6 +38,7 @@ def take_back_false_times(connection: Connection, call: Call, now: int) -> bool:
         mended = clocks.without_false_start(mended, leap, over_by)
         if mended != times:
             recorders.replace_times(connection, mended)
+    _take_back_last_events(connection, source, leap)
 
     def update(_: str, record: Record | None) -> Record | None:
         if record is None or record.recorded is None:
@@ -52,17 +56,45 @@ def take_back_false_heartbeats(connection: Connection, now: int) -> list[str]:
 
     This is the roll-up's part, for sources whose master never calls again. It changes no record.
     """
-    mended_sources = []
+    mended_sources = set()
+    for source, times in _with_true_heartbeats(connection, now):
+        recorders.replace_heartbeat(connection, times)
+        mended_sources.add(source)
+    return sorted(mended_sources)
+
+
+def true_heartbeats(connection: Connection, now: int) -> Heartbeats:
+    """The heartbeats of all sources, as a roll-up would leave them. This writes nothing."""
+    stored = recorders.heartbeats(connection)
+    if max(stored.latest.values(), default=0) <= now + CLOCK_SKEW:
+        return stored
+    mended = (times for _, times in _with_true_heartbeats(connection, now))
+    true = {times.id: times.heartbeat for times in mended if times.heartbeat}
+    return stored._replace(latest={**stored.latest, **true})
+
+
+def _with_true_heartbeats(connection: Connection, now: int) -> Iterator[tuple[str, RecorderTimes]]:
+    """Each recorder that has a false heartbeat, without it, and its source.
+
+    A leap that may be real is left to the master's next call, which keeps what its holds showed.
+    """
     for source in recorders.sources_ahead(connection, now + CLOCK_SKEW):
         stored = recorders.times_of_source(connection, source)
         leap = _false_leap(connection, source, now, stored)
-        if leap is None or leap.before is None:
+        if leap is None or leap.before is None or leap.is_doubtful:
             continue
         for times in stored:
             if leap.is_false(times.heartbeat):
-                recorders.replace_heartbeat(connection, clocks.without_false_heartbeat(times, leap))
-                mended_sources.append(source)
-    return sorted(set(mended_sources))
+                yield source, clocks.without_false_heartbeat(times, leap)
+
+
+def _take_back_last_events(connection: Connection, source: str, leap: FalseLeap) -> None:
+    """Mend the times of events, which stand in for heartbeats where a source sends none."""
+    if leap.before is None or leap.is_doubtful:
+        return
+    for table in (tables.changes, tables.counted):
+        false = table.c.source == source, table.c.event_us > leap.last_true
+        connection.execute(table.update().where(*false).values(event_us=leap.before))
 
 
 def _false_leap(
@@ -79,9 +111,13 @@ def _false_leap(
 
 
 def _last_start(connection: Connection, source: str, after: int, until: int) -> int | None:
-    """When the last of the source's holds that start between these times starts."""
+    """When the last of the source's holds that start between these times starts.
+
+    One that was granted before them is left out, since a start may be stated ahead of time.
+    """
     c = tables.records.c
-    between = c.start_us > after, c.start_us <= until, c.source == source
+    granted_after = func.coalesce(c.grant_us, c.start_us) > after
+    between = c.start_us > after, c.start_us <= until, c.source == source, granted_after
     of_each_class = (
         select(func.max(c.start_us)).where(c.hold_class == hold_class, *between).scalar_subquery()
         for hold_class in (LIVE, *range(len(CLASS_LIMITS)))

@@ -12,7 +12,8 @@ from sqlalchemy.schema import CreateSchema
 
 from accounting.errors import LedgerError
 from accounting.forking import ForkAware
-from accounting.store import days, dialects, failures, tables, versions
+from accounting.model.times import CLOCK_SKEW
+from accounting.store import days, dialects, failures, recorders, tables, versions
 from accounting.store.database import Database
 from accounting.store.deadline import Deadline
 from accounting.store.target import BUSY_SECONDS, sqlite_file
@@ -39,7 +40,7 @@ class _AlembicTurn(ForkAware):
 _ALEMBIC = _AlembicTurn()
 
 
-def migrate(database: Database, timezone: str | None, *, change_timezone: bool) -> str:
+def migrate(database: Database, timezone: str | None, now: int, *, change_timezone: bool) -> str:
     """Bring the database to this release's format, and return the ledger's time zone."""
 
     def work(connection: Connection) -> str:
@@ -50,6 +51,8 @@ def migrate(database: Database, timezone: str | None, *, change_timezone: bool) 
             run_alembic(connection, database.schema, tables.REVISION)
         elif found != tables.REVISION:
             _upgrade(database, connection, found)
+            if found == "0001":
+                recorders.narrow_assumed_leaps(connection, now + CLOCK_SKEW)
         stored = days.settings(connection).timezone
         if timezone in (None, stored):
             return stored

@@ -77,6 +77,25 @@ def replace_heartbeat(connection: Connection, times: RecorderTimes) -> None:
     connection.execute(update.values(heartbeat_us=times.heartbeat, leaps=leaps))
 
 
+def narrow_assumed_leaps(connection: Connection, horizon: int) -> None:
+    """Correct the leaps that an upgrade has assumed, from each recorder's making to its heartbeat.
+
+    Format 0001 kept only the last heartbeat. One that is not after `horizon` is true. Before any
+    other, the recorder lived at least until its last event.
+    """
+    update = recorders.update().where(recorders.c.heartbeat_us <= horizon)
+    connection.execute(update.values(leaps=None))
+    for times in _times(connection, recorders.c.leaps.is_not(None)):
+        events = union_all(
+            select(changes.c.event_us).where(changes.c.recorder_id == times.id),
+            select(counted.c.event_us).where(counted.c.id == times.id),
+        ).subquery()
+        true = events.c.event_us.between(times.made, horizon)
+        if last_event := connection.scalar(select(func.max(events.c.event_us)).where(true)):
+            leaps = tuple(leap._replace(start=last_event) for leap in times.leaps)
+            replace_heartbeat(connection, times._replace(leaps=leaps))
+
+
 def replace_times(connection: Connection, times: RecorderTimes) -> None:
     """As `replace_heartbeat`, for all of a recorder's times."""
     replace_heartbeat(connection, times)

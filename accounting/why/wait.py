@@ -14,7 +14,7 @@ from accounting.queries import story
 from accounting.queries.contention import Amounts, Contention, Rival, Stretch, like_waits, total
 from accounting.queries.waits import size_of
 from accounting.results import Diagnosis
-from accounting.store import days, recorders
+from accounting.store import clocks, days
 from accounting.store.database import Transaction
 from accounting.why import wait_report
 
@@ -38,7 +38,7 @@ def why(id: str, source: str | None, at: int | None, now: int, tx: Transaction) 
         and record.imported.extra
         and record.imported.extra.reason,
     }
-    heartbeats, watchers = recorders.heartbeats(tx), record.watchers
+    heartbeats, watchers = clocks.true_heartbeats(tx, now), record.watchers
     is_silent = it.ending == OPEN and silence.is_silent(source, it.seen, watchers, heartbeats, now)
     facts["silent"] = is_silent
     end, facts["known_until"] = it.wait_end, None

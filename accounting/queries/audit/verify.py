@@ -18,7 +18,7 @@ from accounting.queries.audit.recount import recount, with_ends
 from accounting.queries.audit.resum import SumsWatch
 from accounting.results import Verification
 from accounting.rollup.stale import stale_days
-from accounting.store import audit, capacity, days, lookup, recorders
+from accounting.store import audit, capacity, clocks, days, lookup
 from accounting.store.audit import Hold
 from accounting.store.database import Transaction
 from accounting.store.days import DayRows, Row
@@ -32,7 +32,7 @@ def verify(
 ) -> Verification:
     zone = zone_named(days.settings(tx).timezone)
     span = span_of(first, last, zone)
-    heartbeats = recorders.heartbeats(tx)
+    heartbeats = clocks.true_heartbeats(tx, now)
     found = Findings(limit)
     compared = _days_that_stand(tx, first or date.min, last or date.max, zone, now, found)
 
@@ -58,7 +58,7 @@ def _days_that_stand(
 ) -> list[date]:
     """Report the finished days that are missing or stale, and return the others that have rows."""
     today = day_of(now, zone)
-    stands, stale, began = days.rolled_up(tx), stale_days(tx), lookup.first_time(tx)
+    stands, stale, began = days.rolled_up(tx), stale_days(tx, now), lookup.first_time(tx)
     owed = set(days_between(day_of(began, zone), today - ONE_DAY)) if began else set()
     missing = {day for day in owed - stands.keys() if first <= day <= last}
     for run in runs(missing):
