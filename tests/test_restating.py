@@ -190,3 +190,11 @@ def test_importing_again_brings_back_a_hold_that_an_earlier_release_erased():
     for again in (running, refused):
         pod = combined(as_stored_then, again).allocation
         assert (pod.start, pod.held_until) == (hour(1), hour(48))
+
+
+def test_a_refusal_that_an_earlier_release_stored_as_an_end_does_not_lengthen_the_hold():
+    running, refused = snapshot(48, start=1), snapshot(61, end=60)
+    refused = refused._replace(allocation=refused.allocation._replace(outcome="failed"))
+    for as_stored_then in (refused, refused._replace(parts=(refused, running))):
+        pod = combined(as_stored_then, running).allocation
+        assert (pod.start, pod.held_until, pod.ending) == (hour(1), hour(48), UNTIMED)

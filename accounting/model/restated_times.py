@@ -110,6 +110,8 @@ def _reports_the_end(part: Imported, hold: Allocation, seen: int | None) -> bool
     end = part.allocation.end
     if part.allocation.ending != REPORTED or end is None:
         return False
+    if part.is_refused_pod:  # Format 0001 stored the time of the refusal as a reported end.
+        return False
     if part.denies_hold:  # It has lost the hold, and its end is believed only if it fits.
         return hold.ending != REPORTED and end >= (seen or 0)
     return end >= (hold.start or 0)

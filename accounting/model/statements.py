@@ -87,6 +87,12 @@ class Imported(NamedTuple):
         return not self.allocation.granted and bool(self.more.scope or self.detail)
 
     @property
+    def is_refused_pod(self) -> bool:
+        """Whether it is a pod that failed with no sign of having run."""
+        is_pod = (self.more.scope or "").startswith("Pod/")
+        return is_pod and self.denies_hold and self.allocation.outcome == "failed"
+
+    @property
     def states_slots(self) -> bool:
         return self.allocation.description.slots is not None and not self.more.slots_assumed
 
