@@ -274,3 +274,17 @@ def test_too_many_reclaimed_pods_get_a_warning(books, bring):
     done = bring(listed(sweep(10_001, count=20_000)), as_of=at("2026-03-10 09:00"))
     assert "over 10,000 reclaimed pods" in done.warnings[0]
     assert hours(books)["gpu"] == 20_000
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_usage_that_moves_to_reclaimed_shares_is_not_reported_as_lost(bring, dry_run):
+    bring(listed(sweep(1), *job("09:00", None, None)), as_of=at("2026-03-10 12:00"))
+    later = listed(sweep(2), *job("09:00", "12:02", None))
+    assert bring(later, as_of=at("2026-03-10 12:05"), dry_run=dry_run).warnings == ()
+
+
+def test_a_share_that_ended_before_its_last_sighting_is_reported_by_what_it_lost(bring):
+    bring(listed(sweep(0)), as_of=at("2026-03-10 12:00"))
+    later = listed(sweep(2), *job("09:00", "10:00", None))
+    (warning,) = bring(later, as_of=at("2026-03-10 13:00")).warnings
+    assert " 4 gpu-hours, in 1 allocation: w/0." in warning  # From 3 * 4 to 1 + 2 + 5.

@@ -70,6 +70,7 @@ class Amend(NamedTuple):
 
     allocation_id: str
     change: Callable[[Allocation], Allocation | None]  # `None` removes it.
+    split_off: tuple[str, ...] = ()  # The allocations that now have a part of its usage.
 
 
 class Snapshot(NamedTuple):

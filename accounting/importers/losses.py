@@ -24,6 +24,8 @@ NAMED = 10  # How many allocations, and how many resources, a warning names.
 
 _PAYER_WORDS = {"username": "user", "project": "project", "resource_pool": "pool"}
 
+_Lookup = Callable[[str, list[str]], dict[str, Record]]
+
 
 class Bill(NamedTuple):
     """What one allocation costs, and whom."""
@@ -70,15 +72,23 @@ class _Tally:
 
 
 class Losses:
-    """`alive_until` says how far a source's open record counts."""
+    """Notes one file's changes, and warns of the usage that they lowered or moved.
+
+    `alive_until` says how far a source's open record counts.
+    """
 
     def __init__(
         self, before: FirstValues, alive_until: Callable[[str, Record], int | None]
     ) -> None:
         self._before, self._alive_until = before, alive_until
+        self._split_off: dict[tuple[str, str], tuple[str, ...]] = {}
 
     def note_new(self, source: str, ids: list[str]) -> None:
         self._before.put_blank(source, ids)
+
+    def note_split(self, source: str, allocation_id: str, split_off: tuple[str, ...]) -> None:
+        """What this allocation gives up to those others is not lost."""
+        self._split_off[source, allocation_id] = split_off
 
     def note(self, source: str, changes: Iterable[Change]) -> None:
         entries = []
@@ -87,7 +97,7 @@ class Losses:
             entries.append((change.allocation_id, msgspec.json.encode(old), _may_lose(old, new)))
         self._before.put(source, entries)
 
-    def warnings(self, stored: Callable[[str, list[str]], dict[str, Record]]) -> Iterator[str]:
+    def warnings(self, stored: _Lookup) -> Iterator[str]:
         """`stored` gives a source's records as they are now."""
         lowered, moved = _Tally(), _Tally()
         for source, bills in self._before.flagged():
@@ -95,7 +105,8 @@ class Losses:
             for allocation_id, encoded in bills.items():
                 old = msgspec.json.decode(encoded, type=Bill)
                 new = self._bill(source, records.get(allocation_id))
-                if lost := old.usage() - new.usage():
+                passed_on = self._passed_on(source, allocation_id, stored)
+                if lost := old.usage() - new.usage() - passed_on:
                     gone = "" if allocation_id in records else " (removed)"
                     lowered.add(allocation_id + gone, lost)
                 if old.payer != new.payer and (kept := old.usage() & new.usage()):
@@ -110,6 +121,16 @@ class Losses:
                 f"Stored usage changed its payer: {moved.hours()}, "
                 f"in {counted(moved.number, 'allocation')}: {moved.names()}."
             )
+
+    def _passed_on(self, source: str, allocation_id: str, stored: _Lookup) -> Counter[str]:
+        """The usage that the allocations which were split off from this one have gained."""
+        gained: Counter[str] = Counter()
+        before = self._before.values(source, self._split_off.get((source, allocation_id), ()))
+        records = stored(source, list(before)) if before else {}
+        for part_id, encoded in before.items():
+            old = msgspec.json.decode(encoded, type=Bill) if encoded else _NO_BILL
+            gained += self._bill(source, records.get(part_id)).usage() - old.usage()
+        return gained
 
     def _bill(self, source: str, record: Record | None) -> Bill:
         if record is None:

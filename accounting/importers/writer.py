@@ -1,7 +1,7 @@
 """Storing what the loader has gathered, a batch to a transaction, while the next is being read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -86,8 +86,11 @@ class Writer:
                 known |= {name: max(it, known.get(name, it)) for name, it in own.items()}
         return found
 
-    def amendments(self, source: str, amendments: Iterable[Amend]) -> None:
-        by_id = dict(amendments)
+    def amendments(self, source: str, amendments: Sequence[Amend]) -> None:
+        by_id = {amendment.allocation_id: amendment.change for amendment in amendments}
+        for amendment in amendments:
+            if self._losses and amendment.split_off:
+                self._losses.note_split(source, amendment.allocation_id, amendment.split_off)
 
         def amend(id: str, statement: Imported) -> Imported | None:
             statement = unamended(statement)

@@ -90,6 +90,12 @@ class FirstValues(_Scratch):
             self._file.execute("DELETE FROM blanks")
             self._file.executemany(upsert, ((group, *entry) for entry in entries))
 
+    def values(self, group: str, keys: Iterable[str]) -> dict[str, bytes | None]:
+        """The first values of those keys that were put. That of a blank is `None`."""
+        query = "SELECT b, value FROM firsts WHERE a = ? AND b = ?"
+        with _explaining_errors():
+            return dict(row for key in keys for row in self._file.execute(query, (group, key)))
+
     def flagged(self) -> Iterator[tuple[str, dict[str, bytes]]]:
         """The flagged keys that have a value, a few of one group at a time."""
         query = "SELECT a, b, value FROM firsts WHERE flagged AND value IS NOT NULL ORDER BY a, b"

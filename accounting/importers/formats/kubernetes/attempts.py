@@ -67,9 +67,11 @@ def _amendments(uid: str, states: list[State], memos: Memos, billed: str) -> Ite
             if end is None and following is not None:
                 end = history.ending(state, following)
             shares = reclaimed.shares_in(memos, uid, state)
-            yield from reclaimed.amendments(state, end, shares, fates)
+            share_ends = list(reclaimed.amendments(state, end, shares, fates))
+            yield from share_ends
             change = partial(_held, state, following, previous_end, list(shares.values()), billed)
-            yield Amend(state.allocation_id, change)
+            share_ids = tuple(share.allocation_id for share in share_ends)
+            yield Amend(state.allocation_id, change, split_off=share_ids)
             previous_end = end.at if end else previous_end
         elif state.allocation_id in held:
             continue
