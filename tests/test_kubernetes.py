@@ -319,3 +319,11 @@ def test_a_static_pod_never_queues_and_holds_from_its_creation(books, bring, see
     in_any_order(books, bring, snapshots)
     assert hours(books)["cpu"] == 4
     assert books.sql("SELECT * FROM queue_daily") == []
+
+
+def test_a_file_of_nothing_but_other_kinds_gets_a_warning(bring):
+    service = pod("a") | {"kind": "Service"}
+    (warning,) = bring(listed(service)).warnings
+    assert "Every row was skipped" in warning
+    offering = node() | {"status": {"allocatable": {"cpu": "4"}}}
+    assert bring(listed(service, offering)).warnings == ()

@@ -292,3 +292,9 @@ def test_any_delimiter_may_also_be_in_a_name(books, bring, delimiter):
 def test_a_row_that_is_cut_short_is_rejected_and_joins_no_name(books, bring):
     assert bring(HEADER + row() + "2|ada|COMP").rejected == 1
     assert books.one("SELECT name FROM allocations") == "x"
+
+
+def test_a_file_whose_ids_all_look_like_steps_gets_a_warning(bring):
+    cause, effect = bring(HEADER + row("1.0") + row("2.0")).warnings
+    assert "saved job 1 as 1.0" in cause and "Every row was skipped" in effect
+    assert bring(HEADER + row("1") + row("1.0")).warnings == ()

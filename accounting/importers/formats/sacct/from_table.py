@@ -18,6 +18,10 @@ from accounting.model.allocation import build
 from accounting.model.times import HOUR
 
 _STEP = Skipped("job steps")
+_ONLY_STEPS = Note(
+    "Every JobID has a point in it, as that of a step has. If a spreadsheet or pandas saved job 1 "
+    "as 1.0, save the column as text."
+)
 _MAX_LINES_OF_A_ROW = 20
 _SLACK = HOUR // 4  # sacct takes a while to print its rows.
 _RULER = re.compile(r"\s*-+( +-+)+\s*")
@@ -100,20 +104,25 @@ class _Layout:
 def jobs(
     lines: Iterable[str], choices: Choices, clock: Clockwork, matters: Matters | None = None
 ) -> Iterator[Job | Item]:
+    has_steps = has_jobs = False
     for row in _rows(lines, choices):
         if not isinstance(row, _Row):
             yield row
         elif matters and not matters(clock, row.values[2], row.values[3]):
             continue
         elif _is_step(row.values[0]):
+            has_steps = True
             yield _STEP
         else:
+            has_jobs = True
             try:
                 yield _job(row, clock, choices.as_of or 0)
             except ValueError as error:
                 yield Rejected(row.line, str(error), row.text)
             except Unreadable as error:
                 raise Unreadable(f"line {row.line:,}: {error}") from None
+    if has_steps and not has_jobs:
+        yield _ONLY_STEPS
 
 
 def _is_step(id: str) -> bool:
