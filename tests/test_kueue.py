@@ -288,3 +288,9 @@ def test_a_share_that_ended_before_its_last_sighting_is_reported_by_what_it_lost
     later = listed(sweep(2), *job("09:00", "10:00", None))
     (warning,) = bring(later, as_of=at("2026-03-10 13:00")).warnings
     assert " 4 gpu-hours, in 1 allocation: w/0." in warning  # From 3 * 4 to 1 + 2 + 5.
+
+
+def test_a_file_of_pods_that_a_workload_stands_for_gets_no_warning(bring):
+    bring(listed(sweep(0)))
+    done = bring(listed(*job(None, None, None)))
+    assert (done.skipped, done.warnings) == (3, ())

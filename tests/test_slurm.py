@@ -296,5 +296,6 @@ def test_a_row_that_is_cut_short_is_rejected_and_joins_no_name(books, bring):
 
 def test_a_file_whose_ids_all_look_like_steps_gets_a_warning(bring):
     cause, effect = bring(HEADER + row("1.0") + row("2.0")).warnings
-    assert "saved job 1 as 1.0" in cause and "Every row was skipped" in effect
+    assert "saved job 1 as 1.0" in cause
+    assert "Every row was skipped" in effect
     assert bring(HEADER + row("1") + row("1.0")).warnings == ()

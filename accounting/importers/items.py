@@ -41,6 +41,7 @@ class Skipped(NamedTuple):
     """A row that a rule of the format leaves out."""
 
     reason: str
+    is_counted_elsewhere: bool = False
 
 
 class Rejected(NamedTuple):

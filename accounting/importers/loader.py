@@ -71,7 +71,8 @@ class Loader:
         self._quoted = 0, ""
         self._touched: set[str] = set()
         self._last_times: Counter[str] = Counter()
-        self._billed_any = self._offered_any = False
+        self._billed_any = False
+        self._is_of_use = False  # It gave capacity, or rows that other allocations stand for.
         self._as_of: int | None = None
         self._bad_source: str | None  # Why the rows that are being read cannot have their source.
         self._find_as_of: Callable[[], int | None]
@@ -123,9 +124,7 @@ class Loader:
                 self._writer.memos(source, {(LAST_TIME, ""): last})
         if (name := self.choices.slots) and self.sources and not self._billed_any:
             self._take(Note(f"No allocation has any {name}, so --slots bills nothing."))
-        if self.skips and not (
-            self.sources or self._offered_any or self._writer.counts["rejected"]
-        ):
+        if self.skips and not (self.sources or self._is_of_use or self._writer.counts["rejected"]):
             self._take(Note("Every row was skipped, so the file adds no allocation."))
         return damage
 
@@ -133,6 +132,7 @@ class Loader:
         match item:
             case Skipped():
                 self.skips[item.reason] += 1
+                self._is_of_use |= item.is_counted_elsewhere
             case Note():
                 self.notes[item.message, item.warning] += item.number
             case Origin():
@@ -198,7 +198,7 @@ class Loader:
             return
         billed = offer if slots is None else offer._replace(slots=slots)
         self._pending[self._source].offers.append(billed)
-        self._offered_any = True
+        self._is_of_use = True
 
     def _reject(self, line: int, reason: str) -> None:
         quoted_line, text = self._quoted

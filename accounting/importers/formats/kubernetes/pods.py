@@ -159,7 +159,7 @@ def settle(pods: list[Pod], cluster: Cluster, context: Context) -> Iterator[Item
             yield Skipped("pods that reserve a GPU for those that share it")
             yield Amend(pod.uid, removed)  # An earlier release billed them.
         elif any(key in cluster.claims or CLAIMED + key in earlier for key in (pod.uid, *pod.keys)):
-            yield Skipped("pods that a Workload stands for")
+            yield Skipped("pods that a Workload stands for", is_counted_elsewhere=True)
         elif pod.pod_set and (cluster.claims or is_covered(pod.created, workloads)):
             yield Skipped("pods of Kueue's whose Workload could not be told")
         else:
