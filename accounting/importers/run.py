@@ -155,8 +155,11 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         format = format_of(file, request.format, choices)
         progress, takes = request.on_progress, {*format.options, "encoding"}
         given = _Input(
-            *(file.name, format.name, partial(_read_file, format, file, request.encoding)),
-            *(lambda: progress and progress(*file.progress()), lambda: file.damage),
+            file.name,
+            format.name,
+            read=partial(_read_file, format, file, request.encoding),
+            after_batch=lambda: progress and progress(*file.progress()),
+            damage=lambda: file.damage,
         )
     for option in sorted(used.keys() - takes):
         if used[option]:

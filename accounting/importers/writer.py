@@ -71,8 +71,13 @@ class Writer:
 
     def memos(self, source: str, values: Mapping[tuple[str, str], int]) -> None:
         seen = self._replaced
-        stated = (it for it in values if it[0] != memos.LAST_TIME)  # Other files add to that.
-        first = {it for it in stated if seen and seen.add(repr((source, it[0])), [it[1]])}
+        first = {
+            (topic, name)
+            for topic, name in values
+            if topic != memos.LAST_TIME  # Other files add to that.
+            and seen
+            and seen.add(repr((source, topic)), [name])
+        }
         self._write(partial(memos.put, source=source, values=values, overriding=first))
 
     def recall(self, source: str, topics: list[str]) -> Memos:
@@ -83,7 +88,7 @@ class Writer:
                 partial(memos.recall, source=source, topics=topics)
             ).items():
                 known = found.setdefault(topic, {})
-                known |= {name: max(it, known.get(name, it)) for name, it in own.items()}
+                known |= {name: max(value, known.get(name, value)) for name, value in own.items()}
         return found
 
     def amendments(self, source: str, amendments: Sequence[Amend]) -> None:
@@ -94,8 +99,8 @@ class Writer:
 
         def amend(id: str, statement: Imported) -> Imported | None:
             statement = unamended(statement)
-            it = by_id[id](statement.allocation)
-            return it and amended(statement, it)
+            changed = by_id[id](statement.allocation)
+            return None if changed is None else amended(statement, changed)
 
         self._restate(source, list(by_id), amend)
 
@@ -219,9 +224,9 @@ def _resized(record: Record) -> bool:
     parts = record.imported.parts if record.imported else ()
     shapes = {
         tuple(
-            it
-            for it in decode_resources(part.allocation.description.resources or "{}")
-            if ":" not in it[0]
+            (name, amount)
+            for name, amount in decode_resources(part.allocation.description.resources or "{}")
+            if ":" not in name
         )
         for part in parts
         if part.extra and part.extra.scope and part.allocation.granted

@@ -25,7 +25,8 @@ def combined(a: Imported, b: Imported) -> Imported:
     Detail beats a summary, then a reported end beats none, then the newer wins. The winner
     erases nothing that it omits or has lost: the others fill that in.
     """
-    if a[:2] == b[:2] and not (a.extra or a.parts or b.extra or b.parts):
+    are_alike = a.allocation == b.allocation and a.detail == b.detail
+    if are_alike and not (a.extra or a.parts or b.extra or b.parts):
         return a if a.as_of >= b.as_of else b  # They differ at most in their as-of times.
     before = a.parts or (a,)
     parts = before if b in before else _worth_keeping({*before, *(b.parts or (b,))})
@@ -73,13 +74,13 @@ def unamended(statement: Imported) -> Imported:
 
 def vanished(statement: Imported, snapshots: dict[str, int]) -> Imported:
     """Closed at its last sighting, if a later snapshot of its scope does not list it."""
-    it, scope = statement.allocation, (statement.extra or NO_EXTRA).scope
-    if it.ending != OPEN or scope is None:
+    allocation, scope = statement.allocation, (statement.extra or NO_EXTRA).scope
+    if allocation.ending != OPEN or scope is None:
         return statement
     scopes = scope, scope.partition("/")[0] + "/"
     if max(snapshots.get(each, 0) for each in scopes) <= statement.as_of:
         return statement
-    return amended(statement, it._replace(end=it.seen, ending=LOST, outcome="lost"))
+    return amended(statement, allocation._replace(end=allocation.seen, ending=LOST, outcome="lost"))
 
 
 def _has_lost_a_hold(statement: Imported) -> bool:
@@ -91,7 +92,7 @@ def _has_lost_a_hold(statement: Imported) -> bool:
 
 
 def _worth_keeping(parts: Iterable[Imported]) -> tuple[Imported, ...]:
-    """Best first."""
+    """The statements that the merge may draw on, now or after more arrive. Best first."""
     ranked = sorted(parts, key=_rank, reverse=True)
     needed = ranked[0], _with_phases(ranked), *needed_for_times(ranked)
     kept = set(map(id, (*needed, *needed_for_description(ranked))))
@@ -116,6 +117,7 @@ def _with_phases(ranked: Sequence[Imported]) -> Imported | None:
 
 
 def _rank(part: Imported) -> tuple[object, ...]:
+    """The key by which the greater of two statements is the better."""
     allocation, extra, ended = part.allocation, part.more, part.is_final
     steps = sum(1 + (phase.end is not None) for phase in extra.phases)
     further = allocation.granted, part.reach, not extra.cut_start, allocation.ending, steps

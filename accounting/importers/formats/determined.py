@@ -89,8 +89,14 @@ def _statement(row: Any, true_start: datetime | None) -> Statement:
     ended = end is not None or row.state == "TERMINATED"
     return Statement(
         checked_text(row.allocation_id, "allocation_id"),
-        *(description, request, grant, start, None if idle else end),
-        *((grant or start) is not None, ended or idle, "terminated" if ended else None),
+        description,
+        request=request,
+        grant=grant,
+        start=start,
+        end=None if idle else end,
+        granted=(grant or start) is not None,
+        ended=ended or idle,
+        outcome="terminated" if ended else None,
         detail=int(start is not None),
         extra=Extra(pulls) if pulls else None,
     )

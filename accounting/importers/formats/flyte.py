@@ -223,8 +223,16 @@ class _Export:
             yield Row(
                 line,
                 Statement(
-                    *(id, description, request, start, start, end, start is not None),
-                    *(bool(end or outcome), outcome, _DETAILED if attempts else _SHORT),
+                    id,
+                    description,
+                    request=request,
+                    grant=start,
+                    start=start,
+                    end=end,
+                    granted=start is not None,
+                    ended=bool(end or outcome),
+                    outcome=outcome,
+                    detail=_DETAILED if attempts else _SHORT,
                     slots_are_cpus=True,
                     # The short form's start is the action's, which may have queued since.
                     extra=Extra(wait_unknown=True) if start and not attempts else None,

@@ -193,8 +193,15 @@ class _Export:
         yield Row(
             line,
             Statement(
-                *(id, description, None if is_call else request, start, start, end),
-                *(start is not None, ended, outcome if ended else None),
+                id,
+                description,
+                request=None if is_call else request,
+                grant=start,
+                start=start,
+                end=end,
+                granted=start is not None,
+                ended=ended,
+                outcome=outcome if ended else None,
                 slots_are_cpus=True,
                 extra=Extra(phases) if phases else None,
             ),

@@ -98,10 +98,13 @@ class RowReader:
         flags = {name for name in _FLAGS if exact and _flag(values, name)}
         ended, inferred = bool(end) or "ended" in flags, "end_inferred" in flags
         seen = self._time(row, "last_seen")
+        alive_until = None if ended else seen
+        if inferred:
+            alive_until = end
         extra = Extra(
             self._phases(values.get("phases", "")),
             cut_end=bool(seen) and not ended,
-            alive_until=end if inferred else None if ended else seen,
+            alive_until=alive_until,
             wait_unknown=exact and bool(request and start and not grant),
             recorded="recorded" in flags and not ended,
             slots_assumed=is_unsized,

@@ -90,6 +90,7 @@ def in_order(states: list[State]) -> list[State]:
         )
 
     def place(state: State) -> tuple[int, int, int, State]:
+        """A wait with no time of its own goes just after the last hold that precedes it."""
         began = state.start or state.evicted
         if not began:
             earlier = (hold.start for hold in holds.values() if _precedes(hold, state))
