@@ -11,6 +11,7 @@ UTF = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-
 TEXTS = {
     "a table": HEAD + "a,Šimon cœur €,2024-03-01,60\n",
     "long delimiters": "1^|^Åsa^|^COMPLETED^|^2024-03-01T10:00:00\n" * 3,
+    "plain, and all punctuation": "1^|^^|^^|^2024-03-01T10:00:00^|^01:00:00^|^\x07^|^4^|^\n" * 2,
     "a log": "2024-03-01T10:00:00Z\t\x1b[34mINFO\x1b[0m\tJosé\n" * 3,
 }
 

@@ -11,8 +11,8 @@ from accounting.model.text import checked_text
 
 WINDOWS_1252 = "cp1252"
 
-_UTF_16_AND_32 = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-_CANDIDATES = ["utf_8", *_UTF_16_AND_32, WINDOWS_1252]
+_NARROW = ["utf_8", WINDOWS_1252]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _SAMPLE_BYTES = 8192
 _CHARACTER_BYTES = 4  # In no candidate is a character longer.
 
@@ -30,14 +30,15 @@ def encoding_of(sample: bytes) -> str:
     """The encoding of the file that this sample is from."""
     from charset_normalizer import from_bytes
 
-    # The library judges prose. A table or a log is a mess to it, and accented letters in one may
-    # look less odd when garbled. So nothing is too messy, and well-formed UTF-8 goes first.
+    # The library judges prose, and a table or a log may look less odd to it when garbled. So
+    # nothing is too messy, well-formed UTF-8 goes first, and wide text must have zero bytes.
+    candidates = _NARROW + _WIDE if b"\0" in sample else _NARROW
     fitting = from_bytes(
-        sample, cp_isolation=_CANDIDATES, threshold=math.inf, preemptive_behaviour=False
+        sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
     )
     best = max(
         fitting,
-        key=lambda match: match.encoding == "utf_8" and match.multi_byte_usage > 0,
+        key=lambda match: match.encoding == "utf_8" and b"\0" not in sample,
         default=None,
     )
     return best.encoding if best else "utf_8"
