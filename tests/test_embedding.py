@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -228,6 +229,16 @@ def test_the_documented_grants_are_enough_and_no_more(postgres_url, tmp_path):
         rec.released("b", at=at("12:00"))
         assert len(rollup.aggregate_day().revised) == 1
         assert audit(reader) == 10_809
+
+        for mend in (rollup.aggregate_day, rec.heartbeat):
+            books.now += timedelta(days=30)
+            wrong = recorder.recorder()
+            wrong.restored("b", request_time=None)
+            wrong.heartbeat()
+            books.now -= timedelta(days=30)
+            assert "future-recorder" in reader.verify().counts
+            mend()
+        assert "future-recorder" not in reader.verify().counts
 
         forbidden = [recorder.aggregate_day, rollup.recorder().heartbeat, reader.aggregate_day]
         forbidden += [lambda it=it: it.forget(source="default") for it in ledgers]

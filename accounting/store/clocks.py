@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from accounting.model import clocks
 from accounting.model.allocation import LOST, OPEN
@@ -94,7 +94,9 @@ def _take_back_last_events(connection: Connection, source: str, leap: FalseLeap)
         return
     for table in (tables.changes, tables.counted):
         false = table.c.source == source, table.c.event_us > leap.last_true
-        connection.execute(table.update().where(*false).values(event_us=leap.before))
+        # Most wrong clocks stamp no event, and then the role needs no right to update these.
+        if connection.scalar(select(exists().where(*false))):
+            connection.execute(table.update().where(*false).values(event_us=leap.before))
 
 
 def _false_leap(
