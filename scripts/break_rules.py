@@ -102,7 +102,7 @@ BREAKS = [
     Break("8: default slots beat stated ones", "model/statements.py",
           "is not None and not self.more.slots_assumed", "is not None", tests=("restating",)),
     Break("import: lowered usage is not told", "importers/losses.py",
-          "if lost := old.usage() - new.usage():", "if lost := Counter():",
+          "if lost := old.usage() - new.usage() - passed_on:", "if lost := Counter():",
           tests=("import_losses",)),
     Break("import: a new payer is not told", "importers/losses.py",
           "if old.payer != new.payer and", "if False and", tests=("import_losses",)),
@@ -183,6 +183,17 @@ BREAKS = [
           "if text in self._earlier and meaning_of", "if False and meaning_of", tests=("forget",)),
     Break("host: a newer format goes unnoticed", "store/database.py",
           "versions.require_current(seen.revision, self.name)", "pass", tests=("upgrading",)),
+    Break("8: the time of a refusal ends the hold", "model/restated_times.py",
+          "if part.is_refused_pod:", "if False:", tests=("restating",)),
+    Break("import: usage that only moved is told as lost", "importers/losses.py",
+          "new.usage() - passed_on", "new.usage()", tests=("kueue",)),
+    Break("clock: one that is behind after an outage voids true times", "model/clocks.py",
+          "if after - now < min(LEAP, length // 3):", "if False:", tests=("clocks",)),
+    Break("clock: days of steady heartbeats are voided", "model/clocks.py",
+          "if leap.is_false(began) or leap.is_doubtful:", "if leap.is_false(began):",
+          tests=("clocks",)),
+    Break("clock: an upgrade takes every long life for a leap", "store/migrate.py",
+          'if found == "0001":', "if False:", tests=("upgrading",)),
 ]
 # fmt: on
 

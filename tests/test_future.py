@@ -93,9 +93,8 @@ def test_days_rolled_up_before_their_time_are_one_error_and_delay_no_alert(books
     books.start("2024-03-01 00:00").allocated("x", **ADA)
     books.roll_up("2024-03-02 01:00")
     books.roll_up("2024-04-01 01:00")
-    [error] = (each for each in findings(books) if each.severity == "error" and each.date.day > 2)
-    assert error.kind == "future-day"
-    assert "29 days 2024-03-03 to 2024-03-31" in error.message
+    [ahead] = (each for each in findings(books) if each.kind == "future-day")
+    assert "29 days 2024-03-03 to 2024-03-31" in ahead.message
     assert "mismatch" not in books.ledger.verify().counts
     ended = gauge(books, "last_rolled_up_day_timestamp_seconds")
     assert ended == at("2024-03-02 00:00").timestamp()

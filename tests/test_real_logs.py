@@ -1,5 +1,6 @@
 """Three logs of the Parallel Workloads Archive, against totals that other scripts computed."""
 
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -53,6 +54,7 @@ def load(cli, books, name, zone):
     for command in (init, ["import", path], ["aggregate-day"]):
         status, _, messages = cli(*command, "--db", books.url)
         assert (status, messages) == (0, "")
+    books.set(datetime.now(UTC))  # As the commands' clock is.
     return path
 
 
@@ -96,5 +98,5 @@ def test_kth_by_day_and_user_and_a_second_import_changes_nothing(cli, books, zon
 
     before = books.tables()
     assert "0 new, 0 updated, 28,489 unchanged" in cli("import", path, "--db", books.url)[1]
-    assert books.roll_up("2020-01-01 00:00").days == ()
+    assert books.ledger.aggregate_day().days == ()
     assert books.tables() == before

@@ -196,9 +196,8 @@ def play(books, calls, after_each=lambda number: None):
         stamped[number] = []
         held_back = recorders[call.by]._through(SimpleNamespace(send=stamped[number].append))
         getattr(held_back, call.method)(*ids, **call.arguments)
-    books.set(calls[0].when)
     for number, call in enumerate(calls):
-        books.set(max(books.now, call.when))
+        books.set(max(books.now, call.when) if number else call.when)
         for held in stamped[number]:
             recorders[call.by]._deliver(held)
         after_each(number)

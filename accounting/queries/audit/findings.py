@@ -17,7 +17,7 @@ KINDS: dict[str, tuple[Literal["error", "warning"], str]] = {
     "missing": ("error", "Run `aggregate-day`, and check that its nightly job works."),
     "stale": ("error", "Run `aggregate-day`."),
     "future-day": (
-        "error",
+        "warning",
         "Check the clock of the host that runs `aggregate-day`, and of this one. The next "
         "`aggregate-day` under the right clock mends these days.",
     ),
