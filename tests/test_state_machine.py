@@ -22,6 +22,7 @@ from workloads import SETTINGS, descriptions
 picks = st.integers(0, 1000)
 delays = st.sampled_from([False, False, True])
 steps = st.timedeltas(timedelta(days=2), timedelta(days=400))
+steps_back = st.integers(-400, -100).map(timedelta)  # To before the source began.
 
 
 class Cluster(RuleBasedStateMachine):
@@ -38,6 +39,7 @@ class Cluster(RuleBasedStateMachine):
         self.zone, self.beating = setting[0], beating
         self.books.reset(self.zone)
         self.books.set(at("00:00", setting[1]))
+        self.give_the_source_a_past()
         self.start_master()
         if beating:
             self.heartbeat(pick=0, late=False)
@@ -113,7 +115,8 @@ class Cluster(RuleBasedStateMachine):
     @precondition(lambda self: self.beating)
     @rule(step=steps, then=st.sampled_from(["heartbeat", "roll up", "restart"]), data=st.data())
     def heartbeat_under_a_clock_that_is_ahead(self, step, then, data):
-        """The model is not told of it, since it must leave no mark."""
+        """The model is not told of it, since it must add nothing to the one before."""
+        self.heartbeat(pick=0, late=False)
         with self.clock_stepped(step):
             self.masters[self.master].heartbeat()
         if then == "heartbeat":
@@ -124,9 +127,9 @@ class Cluster(RuleBasedStateMachine):
             self.books.ledger.aggregate_day()
 
     @precondition(lambda self: self.beating)
-    @rule(step=steps)
+    @rule(step=steps_back)
     def heartbeat_under_a_clock_that_is_behind(self, step):
-        with self.clock_stepped(-step):
+        with self.clock_stepped(step):
             self.masters[self.master].heartbeat()
         self.heartbeat(pick=0, late=False)
 
@@ -138,9 +141,9 @@ class Cluster(RuleBasedStateMachine):
             self.books.ledger.recorder().recover()
         self.restart(data, recovers=True)
 
-    @rule(step=st.integers(2, 40).map(timedelta), sign=st.sampled_from([1, 1, -1]))
-    def roll_up_under_a_wrong_clock(self, step, sign):
-        with self.clock_stepped(sign * step):
+    @rule(step=st.integers(2, 40).map(timedelta) | steps_back)
+    def roll_up_under_a_wrong_clock(self, step):
+        with self.clock_stepped(step):
             self.books.ledger.aggregate_day()
         self.books.ledger.aggregate_day()
 
@@ -182,6 +185,14 @@ class Cluster(RuleBasedStateMachine):
         self.books.now += step
         yield
         self.books.now -= step
+
+    def give_the_source_a_past(self):
+        """Without one, a clock that is behind cannot be told from a first one that was ahead."""
+        with self.clock_stepped(-timedelta(days=30)):
+            founder = self.books.ledger.recorder()
+            founder.recover()
+        founder.allocated("counts for nothing", slots=0)
+        founder.released("counts for nothing")
 
     def start_master(self):
         self.master = self.tick()
