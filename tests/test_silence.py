@@ -22,6 +22,7 @@ SOURCES = {
     "not-restored": SILENT,
     "skewed": LIVE,
     "year-ahead": SILENT,
+    "stayed-ahead": SILENT,
     "no-heartbeats": LIVE,
     "imported-lately": LIVE,
     "imported-long-ago": SILENT,
@@ -44,14 +45,14 @@ def fill(books, tmp_path):
     now = datetime.now(UTC)
     began = now - 5 * DAY
 
-    def master(source, heartbeat=None):
+    def master(source, *heartbeats):
         rec = books.start(began, source)
         for id in (f"{source}/hold", f"{source}/wait"):
             rec.queued(id, username="ada", resource_pool="main", slots=SLOTS[id])
         rec.allocated(f"{source}/hold")
         rec.allocated(f"{source}/over", username="ada", resource_pool="main")
         rec.released(f"{source}/over", at=began + HOUR, outcome="completed")
-        if heartbeat:
+        for heartbeat in heartbeats:
             books.set(heartbeat)
             rec.heartbeat()
         books.set(now)
@@ -62,6 +63,8 @@ def fill(books, tmp_path):
     master("stopped", now - 70 * MINUTE)
     master("skewed", now + 20 * MINUTE)
     master("year-ahead", now + 365 * DAY)
+    # Days of steady heartbeats may be true, so they stay stored. They show no life at present.
+    master("stayed-ahead", *(now + 365 * DAY + 12 * HOUR * number for number in range(6)))
     master("no-heartbeats")
     master("not-restored")
     books.ledger.recorder("not-restored").heartbeat()
@@ -105,7 +108,7 @@ def test_every_part_of_the_report_agrees(ledger):
     counts = Counter()
     for _period, _source, _user, _pool, _project, _label, state, count, *_ in data["days"]["rows"]:
         counts[data["values"]["outcome"][state]] += count
-    assert counts == Counter(STATES.values()) + Counter(completed=8)
+    assert counts == Counter(STATES.values()) + Counter(completed=9)
 
 
 def test_the_view_agrees(ledger, books):
