@@ -67,9 +67,15 @@ class Bench:
         [(jobs, seconds)] = self.sql(url, f"SELECT count(*), {used} FROM accounting_records")
         return jobs, float(seconds)
 
-    def import_memory(self, work: str, kind: str, whole: Path, tenth: Path) -> None:
-        peaks = (peak_megabytes("import", it, "--db", self.database(kind)) for it in (whole, tenth))
-        flat_memory(f"{work}, {kind}", *peaks)
+    def import_command(self, work: str, kind: str, whole: Path, tenth: Path) -> None:
+        """Report the time and memory of `accounting import`, which tunes its own process."""
+        url, began = self.database(kind), time.perf_counter()
+        peak = peak_megabytes("import", whole, "--db", url)
+        seconds = time.perf_counter() - began
+        [(jobs,)] = self.sql(url, "SELECT count(*) FROM allocations")
+        row(f"{work}, whole process, {kind}", shown(seconds), "", f"{jobs / seconds:,.0f} a second")
+        peak_of_tenth = peak_megabytes("import", tenth, "--db", self.database(kind))
+        flat_memory(f"{work}, {kind}", peak, peak_of_tenth)
 
     def disk(self, url: str, what: str) -> None:
         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"

@@ -33,7 +33,7 @@ def run(bench: Bench) -> None:
         if kind == "PostgreSQL":
             at_most(work, ours, "parsing and a raw `COPY`", bare, 4)
         row(work, shown(ours), "", f"{rate:,.0f} a second", "40,000", rate >= 40_000)
-        bench.import_memory("`import`", kind, log, tenth)
+        bench.import_command("`import`", kind, log, tenth)
         beside(bench.database(kind), f"that import, {kind}", "import", log)
 
 

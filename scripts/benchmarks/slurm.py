@@ -30,7 +30,7 @@ def run(bench: Bench) -> None:
             work = f"Import of sacct, {totals[0]:,} jobs with {times} times, {kind}"
             row(work, shown(seconds), "", f"{rate:,.0f} a second", "20,000", rate >= 20_000)
             bench.settle(url)
-        bench.import_memory("`import` of sacct", kind, log, tenth)
+        bench.import_command("`import` of sacct", kind, log, tenth)
     _as_json(bench, tenth, log)
 
 
@@ -55,7 +55,7 @@ def _as_json(bench: Bench, tenth: Path, whole: Path) -> None:
                 file.write("," * bool(number) + json.dumps(entry))
             file.write("]}")
     work = f"`import` of {whole.stat().st_size >> 20} MB of JSON"
-    bench.import_memory(work, bench.kinds[-1], whole, tenth)
+    bench.import_command(work, bench.kinds[-1], whole, tenth)
 
 
 def _write(bench: Bench, path: Path, days: int, spelled: Callable[[int], str]) -> tuple[int, float]:
