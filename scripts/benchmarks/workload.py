@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import accumulate
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -89,7 +89,7 @@ def load(
             times = job.request, job.start, job.start, job.end
             yield Row(line, Statement(job.id, Description(**fields), *times, True, True))
 
-    database, now = Database(url, None), midnight(10 * DAYS)
+    database, now = Database(url, None), to_micros(datetime.now(UTC))
     options = Options(Choices(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
     with Overlap[Stored](threaded=True) as overlap:
         Loader(Writer(database, overlap, None), options).load(items())
