@@ -3,16 +3,24 @@
 import re
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from sqlalchemy import make_url
 
 # The answer to a transaction, or to a swap that was stored, which is a row with one empty value.
 _COMMITTED = re.compile(rb"COMMIT|accounting_swap.*D\0\0\0\n\0\x01\0\0\0\0", re.DOTALL)
+_READY = b"Z\0\0\0\x05T"  # The server awaits the transaction's next statement.
+_REASON = b"SFATAL\0VFATAL\0C57P01\0Mterminating connection due to administrator command\0\0"
+_SHUTTING_DOWN = b"E" + (4 + len(_REASON)).to_bytes(4) + _REASON
 
 
 class Relay:
-    """`mode` is "up", "down" (hangs up), "frozen" (says nothing) or "lose a commit's answer"."""
+    """A relay whose `mode` says how it behaves.
+
+    The modes are "up", "down" (hangs up), "frozen" (says nothing), "lose a commit's answer" and
+    "shut down after a batch" (as a server does that stops just after the last of several inserts).
+    """
 
     def __init__(self, url):
         target = make_url(url)
@@ -52,11 +60,20 @@ class Relay:
                     threading.Thread(target=self._pump, args=ends, daemon=True).start()
 
     def _pump(self, source, sink, answers):
+        inserts = 0  # In the batch that is being answered.
         with suppress(OSError):
             while data := source.recv(65536):
                 if answers and self.mode == "lose a commit's answer" and _COMMITTED.search(data):
                     self.mode = "up"
                     break
+                inserts += data.count(b"INSERT 0 1\0")
+                if answers and data.endswith(_READY):
+                    if inserts > 1 and self.mode == "shut down after a batch":
+                        self.mode = "up"
+                        sink.sendall(data.removesuffix(_READY) + _SHUTTING_DOWN)
+                        time.sleep(0.3)  # The client reads the reason before it sees the end.
+                        break
+                    inserts = 0
                 if self.mode != "frozen":
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)

@@ -45,6 +45,21 @@ def test_a_commit_whose_answer_is_lost_counts_once(pg_books, relay, ledger):
     assert (pg_books.total(), pg_books.one("SELECT waits FROM queue_daily")) == (3600, 1)
 
 
+def test_a_shutdown_at_the_end_of_a_batch_logs_no_traceback(
+    pg_books, relay, ledger, tmp_path, caplog
+):
+    jobs = tmp_path / "jobs.swf"
+    an_hour = "0 0 3600 1 -1 -1 -1 -1 -1 1 1 1 1 1 1 -1 -1"
+    jobs.write_text(f"; UnixStartTime: {at('00:00').timestamp():.0f}\n1 {an_hour}\n2 {an_hour}\n")
+    pg_books.set("12:00")
+    relay.mode = "shut down after a batch"
+    ledger.import_file(jobs)
+    assert relay.mode == "up"
+    pg_books.roll_up()
+    assert pg_books.total() == 2 * 3600
+    assert [record.getMessage() for record in caplog.records if record.exc_info] == []
+
+
 def test_a_call_outlasts_a_short_outage(pg_books, relay, ledger, caplog):
     caplog.set_level(logging.DEBUG, "accounting")
     relay.go_down()

@@ -118,7 +118,7 @@ class Database(ForkAware):
                 try:
                     with self._connection(write, patience, within) as connection:
                         connected = True
-                        with dialects.transaction(connection, write=write):
+                        with dialects.transaction(connection, write=write), _discarding(connection):
                             if within:
                                 dialects.limit_waits(connection, within.left(), within.seconds)
                             result = work(connection)
@@ -278,6 +278,21 @@ class Database(ForkAware):
     def _require_file(self) -> None:
         if not self._is_current and self.file_is_missing():
             raise LedgerError(f"there is no database at {self.name}. {versions.HOW_TO_INIT}")
+
+
+@contextmanager
+def _discarding(connection: Connection) -> Iterator[None]:
+    """Discard the connection, with no rollback, if the server drops it.
+
+    In a batch of statements the driver may report the loss before it marks the connection closed.
+    A rollback would then fail, and the pool would put a traceback into the host's log.
+    """
+    try:
+        yield
+    except SQLAlchemyError as error:
+        if failures.kind_of(error) is Failure.DROPPED:
+            connection.invalidate()
+        raise
 
 
 def _file_behind(connection: Connection) -> Path | None:
