@@ -74,10 +74,12 @@ class Run:
             self._goal_of[writer.source] = self._goal_of.get(writer.source) or max(twins) + 200
             goal.value = self._goal_of[writer.source]
         self._tend()
-        for (kind, _), process in self._running.items():
-            process.join(PATIENCE)
-            if process.exitcode != 0 and (kind == "master" or process.exitcode != 1):
-                self.problems.append(f"{kind} ended with {process.exitcode}, or hung")
+        for (kind, number), process in self._running.items():
+            self._wait_for(process)
+            if process.exitcode is None:
+                self.problems.append(f"{kind} {number} hung")
+            elif process.exitcode != 0 and (kind == "master" or process.exitcode != 1):
+                self.problems.append(f"{kind} {number} ended with status {process.exitcode}")
         self.ledger.import_file(self.log(self.last_file))
         self.ledger.aggregate_day()
 
@@ -125,6 +127,16 @@ class Run:
             process.join()
         self.ledger.close()
         self.engine.dispose()
+
+    def _wait_for(self, process: BaseProcess) -> None:
+        """Wait until the process ends, or no master has made a call for `PATIENCE` seconds.
+
+        A direct master may have thousands of calls to catch up on its spooled twin.
+        """
+        calls_before = None
+        while process.is_alive() and (calls := sum(n.value for n in self.done)) != calls_before:
+            calls_before = calls
+            process.join(PATIENCE)
 
     def _strike(self, kind: str) -> bool:
         """Return whether the fault hit something that was running."""
