@@ -118,7 +118,10 @@ class Database(ForkAware):
                 try:
                     with self._connection(write, patience, within) as connection:
                         connected = True
-                        with dialects.transaction(connection, write=write), _discarding(connection):
+                        with (
+                            dialects.transaction(connection, write=write),
+                            _discard_if_dropped(connection),
+                        ):
                             if within:
                                 dialects.limit_waits(connection, within.left(), within.seconds)
                             result = work(connection)
@@ -281,7 +284,7 @@ class Database(ForkAware):
 
 
 @contextmanager
-def _discarding(connection: Connection) -> Iterator[None]:
+def _discard_if_dropped(connection: Connection) -> Iterator[None]:
     """Discard the connection, with no rollback, if the server drops it.
 
     In a batch of statements the driver may report the loss before it marks the connection closed.

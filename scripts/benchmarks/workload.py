@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from itertools import accumulate
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -14,7 +14,7 @@ from accounting.importers.loader import Loader, Options
 from accounting.importers.writer import Stored, Writer
 from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
-from accounting.model.times import HOUR, SECOND, to_datetime, to_micros
+from accounting.model.times import HOUR, SECOND, system_clock, to_datetime, to_micros
 from accounting.overlap import Overlap
 from accounting.store.database import Database
 
@@ -89,7 +89,7 @@ def load(
             times = job.request, job.start, job.start, job.end
             yield Row(line, Statement(job.id, Description(**fields), *times, True, True))
 
-    database, now = Database(url, None), to_micros(datetime.now(UTC))
+    database, now = Database(url, None), to_micros(system_clock())
     options = Options(Choices(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
     with Overlap[Stored](threaded=True) as overlap:
         Loader(Writer(database, overlap, None), options).load(items())
