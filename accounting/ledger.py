@@ -28,10 +28,10 @@ from accounting.results import (
     Waits,
 )
 from accounting.rollup.run import Wanted, roll_up
-from accounting.store import days
-from accounting.store.database import Database
+from accounting.store import daily
+from accounting.store.engine.database import Database
+from accounting.store.engine.target import Target
 from accounting.store.migrate import is_ours, migrate
-from accounting.store.target import Target
 
 if TYPE_CHECKING:
     from accounting.queries.scope import Names, Owners, Selection
@@ -62,7 +62,7 @@ class Ledger:
     @property
     def timezone(self) -> str:
         """The name of the zone in which the ledger counts days."""
-        return self._database.read(days.settings).timezone
+        return self._database.read(daily.settings).timezone
 
     def migrate(self, *, timezone: str | None = None, change_timezone: bool = False) -> None:
         """Create or upgrade the ledger. A new one counts days in `timezone`, by default UTC.
@@ -151,7 +151,7 @@ class Ledger:
         """
         from accounting.importers.items import checked_choices
         from accounting.importers.run import Request, run
-        from accounting.queries.story import attempt_of
+        from accounting.queries.show import attempt_of
 
         now = read_clock(self._clock)
         request = Request(
@@ -186,7 +186,7 @@ class Ledger:
         days, as `from_day` and `to_day`, `last="30d"` or `month="2026-03"`, and the filters
         `username`, `resource_pool`, `project`, `source` and `label`, each one name or several.
         """
-        from accounting.queries.rates import Rates
+        from accounting.billing.rates import Rates
         from accounting.queries.scope import checked_scope, checked_top, resource_names
         from accounting.queries.usage import usage
 
@@ -260,9 +260,9 @@ class Ledger:
 
         It displays in a notebook, and has `html` and `save(path)`.
         """
-        from accounting.queries.overview import overview
-        from accounting.queries.rates import Rates
+        from accounting.billing.rates import Rates
         from accounting.queries.scope import checked_scope
+        from accounting.reports.data.overview import overview
         from accounting.reports.page import Report, chart_library
 
         scope = checked_scope(selection)
@@ -284,8 +284,8 @@ class Ledger:
 
         It is a page as a report is. `save("x.json")` and `trace()` give Chrome trace events.
         """
-        from accounting.queries.recent import recent
         from accounting.queries.scope import checked_owners
+        from accounting.queries.timeline import recent
         from accounting.reports.timeline import Timeline
 
         times = instant(since, "since"), instant(until, "until")
@@ -310,7 +310,7 @@ class Ledger:
 
         All findings are counted, and the first `limit` of each kind are listed.
         """
-        from accounting.queries.audit.verify import verify
+        from accounting.audit.verify import verify
 
         if limit < 1:
             raise ValueError(f"the limit must be 1 or more, not {limit}")
@@ -319,7 +319,7 @@ class Ledger:
 
     def explain(self, day: date | str, aggregation_type: str, aggregation_key: str) -> Explanation:
         """The allocations behind one row of `resource_aggregates`."""
-        from accounting.queries.explain import TYPES, explain
+        from accounting.audit.explain import TYPES, explain
 
         if aggregation_type not in TYPES:
             raise ValueError(
@@ -330,7 +330,7 @@ class Ledger:
 
     def show(self, id: str, *, source: str | None = None) -> tuple[Attempt, ...]:
         """Every attempt of the tasks with this id, name or id prefix, or behind a Ray object."""
-        from accounting.queries.story import story
+        from accounting.queries.show import story
 
         id = checked_text(id, "the id")
         source = None if source is None else checked_text(source, "source")
@@ -351,7 +351,7 @@ class Ledger:
         fits several tasks is refused. The range is of the day on which each allocation began. A
         source alone goes with its capacity too.
         """
-        from accounting.forgetting import forget
+        from accounting.audit.forget import forget
 
         return forget(self._database, source, ids, *_range(from_day, to_day), dry_run)
 

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from accounting.store.tables import VERSION_TABLE
+from accounting.store.schema import VERSION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],

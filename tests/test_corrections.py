@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from accounting import forgetting
+from accounting.audit import forget
 from accounting.importers import loader
 from books import at, ids
 
@@ -17,7 +17,7 @@ REVISIONS = (
 @pytest.fixture
 def books(books, monkeypatch):
     """Two sources, each with an hour on each of three days."""
-    monkeypatch.setattr(forgetting, "_BATCH", 2)
+    monkeypatch.setattr(forget, "_BATCH", 2)
     for source in ("prod", "test"):
         rec = books.start("2024-03-04 01:00", source)
         rec.capacity("gpu", slots=4)

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from accounting.importers.reading.textfile import open_text
+from accounting.fileio.textfile import open_text
 
 HEAD = "allocation_id,username,start_time,elapsed\n"
 UTF = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]

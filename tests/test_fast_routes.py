@@ -18,7 +18,9 @@ from accounting.model.record import Record
 from accounting.model.times import HOUR
 from accounting.recording import routes
 from accounting.recording.shortcut import Shortcut
-from accounting.store import bulk, dialects, records, tables
+from accounting.store import schema
+from accounting.store.engine import bulk, dialects
+from accounting.store.records import allocations
 from books import Books, at, engine_of, ids
 from test_import import HEADER, job
 from workloads import play, scrambled, troubled_runs, workloads
@@ -90,7 +92,7 @@ def test_a_batch_of_new_records_is_stored_as_changes_would_be(books, tmp_path, m
     books.ledger.import_file(log)
     quick = everything(books, "accounting_records", "accounting_changes")
     books.reset()
-    monkeypatch.setattr(records, "add", lambda *_: False)
+    monkeypatch.setattr(allocations, "add", lambda *_: False)
     assert books.ledger.import_file(log).new == 299
     assert everything(books, "accounting_records", "accounting_changes") == quick
 
@@ -102,10 +104,10 @@ def test_a_batch_of_new_records_is_stored_as_changes_would_be(books, tmp_path, m
 def test_rows_that_are_inserted_in_bulk_read_back_the_same(books, rows, copies):
     books.reset()
     rows = [("2024-03-01", *row) for row in rows] * copies
-    books.ledger._database.write(lambda tx: bulk.insert(tx, tables.usage_daily, rows))
+    books.ledger._database.write(lambda tx: bulk.insert(tx, schema.usage_daily, rows))
     assert everything(books, "usage_daily") == [sorted(rows, key=repr)]
     wanted = [row[2] for row in rows[:3]]
-    user = tables.usage_daily.c.username
+    user = schema.usage_daily.c.username
     found = books.ledger._database.read(
         lambda tx: set(tx.scalars(select(user).where(dialects.one_of(tx, user, wanted))))
     )

@@ -4,7 +4,8 @@ import io
 
 import pytest
 
-from accounting import LedgerError, forgetting
+from accounting import LedgerError
+from accounting.audit import forget
 from books import at, ids
 
 RAY_TASK = "e0dc174c83599034ffffffffffffffffffffffff01000000"
@@ -105,7 +106,7 @@ def test_a_task_is_forgotten_by_days_and_again_once_it_is_recorded_anew(books):
 
 
 def test_an_interrupted_run_is_finished_by_the_same_command(books, monkeypatch):
-    remove = forgetting._remove
+    remove = forget._remove
 
     def remove_the_first_only(page, tx):
         if page[0].allocation_id == "train.2":
@@ -113,8 +114,8 @@ def test_an_interrupted_run_is_finished_by_the_same_command(books, monkeypatch):
         return remove(page, tx)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(forgetting, "_BATCH", 1)
-        patch.setattr(forgetting, "_remove", remove_the_first_only)
+        patch.setattr(forget, "_BATCH", 1)
+        patch.setattr(forget, "_remove", remove_the_first_only)
         books.ledger.forget(ids=["resnet", "eval"])
     assert gone(books) == {"eval", "train.1"}
     books.ledger.forget(ids=["resnet", "eval"])

@@ -18,7 +18,7 @@ from accounting.model.merge import merge
 from accounting.model.record import with_facts, with_statement
 from accounting.model.restating import combined, unamended
 from accounting.model.statements import Extra, Statement, imported
-from accounting.store.rows import from_row, to_row
+from accounting.store.codec import from_row, to_row
 
 BASE = 1_700_000_000 * 10**6
 known = st.integers(0, 5).map(lambda n: BASE + n)

@@ -10,9 +10,9 @@ import pytest
 from nbclient import NotebookClient
 
 from accounting import LedgerError
-from accounting.queries.overview import cube, tree
+from accounting.fileio.table_output import from_csv_cell
 from accounting.reports import page as pages
-from accounting.tabular import from_csv_cell
+from accounting.reports.data import pivot, tree
 from books import ROOT, hold
 
 NAMES = [
@@ -146,7 +146,7 @@ def test_the_default_range_is_the_last_twelve_months_in_which_the_filters_find_d
 
 
 def test_folded_detail_is_announced_and_totals_stay_exact(cluster, view, monkeypatch):
-    monkeypatch.setattr(cube, "_MAX_BYTES", 66)
+    monkeypatch.setattr(pivot, "_MAX_BYTES", 66)
     monkeypatch.setattr(tree, "_MAX_BYTES", 300)
     page = view(cluster.ledger.report())
     choose(page, group="user", stack="day")
@@ -164,7 +164,7 @@ def test_a_filter_on_a_folded_value_shows_no_false_zero(books, view, monkeypatch
     for day, user in product(range(10, 19), range(1, 6)):
         times = (f"2024-03-{day} {hour:02}:00" for hour in (0, 0, user))
         hold(rec, f"{day}.{user}", *times, username=f"u{user}")
-    monkeypatch.setattr(cube, "_MAX_BYTES", 900)
+    monkeypatch.setattr(pivot, "_MAX_BYTES", 900)
     page = view(books.ledger.report())
     choose(page, group="day", stack="", filter_user="u1")
     assert "may fall short" in page.text_content("#folded")

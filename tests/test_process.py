@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from accounting.store.tables import REVISION
+from accounting.store.schema import REVISION
 from books import ROOT, python
 
 HEADER = "allocation_id,username,slots,start_time,end_time\n"

@@ -3,7 +3,8 @@
 import pytest
 from sqlalchemy import create_engine, event
 
-from accounting import Ledger, forgetting
+from accounting import Ledger
+from accounting.audit import forget
 
 
 def steps(tmp_path, size, question):
@@ -41,6 +42,6 @@ QUESTIONS = {
 
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_ten_times_the_tasks_take_about_ten_times_the_steps(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(forgetting, "_BATCH", 50)
+    monkeypatch.setattr(forget, "_BATCH", 50)
     few, many = (steps(tmp_path, size, QUESTIONS[name]) for size in (100, 1000))
     assert 0 < many < 15 * few

@@ -11,7 +11,7 @@ from accounting.model.description import Description
 from accounting.model.record import with_statement
 from accounting.model.restating import combined
 from accounting.model.statements import Extra, Statement, imported
-from accounting.store.rows import from_row, to_row
+from accounting.store.codec import from_row, to_row
 from books import at
 
 HOUR = 3600 * 10**6

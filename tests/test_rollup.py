@@ -12,8 +12,9 @@ from accounting.model.description import Description
 from accounting.model.record import with_statement
 from accounting.model.statements import Statement, imported
 from accounting.rollup import run
-from accounting.store import days, records
-from accounting.store.database import Database
+from accounting.store import daily
+from accounting.store.engine.database import Database
+from accounting.store.records import allocations
 from books import at, engine_of
 
 ADA = {"username": "ada", "resource_pool": "gpu"}
@@ -197,7 +198,9 @@ def load(books, *statements):
     stated = {each.allocation_id: imported(each, each.end) for each in statements}
     database = Database(books.url, None)
     database.write(
-        lambda tx: records.change(tx, "s", stated, lambda id, old: with_statement(old, stated[id]))
+        lambda tx: allocations.change(
+            tx, "s", stated, lambda id, old: with_statement(old, stated[id])
+        )
     )
     database.close()
 
@@ -230,14 +233,14 @@ def test_a_failure_while_storing_leaves_the_old_day_whole_and_still_due(books, m
     books.roll_up()
     before = books.tables()
     hold(rec, "b", "10:00", "11:00")
-    replace = days.replace
+    replace = daily.replace
 
     def fail(*arguments):
         replace(*arguments)
         raise LedgerError("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(days, "replace", fail)
+        patch.setattr(daily, "replace", fail)
         with pytest.raises(LedgerError):
             books.roll_up()
     assert books.tables() == before

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import oracle
 from accounting import Ledger, LedgerError
-from accounting.recording import spool as spool_module
+from accounting.recording.spool import file as spool_module
 from books import at, eventually, ids, python, refuse
 from workloads import troubled_runs, workloads
 

@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 from sqlalchemy import create_engine
 
-from accounting import Ledger, LedgerError, files
-from accounting.store import sqlite_access
-from accounting.store.database import Database
+from accounting import Ledger, LedgerError
+from accounting.fileio import output_file
+from accounting.store.engine import sqlite_access
+from accounting.store.engine.database import Database
 from books import at, hold
 
 OWNER, READER = 1, 65534
@@ -142,7 +143,7 @@ def test_a_master_that_starts_during_a_read_does_not_tear_it(path, reading, chec
 
 def test_a_read_that_has_begun_to_print_is_not_run_again(path, reading, capsys):
     def work(connection):
-        with files.written("-") as output:
+        with output_file.written("-") as output:
             output.write(b"header\n")
             rename_all(path, checkpoint=True)
             output.write(connection.exec_driver_sql("SELECT username FROM allocations").scalar())

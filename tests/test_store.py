@@ -9,8 +9,8 @@ from sqlalchemy import create_engine, event, inspect
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from accounting import Ledger, LedgerError
-from accounting.store import tables
-from accounting.store.database import Database
+from accounting.store import schema
+from accounting.store.engine.database import Database
 from accounting.store.migrate import run_alembic
 from books import Books, at, engine_of, ids
 
@@ -51,7 +51,7 @@ def test_the_surface_has_the_promised_columns(books):
 
 
 def test_the_migrations_make_the_tables_that_the_queries_expect(books):
-    for name, table in tables.metadata.tables.items():
+    for name, table in schema.metadata.tables.items():
         assert [column["name"] for column in columns(books.engine, name)] == table.c.keys()
 
 

@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import text
 
 from accounting import Ledger, LedgerError
-from accounting.store import migrate, tables
-from accounting.store.database import Database
+from accounting.store import migrate, schema
+from accounting.store.engine.database import Database
 from books import Books, at, eventually, hold, ids
 
 NEWER = "format 9999, from a newer release.*Upgrade task-accounting"
@@ -48,7 +48,7 @@ def test_a_running_ledger_notices_a_newer_format_on_every_path(books, tmp_path):
         set_format(books, "9999")
         with pytest.raises(LedgerError, match=NEWER):
             call()
-        set_format(books, tables.REVISION)
+        set_format(books, schema.REVISION)
     assert (books.records(), books.day()) == (before, {})
 
 
@@ -60,7 +60,7 @@ def test_a_spool_keeps_its_events_while_the_format_is_too_new(books, tmp_path):
     rec.queued("b")
     assert "newer release" in eventually(lambda: rec.backlog().error)
     assert (rec.backlog().events, rec.backlog().rejected, ids(books)) == (1, 0, {"a"})
-    set_format(books, tables.REVISION)
+    set_format(books, schema.REVISION)
     assert rec.flush(60)
     assert ids(books) == {"a", "b"}
 
@@ -112,7 +112,7 @@ def test_an_upgrade_gives_way_to_a_long_transaction(pg_books, monkeypatch):
         with pytest.raises(LedgerError, match="a long transaction is using it"):
             pg_books.ledger.migrate()
     pg_books.ledger.migrate()
-    assert pg_books.one("SELECT version_num FROM accounting_version") == tables.REVISION
+    assert pg_books.one("SELECT version_num FROM accounting_version") == schema.REVISION
 
 
 def test_an_upgrade_does_not_take_over_a_relation_of_the_hosts(books):
@@ -170,7 +170,7 @@ def test_every_table_has_a_replica_identity(pg_books):
             SELECT 1 FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)
         FROM pg_class WHERE relkind = 'r' AND relnamespace = CAST('public' AS regnamespace)
     """)
-    assert dict(identities) == dict.fromkeys([*tables.metadata.tables, tables.VERSION_TABLE], True)
+    assert dict(identities) == dict.fromkeys([*schema.metadata.tables, schema.VERSION_TABLE], True)
 
 
 @pytest.mark.parametrize("upgraded", [False, True])

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from accounting import LedgerError
-from accounting.importers.reading import yamlstream
+from accounting.fileio import yamlstream
 from books import ROOT, at
 from kube_objects import hours, listed, node, outcomes, pod, typed, workload
 

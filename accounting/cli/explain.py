@@ -2,11 +2,11 @@
 
 import argparse
 
+from accounting.audit.explain import TYPES
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
 from accounting.model.text import counted
 from accounting.model.times import spoken
-from accounting.queries.explain import TYPES
 from accounting.results import Explanation, Share
 
 EXAMPLES = """\

@@ -4,10 +4,10 @@ import argparse
 import sys
 
 from accounting.cli import options, terminal
+from accounting.fileio.table_output import FORMATS
 from accounting.ledger import Ledger
 from accounting.model.text import counted
 from accounting.queries.export import TABLES
-from accounting.tabular import FORMATS
 
 EXAMPLES = """\
   accounting export allocations --out allocations.jsonl

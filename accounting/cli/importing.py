@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 from accounting.cli import options, output, progress, show, terminal
 from accounting.errors import InputError
-from accounting.files import spare_databases, spare_inputs
+from accounting.fileio.output_file import spare_databases, spare_inputs
+from accounting.fileio.table_output import csv_cell
 from accounting.importers.run import NAMES, is_url
 from accounting.ledger import Ledger
 from accounting.results import ImportSummary, Rejection
-from accounting.tabular import csv_cell
 
 EXAMPLES = """\
   accounting import sacct.txt.gz --timezone Europe/Oslo --slots gpu

@@ -44,7 +44,7 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *ignored: Any, **more: Any) -> NoReturn:
         from importlib import metadata
 
-        from accounting.store.tables import REVISION
+        from accounting.store.schema import REVISION
 
         try:
             release = metadata.version("task-accounting")

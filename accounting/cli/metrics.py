@@ -2,7 +2,7 @@
 
 import argparse
 
-from accounting import files
+from accounting.fileio import output_file
 from accounting.ledger import Ledger
 from accounting.queries.metrics import as_text, up
 
@@ -20,6 +20,6 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     try:
         text = ledger.metrics()
     finally:
-        with files.written(args.out) as file:
+        with output_file.written(args.out) as file:
             file.write(text.encode())
     return True

@@ -11,7 +11,7 @@ from datetime import date
 from decimal import Decimal
 
 from accounting.cli import terminal
-from accounting.tabular import csv_cell
+from accounting.fileio.table_output import csv_cell
 
 _UNITS = {"cpu": "core", "memory": "GiB", "gpu": "device", "tpu": "device", "slots": "slot"}
 

@@ -3,7 +3,7 @@
 import argparse
 
 from accounting.cli import options, terminal
-from accounting.files import spare_inputs
+from accounting.fileio.output_file import spare_inputs
 from accounting.ledger import Ledger
 
 EXAMPLES = """\

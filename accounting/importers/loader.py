@@ -27,7 +27,7 @@ from accounting.model.restating import combined
 from accounting.model.statements import NO_EXTRA, Imported, Statement, imported
 from accounting.model.text import checked_text
 from accounting.model.times import END_OF_TIME, refuse_future, too_far_ahead
-from accounting.store.memos import LAST_TIME
+from accounting.store.records.import_state import LAST_TIME
 
 _BATCH = 10_000
 _BATCH_TEXT = 2_000_000  # Characters. A job's nodes or labels may take as much as a thousand rows.

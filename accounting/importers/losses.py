@@ -17,7 +17,7 @@ from accounting.model.record import Record
 from accounting.model.restating import PAYER
 from accounting.model.text import counted
 from accounting.model.times import HOUR
-from accounting.store.records import Change
+from accounting.store.records.allocations import Change
 from accounting.store.scratch import FirstValues
 
 NAMED = 10  # How many allocations, and how many resources, a warning names.

@@ -10,22 +10,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from accounting.errors import InputError
+from accounting.fileio.encoding import WINDOWS_1252
+from accounting.fileio.textfile import TextFile, open_text
 from accounting.importers.formats import FORMATS, TABLES, determined, format_of
 from accounting.importers.items import Choices, Context, Format, Item, Note, Rejected
 from accounting.importers.loader import Loader, Options
 from accounting.importers.losses import Losses
-from accounting.importers.reading.encoding import WINDOWS_1252
-from accounting.importers.reading.textfile import TextFile, open_text
 from accounting.importers.writer import Stored, Writer
 from accounting.model.days import zone_named
 from accounting.model.record import Record
 from accounting.model.times import to_datetime
 from accounting.overlap import Overlap
 from accounting.results import Attempt, ImportSummary, Rejection
-from accounting.store import days, recorders
-from accounting.store.database import Database, Transaction
+from accounting.store import daily
 from accounting.store.determined import open_master
+from accounting.store.engine.database import Database, Transaction
 from accounting.store.migrate import migrate
+from accounting.store.records import recorders
 from accounting.store.scratch import FirstValues, SeenKeys
 
 NAMES = (*FORMATS, "determined")
@@ -83,7 +84,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
         zone = migrate(database, None, request.now, change_timezone=False)
         choices = request.choices
         if not request.has_zone:
-            zone = real.read(days.settings).timezone if real else zone
+            zone = real.read(daily.settings).timezone if real else zone
             choices = choices._replace(zone=zone_named(zone))
 
         def reject(row: Rejected) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from accounting.importers import twins
+from accounting.importers import duplicates
 from accounting.importers.conflicts import Conflicts
 from accounting.importers.items import Amend, Dating, Memos, Unreadable
 from accounting.importers.losses import Losses
@@ -15,8 +15,8 @@ from accounting.model.record import Record, restated, with_statement
 from accounting.model.restating import amended, unamended, vanished
 from accounting.model.statements import Imported
 from accounting.overlap import Overlap
-from accounting.store import capacity, memos, records
-from accounting.store.database import Database, Transaction
+from accounting.store.engine.database import Database, Transaction
+from accounting.store.records import allocations, capacity, import_state
 from accounting.store.scratch import SeenKeys
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class Stored(NamedTuple):
     source: str
     counts: Counter[str]
     conflicts: Conflicts
-    changes: list[records.Change]
+    changes: list[allocations.Change]
     added: list[str]  # Those that were stored in bulk, and so are not among `changes`.
 
 
@@ -74,18 +74,18 @@ class Writer:
         first = {
             (topic, name)
             for topic, name in values
-            if topic != memos.LAST_TIME  # Other files add to that.
+            if topic != import_state.LAST_TIME  # Other files add to that.
             and seen
             and seen.add(repr((source, topic)), [name])
         }
-        self._write(partial(memos.put, source=source, values=values, overriding=first))
+        self._write(partial(import_state.put, source=source, values=values, overriding=first))
 
     def recall(self, source: str, topics: list[str]) -> Memos:
         self.wait()
         found: Memos = {}
         for database in filter(None, (self._real, self._database)):
             for topic, own in database.read(
-                partial(memos.recall, source=source, topics=topics)
+                partial(import_state.recall, source=source, topics=topics)
             ).items():
                 known = found.setdefault(topic, {})
                 known |= {name: max(value, known.get(name, value)) for name, value in own.items()}
@@ -107,7 +107,7 @@ class Writer:
     def close_vanished(self, source: str) -> None:
         if not (snapshots := self.recall(source, [SNAPSHOTS]).get(SNAPSHOTS)):
             return
-        still_open = partial(records.in_snapshots, source=source)
+        still_open = partial(allocations.in_snapshots, source=source)
         self._borrow(source, self._real.read(still_open) if self._real else [])
         ids = self._database.read(still_open)
         self.counts["vanished"] += self._restate(source, ids, lambda _, it: vanished(it, snapshots))
@@ -132,9 +132,9 @@ class Writer:
                 self._losses.note_new(stored.source, stored.added)
 
     def stored(self, source: str, ids: list[str]) -> dict[str, Record]:
-        return self._database.read(partial(records.stored, source=source, ids=ids))
+        return self._database.read(partial(allocations.stored, source=source, ids=ids))
 
-    def _note(self, source: str, changes: list[records.Change]) -> None:
+    def _note(self, source: str, changes: list[allocations.Change]) -> None:
         if self._losses:
             self._losses.note(source, changes)
         if self._real:
@@ -144,14 +144,14 @@ class Writer:
         if self._real:
             self.wait()
             ids = [id for id in ids if (source, id) not in self._removed]
-            known = self._real.read(partial(records.stored, source=source, ids=ids))
+            known = self._real.read(partial(allocations.stored, source=source, ids=ids))
             self._write(
-                lambda tx: records.change(tx, source, known, lambda id, it: it or known[id])
+                lambda tx: allocations.change(tx, source, known, lambda id, it: it or known[id])
             )
 
-    def _twins(self, source: str, batch: dict[str, Imported], dating: Dating) -> twins.Twins:
+    def _twins(self, source: str, batch: dict[str, Imported], dating: Dating) -> duplicates.Twins:
         self.wait()
-        found = (self._real or self._database).read(partial(twins.find, source, batch, dating))
+        found = (self._real or self._database).read(partial(duplicates.find, source, batch, dating))
         if found.shifted and not self._replaced:
             raise Unreadable(
                 f"{len(found.shifted):,} of its jobs seem to be in the ledger already, with their "
@@ -159,7 +159,7 @@ class Writer:
                 "this one is right, pass --replace to drop the earlier records"
             )
         self.counts["twins"] += len(found.shifted)
-        self._write(partial(twins.remember, source, dating))
+        self._write(partial(duplicates.remember, source, dating))
         return found
 
     def _restate(
@@ -177,26 +177,28 @@ class Writer:
         changed = 0
         for offset in range(0, len(ids), _BATCH):
             some = ids[offset : offset + _BATCH]
-            changes = self._write(partial(records.change, source=source, ids=some, update=update))
+            changes = self._write(
+                partial(allocations.change, source=source, ids=some, update=update)
+            )
             self._note(source, changes)
             changed += len(changes)
         return changed
 
 
-def _fresh(source: str, batch: dict[str, Imported]) -> records.Fresh:
-    return records.fresh(source, {id: with_statement(None, it) for id, it in batch.items()})
+def _fresh(source: str, batch: dict[str, Imported]) -> allocations.Fresh:
+    return allocations.fresh(source, {id: with_statement(None, it) for id, it in batch.items()})
 
 
 def _store(
-    new: records.Fresh,
+    new: allocations.Fresh,
     batch: dict[str, Imported],
     overriding: set[str],
     doubles: list[str],
     tx: Transaction,
 ) -> Stored:
     conflicts = Conflicts()
-    removals = records.change(tx, new.source, doubles, lambda *_: None) if doubles else []
-    if records.add(tx, new):
+    removals = allocations.change(tx, new.source, doubles, lambda *_: None) if doubles else []
+    if allocations.add(tx, new):
         return Stored(new.source, Counter(new=len(batch)), conflicts, removals, new.ids)
 
     def update(allocation_id: str, record: Record | None) -> Record:
@@ -205,7 +207,7 @@ def _store(
             conflicts.compare(allocation_id, kept.imported, stated)
         return with_statement(kept, stated)
 
-    changes = records.change(tx, new.source, batch, update)
+    changes = allocations.change(tx, new.source, batch, update)
     old = [(before, after) for _, before, after in changes if before and after]
     # A row that only confirms the stored one, as of a later time, is no news to the user.
     updated = sum(_stated(before) != _stated(after) for before, after in old)

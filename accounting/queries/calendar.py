@@ -10,8 +10,9 @@ from accounting.model.life import Heartbeats
 from accounting.model.times import latest
 from accounting.queries.scope import Scope, recent_start
 from accounting.rollup.stale import standing
-from accounting.store import activity, clocks, days, sums
-from accounting.store.database import Transaction
+from accounting.store import daily, intervals, sums
+from accounting.store.engine.database import Transaction
+from accounting.store.records import clocks
 from accounting.store.sums import DAY, MONTH, YEAR, Period
 
 RECORDS = -1  # In place of a level of sums.
@@ -22,7 +23,7 @@ class Calendar:
 
     def __init__(self, tx: Transaction, scope: Scope, now: int) -> None:
         self.tx, self.scope, self.now = tx, scope, now
-        self.zone = zone_named(days.settings(tx).timezone)
+        self.zone = zone_named(daily.settings(tx).timezone)
         self.today = day_of(now, self.zone)
         stands, self.began = standing(tx, now)
         # A roll-up whose clock was ahead may have stored a day as over that is not.
@@ -54,9 +55,9 @@ class Calendar:
     def last_instant(self) -> int | None:
         open_ends = (
             self.heartbeats.open_until(source, seen, watchers, self.now)
-            for source, seen, watchers in activity.open_hold_signs(self.tx)
+            for source, seen, watchers in intervals.open_hold_signs(self.tx)
         )
-        return latest(activity.last_time(self.tx), self.began, *open_ends)
+        return latest(intervals.last_time(self.tx), self.began, *open_ends)
 
     @property
     def last_with_data(self) -> date:
@@ -126,4 +127,4 @@ def skipping_quiet(
     quiet_until: float = 0
     for start, end in spans:
         if end > quiet_until and not read(start, end):
-            quiet_until = activity.next_beginning(tx, end) or float("inf")
+            quiet_until = intervals.next_beginning(tx, end) or float("inf")

@@ -11,8 +11,9 @@ from accounting.model.times import END_OF_TIME, earliest
 from accounting.queries.now import silent_from, with_sole_models
 from accounting.queries.offered import Supply, amounts_of, supplies
 from accounting.queries.waits import size_of
-from accounting.store import activity, clocks, present
-from accounting.store.database import Transaction
+from accounting.store import intervals, present
+from accounting.store.engine.database import Transaction
+from accounting.store.records import clocks
 
 Amounts = Mapping[str, int]
 
@@ -121,7 +122,7 @@ def like_waits(tx: Transaction, source: str, own: Allocation, start: int, end: i
     like = source, own.description.resource_pool, size_of(own.description.slots or 0)
     return [
         length
-        for who, slots, length in activity.each_granted_wait(tx, start, end)
+        for who, slots, length in intervals.each_granted_wait(tx, start, end)
         if (who[0], who[3], size_of(slots)) == like
     ]
 

@@ -8,7 +8,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from accounting import files, tabular
+from accounting.fileio import output_file, table_output
+from accounting.fileio.table_output import Columns
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import as_decimal
 from accounting.model.days import span_of
@@ -17,9 +18,9 @@ from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
 from accounting.results import ExportSummary
-from accounting.store import capacity, clocks, lookup, sums
-from accounting.store.database import Transaction
-from accounting.tabular import Columns
+from accounting.store import sums
+from accounting.store.engine.database import Transaction
+from accounting.store.records import capacity, clocks, lookup
 
 Stream = Generator[Sequence[Any], None, None]
 
@@ -53,12 +54,14 @@ def export(
     format = format or Path(out).suffix[1:].lower() or "csv"
     if table not in TABLES:
         raise ValueError(f"cannot export {table!r}. Choose from: {', '.join(TABLES)}.")
-    if format not in tabular.FORMATS:
-        raise ValueError(f"cannot write {format!r}. Give a format: {', '.join(tabular.FORMATS)}.")
+    if format not in table_output.FORMATS:
+        raise ValueError(
+            f"cannot write {format!r}. Give a format: {', '.join(table_output.FORMATS)}."
+        )
     calendar = Calendar(tx, scope, now)
     columns, rows = _rows_of(table, calendar)
-    with closing(rows), files.written(out) as file:
-        number = tabular.write(format, columns, rows, file)
+    with closing(rows), output_file.written(out) as file:
+        number = table_output.write(format, columns, rows, file)
         check_names(tx, scope, [], not number)
     notes = [] if number else list(calendar.notes(True, f"rows of {table}"))
     if table in DAILY and (late := calendar.not_rolled_up):

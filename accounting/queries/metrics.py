@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from accounting.errors import LedgerError
+from accounting.model.checks import is_future
 from accounting.model.days import bounds, zone_named
-from accounting.model.oddities import is_future
 from accounting.model.times import SECOND
 from accounting.queries.now import snapshot
 from accounting.queries.scope import checked_scope
-from accounting.store import audit, days
-from accounting.store.database import Transaction
+from accounting.store import daily, scans
+from accounting.store.engine.database import Transaction
 
 _HELP = {
     "running": "The amount of a resource that is held. A parent includes its models.",
@@ -46,8 +46,8 @@ def gauges(now: int, tx: Transaction) -> list[Gauge]:
         ]
 
     ages = [((source,), age / SECOND) for source, age in sorted(_heartbeat_ages(tx, now).items())]
-    last = audit.last_finished_day(tx, now)
-    ended = bounds(last, zone_named(days.settings(tx).timezone))[1] / SECOND if last else 0
+    last = scans.last_finished_day(tx, now)
+    ended = bounds(last, zone_named(daily.settings(tx).timezone))[1] / SECOND if last else 0
     found = {
         **{
             name: samples(of_pools, (*place, "resource"), name)
@@ -74,7 +74,7 @@ def _heartbeat_ages(tx: Transaction, now: int) -> dict[str, int]:
     One in the future is as old as it is far ahead, so that it cannot hide a dead master.
     """
     ages: dict[str, int] = {}
-    for recorder in audit.recorder_times(tx):
+    for recorder in scans.recorder_times(tx):
         if (beat := recorder.heartbeat) is not None:
             age = beat - now if is_future(beat, now) else max(now - beat, 0)
             ages[recorder.source] = min(age, ages.get(recorder.source, age))

@@ -7,8 +7,8 @@ from accounting.errors import LedgerError
 from accounting.model.amounts import decode_resources
 from accounting.model.description import label_keys
 from accounting.queries.scope import Key, Scope
-from accounting.store import capacity, lookup
-from accounting.store.database import Transaction
+from accounting.store.engine.database import Transaction
+from accounting.store.records import capacity, lookup
 
 _NOUNS = {"username": "user", "resource_pool": "pool", "resources": "resource"}
 

@@ -13,8 +13,9 @@ from accounting.queries.names import check_names
 from accounting.queries.offered import Place, amounts_of, supplies
 from accounting.queries.scope import Scope
 from accounting.results import Demand, OpenAllocation, Snapshot
-from accounting.store import clocks, present
-from accounting.store.database import Transaction
+from accounting.store import present
+from accounting.store.engine.database import Transaction
+from accounting.store.records import clocks
 
 State = Literal["running", "pending", "silent"]
 STATES: tuple[State, ...] = ("running", "pending", "silent")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from accounting.model.amounts import decode_resources
 from accounting.model.times import END_OF_TIME
-from accounting.store import capacity, memos, recorders
-from accounting.store.database import Transaction
+from accounting.store.engine.database import Transaction
+from accounting.store.records import capacity, import_state, recorders
 
 Place = tuple[str, str | None]  # A source, and one of its pools or all of them.
 
@@ -53,7 +53,7 @@ class Supply(NamedTuple):
 def supplies(tx: Transaction, grace: int = 0) -> dict[Place, Supply]:
     """Those of a source with no master end `grace` after its imported records do."""
     offers = capacity.offers(tx)
-    ends = memos.of_each_source(tx, memos.LAST_TIME) if offers else {}
+    ends = import_state.of_each_source(tx, import_state.LAST_TIME) if offers else {}
     live = recorders.sources(tx) if ends else set()
     found = {}
     for place, own in offers.items():

@@ -11,7 +11,7 @@ from accounting.model.days import ONE_DAY, day_of
 from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
 from accounting.queries.scope import Key, Scope
 from accounting.rollup import counting
-from accounting.store import activity, sums
+from accounting.store import intervals, sums
 
 
 class Part(NamedTuple):
@@ -50,9 +50,9 @@ def parts(
     found: list[Part] = []
 
     def read(start: int, end: int) -> bool:
-        still_open = activity.open_holds(tx, start, end)
+        still_open = intervals.open_holds(tx, start, end)
         so_far = counting.held_so_far(still_open, calendar.heartbeats, calendar.now, end)
-        holds = list(chain(so_far, activity.closed_holds(tx, start, end)))
+        holds = list(chain(so_far, intervals.closed_holds(tx, start, end)))
         day = day_of(start, calendar.zone)
         used: defaultdict[Key, dict[str, counting.Exact]] = defaultdict(lambda: {"slots": 0})
         for hold in holds:

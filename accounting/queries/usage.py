@@ -7,15 +7,15 @@ from fractions import Fraction
 from math import fsum
 from typing import Any
 
+from accounting.billing.rates import Rates, added, in_cents
 from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_label_keys, check_names
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import ranked, tidy
-from accounting.queries.rates import Rates, added, in_cents
 from accounting.queries.scope import Key, Scope
 from accounting.queries.utilisation import Utilisation
 from accounting.results import Rows, Usage
-from accounting.store.database import Transaction
+from accounting.store.engine.database import Transaction
 
 Line = tuple[Key, str, bool]  # A group, a resource, and whether that has a rate.
 Lines = dict[Line, tuple[float, Fraction]]  # The seconds of each, and its exact cost.

@@ -16,8 +16,8 @@ from accounting.queries.ranking import ranked, tidy
 from accounting.queries.scope import Key, Scope
 from accounting.results import Rows, Waits
 from accounting.rollup.counting import wait_figures
-from accounting.store import activity, sums
-from accounting.store.database import Transaction
+from accounting.store import intervals, sums
+from accounting.store.engine.database import Transaction
 
 _DAYS_AT_ONCE = 16
 
@@ -76,7 +76,7 @@ def _gathered(calendar: Calendar, scope: Scope) -> dict[Key, list[Sequence[Any]]
     def read(start: int, end: int) -> bool:
         period = scope.period_of(day_of(start, calendar.zone))
         lengths: defaultdict[Key, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        ended = list(activity.waits(tx, start, end, detailed=not _is_stored(scope)))
+        ended = list(intervals.waits(tx, start, end, detailed=not _is_stored(scope)))
         for it in ended:
             if scope.admits(it.owner, it.labels):
                 size = size_of(it.slots) if "size" in scope.by else None

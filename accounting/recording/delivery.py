@@ -23,9 +23,9 @@ from accounting.model.events import NO_FACTS, Facts
 from accounting.model.life import Heartbeats, Recovery, Witness
 from accounting.model.record import Record, with_facts
 from accounting.model.times import latest
-from accounting.store import capacity, clocks, recorders, records
-from accounting.store.changes import Events
-from accounting.store.database import Transaction
+from accounting.store.engine.database import Transaction
+from accounting.store.records import allocations, capacity, clocks, recorders
+from accounting.store.records.changes import Events
 
 _log = logging.getLogger("accounting")
 
@@ -81,7 +81,7 @@ def is_on_record(call: Call, tx: Transaction) -> bool:
     if call.kind not in EVENTS:
         return False
     allocation_id, news = event_of(call)
-    record = records.stored(tx, call.by.source, [allocation_id]).get(allocation_id)
+    record = allocations.stored(tx, call.by.source, [allocation_id]).get(allocation_id)
     facts = record and record.recorded
     return facts is not None and life.witnessed(facts, news, call.by) == facts
 
@@ -119,13 +119,15 @@ def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) ->
                 facts = life.settled(facts, judge.heartbeats)
         return with_facts(record, facts)
 
-    records.change(tx, source, by_id, update, Events(witness, times))
+    allocations.change(tx, source, by_id, update, Events(witness, times))
     for recovery in sorted(
         filter(None, set(map(judge.overtaker, times if judge.successors else ())))
     ):
         if judge.last_event(recovery):
             # The source lived longer than the recovery knew, and so did all that it closed.
-            _revise(tx, source, records.unended(tx, source, LOST), partial(judge.closed, recovery))
+            _revise(
+                tx, source, allocations.unended(tx, source, LOST), partial(judge.closed, recovery)
+            )
 
 
 def _heartbeat(tx: Transaction, witness: Witness, at: int) -> None:
@@ -139,8 +141,8 @@ def _heartbeat(tx: Transaction, witness: Witness, at: int) -> None:
     judge = _Judge(tx, witness)
     for recovery in judge.successors if previous is None else ():
         # It may have taken the source for one that sends no heartbeats.
-        _revise(tx, source, records.unended(tx, source, LOST), partial(judge.closed, recovery))
-    lost = records.unended(tx, source, LOST, watcher=witness.id)
+        _revise(tx, source, allocations.unended(tx, source, LOST), partial(judge.closed, recovery))
+    lost = allocations.unended(tx, source, LOST, watcher=witness.id)
     _revise(tx, source, lost, lambda it: judge.overtaken(at, life.settled(it, judge.heartbeats)))
 
 
@@ -148,9 +150,9 @@ def _recover(tx: Transaction, recovery: Recovery) -> None:
     source = recovery.by.source
     recorders.note_recovery(tx, recovery)
     judge = _Judge(tx, recovery.by)
-    ids = {*records.unended(tx, source, OPEN), *records.in_snapshots(tx, source)}
+    ids = {*allocations.unended(tx, source, OPEN), *allocations.in_snapshots(tx, source)}
     if judge.successors:
-        ids.update(records.unended(tx, source, LOST))
+        ids.update(allocations.unended(tx, source, LOST))
     _revise(tx, source, sorted(ids), partial(judge.closed, recovery))
 
 
@@ -197,4 +199,4 @@ def _revise(tx: Transaction, source: str, ids: list[str], revise: Callable[[Fact
         revised = revise(facts)
         return record if revised == facts else with_facts(record, revised)
 
-    records.change_in_batches(tx, source, ids, update)
+    allocations.change_in_batches(tx, source, ids, update)

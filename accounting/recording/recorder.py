@@ -18,13 +18,13 @@ from accounting.model.life import Witness
 from accounting.model.text import checked_text, optional_text
 from accounting.model.times import Clock, checked_seconds, instant, read_clock
 from accounting.recording.bounded import wait_at_most
-from accounting.recording.courier import Spooled
 from accounting.recording.routes import Bound, Direct, Route
+from accounting.recording.spool.sender import Spooled
 from accounting.recording.stamping import Stamper
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
-from accounting.store.database import Database
-from accounting.store.guest import Host
+from accounting.store.engine.database import Database
+from accounting.store.engine.host_transaction import Host
 
 MAX_EVENT_TYPE = 64
 _CLOSING_SECONDS = 1.0  # For a last heartbeat, or to sync and unlock a spool, whatever the limit.

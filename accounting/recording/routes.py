@@ -9,9 +9,9 @@ from accounting.model.times import Clock, read_clock
 from accounting.recording import delivery
 from accounting.recording.shortcut import ORDINARY, Shortcut
 from accounting.results import Backlog
-from accounting.store import guest
-from accounting.store.database import Database
-from accounting.store.deadline import Deadline
+from accounting.store.engine import host_transaction
+from accounting.store.engine.database import Database
+from accounting.store.engine.deadline import Deadline
 
 
 class Route(ABC):
@@ -45,13 +45,15 @@ class Direct(Route):
 class Bound(Route):
     """Each call joins the host's transaction."""
 
-    def __init__(self, database: Database, host: guest.Host) -> None:
+    def __init__(self, database: Database, host: host_transaction.Host) -> None:
         self._database = database
-        self._host = guest.checked_host(host)
+        self._host = host_transaction.checked_host(host)
 
     def send(self, call: Call) -> None:
         try:
-            guest.write(self._database, self._host, partial(delivery.apply, [call], call.made))
+            host_transaction.write(
+                self._database, self._host, partial(delivery.apply, [call], call.made)
+            )
         except ConflictError:
             # The host's snapshot may be too old to show that this is only a repeat.
             if not self._database.read(partial(delivery.is_on_record, call)):

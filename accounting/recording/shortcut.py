@@ -8,10 +8,11 @@ from accounting.model.allocation import OPEN
 from accounting.model.calls import Call, event_of
 from accounting.model.events import NO_FACTS
 from accounting.model.record import Record, with_facts
-from accounting.store import changes, rows
-from accounting.store.database import Database
-from accounting.store.deadline import Deadline
-from accounting.store.swap import Outcome, Swap
+from accounting.store import codec
+from accounting.store.engine.database import Database
+from accounting.store.engine.deadline import Deadline
+from accounting.store.records import changes
+from accounting.store.records.conditional_write import Outcome, Swap
 
 Row = tuple[object, ...]
 
@@ -40,7 +41,7 @@ class Shortcut:
             if facts.closure is not None or life.has_outgrown(known, facts):
                 return False
             after = with_facts(None, facts)
-            row = rows.to_row(witness.source, id, after)
+            row = codec.to_row(witness.source, id, after)
             made = [] if after == before else [(id, before, after)]
             notes = changes.rows_for(witness.source, made, said)
             outcome = self._database.attempt(Swap(witness, old_row, row, notes), within)
@@ -48,8 +49,8 @@ class Shortcut:
                 self._remember(id, after, row)
             if isinstance(outcome, Outcome):
                 return outcome is Outcome.STORED
-            before = with_facts(None, rows.decode_facts(outcome))
-            old_row = (*rows.to_row(witness.source, id, before)[:-1], outcome)
+            before = with_facts(None, codec.decode_facts(outcome))
+            old_row = (*codec.to_row(witness.source, id, before)[:-1], outcome)
         return False
 
     def _remember(self, id: str, record: Record, stored: Row) -> None:

@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
-from accounting import files
 from accounting.errors import LedgerError
+from accounting.fileio import output_file
 
 _OTHER_FORMATS = (".csv", ".json", ".jsonl", ".md", ".parquet", ".pdf", ".png", ".svg", ".xlsx")
 
@@ -61,7 +61,7 @@ class Page(ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """The file is replaced only once the new one is whole."""
         content = self._content(os.fspath(path))
-        with files.written(path) as file:
+        with output_file.written(path) as file:
             file.write(content)
 
     def _content(self, path: str) -> bytes:

@@ -10,7 +10,7 @@ import msgspec
 
 from accounting.errors import LedgerError
 from accounting.model.times import SECOND, to_micros
-from accounting.queries.recent import Recent
+from accounting.queries.timeline import Recent
 from accounting.reports.page import Page
 from accounting.results import Attempt
 

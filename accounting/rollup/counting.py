@@ -10,8 +10,8 @@ from accounting.model.amounts import UNIT, decode_resources
 from accounting.model.description import label_keys
 from accounting.model.life import Heartbeats
 from accounting.model.times import SECOND
-from accounting.store.activity import Held, StillOpen, Waited
-from accounting.store.days import Row
+from accounting.store.daily import Row
+from accounting.store.intervals import Held, StillOpen, Waited
 
 Exact = int | Fraction  # Billionths of an amount, times microseconds.
 Owner = tuple[str, str, str, str | None]

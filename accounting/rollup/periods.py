@@ -8,9 +8,9 @@ from math import fsum
 from typing import Any
 
 from accounting.model import percentiles
-from accounting.store import days, sums
-from accounting.store.database import Database, Transaction
-from accounting.store.days import DayRows
+from accounting.store import daily, sums
+from accounting.store.daily import DayRows
+from accounting.store.engine.database import Database, Transaction
 from accounting.store.sums import DAY, EVERYONE, MONTH, YEAR, Period
 
 _ROWS_AT_ONCE = 20_000
@@ -48,13 +48,13 @@ def summed_by_pool(first: date, rows: Iterable[Sequence[Any]]) -> Iterator[tuple
 
 def _due(level: int, today: date, tx: Transaction) -> list[Period]:
     over = [it for it in sorted(sums.outdated(tx)) if it.level == level and it.last < today]
-    stands = days.rolled_up(tx) if over else {}
+    stands = daily.rolled_up(tx) if over else {}
     return [it for it in over if stands.get(it.last)]
 
 
 def _sum_some(periods: list[Period], tx: Transaction) -> int:
     """Return how many are done."""
-    days.lock(tx)
+    daily.lock(tx)
     done = size = 0
     while done < len(periods) and size < _ROWS_AT_ONCE:
         size += _sum(periods[done], tx) + 500

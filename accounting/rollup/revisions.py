@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from accounting.results import Revision
 from accounting.rollup.counting import TOTAL
-from accounting.store.days import DayRows, Row
+from accounting.store.daily import DayRows, Row
 
 K = TypeVar("K")
 

@@ -21,9 +21,10 @@ from accounting.results import Revision, RollupSummary
 from accounting.rollup import counting, revisions
 from accounting.rollup.periods import changed_users, sum_periods
 from accounting.rollup.stale import mark_stale_days, unsettled
-from accounting.store import activity, days, dialects, sums
-from accounting.store.database import Database, Transaction
-from accounting.store.days import DayRows
+from accounting.store import daily, intervals, sums
+from accounting.store.daily import DayRows
+from accounting.store.engine import dialects
+from accounting.store.engine.database import Database, Transaction
 
 # A batch of days is stored once it is this large or this old. Both keep locks short.
 _BATCH_ROWS = 20_000
@@ -89,13 +90,13 @@ def roll_up(
 
 
 def _plan(wanted: Wanted, now: int, tx: Transaction) -> _Plan:
-    settings = days.settings(tx)
+    settings = daily.settings(tx)
     zone = zone_named(settings.timezone)
     today = day_of(now, zone)
     for day in (wanted.first, wanted.last):
         if day is not None and day > today:
             raise ValueError(f"{day} is in the future: in {zone.key} it is still {today}")
-    stands = days.rolled_up(tx)
+    stands = daily.rolled_up(tx)
     first = wanted.first or (day_of(settings.first, zone) if settings.first else None)
     last = wanted.last or max(today - ONE_DAY, wanted.first or date.min)
     due = set(days_between(first, last)) if first else set()
@@ -103,7 +104,7 @@ def _plan(wanted: Wanted, now: int, tx: Transaction) -> _Plan:
     due.update(day for day in stands if (wanted.first or day) <= day <= (wanted.last or day))
     if not wanted.every:
         due = {day for day in due if not stands.get(day)}
-    heartbeats = days.counted_heartbeats(tx)
+    heartbeats = daily.counted_heartbeats(tx)
     return _Plan(settings.generation, zone, heartbeats, now, sorted(due), set(stands), wanted.every)
 
 
@@ -133,17 +134,17 @@ def _count_batch(plan: _Plan, due: list[date], tx: Transaction) -> list[DayRows]
         start, end = bounds(day, plan.zone)
         holds, waits = [], []
         if end > quiet_until:
-            still_open = activity.open_holds(tx, start, end)
+            still_open = intervals.open_holds(tx, start, end)
             holds = list(
                 chain(
                     counting.held_so_far(still_open, plan.heartbeats, plan.now, end),
-                    activity.closed_holds(tx, start, end),
+                    intervals.closed_holds(tx, start, end),
                 )
             )
-            waits = list(activity.waits(tx, start, end))
+            waits = list(intervals.waits(tx, start, end))
             if not holds and not waits and start < end and day != due[-1]:
                 # No hold runs through this day, so nothing happens until something begins.
-                quiet_until = activity.next_beginning(tx, end) or END_OF_TIME
+                quiet_until = intervals.next_beginning(tx, end) or END_OF_TIME
         totals, usage = counting.count_usage(holds)
         means, queue, coded = counting.count_waits(waits)
         stale = any(since < end and start < until for since, until in in_motion)
@@ -157,25 +158,25 @@ def _count_batch(plan: _Plan, due: list[date], tx: Transaction) -> list[DayRows]
 
 def _store(plan: _Plan, batch: list[DayRows], tx: Transaction) -> list[Revision] | None:
     """`None` if the batch must be counted again."""
-    if days.lock(tx).generation != plan.generation:
+    if daily.lock(tx).generation != plan.generation:
         return None
     revised, unchanged = [], set()
-    had = days.having_results(tx, batch[0].day, batch[-1].day)
+    had = daily.having_results(tx, batch[0].day, batch[-1].day)
     again = [result for result in batch if result.day in had]
     users = {it.day: {sums.EVERYONE} for it in batch if it.usage_daily or it.queue_daily}
-    for old, new in zip(days.stored(tx, [it.day for it in again]), again, strict=True):
+    for old, new in zip(daily.stored(tx, [it.day for it in again]), again, strict=True):
         users[new.day] = {sums.EVERYONE} if plan.afresh else changed_users(tx, old, new)
         if revisions.same_figures(old, new):
             unchanged.add(new.day)
         elif not old.provisional:
             revision, rows = revisions.revision(old, new)
-            days.note_revision(tx, new.day, plan.now, rows)
+            daily.note_revision(tx, new.day, plan.now, rows)
             revised.append(revision)
-    days.replace(tx, batch, unchanged)
+    daily.replace(tx, batch, unchanged)
     # Only a run whose clock was ahead stores future days. They are recounted and not just dropped,
     # so that real days survive a run whose clock is behind.
     empty = (result.day for result in batch if not (result.usage_daily or result.queue_daily))
     today = plan.today
-    days.remove(tx, [day for day in empty if day > today])
+    daily.remove(tx, [day for day in empty if day > today])
     sums.outdate(tx, sums.MONTH, users)
     return revised

@@ -8,8 +8,10 @@ from accounting.model.changes import Interval, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import CLOCK_SKEW, earliest
-from accounting.store import activity, changes, clocks, days, dialects, lookup
-from accounting.store.database import Transaction
+from accounting.store import daily, intervals
+from accounting.store.engine import dialects
+from accounting.store.engine.database import Transaction
+from accounting.store.records import changes, clocks, lookup
 
 _log = logging.getLogger("accounting")
 
@@ -29,23 +31,23 @@ def mark_stale_days(now: int, tx: Transaction) -> None:
     A change that commits while this runs stays in the list, for the next generation. A day
     without results needs no mark, since whoever counts it reads the records later than this.
     """
-    settings = days.lock(tx)
+    settings = daily.lock(tx)
     dialects.group_by_hashing(tx)
     _undo_wrong_clocks(tx, settings.timezone, now)
     ranges, pending, heartbeats = _touched(tx, settings.timezone, now, changes.take)
-    days.mark_stale(tx, ranges)
-    days.count_heartbeats(tx, heartbeats)
-    days.keep_last_events(tx, pending.last_events)
+    daily.mark_stale(tx, ranges)
+    daily.count_heartbeats(tx, heartbeats)
+    daily.keep_last_events(tx, pending.last_events)
     first = earliest(settings.first, pending.first)
-    days.begin_generation(tx, lookup.first_time(tx) if first == changes.REMOVED else first)
+    daily.begin_generation(tx, lookup.first_time(tx) if first == changes.REMOVED else first)
 
 
 def standing(tx: Transaction, now: int) -> tuple[dict[date, bool], int | None]:
     """For each day with results, whether the next roll-up would leave it. And the first time."""
-    settings = days.settings(tx)
+    settings = daily.settings(tx)
     ranges, pending, _ = _touched(tx, settings.timezone, now, changes.peek)
     touched = {day for first, last in ranges for day in days_between(first, last)}
-    stands = {day: stands and day not in touched for day, stands in days.rolled_up(tx).items()}
+    stands = {day: stands and day not in touched for day, stands in daily.rolled_up(tx).items()}
     first = earliest(settings.first, pending.first)
     return stands, lookup.first_time(tx) if first == changes.REMOVED else first
 
@@ -58,7 +60,7 @@ def _undo_wrong_clocks(tx: Transaction, timezone: str, now: int) -> None:
     """Take back false heartbeats, and reopen the days that were stored as over and are not."""
     for source in clocks.take_back_false_heartbeats(tx, now):
         _log.warning("%s: a heartbeat in the future came from a wrong clock, and is void", source)
-    days.mark_provisional(tx, day_of(now + CLOCK_SKEW, zone_named(timezone)))
+    daily.mark_provisional(tx, day_of(now + CLOCK_SKEW, zone_named(timezone)))
 
 
 def _touched(
@@ -66,20 +68,20 @@ def _touched(
 ) -> tuple[list[tuple[date, date]], changes.Pending, dict[str, int]]:
     """The ranges of days touched in this generation, its changes, and its new heartbeats."""
     zone = zone_named(timezone)
-    last_day = days.last_day(tx)
+    last_day = daily.last_day(tx)
     horizon = 0 if last_day is None else bounds(last_day, zone)[1]
 
     # In this order: a hold that closes after it is looked for has left a change to be read.
-    old, new = days.counted_heartbeats(tx), clocks.true_heartbeats(tx, now)
+    old, new = daily.counted_heartbeats(tx), clocks.true_heartbeats(tx, now)
     spans = []
     if old != new:
         spans = [
             (source, Span(seen, seen, watchers, watchers))
-            for source, seen, watchers in activity.open_hold_signs(tx)
+            for source, seen, watchers in intervals.open_hold_signs(tx)
         ]
     pending = read(tx, horizon)
 
-    intervals = net_intervals(spans + pending.spans, old, new)
-    touched = joined((start, min(end, horizon)) for start, end in intervals)
+    moved = net_intervals(spans + pending.spans, old, new)
+    touched = joined((start, min(end, horizon)) for start, end in moved)
     ranges = [(day_of(start, zone), day_of(end - 1, zone)) for start, end in touched]
     return ranges, pending, dict(new.latest.items() - old.latest.items())

@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, inspect, text
 
 from accounting.errors import InputError
-from accounting.store import dialects
-from accounting.store.database import Database
+from accounting.store.engine import dialects
+from accounting.store.engine.database import Database
 
 _NEEDED = ("allocations", "tasks", "task_stats", "jobs", "cluster_id", "agent_stats")
 # The server's, the database's or the role's own settings must not sway the reading.

@@ -13,10 +13,13 @@ from sqlalchemy.schema import CreateSchema
 from accounting.errors import LedgerError
 from accounting.forking import ForkAware
 from accounting.model.times import CLOCK_SKEW
-from accounting.store import days, dialects, failures, recorders, tables, versions
-from accounting.store.database import Database
-from accounting.store.deadline import Deadline
-from accounting.store.target import BUSY_SECONDS, sqlite_file
+from accounting.store import daily
+from accounting.store.engine import dialects, failures, versions
+from accounting.store.engine.database import Database
+from accounting.store.engine.deadline import Deadline
+from accounting.store.engine.target import BUSY_SECONDS, sqlite_file
+from accounting.store.records import recorders
+from accounting.store.schema import RELATIONS, REVISION, VERSION_TABLE
 
 # Masters queue up behind an upgrade that waits for a lock, so each of its waits is this short.
 _LOCK_SECONDS = 2
@@ -48,12 +51,12 @@ def migrate(database: Database, timezone: str | None, now: int, *, change_timezo
         found = database.revision(connection)
         if found is None:
             _make_room(database, connection)
-            run_alembic(connection, database.schema, tables.REVISION)
-        elif found != tables.REVISION:
+            run_alembic(connection, database.schema, REVISION)
+        elif found != REVISION:
             _upgrade(database, connection, found)
             if found == "0001":
                 recorders.narrow_assumed_leaps(connection, now + CLOCK_SKEW)
-        stored = days.settings(connection).timezone
+        stored = daily.settings(connection).timezone
         if timezone in (None, stored):
             return stored
         if found is not None and not change_timezone:
@@ -62,7 +65,7 @@ def migrate(database: Database, timezone: str | None, now: int, *, change_timezo
                 f"change that, run `accounting init --timezone {timezone} --change-timezone` "
                 "and then `aggregate-day`, which recounts every day."
             )
-        days.set_timezone(connection, str(timezone))
+        daily.set_timezone(connection, str(timezone))
         return str(timezone)
 
     _create_file(database)
@@ -91,7 +94,7 @@ def run_alembic(connection: Connection, schema: str | None, to: str, *, down: bo
 def is_ours(database: Database, name: str | None, schema: str | None) -> bool:
     """Whether this relation is the ledger's. Alembic calls the default schema `None`."""
     here = (schema or "public") == (database.schema or "public")
-    return here and (name in tables.RELATIONS or name == tables.VERSION_TABLE)
+    return here and (name in RELATIONS or name == VERSION_TABLE)
 
 
 def _scripts_folder() -> Path:
@@ -108,7 +111,7 @@ def _upgrade(database: Database, connection: Connection, found: str) -> None:
         if not database.is_sqlite:
             connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
             connection.exec_driver_sql(f"LOCK TABLE {versions.table_name(database.schema)}")
-        run_alembic(connection, database.schema, tables.REVISION)
+        run_alembic(connection, database.schema, REVISION)
     except DBAPIError as error:
         if failures.sqlstate(error) == failures.LOCK_TIMEOUT:
             raise _InUseError(
@@ -136,7 +139,7 @@ def _make_room(database: Database, connection: Connection) -> None:
         present = {name.lower() for name in present}
     else:
         present.update(catalog.get_materialized_view_names(schema))
-    if taken := sorted(present & tables.RELATIONS):
+    if taken := sorted(present & RELATIONS):
         place = "file" if database.is_sqlite else "schema (--schema accounting)"
         raise LedgerError(
             f"{database.name} already has {', '.join(taken)}, which no ledger made. Nothing was "

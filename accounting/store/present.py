@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Connection, literal, select
 
 from accounting.model.allocation import OPEN, Allocation
-from accounting.store import activity, dialects, sums
-from accounting.store.records import UNENDED
-from accounting.store.rows import allocation_in, split_watchers
-from accounting.store.tables import records
+from accounting.store import intervals, sums
+from accounting.store.codec import allocation_in, split_watchers
+from accounting.store.engine import dialects
+from accounting.store.records.allocations import UNENDED
+from accounting.store.schema import records
 
 
 class Candidate(NamedTuple):
@@ -22,9 +23,9 @@ class Candidate(NamedTuple):
 
 def candidates(connection: Connection, at: int) -> Iterator[Candidate]:
     """All that is open, and what ended after `at`. The first costs what is open, not history."""
-    still_open = select(*activity.AT_A_MOMENT).where(UNENDED, records.c.ending == OPEN)
+    still_open = select(*intervals.AT_A_MOMENT).where(UNENDED, records.c.ending == OPEN)
     return _each_once(
-        chain(dialects.stream(connection, still_open), activity.ended_after(connection, at))
+        chain(dialects.stream(connection, still_open), intervals.ended_after(connection, at))
     )
 
 
@@ -36,11 +37,11 @@ def during(
     waited_until = dialects.surface_time(dialects.is_postgresql(connection), "wait_end_us")
     ways = (
         (UNENDED, c.ending == OPEN),
-        (activity.may_reach(literal(start, BigInteger), end + 1), c.held_until_us >= start),
+        (intervals.may_reach(literal(start, BigInteger), end + 1), c.held_until_us >= start),
         (waited_until >= dialects.surface_value(connection, start), c.request_us <= end),
-        (activity.starts_after(literal(end, BigInteger)), c.wait_end_us <= end),
+        (intervals.starts_after(literal(end, BigInteger)), c.wait_end_us <= end),
     )
-    queries = (select(*activity.AT_A_MOMENT).where(*way, *chosen) for way in ways)
+    queries = (select(*intervals.AT_A_MOMENT).where(*way, *chosen) for way in ways)
     return _each_once(chain.from_iterable(dialects.stream(connection, it) for it in queries))
 
 

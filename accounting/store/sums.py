@@ -7,8 +7,8 @@ from typing import Any, Final, NamedTuple
 from sqlalchemy import Connection, FromClause, bindparam, func, literal, null, select
 
 from accounting.model.days import month_of
-from accounting.store import bulk, dialects
-from accounting.store.tables import Day, metadata, unsummed, usage_daily, usage_sums, wait_sums
+from accounting.store.engine import bulk, dialects
+from accounting.store.schema import Day, metadata, unsummed, usage_daily, usage_sums, wait_sums
 
 OWNER = ("source", "username", "resource_pool", "project")
 EVERYONE = ""  # No user has this name.

@@ -10,12 +10,13 @@ from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, HOUR, SECOND, maybe_datetime
-from accounting.queries import story
+from accounting.queries import show
 from accounting.queries.contention import Amounts, Contention, Rival, Stretch, like_waits, total
 from accounting.queries.waits import size_of
 from accounting.results import Diagnosis
-from accounting.store import clocks, days
-from accounting.store.database import Transaction
+from accounting.store import daily
+from accounting.store.engine.database import Transaction
+from accounting.store.records import clocks
 from accounting.why import wait_report
 
 _USUAL_DAYS = 30
@@ -23,14 +24,14 @@ _RELEASES = 5
 
 
 def why(id: str, source: str | None, at: int | None, now: int, tx: Transaction) -> Diagnosis:
-    source, id, record = _attempt(story.attempts_called(id, source, tx), id, at)
+    source, id, record = _attempt(show.attempts_called(id, source, tx), id, at)
     it, said = record.allocation, record.allocation.description
     facts: dict[str, Any] = {
         "source": source,
         "allocation_id": id,
         "username": said.username,
         "resource_pool": said.resource_pool,
-        "timezone": days.settings(tx).timezone,
+        "timezone": daily.settings(tx).timezone,
         "request_time": maybe_datetime(it.request),
         "wait_end": maybe_datetime(it.wait_end),
         "outcome": "granted" if it.granted else None if it.ending == OPEN else "abandoned",

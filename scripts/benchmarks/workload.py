@@ -16,7 +16,7 @@ from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
 from accounting.model.times import HOUR, SECOND, system_clock, to_datetime, to_micros
 from accounting.overlap import Overlap
-from accounting.store.database import Database
+from accounting.store.engine.database import Database
 
 DAYS = 365
 DAY = 24 * HOUR

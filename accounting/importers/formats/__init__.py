@@ -3,10 +3,10 @@
 from itertools import islice
 
 from accounting.errors import InputError
+from accounting.fileio.parquet import is_parquet
+from accounting.fileio.textfile import TextFile, pieces_of
 from accounting.importers.formats import flyte, kubernetes, ray, sacct, swf, tabular
 from accounting.importers.items import Choices, Format
-from accounting.importers.reading.parquet import is_parquet
-from accounting.importers.reading.textfile import TextFile, pieces_of
 
 # The more particular come first.
 _OF_FILES = (kubernetes.FORMAT, ray.FORMAT, flyte.FORMAT, sacct.FORMAT, swf.FORMAT)

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
+from accounting.fileio.quantities import described
 from accounting.importers.items import Item, Note, Origin, Rejected, Row
-from accounting.importers.reading.quantities import described
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
 from accounting.model.statements import Extra, Statement

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import zip_longest
 
+from accounting.fileio.json_node import Node, each_object, survey
+from accounting.fileio.quantities import described
+from accounting.fileio.time_parser import Clockwork
 from accounting.importers.items import (
     Amend,
     Choices,
@@ -17,12 +20,9 @@ from accounting.importers.items import (
     Row,
     Skipped,
 )
-from accounting.importers.reading import podspec
-from accounting.importers.reading.gpu_shares import GPU
-from accounting.importers.reading.moments import Clockwork
-from accounting.importers.reading.node import Node, each_object, survey
-from accounting.importers.reading.podspec import Demand, Hardware
-from accounting.importers.reading.quantities import described
+from accounting.importers.pod_resources import podspec
+from accounting.importers.pod_resources.gpu_shares import GPU
+from accounting.importers.pod_resources.podspec import Demand, Hardware
 from accounting.model.allocation import Allocation
 from accounting.model.amounts import UNIT, decode_resources, encode_resources
 from accounting.model.statements import Extra, Statement

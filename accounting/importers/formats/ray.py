@@ -9,6 +9,11 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+from accounting.fileio import jsonstream, yamlstream
+from accounting.fileio.json_node import Node, Parser, each_object, survey
+from accounting.fileio.quantities import GIB, described
+from accounting.fileio.textfile import pieces_of
+from accounting.fileio.time_parser import Clockwork
 from accounting.importers.formats import ray_lives
 from accounting.importers.items import (
     Choices,
@@ -22,12 +27,7 @@ from accounting.importers.items import (
     Skipped,
     Unreadable,
 )
-from accounting.importers.reading import jsonstream, yamlstream
-from accounting.importers.reading.moments import Clockwork
-from accounting.importers.reading.node import Node, Parser, each_object, survey
-from accounting.importers.reading.podspec import Amounts, added
-from accounting.importers.reading.quantities import GIB, described
-from accounting.importers.reading.textfile import pieces_of
+from accounting.importers.pod_resources.podspec import Amounts, added
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text

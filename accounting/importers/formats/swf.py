@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from accounting.fileio.time_parser import MONTHS
 from accounting.importers.items import (
     Choices,
     Context,
@@ -21,7 +22,6 @@ from accounting.importers.items import (
     Skipped,
     Unreadable,
 )
-from accounting.importers.reading.moments import MONTHS
 from accounting.model.allocation import Capacity, build
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
 from accounting.model.days import zone_named

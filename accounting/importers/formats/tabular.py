@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
 
+from accounting.fileio import table
+from accounting.fileio.json_node import Node, each_object
+from accounting.fileio.jsonstream import is_json
+from accounting.fileio.parquet import ParquetLines
+from accounting.fileio.table import plain
+from accounting.fileio.table_output import from_csv_cell
+from accounting.fileio.textfile import TextFile
 from accounting.importers.formats.tabular_ids import ROW, JoinedIds, id_parts
 from accounting.importers.formats.tabular_rows import FIELDS, Fields, RowReader, field_named
 from accounting.importers.items import Choices, Context, Format, Item, Origin, Rejected, Unreadable
-from accounting.importers.reading import table
-from accounting.importers.reading.jsonstream import is_json
-from accounting.importers.reading.node import Node, each_object
-from accounting.importers.reading.parquet import ParquetLines
-from accounting.importers.reading.table import plain
-from accounting.importers.reading.textfile import TextFile
 from accounting.store.scratch import KeyCounts
-from accounting.tabular import from_csv_cell
 
 Found = Iterator[Fields | Item]
 

@@ -5,8 +5,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from accounting.fileio.table import plain
 from accounting.importers.items import Note
-from accounting.importers.reading.table import plain
 from accounting.store.scratch import KeyCounts
 
 ROW = "@row"  # In place of a column: all that the row holds.

@@ -9,12 +9,12 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from accounting.fileio.json_node import Node
+from accounting.fileio.quantities import amount_in_cell, described
+from accounting.fileio.table import plain
+from accounting.fileio.time_parser import NOTHING, ORIGIN_HINT, Clockwork, duration
 from accounting.importers.formats.tabular_ids import without_fraction
 from accounting.importers.items import Choices, Note, Row
-from accounting.importers.reading.moments import NOTHING, ORIGIN_HINT, Clockwork, duration
-from accounting.importers.reading.node import Node
-from accounting.importers.reading.quantities import amount_in_cell, described
-from accounting.importers.reading.table import plain
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
 from accounting.model.description import Description

@@ -4,7 +4,7 @@ import os
 from difflib import get_close_matches
 
 from accounting.errors import InputError
-from accounting.importers.reading.textfile import open_text
+from accounting.fileio.textfile import open_text
 from accounting.model.text import checked_text
 from accounting.results import Diagnosis
 from accounting.why.kai import report

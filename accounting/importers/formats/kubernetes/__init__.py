@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
+from accounting.fileio.json_node import Node
+from accounting.fileio.yamlstream import is_yaml
 from accounting.importers.formats.kubernetes import attempts, pods, workloads
 from accounting.importers.formats.kubernetes.cluster import Cluster, kind_of
 from accounting.importers.formats.kubernetes.export import Export
@@ -18,8 +20,6 @@ from accounting.importers.items import (
     Skipped,
     Unreadable,
 )
-from accounting.importers.reading.node import Node
-from accounting.importers.reading.yamlstream import is_yaml
 
 _CHUNK = 2000
 _ONLY_LOOKED_UP = ("Node", "LocalQueue", "ClusterQueue", "ResourceFlavor")

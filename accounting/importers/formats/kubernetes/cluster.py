@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from accounting.fileio.json_node import Node
+from accounting.fileio.quantities import described
+from accounting.fileio.time_parser import Clockwork
 from accounting.importers.formats.kubernetes.listing import Listing
 from accounting.importers.items import Context
-from accounting.importers.reading import podspec
-from accounting.importers.reading.moments import Clockwork
-from accounting.importers.reading.node import Node
-from accounting.importers.reading.podspec import Hardware
-from accounting.importers.reading.quantities import described
+from accounting.importers.pod_resources import podspec
+from accounting.importers.pod_resources.podspec import Hardware
 from accounting.model.text import checked_text, optional_text
 
 _TIME_KEYS = (

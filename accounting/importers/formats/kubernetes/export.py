@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from accounting.fileio import jsonstream, yamlstream
+from accounting.fileio.json_node import Node, Parser, each_object, survey
+from accounting.fileio.textfile import pieces_of
 from accounting.importers.formats.kubernetes.cluster import Cluster
 from accounting.importers.formats.kubernetes.listing import Listing, join_parts
 from accounting.importers.items import Context, Rejected
-from accounting.importers.reading import jsonstream, yamlstream
-from accounting.importers.reading.node import Node, Parser, each_object, survey
-from accounting.importers.reading.textfile import pieces_of
 
 T = TypeVar("T")
 

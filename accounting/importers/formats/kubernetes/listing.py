@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from accounting.fileio.quantities import described
 from accounting.importers.items import Snapshot
-from accounting.importers.reading import podspec
-from accounting.importers.reading.podspec import Amounts
-from accounting.importers.reading.quantities import described
+from accounting.importers.pod_resources import podspec
+from accounting.importers.pod_resources.podspec import Amounts
 from accounting.model.allocation import Capacity
 from accounting.model.times import latest
 

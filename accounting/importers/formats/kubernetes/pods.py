@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from accounting.fileio.json_node import Node
+from accounting.fileio.quantities import described
+from accounting.fileio.time_parser import Clockwork
 from accounting.importers.formats.kubernetes import cluster as shared
 from accounting.importers.formats.kubernetes.cluster import Cluster, condition
 from accounting.importers.items import Amend, Context, Item, Memo, Note, Row, Skipped
-from accounting.importers.reading import gpu_shares, podspec
-from accounting.importers.reading.moments import Clockwork
-from accounting.importers.reading.node import Node
-from accounting.importers.reading.podspec import Hardware
-from accounting.importers.reading.quantities import described
+from accounting.importers.pod_resources import gpu_shares, podspec
+from accounting.importers.pod_resources.podspec import Hardware
 from accounting.model.allocation import Allocation
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
+from accounting.fileio.json_node import Node
+from accounting.fileio.quantities import described
 from accounting.importers.formats.kubernetes import cluster as shared
 from accounting.importers.formats.kubernetes.cluster import Cluster, condition
 from accounting.importers.formats.kubernetes.pods import (
@@ -15,11 +17,9 @@ from accounting.importers.formats.kubernetes.pods import (
     removed,
 )
 from accounting.importers.items import Amend, Context, Item, Memo, Row
-from accounting.importers.reading import podspec
-from accounting.importers.reading.gpu_shares import GPU
-from accounting.importers.reading.node import Node
-from accounting.importers.reading.podspec import Amounts, Hardware
-from accounting.importers.reading.quantities import described
+from accounting.importers.pod_resources import podspec
+from accounting.importers.pod_resources.gpu_shares import GPU
+from accounting.importers.pod_resources.podspec import Amounts, Hardware
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 from accounting.model.times import HOUR

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from accounting.fileio.jsonstream import is_json
+from accounting.fileio.table import LINES_TO_SEARCH, find_header
+from accounting.fileio.time_parser import Clockwork
 from accounting.importers.formats.sacct import from_json, from_table, jobs
 from accounting.importers.formats.sacct.columns import is_sacct, score
 from accounting.importers.formats.sacct.jobs import Job, Matters, Window
@@ -20,9 +23,6 @@ from accounting.importers.items import (
     Row,
     Unreadable,
 )
-from accounting.importers.reading.jsonstream import is_json
-from accounting.importers.reading.moments import Clockwork
-from accounting.importers.reading.table import LINES_TO_SEARCH, find_header
 from accounting.model.times import END_OF_TIME
 
 _STATE = re.compile(r"\|(COMPLETED|RUNNING|FAILED|PENDING|TIMEOUT|CANCELLED)\b")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
+from accounting.fileio.table import plain
 from accounting.importers.items import Unreadable
-from accounting.importers.reading.table import plain
 
 COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --allocations --parsable2 --noconvert "

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from accounting.fileio.json_node import Node, each_object
+from accounting.fileio.time_parser import Clockwork
 from accounting.importers.formats.sacct.jobs import MAX_ARRAY, Job, Matters
 from accounting.importers.items import Choices, Item, Note, Unreadable
-from accounting.importers.reading.moments import Clockwork
-from accounting.importers.reading.node import Node, each_object
 from accounting.model.times import SECOND, known
 
 _NO_VALUE = 2**32 - 2

@@ -6,14 +6,14 @@ from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
+from accounting.fileio import table
+from accounting.fileio.table import Header, plain, split
+from accounting.fileio.time_parser import Clockwork, duration
 from accounting.importers.formats.sacct import columns
 from accounting.importers.formats.sacct.columns import COMMAND, FREE_TEXT, SOURCES, score
 from accounting.importers.formats.sacct.jobs import Job, Matters
 from accounting.importers.formats.sacct.tres import OlderColumns
 from accounting.importers.items import Choices, Item, Note, Rejected, Skipped, Unreadable
-from accounting.importers.reading import table
-from accounting.importers.reading.moments import Clockwork, duration
-from accounting.importers.reading.table import Header, plain, split
 from accounting.model.allocation import build
 from accounting.model.times import HOUR
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from accounting.fileio.time_parser import Clockwork
 from accounting.importers.formats.sacct.hostlists import nodes_in, numbers_in
 from accounting.importers.formats.sacct.revoked import revocation
 from accounting.importers.formats.sacct.tres import OlderColumns, amounts_of
 from accounting.importers.items import Context, Item, Note, Row, Snapshot
-from accounting.importers.reading.moments import Clockwork
 from accounting.model.allocation import build
 from accounting.model.description import MAX_NAME, UNKNOWN, Description
 from accounting.model.statements import Extra, Statement

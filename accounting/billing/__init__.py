@@ -1,0 +1,1 @@
+"""Prices, and what usage costs under them."""

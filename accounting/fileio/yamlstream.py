@@ -1,0 +1,203 @@
+"""The objects in a YAML file of any size, one at a time, as its JSON form would have them.
+
+PyYAML parses, and the values are put together here from its events. Its own loaders hold a whole
+document in memory, expand aliases without limit, and take `no`, times and `010` for other than
+text. Tags are ignored, so a file can never make anything but plain data.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from accounting.fileio.jsonstream import MAX_OBJECT, Begin, too_long
+from accounting.fileio.textfile import pieces_of
+from accounting.importers.items import Unreadable
+
+MAX_DEPTH = 100
+MAX_REPEATED = 1_000_000  # Characters that aliases may stand for, beyond ten times the file's own.
+
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+# An exponent needs a point before it: Ray prints ids such as 12e45678 without quotes.
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(\.[0-9]{1,30}(?:[eE][-+][0-9]{1,3})?)?")
+_OPENING = re.compile(r"---(\s|$)|%YAML|(-\s+)?[\"']?[\w./-]+[\"']?:(\s|$)")
+_FENCE = "```"  # Around text that was copied from Markdown.
+_JSON = re.compile(r"\s*[\[{]")
+
+
+def is_yaml(lines: Iterable[str]) -> bool:
+    """Whether it opens as YAML does, and is not JSON under a line such as `Warning: ...`."""
+    telling = (
+        line for line in pieces_of(lines) if line.strip() and not line.startswith(("#", _FENCE))
+    )
+    head = [line[:200] for line in islice(telling, 6)]
+    return bool(head and _OPENING.match(head[0].lstrip())) and not any(map(_JSON.match, head))
+
+
+def objects(lines: Iterable[str], begin: Begin | None = None) -> Iterator[tuple[int, Any]]:
+    """Each document may be an object, a list of them, or an object that has them under `items`."""
+    try:
+        import yaml
+    except ImportError:
+        raise Unreadable(
+            "it is YAML, which needs PyYAML. Run `pip install 'task-accounting[yaml]'`, or export "
+            "JSON, with `-o json` for kubectl and `--format json` for Ray"
+        ) from None
+    text = _Text(pieces_of(lines))
+    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))  # type: ignore[arg-type]
+    try:
+        yield from _Documents(events, text, begin or bool).objects()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else text.line
+        raise Unreadable(f"line {line:,}: the YAML is broken: {error.problem}") from None
+    except yaml.YAMLError:
+        raise Unreadable(f"line {text.line:,}: the YAML has a control character") from None
+
+
+class _Text:
+    """The file as PyYAML reads it. It stops an object that is too long before that is in memory."""
+
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self.line = self.consumed = 0
+        self._pieces = pieces
+        self._object_line, self._object_start = 1, 0
+
+    def begin_object(self, line: int) -> None:
+        self._object_line, self._object_start = line, self.consumed
+
+    def read(self, _size: int) -> str:
+        piece = next(filter(None, self._pieces), "")
+        self.line += piece.endswith("\n")
+        self.consumed += len(piece)
+        if self.consumed - self._object_start > MAX_OBJECT:
+            raise too_long(self._object_line)
+        return "\n" if piece.startswith(_FENCE) else piece
+
+
+class _Documents:
+    """Turns the parser's events into objects."""
+
+    def __init__(self, events: Iterator[Any], text: _Text, begin: Begin) -> None:
+        self._events, self._text, self._begin = events, text, begin
+        self._anchors: dict[str, tuple[Any, int]] = {}  # Each one's value, and its size.
+        self._size = 0  # Of all values so far, in characters, with aliases written out.
+
+    def objects(self) -> Iterator[tuple[int, Any]]:
+        for event in self._events:
+            match type(event).__name__:
+                case "DocumentStartEvent":
+                    self._anchors.clear()
+                case "SequenceStartEvent":
+                    self._begin({})
+                    yield from self._elements()
+                case "MappingStartEvent":
+                    yield from self._outermost(_line_of(event))
+                case "ScalarEvent" if event.value:
+                    raise Unreadable(f"line {_line_of(event):,}: expected an object or a list")
+
+    def _outermost(self, line: int) -> Iterator[tuple[int, Any]]:
+        """A key that comes again begins another object, as in files joined without `---`."""
+        members: dict[str, Any] = {}
+        held_back: list[tuple[int, Any]] = []  # The last item, until it is known to be whole.
+        self._text.begin_object(line)
+        for event in self._until("MappingEndEvent"):
+            key = self._key(event)
+            if key in members:
+                yield from self._closed(line, members, held_back)
+                line, members, held_back = _line_of(event), {}, []
+                self._text.begin_object(line)
+            first = next(self._events)
+            if key == "items" and type(first).__name__ == "SequenceStartEvent":
+                members[key] = []
+                self._begin(members)
+                for element in self._elements():
+                    yield from held_back
+                    held_back = [element]
+            else:
+                members[key] = self._value(first, 1)
+        yield from self._closed(line, members, held_back)
+
+    def _closed(
+        self, line: int, members: dict[str, Any], held_back: list[tuple[int, Any]]
+    ) -> Iterator[tuple[int, Any]]:
+        if members.get("items") != []:
+            self._begin(None)
+            yield line, members
+        elif list(members) == ["apiVersion", "items"]:
+            # YAML has no closing bracket to miss, but kubectl prints `kind` after the items.
+            raise Unreadable(f"line {self._text.line:,}: the list is cut short, as it has no kind")
+        yield from held_back
+
+    def _elements(self) -> Iterator[tuple[int, Any]]:
+        for event in self._until("SequenceEndEvent"):
+            self._text.begin_object(_line_of(event))
+            yield _line_of(event), self._value(event, 1)
+
+    def _until(self, end: str) -> Iterator[Any]:
+        while type(event := next(self._events)).__name__ != end:
+            yield event
+
+    def _key(self, event: Any) -> str:
+        if type(event).__name__ != "ScalarEvent":
+            raise Unreadable(f"line {_line_of(event):,}: a key in the YAML is not text")
+        self._size += len(event.value)
+        return str(event.value)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        """The value that begins with this event."""
+        if depth > MAX_DEPTH:
+            raise Unreadable(f"line {_line_of(event):,}: the YAML is nested too deeply")
+        before = self._size
+        self._size += 1
+        value: Any
+        match type(event).__name__:
+            case "ScalarEvent":
+                self._size += len(event.value)
+                is_plain = not event.style and event.tag != "tag:yaml.org,2002:str"
+                value = _plain(event.value) if is_plain else event.value
+            case "MappingStartEvent":
+                value = self._mapping(depth)
+            case "SequenceStartEvent":
+                value = [self._value(each, depth + 1) for each in self._until("SequenceEndEvent")]
+            case _:
+                return self._alias(event)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - before
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        members = {}
+        for event in self._until("MappingEndEvent"):
+            key = self._key(event)
+            members[key] = self._value(next(self._events), depth + 1)
+        merged = members.pop("<<", [])
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            if isinstance(defaults, dict):
+                members = defaults | members
+        return members
+
+    def _alias(self, event: Any) -> Any:
+        line = _line_of(event)
+        if event.anchor not in self._anchors:
+            raise Unreadable(f"line {line:,}: an alias in the YAML names no finished value")
+        value, size = self._anchors[event.anchor]
+        self._size += size
+        if self._size > MAX_REPEATED + 10 * self._text.consumed:
+            raise Unreadable(f"line {line:,}: aliases make the YAML over ten times as long")
+        return value
+
+
+def _line_of(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _plain(text: str) -> Any:
+    """A scalar without quotes. It is text unless JSON would spell it so too."""
+    if number := _NUMBER.fullmatch(text):
+        return Decimal(text) if number[1] else int(text)
+    return _WORDS.get(text, text)

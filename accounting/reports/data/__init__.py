@@ -1,0 +1,1 @@
+"""The figures inside a report, as plain values for its page."""

@@ -1,0 +1,1 @@
+"""Connections, transactions, time limits, migrating, and what differs between databases."""

@@ -1,0 +1,1 @@
+"""Storing and finding records, and what is kept beside them."""
