@@ -199,6 +199,12 @@ BREAKS = [
 # fmt: on
 
 
+def module_named(name: str) -> str:
+    """The path of the one test module that is called `test_NAME.py`."""
+    [path] = (ROOT / "tests").rglob(f"test_{name}.py")
+    return str(path.relative_to(ROOT))
+
+
 def first_failure(broken: Break | None, tests: tuple[str, ...]) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
@@ -210,7 +216,7 @@ def first_failure(broken: Break | None, tests: tuple[str, ...]) -> str | None:
             path = copy / "accounting" / broken.file
             path.write_text(path.read_text().replace(broken.right, broken.wrong))
         command = [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-k", "not postgresql"]
-        command += [f"--basetemp={copy / 'tmp'}", *(f"tests/test_{name}.py" for name in tests)]
+        command += [f"--basetemp={copy / 'tmp'}", *map(module_named, tests)]
         done = subprocess.run(command, cwd=copy, capture_output=True, text=True)
     failed = re.search(r"^FAILED tests/(\S+?)(\[|\s|$)", done.stdout, re.MULTILINE)
     if done.returncode and not failed:

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, settings
 import browser
 import postgres
 from accounting.cli.main import accounting
-from books import Books, at, hold
+from support.books import Books, at, hold
 
 QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 # Shrinking against a database takes minutes, so only the long profile does it.

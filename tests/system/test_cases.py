@@ -1,0 +1,144 @@
+"""The worked cases, whose right answers were known before the code was written."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from support.books import at
+
+ADMIN = {"username": "admin", "resource_pool": "default"}
+YEAR_ONE = datetime(1, 1, 1, tzinfo=UTC)
+
+
+def test_restarts_with_zero_request_times_add_no_wait(books):
+    """The times are those of Determined's pull request 9745."""
+
+    def on(time):
+        return at(f"18:{time}", "2024-07-29")
+
+    rec = books.start(on("06:00"))
+    for id, slots, request, grant, start, end in [
+        ("A1", 1, "06:29.753275", "06:30.026537", "06:30.042", "06:52.634289"),
+        ("A2", 0, "06:29.753275", "06:53.072657", "06:53.125", "07:02.723819"),
+        ("B1", 1, "07:36.518763", "07:36.655546", "07:36.702", "07:59.430831"),
+        ("B2", 0, "07:36.518763", "07:59.991408", "08:00.062", "08:00.062"),
+    ]:
+        rec.queued(id, slots=slots, at=on(request), **ADMIN)
+        rec.allocated(id, at=on(grant), start_time=on(start))
+        for restart in ("07:43.935869", "07:47.991606") if id == "B1" else ():
+            rec = books.start(on(restart))
+            rec.restored(id, request_time=YEAR_ONE, slots=slots, **ADMIN)
+            rec.allocated(id)
+        rec.released(id, at=on(end))
+    books.roll_up("2024-07-30 01:00")
+    assert books.day("2024-07-29") == {
+        ("username", "admin"): 45.32112,
+        ("resource_pool", "default"): 45.32112,
+        ("total", "total"): 45.32112,
+        ("queued", "default"): 11.800518,
+        ("queued", "total"): 11.800518,
+    }
+
+
+def test_restarts_with_fresh_request_times_do_not_lower_the_mean(books):
+    rec = books.start("19:29")
+    for id, grant in (("first", "14.123556"), ("second", "38.295098")):
+        rec.queued(id, at=at("19:29:10.873954"), **ADMIN)
+        rec.allocated(id, at=at(f"19:29:{grant}"))
+    for request, grant in [
+        ("18.384781", "18.387981"),
+        ("23.04933", "23.052279"),
+        ("27.844883", "27.849668"),
+    ]:
+        rec = books.start(f"19:29:{request}")
+        rec.restored("first", request_time=books.now, **ADMIN)
+        rec.allocated("first", at=at(f"19:29:{grant}"))
+    books.roll_up()
+    assert books.day()["queued", "total"] == 15.335373
+    assert books.one("SELECT waits FROM queue_daily") == 2
+
+
+@pytest.mark.parametrize("next_run", ["15:30", "2024-03-02 01:00"])
+def test_a_crash_bills_the_lost_up_to_the_last_heartbeat(books, next_run):
+    rec = books.start("10:00")
+    for id in "XYZ":
+        rec.queued(id, **ADMIN)
+        rec.allocated(id)
+    books.set("11:00")
+    rec.heartbeat()
+    assert books.roll_up("12:00", day=date(2024, 3, 1)).provisional == (date(2024, 3, 1),)
+    assert books.total() == 10_800
+
+    rec = books.start("13:00")
+    rec.restored("X", request_time=at("10:00"), start_time=at("10:00"), **ADMIN)
+    rec.recover()
+    books.set("14:00")
+    rec.released("X")
+    books.set("15:00")
+    rec.released("Z", at=at("11:30"))
+    books.roll_up(next_run)
+    assert books.total() == 23_400
+    assert books.sql("SELECT allocation_id, end_time, outcome FROM allocations ORDER BY 1") == [
+        ("X", at("14:00"), None),
+        ("Y", at("11:00"), "lost"),
+        ("Z", at("11:30"), None),
+    ]
+
+
+def test_a_late_release_corrects_the_day_after_midnight(books):
+    rec = books.start("22:00")
+    rec.queued("a", slots=2, **ADMIN)
+    rec.allocated("a", at=at("23:00"))
+    books.roll_up("2024-03-03 01:00")
+    assert (books.total("2024-03-01"), books.total("2024-03-02")) == (7_200, 172_800)
+    assert books.day()["queued", "total"] == 3_600
+
+    rec.released("a", at=at("2024-03-02 01:00"))
+    assert books.roll_up("2024-03-03 02:00").days == (date(2024, 3, 2),)
+    assert (books.total("2024-03-01"), books.total("2024-03-02")) == (7_200, 7_200)
+
+
+@pytest.mark.parametrize(
+    ("zone", "day", "seconds"),
+    [
+        ("Europe/Stockholm", "2024-10-27", 90_000),
+        ("Europe/Stockholm", "2024-03-31", 82_800),
+        ("America/Santiago", "2024-09-08", 82_800),
+        ("America/Santiago", "2024-09-07", 86_400),
+        ("America/Havana", "2024-11-03", 90_000),
+        ("Australia/Lord_Howe", "2024-10-06", 84_600),
+    ],
+)
+def test_a_day_lasts_as_long_as_its_zone_says(books, zone, day, seconds):
+    books.ledger.migrate(timezone=zone, change_timezone=True)
+    rec = books.start(at("00:00", day) - timedelta(days=2))
+    rec.allocated("a", slots=1, **ADMIN)
+    books.roll_up(at("00:00", day) + timedelta(days=3))
+    assert books.total(day) == seconds
+
+
+def test_a_master_with_stale_state_does_not_extend_a_hold(books):
+    rec = books.start("10:00")
+    rec.queued("a", **ADMIN)
+    rec.allocated("a")
+    rec.released("a", at=at("11:00"))
+    rec = books.start("13:00")
+    rec.restored("a", request_time=at("10:00"), start_time=at("10:00"), **ADMIN)
+    rec.released("a", at=at("13:00:05"))
+    books.roll_up()
+    assert books.total() == 3_600
+
+
+@pytest.mark.parametrize(
+    ("known", "hold", "waits"),
+    [({"running": True}, 3_600, []), ({"start_time": at("09:00")}, 14_400, [(1, 3_600)])],
+)
+def test_adopting_the_library_never_counts_running_as_waiting(books, known, hold, waits):
+    rec = books.start("12:00")
+    rec.restored("X", request_time=at("08:00"), **known, **ADMIN)
+    rec.allocated("X")
+    rec.released("X", at=at("13:00"))
+    books.roll_up()
+    assert books.total() == hold
+    assert books.sql("SELECT waits, wait_seconds FROM queue_daily") == waits
+    assert ("QUEUED" in books.stats("X")) == bool(waits)

@@ -1,0 +1,252 @@
+"""Life inside a host: asyncio, threads, forks, a pooler, roles and the host's own migrations."""
+
+import asyncio
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, make_url, text
+from sqlalchemy.exc import ProgrammingError
+
+import postgres
+from accounting import AsyncRecorder, Ledger, LedgerError
+from support.books import ROOT, Books, at, eventually, ids, python
+
+
+@pytest.mark.parametrize("spooled", [False, True])
+def test_the_loop_runs_on_while_an_awaited_call_waits_for_the_database(books, tmp_path, spooled):
+    async def main():
+        books.start("10:00").queued("a", username="ada")
+        spool = tmp_path / "spool" if spooled else None
+        async with AsyncRecorder(books.ledger.recorder(spool=spool, timeout=60)) as rec:
+            with books.engine.begin() as holder:
+                holder.execute(text("UPDATE accounting_records SET outcome = NULL"))
+                granted = asyncio.create_task(rec.allocated("a"))
+                await asyncio.sleep(0.05)
+                books.set("11:00")
+                ended = asyncio.create_task(rec.released("a"))
+                await asyncio.sleep(0.05)
+                books.set("12:00")
+                assert spooled or not (granted.done() or ended.done())
+                ended.cancel()
+            await granted
+            with pytest.raises(ValueError, match="must not be empty"):
+                await rec.queued("")
+            assert await rec.flush()
+
+    asyncio.run(main())
+    assert books.stats("a")["ALLOCATED"][:2] == (at("10:00"), at("11:00"))
+
+
+def test_awaited_calls_do_not_queue_up_past_their_limit(books):
+    async def main():
+        rec = AsyncRecorder(books.ledger.recorder(timeout=0.3))
+        calls = (rec.allocated("a") for _ in range(50))
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    books.start().queued("a")
+    with books.engine.begin() as holder:
+        holder.execute(text("UPDATE accounting_records SET outcome = NULL"))
+        errors = asyncio.run(main())
+    assert all(isinstance(error, LedgerError) for error in errors)
+    assert "earlier calls" in str(errors[-1])
+
+
+def test_automatic_heartbeats_run_until_the_ledger_closes(books):
+    books.set("10:00")
+    before = set(threading.enumerate())
+    books.ledger.recorder(heartbeat_every=0.01).allocated("a", username="ada")
+    books.set("11:00")
+    eventually(lambda: books.ledger.show("a")[0].steps[0].seconds == 3600)
+    books.set("12:00")
+    books.ledger.close()
+    eventually(lambda: not [t for t in set(threading.enumerate()) - before if "beat" in t.name])
+    books.roll_up()
+    assert books.total() == 7200
+
+
+@pytest.mark.parametrize("option", ["timeout", "heartbeat_every"])
+@pytest.mark.parametrize("value", [0, -1, float("nan"), float("inf"), "5", True])
+def test_a_senseless_limit_or_interval_is_refused(option, value):
+    with pytest.raises((ValueError, TypeError), match=option):
+        Ledger("unused.db").recorder(**{option: value})
+
+
+@pytest.mark.parametrize("spooled", [False, True])
+def test_parent_and_children_all_record_after_a_fork(books, tmp_path, spooled):
+    done = python(
+        """
+        import threading
+        ledger = Ledger(sys.argv[1])
+        rec = ledger.recorder(spool=sys.argv[2] or None, heartbeat_every=0.005, timeout=60)
+        rec.queued("before")
+        busy = threading.Thread(target=lambda: [rec.queued(f"thread.{n}") for n in range(100)])
+        busy.start()
+        parent_gone, parent_here = os.pipe()
+        for child in range(4):
+            if not os.fork():
+                os.close(parent_here)
+                for number in range(25):
+                    if number == 15:
+                        os.read(parent_gone, 1)
+                    rec.queued(f"child.{child}.{number}")
+                sys.exit()
+        busy.join()
+        ledger.close()
+        if sys.argv[2]:  # The children have not kept it locked.
+            ledger.recorder(spool=sys.argv[2]).close()
+        """,
+        books.url,
+        tmp_path / "spool" if spooled else "",
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert len(ids(books)) == 201
+
+
+def test_several_processes_may_migrate_at_once(url):
+    code = "ledger = Ledger(sys.argv[1]); ledger.migrate(); ledger.recorder().queued(sys.argv[2])"
+    with ThreadPoolExecutor(6) as pool:
+        errors = list(pool.map(lambda id: python(code, url, id).stderr, "abcdef"))
+    assert errors == [""] * 6
+    with Books(url) as books:
+        assert ids(books) == set("abcdef")
+
+
+def test_the_hosts_autogenerate_sees_only_its_own_tables(books):
+    def dropped(**options):
+        with books.engine.connect() as connection:
+            context = MigrationContext.configure(connection, opts=options)
+            changes = compare_metadata(context, MetaData())
+        return {it[1].fullname for it in changes if it[0] == "remove_table"}
+
+    books.sql("CREATE TABLE host_jobs (id integer)")
+    assert dropped(include_name=books.ledger.include_name) == {"host_jobs"}
+    if not books.is_sqlite:
+        with Ledger(books.url, schema="own") as other:
+            other.migrate()
+            seen = dropped(include_name=other.include_name, include_schemas=True)
+        assert "usage_daily" in seen
+        assert not [name for name in seen if name.startswith("own.")]
+
+
+def record_a_day(ledger, books):
+    books.set("10:00")
+    rec = ledger.recorder()
+    rec.heartbeat()
+    rec.capacity("gpu", slots=4)
+    rec.capacity("gpu", slots=8)
+    for id in "ab":
+        rec.queued(id, username="ada")
+        rec.allocated(id)
+        rec.phase(id, "PULL", start_time=at("10:00"), end_time=None)
+    rec.released("a", at=at("11:00"))
+    books.set("12:00")
+    ledger.recorder().recover()
+    rec.heartbeat(at=at("10:30"))
+    books.set("2024-03-02 01:00")
+    return rec
+
+
+def audit(ledger):
+    assert ledger.verify().errors == 0
+    assert len(ledger.show("a")) == 1
+    return ledger.explain("2024-03-01", "total", "total").seconds
+
+
+@pytest.fixture
+def pooled_url(postgres_url):
+    program = shutil.which("pgbouncer", path=os.environ["PATH"] + ":/usr/sbin")
+    if program is None:
+        assert not os.environ.get("ACCOUNTING_REQUIRE_POSTGRES"), "PgBouncer is not installed"
+        pytest.skip("PgBouncer is not installed")
+    target, port = make_url(postgres_url), postgres.free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Path(folder, "pgbouncer.ini")
+        settings.write_text(
+            f"[databases]\n{target.database} = host={target.host} port={target.port} "
+            f"user={target.username} password={target.password}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+            # Anything that relies on a session's state is wiped after each transaction.
+            "server_reset_query_always = 1\nserver_round_robin = 1\n"
+        )
+        identity = postgres.unprivileged(Path(folder), settings)
+        with subprocess.Popen([program, "--quiet", settings], **identity) as pooler:
+            try:
+                yield target.set(port=port)
+            finally:
+                pooler.kill()
+
+
+def test_everything_works_behind_a_transaction_pooler(pooled_url, postgres_url, tmp_path):
+    with Books(postgres_url) as books, Ledger(pooled_url, clock=lambda: books.now) as ledger:
+        eventually(lambda: ledger.migrate() is None, despite=LedgerError)
+        rec = record_a_day(ledger, books)
+        spooled = ledger.recorder("other", spool=tmp_path / "spool")
+
+        def work(number):
+            for each in (rec, spooled):
+                each.allocated(f"n{number}", at=at("13:00"), username="bo")
+                each.released(f"n{number}", at=at("13:01"))
+
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(work, range(30)))
+        assert spooled.flush(60)
+        ledger.aggregate_day()
+        assert audit(ledger) == books.total() == 5400 + 60 * 60
+
+
+def test_the_documented_grants_are_enough_and_no_more(postgres_url, tmp_path):
+    [grants] = re.findall(
+        r"```sql\n(-- Roles.*?)```", (ROOT / "docs/operations.md").read_text(), re.S
+    )
+    suffix = secrets.token_hex(4)
+    with Books(postgres_url) as books, Ledger(postgres_url, schema="accounting") as owner:
+        owner.migrate()
+        books.sql(re.sub(r"\bledger_(\w+)", rf"\1_{suffix}", grants))
+        urls = {}
+        for role in ("recorder", "rollup", "reader"):
+            books.sql(f"ALTER ROLE {role}_{suffix} PASSWORD '{suffix}'")
+            urls[role] = make_url(postgres_url).set(username=f"{role}_{suffix}", password=suffix)
+        recorder, rollup, reader = ledgers = [
+            Ledger(url, schema="accounting", clock=lambda: books.now) for url in urls.values()
+        ]
+        recorder.migrate()
+        rec = record_a_day(recorder, books)
+        (tmp_path / "log.swf").write_text("; UnixStartTime: 1709251200\n1 0 0 9 1" + " -1" * 13)
+        assert recorder.import_file(tmp_path / "log.swf").new == 1
+        rollup.aggregate_day()
+        rec.released("b", at=at("12:00"))
+        assert len(rollup.aggregate_day().revised) == 1
+        assert audit(reader) == 10_809
+
+        for mend in (rollup.aggregate_day, rec.heartbeat):
+            books.now += timedelta(days=30)
+            wrong = recorder.recorder()
+            wrong.restored("b", request_time=None)
+            wrong.heartbeat()
+            books.now -= timedelta(days=30)
+            assert "future-recorder" in reader.verify().counts
+            mend()
+        assert "future-recorder" not in reader.verify().counts
+
+        forbidden = [recorder.aggregate_day, rollup.recorder().heartbeat, reader.aggregate_day]
+        forbidden += [lambda it=it: it.forget(source="default") for it in ledgers]
+        for call in (*forbidden, lambda: reader.recorder().queued("c")):
+            with pytest.raises(LedgerError, match="permission denied"):
+                call()
+        limited = Books(urls["rollup"].render_as_string(hide_password=False))
+        with limited, pytest.raises(ProgrammingError, match="permission denied"):
+            limited.sql("DELETE FROM accounting.aggregate_revisions")
+        for ledger in ledgers:
+            ledger.close()
