@@ -99,7 +99,7 @@ def test_a_stopped_dry_run_leaves_no_temporary_ledger(tmp_path, under_nohup):
         """
         import signal, time
         from accounting.cli.main import accounting
-        from accounting.store.database import Database
+        from accounting.store.engine.database import Database
 
         def stop_twice(*_):
             print(len(os.listdir(os.environ["TMPDIR"])), flush=True)

@@ -31,5 +31,5 @@ def test_long_cells_load_whatever_the_hosts_limit_and_that_stays(books, bring, h
 
 
 def test_importing_the_reader_leaves_the_hosts_limit_alone():
-    code = "import csv, accounting.importers.reading.table; print(csv.field_size_limit())"
+    code = "import csv, accounting.fileio.table; print(csv.field_size_limit())"
     assert python(code).stdout == "131072\n"
