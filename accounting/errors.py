@@ -17,5 +17,5 @@ class SnapshotLostError(LedgerError):
     """A read could not go on as it began. It was given nothing wrong, and may be run again."""
 
 
-class ConflictError(LedgerError):
+class RetryTransactionError(LedgerError):
     """Another transaction stands in the way of the host's, which must be run again."""

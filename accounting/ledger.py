@@ -285,12 +285,12 @@ class Ledger:
         It is a page as a report is. `save("x.json")` and `trace()` give Chrome trace events.
         """
         from accounting.queries.scope import checked_owners
-        from accounting.queries.timeline import recent
+        from accounting.queries.timeline import timeline_data
         from accounting.reports.timeline import Timeline
 
         times = instant(since, "since"), instant(until, "until")
         task = None if task is None else checked_text(task, "task")
-        return Timeline(self._ask(recent, checked_owners(owners), *times, last, task), lanes)
+        return Timeline(self._ask(timeline_data, checked_owners(owners), *times, last, task), lanes)
 
     def why(self, id: str, *, at: datetime | None = None, source: str | None = None) -> Diagnosis:
         """Why a task is pending, or why it waited. It is found as by `show`."""
@@ -330,11 +330,11 @@ class Ledger:
 
     def show(self, id: str, *, source: str | None = None) -> tuple[Attempt, ...]:
         """Every attempt of the tasks with this id, name or id prefix, or behind a Ray object."""
-        from accounting.queries.show import story
+        from accounting.queries.show import show
 
         id = checked_text(id, "the id")
         source = None if source is None else checked_text(source, "source")
-        return self._database.read(partial(story, id, source, read_clock(self._clock)))
+        return self._database.read(partial(show, id, source, read_clock(self._clock)))
 
     def forget(
         self,

@@ -15,7 +15,7 @@ from accounting.rollup import counting
 from accounting.store import daily, intervals
 from accounting.store.daily import DayRows
 from accounting.store.engine.database import Transaction
-from accounting.store.intervals import Held
+from accounting.store.intervals import HoldGroup
 from accounting.store.records import clocks
 
 TYPES = ("username", "resource_pool", "project", "label", "total", "queued")
@@ -66,7 +66,9 @@ def _holds(
         heartbeats, now = daily.counted_heartbeats(tx), stored.rolled_up_at
     for id, hold in intervals.each_hold(tx, start, end):
         so_far = (
-            [hold] if isinstance(hold, Held) else counting.held_so_far([hold], heartbeats, now, end)
+            [hold]
+            if isinstance(hold, HoldGroup)
+            else counting.held_so_far([hold], heartbeats, now, end)
         )
         for held in so_far:
             if row in counting.keys_of(held[:4], held.labels) and (billed := counting.billed(held)):

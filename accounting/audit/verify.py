@@ -12,7 +12,7 @@ from accounting.audit.overuse import CapacityWatch, UnitWatch
 from accounting.audit.recount import recount, with_ends
 from accounting.audit.resum import SumsWatch
 from accounting.model.amounts import UNIT
-from accounting.model.checks import oddities
+from accounting.model.checks import problems_of
 from accounting.model.days import ONE_DAY, day_of, days_between, runs, span_of, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import written
@@ -125,7 +125,7 @@ def check_records(
 ) -> None:
     """Add what is odd about the records that reach into `span` and meet the conditions."""
     for source, id, record in scans.suspects(tx, span, conditions, now):
-        for kind, at, message in oddities(source, record, heartbeats, now):
+        for kind, at, message in problems_of(source, record, heartbeats, now):
             found.add(kind, None if at is None else day_of(at, zone), message, source, id)
 
 

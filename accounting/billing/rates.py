@@ -14,7 +14,7 @@ from accounting.errors import InputError
 from accounting.fileio import table
 from accounting.fileio.table_output import from_csv_cell
 from accounting.fileio.textfile import open_text
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.items import Choices, Unreadable
 from accounting.model.days import zone_named
 from accounting.model.times import HOUR, to_datetime
@@ -52,7 +52,7 @@ class Rates:
             if header is None or len(header.delimiter) > 1:
                 raise InputError(f"{path} has no header with the columns resource and price.")
             names = _checked_names(path, header.names)
-            clock = Clockwork(file, Choices(zone_named("UTC")))
+            clock = TimeParser(file, Choices(zone_named("UTC")))
             for number, cells, line in table.rows(file, header):
                 if line[0] == "#" or _score(cells or []):
                     continue
@@ -124,7 +124,7 @@ class Rates:
                 )
         self._currencies.setdefault(meanings, mark)
 
-    def _add(self, cells: dict[str, str], clock: Clockwork, delimiter: str) -> None:
+    def _add(self, cells: dict[str, str], clock: TimeParser, delimiter: str) -> None:
         resource, price = cells.get("resource", "").lower(), cells.get("price", "")
         if not resource:
             raise ValueError("it names no resource")

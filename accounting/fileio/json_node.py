@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from accounting.fileio.jsonstream import Begin, objects
 from accounting.fileio.quantities import quantity
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.items import Rejected, Unreadable
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Node:
         except ValueError as error:
             raise ValueError(f"in {self.path}, {error}") from None
 
-    def time(self, clock: Clockwork) -> int | None:
+    def time(self, clock: TimeParser) -> int | None:
         if self.value is None:
             return None
         return clock.time(self.text(), self.path)

@@ -45,7 +45,7 @@ _SECONDS_IN: dict[str, int | Decimal] = {
 }
 
 
-class Clockwork:
+class TimeParser:
     """Reads one file's times, and keeps what it noticed about their zone."""
 
     def __init__(

@@ -23,7 +23,7 @@ _MANY_RUNS = 50
 _CLOCK_CHANGES = (0, HOUR // 2, HOUR)
 
 
-class Twins(NamedTuple):
+class Duplicates(NamedTuple):
     alike: dict[str, str]  # For ids of the batch, the stored id that has the same times.
     shifted: list[str]  # Stored ids that are jobs of the batch, read in another zone.
 
@@ -32,9 +32,9 @@ def remember(source: str, dating: Dating, tx: Transaction) -> None:
     import_state.put(tx, source, {(_DATED, _name(dating)): 0})
 
 
-def find(source: str, batch: Mapping[str, Imported], dating: Dating, tx: Transaction) -> Twins:
+def find(source: str, batch: Mapping[str, Imported], dating: Dating, tx: Transaction) -> Duplicates:
     others = import_state.recall(tx, source, [_DATED]).get(_DATED, {}).keys() - {_name(dating)}
-    found = Twins({}, [])
+    found = Duplicates({}, [])
     if not others:
         return found
     zones = {name.partition(" ")[0] for name in others} - {dating.zone}

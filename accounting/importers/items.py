@@ -11,7 +11,7 @@ from accounting.model.statements import Statement
 from accounting.model.text import checked_text
 from accounting.model.times import instant
 
-Memos = dict[str, dict[str, int]]
+ImportState = dict[str, dict[str, int]]
 
 
 class Dating(NamedTuple):
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
     dating: Dating | None = None
 
 
-class Row(NamedTuple):
+class Stated(NamedTuple):
     line: int
     statement: Statement
 
@@ -58,7 +58,7 @@ class Note(NamedTuple):
     warning: bool = True
 
 
-class Memo(NamedTuple):
+class StateEntry(NamedTuple):
     """Something that the source's other files need to know. The greatest value is kept."""
 
     topic: str
@@ -74,7 +74,7 @@ class Amend(NamedTuple):
     split_off: tuple[str, ...] = ()  # The allocations that now have a part of its usage.
 
 
-class Snapshot(NamedTuple):
+class CompleteListing(NamedTuple):
     """The file lists all that is open in this scope. One that ends in "/" covers all below it."""
 
     scope: str
@@ -84,7 +84,7 @@ class Unreadable(Exception):
     """Nothing from here on can be understood. The message names the line."""
 
 
-Item = Origin | Row | Capacity | Skipped | Rejected | Note | Memo | Amend | Snapshot
+Item = Origin | Stated | Capacity | Skipped | Rejected | Note | StateEntry | Amend | CompleteListing
 
 
 class Choices(NamedTuple):
@@ -153,7 +153,7 @@ class Context(Protocol):
     def quote(self, line: int, text: str) -> None:
         """Give the row whose items come next, for the loader to show if it rejects them."""
 
-    def recall(self, topics: Iterable[str]) -> Memos:
+    def recall(self, topics: Iterable[str]) -> ImportState:
         """The source's memos on these topics, with those that were just yielded."""
 
 

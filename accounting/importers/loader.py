@@ -9,15 +9,15 @@ from typing import NamedTuple
 from accounting.importers.items import (
     Amend,
     Choices,
+    CompleteListing,
+    ImportState,
     Item,
-    Memo,
-    Memos,
     Note,
     Origin,
     Rejected,
-    Row,
     Skipped,
-    Snapshot,
+    Stated,
+    StateEntry,
     Unreadable,
 )
 from accounting.importers.writer import SNAPSHOTS, Writer
@@ -91,7 +91,7 @@ class Loader:
     def quote(self, line: int, text: str) -> None:
         self._quoted = line, text
 
-    def recall(self, topics: Iterable[str]) -> Memos:
+    def recall(self, topics: Iterable[str]) -> ImportState:
         if self._bad_source or not (wanted := list(set(topics))):
             return {}
         self._flush()
@@ -103,7 +103,7 @@ class Loader:
         try:
             try:
                 for item in items:
-                    if type(item) is Row:
+                    if type(item) is Stated:
                         self._take_row(item)
                     else:
                         self._take(item)
@@ -144,15 +144,15 @@ class Loader:
                 self._take_offer(item)
             case _ if self._bad_source:
                 pass  # It is about rows that were rejected.
-            case Memo():
+            case StateEntry():
                 own = self._pending[self._source].memos
                 own[item[:2]] = max(item.value, own.get(item[:2], item.value))
             case Amend():
                 self._pending[self._source].amendments.append(item)
-            case Snapshot():
-                self._take(Memo(SNAPSHOTS, item.scope, self.as_of))
+            case CompleteListing():
+                self._take(StateEntry(SNAPSHOTS, item.scope, self.as_of))
 
-    def _take_row(self, row: Row) -> None:
+    def _take_row(self, row: Stated) -> None:
         line, statement = row
         if self._bad_source:
             self._reject(line, self._bad_source)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from accounting.importers import duplicates
 from accounting.importers.conflicts import Conflicts
-from accounting.importers.items import Amend, Dating, Memos, Unreadable
+from accounting.importers.items import Amend, Dating, ImportState, Unreadable
 from accounting.importers.losses import Losses
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import decode_resources
@@ -80,9 +80,9 @@ class Writer:
         }
         self._write(partial(import_state.put, source=source, values=values, overriding=first))
 
-    def recall(self, source: str, topics: list[str]) -> Memos:
+    def recall(self, source: str, topics: list[str]) -> ImportState:
         self.wait()
-        found: Memos = {}
+        found: ImportState = {}
         for database in filter(None, (self._real, self._database)):
             for topic, own in database.read(
                 partial(import_state.recall, source=source, topics=topics)
@@ -149,7 +149,9 @@ class Writer:
                 lambda tx: allocations.change(tx, source, known, lambda id, it: it or known[id])
             )
 
-    def _twins(self, source: str, batch: dict[str, Imported], dating: Dating) -> duplicates.Twins:
+    def _twins(
+        self, source: str, batch: dict[str, Imported], dating: Dating
+    ) -> duplicates.Duplicates:
         self.wait()
         found = (self._real or self._database).read(partial(duplicates.find, source, batch, dating))
         if found.shifted and not self._replaced:

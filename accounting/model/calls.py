@@ -5,7 +5,7 @@ from typing import Any, Final, NamedTuple
 
 from accounting.model import events
 from accounting.model.events import Facts
-from accounting.model.life import Witness
+from accounting.model.life import RecorderIdentity
 
 HEARTBEAT: Final = "heartbeat"
 RECOVER: Final = "recover"
@@ -23,7 +23,7 @@ EVENTS: dict[str, Callable[..., Facts]] = {
 
 
 class Call(NamedTuple):
-    by: Witness
+    by: RecorderIdentity
     made: int  # By the recorder's clock.
     kind: str
     arguments: Sequence[Any]

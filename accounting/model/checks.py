@@ -14,13 +14,13 @@ LONG_WAIT = 30 * 24 * HOUR
 LONG_HOLD = 90 * 24 * HOUR
 
 
-class Oddity(NamedTuple):
+class Problem(NamedTuple):
     kind: str
     at: int | None
     message: str
 
 
-def oddities(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Oddity]:
+def problems_of(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Problem]:
     yield from _backward(record)
     yield from _incomplete(record)
     yield from _contradicted(record)
@@ -41,52 +41,52 @@ def ahead_of_the_clock(at: int, now: int) -> str:
     return f"{written(at)}, {spoken((at - now) / SECOND)} ahead of the clock"
 
 
-def _backward(record: Record) -> Iterator[Oddity]:
+def _backward(record: Record) -> Iterator[Problem]:
     it = record.allocation
     for name, start, end in (("wait", it.request, it.wait_end), ("hold", it.start, it.end)):
         if start is not None and end is not None and end < start:
             message = f"Its {name} starts at {written(start)} and ends at {written(end)}"
-            yield Oddity("backward", start, f"{message}, so it counts for nothing.")
+            yield Problem("backward", start, f"{message}, so it counts for nothing.")
 
 
-def _incomplete(record: Record) -> Iterator[Oddity]:
+def _incomplete(record: Record) -> Iterator[Problem]:
     it = record.allocation
     at = it.start or it.request or it.end or it.seen
     if it.description.slots is None:
-        yield Oddity(
+        yield Problem(
             "undescribed", at, "No event says whose or how large it is, so it is not counted."
         )
     if it.granted and it.start is None:
-        yield Oddity("untimed", at, "It was granted at an unknown time, so nothing is billed.")
+        yield Problem("untimed", at, "It was granted at an unknown time, so nothing is billed.")
 
 
-def _contradicted(record: Record) -> Iterator[Oddity]:
+def _contradicted(record: Record) -> Iterator[Problem]:
     facts, end = record.recorded, record.allocation.end
     if facts is None:
         return
     reported = None if facts.end is None else end
     if reported is not None and facts.last_request and facts.last_request > reported:
         again = f"was requested at {written(facts.last_request)}"
-        yield Oddity("reused", reported, f"It ended at {written(reported)} and {again}.")
+        yield Problem("reused", reported, f"It ended at {written(reported)} and {again}.")
         return
     if reported is not None and facts.last_restore and facts.last_restore > reported:
         again = f"was restored at {written(facts.last_restore)}"
-        yield Oddity("revived", reported, f"It ended at {written(reported)} and {again}.")
+        yield Problem("revived", reported, f"It ended at {written(reported)} and {again}.")
     elif reported is not None and not record.allocation.granted:
         yield from _granted_too_late(facts, reported)
     if facts.disputed:
         at = record.allocation.request or record.allocation.start
-        yield Oddity("conflicting", at, "Two events of one kind describe it differently.")
+        yield Problem("conflicting", at, "Two events of one kind describe it differently.")
 
 
-def _granted_too_late(facts: Facts, end: int) -> Iterator[Oddity]:
+def _granted_too_late(facts: Facts, end: int) -> Iterator[Problem]:
     grant = facts.grant or facts.found_running
     if grant is not None and grant.at > end:
         late = f"was granted at {written(grant.at)}, which counts for nothing"
-        yield Oddity("revived", end, f"Its wait was abandoned at {written(end)}, and it {late}.")
+        yield Problem("revived", end, f"Its wait was abandoned at {written(end)}, and it {late}.")
 
 
-def _future(record: Record, now: int) -> Iterator[Oddity]:
+def _future(record: Record, now: int) -> Iterator[Problem]:
     """One finding for a record, of the first of its times that lies in the future."""
     allocation = record.allocation
     times = [
@@ -103,11 +103,11 @@ def _future(record: Record, now: int) -> Iterator[Oddity]:
     times.append(("last sign of life", allocation.seen))
     for name, at in times:
         if at is not None and is_future(at, now):
-            yield Oddity("future", at, f"Its {name} is timed {ahead_of_the_clock(at, now)}.")
+            yield Problem("future", at, f"Its {name} is timed {ahead_of_the_clock(at, now)}.")
             return
 
 
-def _silent(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Oddity]:
+def _silent(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Problem]:
     allocation, watchers = record.allocation, record.watchers
     if allocation.ending != OPEN:
         return
@@ -116,12 +116,14 @@ def _silent(source: str, record: Record, heartbeats: Heartbeats, now: int) -> It
     what = "hold" if allocation.granted else "wait"
     last = silence.last_life(allocation.seen, watchers, heartbeats, now)
     if last is None:
-        yield Oddity("silent", None, f"Its open {what} has shown no life at any known time.")
+        yield Problem("silent", None, f"Its open {what} has shown no life at any known time.")
     else:
-        yield Oddity("silent", last, f"Its open {what} last showed life at {written(last)}.")
+        yield Problem("silent", last, f"Its open {what} last showed life at {written(last)}.")
 
 
-def _unconfirmed(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Oddity]:
+def _unconfirmed(
+    source: str, record: Record, heartbeats: Heartbeats, now: int
+) -> Iterator[Problem]:
     """A trusted hold is never silent, so a lost `released` would be billed for ever."""
     allocation = record.allocation
     if allocation.start is None or not silence.is_trusted(source, record.watchers, heartbeats):
@@ -132,23 +134,23 @@ def _unconfirmed(source: str, record: Record, heartbeats: Heartbeats, now: int) 
             f"Its open hold last showed life at {written(last)}, and is still billed, as its "
             "source sends no heartbeats."
         )
-        yield Oddity("unconfirmed", last, message)
+        yield Problem("unconfirmed", last, message)
 
 
-def _long_wait(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Oddity]:
+def _long_wait(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Problem]:
     it = record.allocation
     end = it.wait_end
     if it.ending == OPEN and not it.granted:
         end = record.alive_until(source, heartbeats, now)
     if it.request is not None and end is not None and end - it.request > LONG_WAIT:
         waited = spoken((end - it.request) / 1e6)
-        yield Oddity("long-wait", end, f"It waited {waited}, from {written(it.request)}.")
+        yield Problem("long-wait", end, f"It waited {waited}, from {written(it.request)}.")
 
 
-def _long_hold(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Oddity]:
+def _long_hold(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Problem]:
     start, end = record.allocation.start, record.allocation.end
     if record.allocation.ending == OPEN:
         end = record.alive_until(source, heartbeats, now)
     if start is not None and end is not None and end - start > LONG_HOLD:
         length = spoken((end - start) / SECOND)
-        yield Oddity("long-hold", end, f"Its hold counts for {length}, from {written(start)}.")
+        yield Problem("long-hold", end, f"Its hold counts for {length}, from {written(start)}.")

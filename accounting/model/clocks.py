@@ -133,15 +133,15 @@ def without_false_signs(
         facts = facts._replace(last_request=facts.request)
     if leap.is_false(facts.last_restore):
         facts = facts._replace(last_restore=None)
-    closure = facts.closure
-    if closure is None or not leap.is_false(closure.at):
+    declared_over = facts.declared_over
+    if declared_over is None or not leap.is_false(declared_over.at):
         return facts
-    closure = closure._replace(at=max(over_by, facts.seen or 0))
-    if leap.is_false(closure.recovered_by):
-        closure = closure._replace(recovered_by=over_by)
-    if leap.is_false(closure.last_event):
-        closure = closure._replace(last_event=leap.before)
-    return facts._replace(closure=closure)
+    declared_over = declared_over._replace(at=max(over_by, facts.seen or 0))
+    if leap.is_false(declared_over.recovered_by):
+        declared_over = declared_over._replace(recovered_by=over_by)
+    if leap.is_false(declared_over.last_event):
+        declared_over = declared_over._replace(last_event=leap.before)
+    return facts._replace(declared_over=declared_over)
 
 
 def _steady_stretches(times: RecorderTimes) -> Iterator[Stretch]:

@@ -23,14 +23,14 @@ class Claim(NamedTuple):
     value: str | int
 
 
-class Said(NamedTuple):
+class ReportedTime(NamedTuple):
     """A time, and when its recorder was made. Of two equal times, the older recorder's is first."""
 
     at: int
     recorder_made: int
 
 
-class Closure(NamedTuple):
+class DeclaredOver(NamedTuple):
     """A decision, taken at `at`, that an allocation is over although its end is unknown."""
 
     at: int
@@ -42,14 +42,14 @@ class Facts(NamedTuple):
     """The sum of any number of events, with enough kept to add more in any order."""
 
     request: int | None = None
-    grant: Said | None = None
+    grant: ReportedTime | None = None
     start: int | None = None  # A start that was stated apart from the grant.
     started_at_grant: int | None = None
-    found_running: Said | None = None
+    found_running: ReportedTime | None = None
     granted: bool = False
     end: int | None = None
     outcome: tuple[int, str] | None = None
-    closure: Closure | None = None
+    declared_over: DeclaredOver | None = None
     seen: int | None = None
     last_request: int | None = None
     last_restore: int | None = None
@@ -69,7 +69,7 @@ def queued(at: int | None, fields: Fields) -> Facts:
 def allocated(at: int | None, start: int | None, fields: Fields, recorder_made: int) -> Facts:
     grant = start if at is None else at
     return Facts(
-        grant=None if grant is None else Said(grant, recorder_made),
+        grant=None if grant is None else ReportedTime(grant, recorder_made),
         start=None if start == at else start,
         started_at_grant=at if start == at else None,
         granted=True,
@@ -82,7 +82,7 @@ def released(at: int | None, outcome: str | None, now: int) -> Facts:
     return Facts(
         end=at,
         outcome=None if outcome is None else (at or END_OF_TIME, outcome),
-        closure=Closure(now, None) if at is None else None,
+        declared_over=DeclaredOver(now, None) if at is None else None,
     )
 
 
@@ -96,9 +96,9 @@ def restored(
 ) -> Facts:
     return Facts(
         request=request,
-        grant=None if start is None else Said(start, recorder_made),
+        grant=None if start is None else ReportedTime(start, recorder_made),
         start=start,
-        found_running=Said(at, recorder_made) if running and at and start is None else None,
+        found_running=ReportedTime(at, recorder_made) if running and at and start is None else None,
         granted=running or start is not None,
         seen=latest(at, request, start),
         last_restore=at,

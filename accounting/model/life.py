@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from accounting.model.allocation import LOST, OPEN, UNTIMED, build
-from accounting.model.events import NO_FACTS, Closure, Facts
+from accounting.model.events import NO_FACTS, DeclaredOver, Facts
 from accounting.model.merge import ending_of, merge
 from accounting.model.times import latest
 
@@ -13,7 +13,7 @@ from accounting.model.times import latest
 MAX_WATCHERS = 8
 
 
-class Witness(NamedTuple):
+class RecorderIdentity(NamedTuple):
     """One recorder object."""
 
     id: str
@@ -24,7 +24,7 @@ class Witness(NamedTuple):
 class Recovery(NamedTuple):
     """A call of `recover()`."""
 
-    by: Witness
+    by: RecorderIdentity
     at: int
 
 
@@ -44,14 +44,22 @@ class Heartbeats(NamedTuple):
         return self.last_sign(seen, watchers) or seen
 
 
-def witnessed(facts: Facts, event: Facts, witness: Witness) -> Facts:
+def with_event(facts: Facts, event: Facts, witness: RecorderIdentity) -> Facts:
     """Add an event. From now on the witness's heartbeats cover the allocation, if it lives."""
-    if facts.closure and event.last_restore == facts.closure.at and ending_of(facts) == LOST:
-        facts = facts._replace(closure=None)  # Restored in the clock tick in which it was lost.
-    if event.closure is not None:
+    if (
+        facts.declared_over
+        and event.last_restore == facts.declared_over.at
+        and ending_of(facts) == LOST
+    ):
+        facts = facts._replace(
+            declared_over=None
+        )  # Restored in the clock tick in which it was lost.
+    if event.declared_over is not None:
         # Whatever the clocks say, a release comes after all that is on record.
-        closure = event.closure._replace(at=max(event.closure.at, facts.seen or 0))
-        return merge(facts, event._replace(closure=closure))
+        declared_over = event.declared_over._replace(
+            at=max(event.declared_over.at, facts.seen or 0)
+        )
+        return merge(facts, event._replace(declared_over=declared_over))
     merged = event if facts is NO_FACTS else merge(facts, event)
     # An event older than its recorder is replayed history, and no word that the dead still live.
     ending = ending_of(merged)
@@ -85,14 +93,14 @@ def without_old_watchers(
 def settled(facts: Facts, heartbeats: Heartbeats) -> Facts:
     """Move an inferred end up to the last heartbeat. One that follows `recover()` reopens it."""
     ending = ending_of(facts)
-    if facts.closure is None or ending not in (LOST, UNTIMED):
+    if facts.declared_over is None or ending not in (LOST, UNTIMED):
         return facts
     seen = heartbeats.last_sign(facts.seen, facts.watchers)
     if ending == LOST:
         return facts._replace(seen=seen)
     # It was released, so its recorders' later heartbeats are not about it.
-    closure = Closure(max(facts.closure.at, seen or 0), None)
-    return facts._replace(seen=seen, closure=closure, watchers=())
+    declared_over = DeclaredOver(max(facts.declared_over.at, seen or 0), None)
+    return facts._replace(seen=seen, declared_over=declared_over, watchers=())
 
 
 def recovered(
@@ -104,12 +112,14 @@ def recovered(
     only where no recorder before that one has sent a heartbeat.
     """
     made, ending = recovery.by.made, ending_of(facts)
-    lost_by = facts.closure.recovered_by if facts.closure and ending == LOST else None
-    if facts.closure and lost_by == made:
-        return facts._replace(closure=facts.closure._replace(last_event=last_event))
+    lost_by = facts.declared_over.recovered_by if facts.declared_over and ending == LOST else None
+    if facts.declared_over and lost_by == made:
+        return facts._replace(declared_over=facts.declared_over._replace(last_event=last_event))
     # A later recovery that arrived first gives way: by then the allocation was dead already.
     unclaimed = ending == OPEN or (lost_by or 0) > made
     seen = heartbeats.last_sign(facts.seen, facts.watchers)
     if not unclaimed or recovery.by.id in facts.watchers or (seen or 0) > made:
         return facts
-    return facts._replace(seen=seen, closure=Closure(max(recovery.at, made), made, last_event))
+    return facts._replace(
+        seen=seen, declared_over=DeclaredOver(max(recovery.at, made), made, last_event)
+    )

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from accounting.model.allocation import LOST, OPEN, REPORTED, UNTIMED, Allocation, Phase, build
 from accounting.model.description import UNDESCRIBED, Description
-from accounting.model.events import RESTORE, Claim, Closure, Facts
+from accounting.model.events import RESTORE, Claim, DeclaredOver, Facts
 from accounting.model.times import earliest, latest
 
 T = TypeVar("T", bound=tuple[Any, ...])
@@ -19,9 +19,9 @@ def merge(a: Facts, b: Facts) -> Facts:
     claims, disputed = a.claims or b.claims, False
     if a.claims and b.claims:
         claims, disputed = _best_claims(a.claims + b.claims)
-    closure = a.closure or b.closure
-    if a.closure and b.closure:
-        closure = max(a.closure, b.closure, key=_closure_rank)
+    declared_over = a.declared_over or b.declared_over
+    if a.declared_over and b.declared_over:
+        declared_over = max(a.declared_over, b.declared_over, key=_declaration_rank)
     watchers = tuple(sorted({*a.watchers, *b.watchers})) if b.watchers else a.watchers
     fields = (
         earliest(a.request, b.request) if b.request else a.request,
@@ -32,7 +32,7 @@ def merge(a: Facts, b: Facts) -> Facts:
         a.granted or b.granted,
         end,
         _first(a.outcome, b.outcome),
-        closure if end is None else None,
+        declared_over if end is None else None,
         latest(a.seen, b.seen),
         latest(a.last_request, b.last_request) if b.last_request else a.last_request,
         latest(a.last_restore, b.last_restore) if b.last_restore else a.last_restore,
@@ -47,9 +47,9 @@ def merge(a: Facts, b: Facts) -> Facts:
 def ending_of(facts: Facts) -> int:
     if facts.end is not None:
         return REPORTED
-    if facts.closure is None or (facts.seen or 0) > facts.closure.at:
+    if facts.declared_over is None or (facts.seen or 0) > facts.declared_over.at:
         return OPEN
-    return UNTIMED if facts.closure.recovered_by is None else LOST
+    return UNTIMED if facts.declared_over.recovered_by is None else LOST
 
 
 def resolve(facts: Facts) -> Allocation:
@@ -58,7 +58,7 @@ def resolve(facts: Facts) -> Allocation:
     grant, start = _grant_and_start(facts)
     ending = ending_of(facts)
     outcome = facts.outcome[1] if facts.outcome and ending != OPEN else None
-    inferred = latest(facts.seen, facts.closure and facts.closure.last_event)
+    inferred = latest(facts.seen, facts.declared_over and facts.declared_over.last_event)
     return Allocation(
         description=_description(facts.claims),
         request=facts.request,
@@ -147,6 +147,6 @@ def _first(a: T | None, b: T | None) -> T | None:
     return b if a is None else a if b is None else min(a, b)
 
 
-def _closure_rank(closure: Closure) -> tuple[int, bool, int, int]:
-    at, recovered_by, last_event = closure
+def _declaration_rank(declared_over: DeclaredOver) -> tuple[int, bool, int, int]:
+    at, recovered_by, last_event = declared_over
     return at, recovered_by is None, recovered_by or 0, last_event or 0

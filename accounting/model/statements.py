@@ -5,7 +5,7 @@ from typing import NamedTuple
 from accounting.model import events
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Phase, build
 from accounting.model.description import Description
-from accounting.model.events import Facts, Said
+from accounting.model.events import Facts, ReportedTime
 from accounting.model.merge import counted_grant, merge
 from accounting.model.times import known
 
@@ -135,7 +135,7 @@ def as_facts(statement: Imported, recorded: Facts) -> Facts:
         fields.pop("slots", None)
     if it.granted and statement.extra and statement.extra.wait_unknown:
         facts = events.allocated(None, None, fields, recorder_made=0)
-        facts = facts._replace(found_running=Said(it.start, 0) if it.start else None)
+        facts = facts._replace(found_running=ReportedTime(it.start, 0) if it.start else None)
     elif it.granted:
         facts = events.allocated(it.grant, it.start, fields, recorder_made=0)
     else:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from accounting.errors import LedgerError
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import UNIT, decode_resources
-from accounting.model.checks import oddities
+from accounting.model.checks import problems_of
 from accounting.model.life import Heartbeats
 from accounting.model.naming import ray_task_of
 from accounting.model.record import Record
@@ -18,8 +18,8 @@ from accounting.store.records import allocations, clocks, lookup
 _MAX_TASKS = 100
 
 
-def story(id: str, source: str | None, now: int, tx: Transaction) -> tuple[Attempt, ...]:
-    return told(attempts_called(id, source, tx), now, tx)
+def show(id: str, source: str | None, now: int, tx: Transaction) -> tuple[Attempt, ...]:
+    return as_attempts(attempts_called(id, source, tx), now, tx)
 
 
 def attempts_called(id: str, source: str | None, tx: Transaction) -> list[tuple[str, str, Record]]:
@@ -44,7 +44,7 @@ def tasks_called(text: str, source: str | None, limit: int, tx: Transaction) -> 
     return tasks
 
 
-def told(
+def as_attempts(
     found: Iterable[tuple[str, str, Record]], now: int, tx: Transaction
 ) -> tuple[Attempt, ...]:
     heartbeats = clocks.true_heartbeats(tx, now)
@@ -64,7 +64,7 @@ def _order(found: tuple[str, str, Record]) -> tuple[str, int, int, str]:
 
 def _attempt(source: str, id: str, record: Record, heartbeats: Heartbeats, now: int) -> Attempt:
     said = record.allocation.description
-    odd = (oddity.message for oddity in oddities(source, record, heartbeats, now))
+    odd = (problem.message for problem in problems_of(source, record, heartbeats, now))
     return Attempt(
         source=source,
         allocation_id=id,
@@ -117,8 +117,8 @@ def _notes(record: Record) -> Iterator[str]:
         yield f"Last restored at {written(facts.last_restore)}."
     if it.granted and (it.request is None or it.grant is None):
         yield "Its wait is unknown, and is in no mean."
-    if it.ending == LOST and facts is not None and facts.closure is not None:
-        yield f"recover() closed it at {written(facts.closure.at)}, at its last sign of life."
+    if it.ending == LOST and facts is not None and facts.declared_over is not None:
+        yield f"recover() closed it at {written(facts.declared_over.at)}, at its last sign of life."
     if it.ending == UNTIMED:
         yield "It ended at an unknown time, so its last sign of life stands in."
     if it.suspended:

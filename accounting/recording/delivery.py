@@ -20,7 +20,7 @@ from accounting.model.calls import (
 )
 from accounting.model.clocks import LEAP
 from accounting.model.events import NO_FACTS, Facts
-from accounting.model.life import Heartbeats, Recovery, Witness
+from accounting.model.life import Heartbeats, RecorderIdentity, Recovery
 from accounting.model.record import Record, with_facts
 from accounting.model.times import latest
 from accounting.store.engine.database import Transaction
@@ -83,7 +83,7 @@ def is_on_record(call: Call, tx: Transaction) -> bool:
     allocation_id, news = event_of(call)
     record = allocations.stored(tx, call.by.source, [allocation_id]).get(allocation_id)
     facts = record and record.recorded
-    return facts is not None and life.witnessed(facts, news, call.by) == facts
+    return facts is not None and life.with_event(facts, news, call.by) == facts
 
 
 def _heartbeat_time(call: Call) -> int:
@@ -91,7 +91,7 @@ def _heartbeat_time(call: Call) -> int:
     return int(at)
 
 
-def _without_old_watchers(tx: Transaction, witness: Witness, facts: Facts) -> Facts:
+def _without_old_watchers(tx: Transaction, witness: RecorderIdentity, facts: Facts) -> Facts:
     recorders.note_recorder(tx, witness)
     known = recorders.times_of(tx, [id for id in facts.watchers if id != witness.id])
     made = {times.id: times.made for times in known}
@@ -99,7 +99,7 @@ def _without_old_watchers(tx: Transaction, witness: Witness, facts: Facts) -> Fa
     return life.without_old_watchers(facts, made, heartbeats)
 
 
-def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) -> None:
+def _events(tx: Transaction, witness: RecorderIdentity, said: list[tuple[str, Facts]]) -> None:
     source = witness.source
     times = [events.time_of(news) for _, news in said]
     judge = _Judge(tx, witness, times)
@@ -110,12 +110,12 @@ def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) ->
     def update(allocation_id: str, record: Record | None) -> Record:
         facts = (record and record.recorded) or NO_FACTS
         for news, at in by_id[allocation_id]:
-            before, facts = facts, life.witnessed(facts, news, witness)
+            before, facts = facts, life.with_event(facts, news, witness)
             if life.has_outgrown(before, facts):
                 facts = _without_old_watchers(tx, witness, facts)
             if judge.successors:
                 facts = judge.overtaken(at, facts)
-            if facts.closure is not None:
+            if facts.declared_over is not None:
                 facts = life.settled(facts, judge.heartbeats)
         return with_facts(record, facts)
 
@@ -130,7 +130,7 @@ def _events(tx: Transaction, witness: Witness, said: list[tuple[str, Facts]]) ->
             )
 
 
-def _heartbeat(tx: Transaction, witness: Witness, at: int) -> None:
+def _heartbeat(tx: Transaction, witness: RecorderIdentity, at: int) -> None:
     source = witness.source
     previous = recorders.note_heartbeat(tx, witness, at)
     recovered = recorders.last_recovery_time(tx, source)
@@ -163,7 +163,9 @@ class _Judge:
     have done, had they come in time. `times` are those of the events that are being stored.
     """
 
-    def __init__(self, tx: Transaction, witness: Witness, times: Sequence[int | None] = ()) -> None:
+    def __init__(
+        self, tx: Transaction, witness: RecorderIdentity, times: Sequence[int | None] = ()
+    ) -> None:
         self._tx, self._source, self._times = tx, witness.source, times
         self._last_events: dict[Recovery, int | None] = {}
         self.successors = recorders.recoveries_after(tx, witness)

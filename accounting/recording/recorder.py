@@ -14,7 +14,7 @@ from accounting.errors import LedgerError
 from accounting.model.amounts import MAX_SLOTS, Amount, billionths, encode_resources
 from accounting.model.calls import CAPACITY, HEARTBEAT, RECOVER, Call
 from accounting.model.description import checked_fields
-from accounting.model.life import Witness
+from accounting.model.life import RecorderIdentity
 from accounting.model.text import checked_text, optional_text
 from accounting.model.times import Clock, checked_seconds, instant, read_clock
 from accounting.recording.bounded import wait_at_most
@@ -69,7 +69,7 @@ class Recorder:
         self._database = database
         self._clock = clock
         source = checked_text(source, "source")
-        self._witness = Witness(secrets.token_hex(8), source, read_clock(clock))
+        self._witness = RecorderIdentity(secrets.token_hex(8), source, read_clock(clock))
         self._stamper = Stamper(self._witness)
         self._seconds = checked_seconds(timeout, "timeout")
         if heartbeat_every is not None:

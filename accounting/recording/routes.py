@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import partial
 
-from accounting.errors import ConflictError
+from accounting.errors import RetryTransactionError
 from accounting.model.calls import Call
 from accounting.model.times import Clock, read_clock
 from accounting.recording import delivery
@@ -54,7 +54,7 @@ class Bound(Route):
             host_transaction.write(
                 self._database, self._host, partial(delivery.apply, [call], call.made)
             )
-        except ConflictError:
+        except RetryTransactionError:
             # The host's snapshot may be too old to show that this is only a repeat.
             if not self._database.read(partial(delivery.is_on_record, call)):
                 raise

@@ -12,7 +12,7 @@ from accounting.store import codec
 from accounting.store.engine.database import Database
 from accounting.store.engine.deadline import Deadline
 from accounting.store.records import changes
-from accounting.store.records.conditional_write import Outcome, Swap
+from accounting.store.records.conditional_write import ConditionalWrite, Outcome
 
 Row = tuple[object, ...]
 
@@ -36,15 +36,15 @@ class Shortcut:
         before, old_row = self._open.pop(id, (None, None))
         for _ in range(2):
             known = (before and before.recorded) or NO_FACTS
-            facts = life.witnessed(known, news, witness)
+            facts = life.with_event(known, news, witness)
             # An inferred end, and which watchers to let go, depend on the stored heartbeats.
-            if facts.closure is not None or life.has_outgrown(known, facts):
+            if facts.declared_over is not None or life.has_outgrown(known, facts):
                 return False
             after = with_facts(None, facts)
             row = codec.to_row(witness.source, id, after)
             made = [] if after == before else [(id, before, after)]
             notes = changes.rows_for(witness.source, made, said)
-            outcome = self._database.attempt(Swap(witness, old_row, row, notes), within)
+            outcome = self._database.attempt(ConditionalWrite(witness, old_row, row, notes), within)
             if outcome is Outcome.STORED and after.allocation.ending == OPEN:
                 self._remember(id, after, row)
             if isinstance(outcome, Outcome):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from accounting.model.calls import CLOCK_SET_BACK, Call
-from accounting.model.life import Witness
+from accounting.model.life import RecorderIdentity
 from accounting.model.times import CLOCK_SKEW
 
 
@@ -14,7 +14,7 @@ class Stamper:
     while the false times are still in the future, and a spool may be delivered long after.
     """
 
-    def __init__(self, witness: Witness) -> None:
+    def __init__(self, witness: RecorderIdentity) -> None:
         self._as_made = self._witness = witness
         self._last_reading = witness.made
 

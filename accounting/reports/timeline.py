@@ -10,7 +10,7 @@ import msgspec
 
 from accounting.errors import LedgerError
 from accounting.model.times import SECOND, to_micros
-from accounting.queries.timeline import Recent
+from accounting.queries.timeline import TimelineData
 from accounting.reports.page import Page
 from accounting.results import Attempt
 
@@ -34,7 +34,7 @@ class Timeline(Page):
     _NAME, _TITLE = "timeline", "Task timeline"
     _SCRIPTS = "lanes", "pointer", "timeline"
 
-    def __init__(self, found: Recent, lanes: str | None) -> None:
+    def __init__(self, found: TimelineData, lanes: str | None) -> None:
         if lanes not in (None, *LANES):
             raise ValueError(f"lanes must be one of {', '.join(LANES)}, not {lanes!r}")
         self._drawn = [(it, bars) for it in found.attempts if (bars := list(_bars(it)))]

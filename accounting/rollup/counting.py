@@ -11,7 +11,7 @@ from accounting.model.description import label_keys
 from accounting.model.life import Heartbeats
 from accounting.model.times import SECOND
 from accounting.store.daily import Row
-from accounting.store.intervals import Held, StillOpen, Waited
+from accounting.store.intervals import HoldGroup, StillOpen, Waited
 
 Exact = int | Fraction  # Billionths of an amount, times microseconds.
 Owner = tuple[str, str, str, str | None]
@@ -23,18 +23,18 @@ _LIKE_TOTAL = re.compile(r"(pool:)*total")
 
 def held_so_far(
     holds: Iterable[StillOpen], heartbeats: Heartbeats, now: int, day_end: int
-) -> Iterator[Held]:
+) -> Iterator[HoldGroup]:
     for held, number, start, seen, watchers in holds:
         until = min(heartbeats.open_until(held.source, seen, watchers, now), day_end)
         if until > start:
             yield held._replace(micros=number * (until - start))
 
 
-def billed(hold: Held) -> Exact:
+def billed(hold: HoldGroup) -> Exact:
     return hold.slots * (_running(hold) if hold.slots_are_cpus else hold.micros)
 
 
-def add_resources(own: dict[str, Exact], hold: Held) -> None:
+def add_resources(own: dict[str, Exact], hold: HoldGroup) -> None:
     """Add how much of each of its resources the hold used."""
     _, resources, _, micros, suspended = hold[4:9]
     running = _running(hold) if suspended else micros
@@ -60,7 +60,7 @@ def queued_key(pool: str) -> str:
     return f"pool:{pool}" if _LIKE_TOTAL.fullmatch(pool) else pool
 
 
-def count_usage(holds: Iterable[Held]) -> tuple[list[Row], list[Row]]:
+def count_usage(holds: Iterable[HoldGroup]) -> tuple[list[Row], list[Row]]:
     """A day's rows of `resource_aggregates`, but for the waits, and of `usage_daily`."""
     # For each owner: its resources, and its slots by their labels.
     usage: dict[Owner, tuple[dict[str, Exact], dict[str | None, Exact]]] = {}
@@ -109,7 +109,7 @@ def wait_figures(granted: list[int], abandoned: list[int]) -> tuple[int, float, 
     return *waited, len(abandoned), sum(abandoned) / SECOND
 
 
-def _running(hold: Held) -> Exact:
+def _running(hold: HoldGroup) -> Exact:
     if not (hold.suspended and hold.length):
         return hold.micros
     return hold.micros * Fraction(max(hold.length - hold.suspended, 0), hold.length)

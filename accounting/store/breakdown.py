@@ -21,10 +21,10 @@ from sqlalchemy import (
 from accounting.model.allocation import OPEN, build
 from accounting.store.codec import LIVE
 from accounting.store.engine import dialects
-from accounting.store.intervals import Held, fixed, may_reach
+from accounting.store.intervals import HoldGroup, fixed, may_reach
 from accounting.store.records.allocations import UNENDED
 from accounting.store.records.lookup import BEGAN, TASK
-from accounting.store.records.record_filter import Chosen
+from accounting.store.records.record_filter import RecordFilter
 from accounting.store.schema import records
 
 _c = records.c
@@ -38,7 +38,7 @@ _KEYS = 14  # The columns of `Overview._alike`.
 class Alike(NamedTuple):
     """Allocations that are billed alike and ended alike."""
 
-    held: Held
+    held: HoldGroup
     # These three are given where heartbeats may extend the hold. Then `held` has no time.
     since: int
     seen: int
@@ -62,7 +62,7 @@ class Tasks(NamedTuple):
 class Overview:
     """For one range. A query that takes a half-open stretch of time takes one inside it."""
 
-    def __init__(self, chosen: Chosen, start: int, end: int) -> None:
+    def __init__(self, chosen: RecordFilter, start: int, end: int) -> None:
         self._connection = connection = chosen.connection
         self._chosen, self._during = chosen.conditions, chosen.during
         self._start, self._end = start, end
@@ -237,5 +237,5 @@ def _retried(wanted: Sequence[Any]) -> Any:
 
 def _alike(row: Sequence[Any]) -> Alike:
     """From a row that begins with its keys, and ends with its time inside and its number."""
-    held = build(Held, (*row[:7], row[-2], *row[7:10]))
+    held = build(HoldGroup, (*row[:7], row[-2], *row[7:10]))
     return build(Alike, (held, *row[10:_KEYS], row[-1]))

@@ -8,7 +8,7 @@ import msgspec
 
 from accounting.model.allocation import Allocation, Phase
 from accounting.model.description import Description
-from accounting.model.events import NO_FACTS, Claim, Closure, Facts, Said
+from accounting.model.events import NO_FACTS, Claim, DeclaredOver, Facts, ReportedTime
 from accounting.model.record import Record
 from accounting.model.statements import Extra, Imported
 from accounting.model.times import HOUR
@@ -88,7 +88,7 @@ def _statement(stored: list[Any]) -> Imported:
 
 def _encode(facts: Facts) -> str:
     stored: dict[str, object] = {
-        name: value
+        "closure" if name == "declared_over" else name: value
         for name, value, default in zip(Facts._fields, facts, NO_FACTS, strict=True)
         if value is not default and value != default
     }
@@ -96,9 +96,15 @@ def _encode(facts: Facts) -> str:
 
 
 def _facts(stored: dict[str, Any]) -> Facts:
-    for name, kind in (("grant", Said), ("found_running", Said), ("closure", Closure)):
+    for name, kind in (
+        ("grant", ReportedTime),
+        ("found_running", ReportedTime),
+        ("closure", DeclaredOver),
+    ):
         if name in stored:
             stored[name] = kind(*stored[name])
+    if "closure" in stored:
+        stored["declared_over"] = stored.pop("closure")
     for name, part in (("claims", Claim), ("phases", Phase)):
         stored[name] = tuple(part(*values) for values in stored.get(name, ()))
     for name in ("outcome", "watchers"):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, func, select
 
 from accounting.model.days import runs
-from accounting.model.life import Heartbeats, Witness
+from accounting.model.life import Heartbeats, RecorderIdentity
 from accounting.store import schema, sums
 from accounting.store.engine import bulk, dialects
 from accounting.store.records import recorders
@@ -136,11 +136,11 @@ def count_heartbeats(connection: Connection, heartbeats: Mapping[str, int]) -> N
         known = select(schema.recorders.c.id, schema.recorders.c.source, schema.recorders.c.made_us)
         wanted = dialects.one_of(connection, schema.recorders.c.id, list(heartbeats))
         rows = connection.execute(known.where(wanted)).all()
-        times = {Witness(*row): heartbeats[row[0]] for row in rows}
+        times = {RecorderIdentity(*row): heartbeats[row[0]] for row in rows}
         recorders.advance(connection, counted, "heartbeat_us", times, back_too=True)
 
 
-def keep_last_events(connection: Connection, last_events: Mapping[Witness, int]) -> None:
+def keep_last_events(connection: Connection, last_events: Mapping[RecorderIdentity, int]) -> None:
     recorders.advance(connection, counted, "event_us", last_events)
 
 

@@ -37,7 +37,7 @@ _SIGNS = (
 )
 
 
-class Held(NamedTuple):
+class HoldGroup(NamedTuple):
     """Holds that are billed alike, and the microseconds that they spent inside the day."""
 
     source: str
@@ -56,7 +56,7 @@ class Held(NamedTuple):
 class StillOpen(NamedTuple):
     """Open holds that are billed alike and will end alike, with times clipped to the day."""
 
-    held: Held
+    held: HoldGroup
     number: int
     start: int
     seen: int
@@ -73,8 +73,8 @@ class Waited(NamedTuple):
     labels: str | None = None
 
 
-def closed_holds(connection: Connection, start: int, end: int) -> Iterator[Held]:
-    return (build(Held, row) for row in _run(connection, "closed", start, end))
+def closed_holds(connection: Connection, start: int, end: int) -> Iterator[HoldGroup]:
+    return (build(HoldGroup, row) for row in _run(connection, "closed", start, end))
 
 
 def open_holds(connection: Connection, start: int, end: int) -> Iterator[StillOpen]:
@@ -83,10 +83,10 @@ def open_holds(connection: Connection, start: int, end: int) -> Iterator[StillOp
 
 def each_hold(
     connection: Connection, start: int, end: int
-) -> Iterator[tuple[str, Held | StillOpen]]:
+) -> Iterator[tuple[str, HoldGroup | StillOpen]]:
     """The day's holds one by one, with their ids."""
     for *row, id in _run(connection, "each closed", start, end):
-        yield id, Held._make(row)
+        yield id, HoldGroup._make(row)
     for *row, id in _run(connection, "each open", start, end):
         yield id, _still_open(row, 1)
 
@@ -128,7 +128,7 @@ def ended_after(connection: Connection, at: int) -> Iterator[Any]:
 
 def _still_open(row: Sequence[Any], number: int) -> StillOpen:
     since, seen, watchers = row[7:10]
-    held = Held._make((*row[:7], 0, 0, 0, False))
+    held = HoldGroup._make((*row[:7], 0, 0, 0, False))
     return StillOpen(held, number, since, seen, split_watchers(watchers) or ())
 
 

@@ -89,7 +89,7 @@ capacity = Table(
     *_columns(Text, "resources"),
 )
 
-memos = Table(
+import_state = Table(
     "accounting_memos",
     metadata,
     *_columns(Text, "source topic name", key=True),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from accounting import Recorder
-from accounting.importers.items import Choices, Origin, Row
+from accounting.importers.items import Choices, Origin, Stated
 from accounting.importers.loader import Loader, Options
 from accounting.importers.writer import Stored, Writer
 from accounting.model.description import Description, checked_fields
@@ -82,12 +82,12 @@ def load(
 ) -> None:
     """Import jobs through the loader, as a format's reader would give them."""
 
-    def items() -> Iterator[Origin | Row]:
+    def items() -> Iterator[Origin | Stated]:
         yield Origin(SOURCE, None)
         for line, job in enumerate(ended):
             fields: dict[str, Any] = checked_fields(job.description | details(job))
             times = job.request, job.start, job.start, job.end
-            yield Row(line, Statement(job.id, Description(**fields), *times, True, True))
+            yield Stated(line, Statement(job.id, Description(**fields), *times, True, True))
 
     database, now = Database(url, None), to_micros(system_clock())
     options = Options(Choices(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from accounting.fileio.quantities import described
-from accounting.importers.items import Item, Note, Origin, Rejected, Row
+from accounting.importers.items import Item, Note, Origin, Rejected, Stated
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
 from accounting.model.statements import Extra, Statement
@@ -37,7 +37,7 @@ def read(master: Master) -> Iterator[Item]:
         if true_start is None and row.hold_start not in (None, row.hold_end):
             yield _NEVER_STARTED
         try:
-            yield Row(number, _statement(row, true_start))
+            yield Stated(number, _statement(row, true_start))
         except (ValueError, TypeError) as error:
             yield Rejected(number, f"{row.allocation_id}: {error}")
         if false_rows := row.queued_rows - (row.wait_start is not None):

@@ -7,18 +7,18 @@ from itertools import zip_longest
 
 from accounting.fileio.json_node import Node, each_object, survey
 from accounting.fileio.quantities import described
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.items import (
     Amend,
     Choices,
     Context,
     Format,
     Item,
-    Memo,
     Note,
     Origin,
-    Row,
     Skipped,
+    Stated,
+    StateEntry,
 )
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.gpu_shares import GPU
@@ -59,7 +59,7 @@ def recognises(lines: list[str], choices: Choices) -> bool:
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
-    export = _Export(Clockwork(lines, context.choices), context)
+    export = _Export(TimeParser(lines, context.choices), context)
     survey(lines, export.look_at)
     yield Origin(None, export.newest)
     yield from each_object(lines, export.read)
@@ -164,7 +164,7 @@ def _pool_of(action: Node, attempt: Node) -> str:
 
 
 class _Export:
-    def __init__(self, clock: Clockwork, context: Context) -> None:
+    def __init__(self, clock: TimeParser, context: Context) -> None:
         self.clock, self._context = clock, context
         self.newest: int | None = None
         self.waiting: list[str] = []
@@ -190,7 +190,7 @@ class _Export:
             return
         if phase == "recovered" or _enum(_at(status, "cache_status"), _CACHE) == "hit":
             yield Skipped("cached and recovered actions")
-            yield from (Memo(f"{_NO_POD}{task_id}/1", ""), Amend(f"{task_id}/1", _removed))
+            yield from (StateEntry(f"{_NO_POD}{task_id}/1", ""), Amend(f"{task_id}/1", _removed))
             return
         template = _at(action, "task", "task_template")
         (resources, warnings), attempts = _resources(template), list(action["attempts"])
@@ -220,7 +220,7 @@ class _Export:
             yield from map(Note, warnings)
             if not resources:
                 yield Note("Allocations whose resources are unknown, and which bill nothing: {}.")
-            yield Row(
+            yield Stated(
                 line,
                 Statement(
                     id,

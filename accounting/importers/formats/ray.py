@@ -13,18 +13,18 @@ from accounting.fileio import jsonstream, yamlstream
 from accounting.fileio.json_node import Node, Parser, each_object, survey
 from accounting.fileio.quantities import GIB, described
 from accounting.fileio.textfile import pieces_of
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats import ray_lives
 from accounting.importers.items import (
     Choices,
     Context,
     Format,
     Item,
-    Memo,
     Note,
     Origin,
-    Row,
     Skipped,
+    Stated,
+    StateEntry,
     Unreadable,
 )
 from accounting.importers.pod_resources.podspec import Amounts, added
@@ -58,7 +58,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     parser: Parser = partial(jsonstream.objects, lists=_LISTS)
     if yamlstream.is_yaml(lines):
         parser = yamlstream.objects
-    export = _Export(Clockwork(lines, context.choices), context)
+    export = _Export(TimeParser(lines, context.choices), context)
     survey(lines, export.look_at, export.begin, parser)
     if export.rows["task"] and not export.has_times:
         raise Unreadable(
@@ -87,7 +87,7 @@ def _id(row: Node, key: str) -> str:
 
 
 class _Export:
-    def __init__(self, clock: Clockwork, context: Context) -> None:
+    def __init__(self, clock: TimeParser, context: Context) -> None:
         self.clock, self._context = clock, context
         self.rows: Counter[str] = Counter()
         self.newest: int | None = None
@@ -190,7 +190,7 @@ class _Export:
             for it in task["profiling_data"]["events"]
             if (name := it["event_name"].text()) in _STEPS
         )
-        yield Row(
+        yield Stated(
             line,
             Statement(
                 id,
@@ -207,7 +207,7 @@ class _Export:
             ),
         )
 
-    def _about(self, row: Node, name: str, value: int) -> Iterator[Memo]:
+    def _about(self, row: Node, name: str, value: int) -> Iterator[StateEntry]:
         """An actor's life is pieced together from all its rows, in this file and in others."""
         yield self.lives.of_actor(_id(row, "actor_id"), name, value)
 

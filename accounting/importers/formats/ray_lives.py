@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice, zip_longest
 
-from accounting.importers.items import Amend, Context, Item, Memo, Note
+from accounting.importers.items import Amend, Context, Item, Note, StateEntry
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation
 from accounting.model.description import encode_nodes
 from accounting.model.times import END_OF_TIME
@@ -29,30 +29,30 @@ class Lives:
         self._tasks: set[str] = set()
         self._dead_nodes: set[str] = set()
 
-    def of_actor(self, actor: str, name: str, value: int) -> Memo:
+    def of_actor(self, actor: str, name: str, value: int) -> StateEntry:
         self._actors.add(_ACTOR + actor)
-        return Memo(_ACTOR + actor, name, value)
+        return StateEntry(_ACTOR + actor, name, value)
 
-    def actor_on(self, actor: str, node: str, at: int) -> Iterator[Memo]:
+    def actor_on(self, actor: str, node: str, at: int) -> Iterator[StateEntry]:
         """The actor was on this node, if one is named. A time of 0 is unknown."""
         if node:
             yield self.of_actor(actor, "node " + node, at)
-            yield Memo(_ON_NODE + node, _ACTOR + actor)
+            yield StateEntry(_ON_NODE + node, _ACTOR + actor)
 
-    def endless(self, allocation_id: str, node: str) -> Iterator[Memo]:
+    def endless(self, allocation_id: str, node: str) -> Iterator[StateEntry]:
         """This task's row gives no end."""
         self._tasks.add(allocation_id)
         if node:
-            yield Memo(_ON_NODE + node, _TASK + allocation_id)
+            yield StateEntry(_ON_NODE + node, _TASK + allocation_id)
 
     def death(self, node: str, end: int | None, as_of: int | None) -> Iterator[Item]:
         self._dead_nodes.add(node)
         if end:
-            yield Memo(_DEATHS, node, end)
+            yield StateEntry(_DEATHS, node, end)
             return
         yield Note("Dead nodes with no end time, whose tasks can end only at an --as-of: {}.")
         if as_of:
-            yield Memo(_FOUND_DEAD, node, -as_of)
+            yield StateEntry(_FOUND_DEAD, node, -as_of)
 
     def amendments(self, context: Context) -> Iterator[Amend]:
         memos = context.recall([_DEATHS, _FOUND_DEAD])

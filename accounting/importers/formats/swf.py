@@ -18,8 +18,8 @@ from accounting.importers.items import (
     Note,
     Origin,
     Rejected,
-    Row,
     Skipped,
+    Stated,
     Unreadable,
 )
 from accounting.model.allocation import Capacity, build
@@ -86,7 +86,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
         last = 0
         with suppress(Unreadable):
             for item in _items(lines, context.choices.zone):
-                if type(item) is Row and context.is_plausible(at := item.statement.last_event):
+                if type(item) is Stated and context.is_plausible(at := item.statement.last_event):
                     last = max(last, at)
         return last
 
@@ -241,16 +241,16 @@ def _of_one_job(group: list[_Job], base: int) -> Iterator[Item]:
             yield Skipped("summaries of jobs that are given in parts")
             continue
         item = _stretch(job, base, previous_end)
-        if isinstance(item, Row):
+        if isinstance(item, Stated):
             id, previous_end = item.statement.allocation_id, item.statement.end
             # Lines that differ are separate runs. A repeated line is not.
             runs = runs_of.setdefault(id, {})
             if (nth := runs.setdefault(job[2:], len(runs) + 1)) > 1:
-                item = Row(job.line, item.statement._replace(allocation_id=f"{id}/{nth}"))
+                item = Stated(job.line, item.statement._replace(allocation_id=f"{id}/{nth}"))
         yield item
 
 
-def _stretch(job: _Job, base: int, previous_end: int | None) -> Row | Rejected:
+def _stretch(job: _Job, base: int, previous_end: int | None) -> Stated | Rejected:
     line, number, submit, wait, run, status, description = job
     if submit is None:
         submit = previous_end  # A later stretch waits from the end of the one before.
@@ -267,7 +267,7 @@ def _stretch(job: _Job, base: int, previous_end: int | None) -> Row | Rejected:
     id = f"{number}@{submit // SECOND}"  # Job numbers start again in every log.
     request, outcome = None if wait is None else submit, _OUTCOMES.get(status)
     stated = (id, description, request, start, start, end, True, True, outcome) + _NO_MORE  # noqa: RUF005
-    return build(Row, (line, build(Statement, stated)))
+    return build(Stated, (line, build(Statement, stated)))
 
 
 FORMAT = Format("swf", recognises, read)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from accounting.fileio.json_node import Node
 from accounting.fileio.quantities import amount_in_cell, described
 from accounting.fileio.table import plain
-from accounting.fileio.time_parser import NOTHING, ORIGIN_HINT, Clockwork, duration
+from accounting.fileio.time_parser import NOTHING, ORIGIN_HINT, TimeParser, duration
 from accounting.importers.formats.tabular_ids import without_fraction
-from accounting.importers.items import Choices, Note, Row
+from accounting.importers.items import Choices, Note, Stated
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
 from accounting.model.description import Description
@@ -55,7 +55,7 @@ def field_named(name: str) -> str | None:
 
 class RowReader:
     def __init__(self, lines: Iterable[str], choices: Choices) -> None:
-        self._clock, self._choices = Clockwork(lines, choices, takes_origin=True), choices
+        self._clock, self._choices = TimeParser(lines, choices, takes_origin=True), choices
         self._used: dict[str, None] = {}
         self._unsized: Counter[int] = Counter()  # By the slots that they were given.
 
@@ -73,7 +73,7 @@ class RowReader:
         seen = self._time(row, "last_seen")
         return max(at or 0 for at in (*self.times(row), seen))
 
-    def row(self, row: Fields) -> Row | Capacity:
+    def row(self, row: Fields) -> Stated | Capacity:
         values = row.values
         self._used.update(dict.fromkeys(values) if len(self._used) < 100 else {})
         # An export of ours says outright what other tables leave to be inferred.
@@ -124,7 +124,7 @@ class RowReader:
             slots_are_cpus=bills_cpus or "slots_are_cpus" in flags,
             extra=None if extra == NO_EXTRA else extra,
         )
-        return Row(row.line, statement)
+        return Stated(row.line, statement)
 
     def _time(self, row: Fields, field: str) -> int | None:
         return self._readings(row, field)[0]

@@ -10,7 +10,7 @@ from accounting.queries.calendar import Calendar
 from accounting.results import Usage
 from accounting.rollup import counting
 from accounting.store.breakdown import Alike
-from accounting.store.intervals import Held
+from accounting.store.intervals import HoldGroup
 
 COUNT, UNSIZED, RESOURCES = range(3)
 
@@ -54,9 +54,9 @@ class Measures:
             figures[place] += rate * micros
 
     def _per_microsecond(self, slots: int, resources: str | None) -> list[tuple[int, float]]:
-        return self._rates(Held("", "", "", None, slots, resources, None, 1, 0, 0, False))
+        return self._rates(HoldGroup("", "", "", None, slots, resources, None, 1, 0, 0, False))
 
-    def _rates(self, hold: Held) -> list[tuple[int, float]]:
+    def _rates(self, hold: HoldGroup) -> list[tuple[int, float]]:
         used = {"slots": counting.billed(hold)}
         counting.add_resources(used, hold)
         rates = [

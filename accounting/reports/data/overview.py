@@ -15,12 +15,12 @@ from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
 from accounting.queries.waits import waits
 from accounting.reports.data.measures import Measures
-from accounting.reports.data.pivot import Cube
+from accounting.reports.data.pivot import Pivot
 from accounting.reports.data.series import Series
 from accounting.reports.data.tree import task_tree
 from accounting.store.breakdown import Overview
 from accounting.store.engine.database import Transaction
-from accounting.store.records.record_filter import Chosen
+from accounting.store.records.record_filter import RecordFilter
 
 _BINS = {
     "1 s": 1,
@@ -39,7 +39,7 @@ _FINDINGS_OF_A_KIND = 5
 def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> dict[str, Any]:
     calendar = Calendar(tx, scope, now)
     first, last = calendar.first, calendar.last
-    chosen = Chosen(tx, scope.filters, scope.labels, calendar.heartbeats, now)
+    chosen = RecordFilter(tx, scope.filters, scope.labels, calendar.heartbeats, now)
     # An open wait is in no usage, but it is in a report.
     until = latest(calendar.last_instant, chosen.last_open_time()) or now
     if not (scope.last or scope.recent):
@@ -56,7 +56,7 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
     used, waited = usage(scope, None, None, None, now, tx), waits(scope, None, now, tx)
     bill = usage(scope, None, None, rates, now, tx) if rates else None
     measures = Measures(calendar, used.totals)
-    cube = Cube(calendar, sums, measures)
+    cube = Pivot(calendar, sums, measures)
     with Overlap[dict[str, Any]](threaded=True) as folding:
         folding.start(cube.tables)  # It needs no database.
         tree = task_tree(sums.tasks(), measures, span[1])

@@ -26,7 +26,7 @@ _FOLDED = object()
 Key = tuple[Any, ...]
 
 
-class Cube:
+class Pivot:
     """An allocation is counted once: on the day its hold starts, else on the day it began."""
 
     def __init__(self, calendar: Calendar, sums: Overview, measures: Measures) -> None:

@@ -13,7 +13,7 @@ from accounting.model.times import END_OF_TIME, HOUR, SECOND
 from accounting.queries.calendar import Calendar
 from accounting.queries.utilisation import Utilisation
 from accounting.reports.data.measures import RESOURCES, Measures
-from accounting.reports.data.pivot import Cube
+from accounting.reports.data.pivot import Pivot
 from accounting.rollup.counting import in_seconds
 from accounting.store.breakdown import Overview
 
@@ -28,7 +28,7 @@ class Series:
     """Each figure is a mean over one step. A short history gets steps of less than a day."""
 
     def __init__(
-        self, calendar: Calendar, sums: Overview, measures: Measures, cube: Cube, until: int
+        self, calendar: Calendar, sums: Overview, measures: Measures, cube: Pivot, until: int
     ) -> None:
         self._calendar, self._sums, self._measures, self._cube = calendar, sums, measures, cube
         self._until = until  # Where the data ends.

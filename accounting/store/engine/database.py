@@ -26,7 +26,7 @@ from accounting.store.engine import (
 )
 from accounting.store.engine.deadline import Deadline
 from accounting.store.engine.failures import Failure
-from accounting.store.engine.sqlite_gate import Turns
+from accounting.store.engine.sqlite_gate import SqliteGate
 from accounting.store.engine.target import (
     BUSY_SECONDS,
     Target,
@@ -72,7 +72,7 @@ class Database(ForkAware):
         self._part_ended = -math.inf
         self._line = conditional_write.Line(self.engine, keeps=self.owns_engine)
         self._file = sqlite_file(self.engine.url)
-        self._turns = Turns()
+        self._turns = SqliteGate()
         self._handover: sqlite_forks.Handover | None = None
         self.watch_forks()
 
@@ -147,7 +147,7 @@ class Database(ForkAware):
                 time.sleep(min(pause, patience.left()))
 
     def attempt(
-        self, change: conditional_write.Swap, within: Deadline
+        self, change: conditional_write.ConditionalWrite, within: Deadline
     ) -> conditional_write.Outcome | str:
         """Try a swap. A failure declines, so that `write` meets it again and deals with it."""
         if not (self._is_current and self._has_own_driver):
@@ -229,7 +229,7 @@ class Database(ForkAware):
         has_locks = handover is not None and handover.in_child()
         if self._file and (self._turns.in_use or not has_locks):
             sqlite_forks.refuse(self._file)
-        self._turns = Turns()
+        self._turns = SqliteGate()
         if self.is_sqlite and not self._file:
             return  # The child has its own copy of a database in memory.
         self._line.abandon()

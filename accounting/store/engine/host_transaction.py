@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sqlalchemy import Connection, false
 
-from accounting.errors import ConflictError
+from accounting.errors import RetryTransactionError
 from accounting.store.engine import dialects, failures
 from accounting.store.engine.database import ATTEMPTS, Database, Transaction
 from accounting.store.engine.failures import Failure
@@ -83,7 +83,7 @@ def _attempt(
                 raise
             # Only a lost race to insert can go better inside the same transaction.
             if not attempts_left or failures.sqlstate(error) != failures.DUPLICATE_KEY:
-                raise ConflictError(
+                raise RetryTransactionError(
                     f"another transaction in {database.name} is in the way: "
                     f"{failures.reason_for(error)}. Roll back, and run yours again."
                 ) from error

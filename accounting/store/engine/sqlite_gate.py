@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 
-class Turns:
+class SqliteGate:
     """A queue of writers, and a gate that a fork closes.
 
     SQLite's own lock is polled, so writers that queue here get their turn sooner. Both locks are

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Connection, bindparam, func, null, or_, select, union_all
 
 from accounting.model.changes import Interval, Span, joined, taken_up, touched
-from accounting.model.life import Witness
+from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, SECOND, earliest
 from accounting.store.codec import join_watchers, split_watchers
@@ -21,14 +21,14 @@ REMOVED = 0  # In place of a first time: the ledger's first record may be gone.
 
 
 class Events(NamedTuple):
-    witness: Witness
+    witness: RecorderIdentity
     times: Sequence[int | None]
 
 
 class Pending(NamedTuple):
     spans: list[tuple[str, Span]]  # With the source of each.
     first: int | None  # The earliest time on any changed record, or REMOVED.
-    last_events: dict[Witness, int]
+    last_events: dict[RecorderIdentity, int]
 
 
 def note(
@@ -104,12 +104,12 @@ def _query(deleting: bool) -> Any:
 def _read(connection: Connection, horizon: int, *, deleting: bool) -> Pending:
     found = []
     first = None
-    last_events: dict[Witness, int] = {}
+    last_events: dict[RecorderIdentity, int] = {}
     for row in connection.execute(_query(deleting), {"horizon": horizon}):
         event, since, copies, a, b, a_watchers, b_watchers, hold = row[3:]
         first = earliest(first, since)
         if event:
-            last_events[Witness(*row[:3])] = event
+            last_events[RecorderIdentity(*row[:3])] = event
         if copies:
             each = Span(a, b, split_watchers(a_watchers), split_watchers(b_watchers), hold)
             found += [(row[1], each)] * (1 if hold is None else copies)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Engine
 
-from accounting.model.life import Witness
+from accounting.model.life import RecorderIdentity
 from accounting.store.engine import deadline, dialects, versions
 from accounting.store.engine.deadline import Deadline
 from accounting.store.records import recorders
@@ -27,8 +27,8 @@ class Outcome(Enum):
     DECLINED = auto()
 
 
-class Swap(NamedTuple):
-    by: Witness
+class ConditionalWrite(NamedTuple):
+    by: RecorderIdentity
     old_row: Sequence[Any] | None  # `None` for a new record. Only its facts are compared.
     row: Sequence[object]
     notes: Sequence[Sequence[object]]  # Rows of `accounting_changes`.
@@ -85,7 +85,9 @@ class Line:
         self._spare = []
 
 
-def on_postgresql(line: Line, schema: str | None, swap: Swap, within: Deadline) -> Outcome | str:
+def on_postgresql(
+    line: Line, schema: str | None, swap: ConditionalWrite, within: Deadline
+) -> Outcome | str:
     """Commit the swap. If the record has other facts than were expected, return those."""
     lock = dialects.lock_key(schema, recorders.lock_name(swap.by.source))
     sent: list[Any] = [b"%d" % it for it in (lock, within.left() * 1000 + 1000, swap.by.made)]
@@ -146,7 +148,7 @@ def _literal(row: Sequence[object]) -> bytes:
     return f"({text})".encode()
 
 
-def on_sqlite(line: Line, swap: Swap) -> Outcome | str:
+def on_sqlite(line: Line, swap: ConditionalWrite) -> Outcome | str:
     """As `on_postgresql`."""
     pooled = line.take()
     driver: Any = pooled.driver_connection

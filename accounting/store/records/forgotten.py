@@ -28,8 +28,8 @@ def recall(
 ) -> dict[str, set[Meaning]]:
     """The meanings of those texts that have any, in one source or in all."""
     text_of = {_topic(text): text for text in texts}
-    c = schema.memos.c
-    query = select(schema.memos).where(lookup.among(connection, c.topic, list(text_of)))
+    c = schema.import_state.c
+    query = select(schema.import_state).where(lookup.among(connection, c.topic, list(text_of)))
     if source is not None:
         query = query.where(c.source == source)
     found: dict[str, set[Meaning]] = {}

@@ -23,7 +23,7 @@ _c = records.c
 _LAST_OWN_TIME = func.coalesce(_c.end_us, _c.seen_us, BEGAN)
 
 
-class Chosen:
+class RecordFilter:
     """The described records that meet some filters. An open one lasts to its last sign of life."""
 
     def __init__(

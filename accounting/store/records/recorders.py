@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 
 from accounting.model.clocks import RecorderTimes, Stretch, leaps_after_heartbeat
-from accounting.model.life import Heartbeats, Recovery, Witness
+from accounting.model.life import Heartbeats, RecorderIdentity, Recovery
 from accounting.store.engine import dialects
 from accounting.store.schema import changes, counted, recorders
 
@@ -30,7 +30,7 @@ def lock_name(source: str) -> str:
     return f"source/{source}"
 
 
-def note_heartbeat(connection: Connection, witness: Witness, at: int) -> int | None:
+def note_heartbeat(connection: Connection, witness: RecorderIdentity, at: int) -> int | None:
     """Store a heartbeat, and return the latest one before it."""
     [times] = times_of(connection, [witness.id]) or [_new_times(witness)]
     leaps = _leaps_as_text(leaps_after_heartbeat(times, at))
@@ -47,7 +47,7 @@ def note_heartbeat(connection: Connection, witness: Witness, at: int) -> int | N
     return times.heartbeat
 
 
-def note_recorder(connection: Connection, witness: Witness) -> None:
+def note_recorder(connection: Connection, witness: RecorderIdentity) -> None:
     """Store when a recorder was made, unless that is known."""
     insert = dialects.insert(connection, recorders)
     connection.execute(insert.on_conflict_do_nothing(), _identity(witness))
@@ -130,7 +130,7 @@ def last_recovery_time(connection: Connection, source: str) -> int | None:
     return at
 
 
-def recoveries_after(connection: Connection, witness: Witness) -> list[Recovery]:
+def recoveries_after(connection: Connection, witness: RecorderIdentity) -> list[Recovery]:
     """Those by recorders of the same source that were made after this one, in that order."""
     c = recorders.c
     rows = connection.execute(
@@ -138,17 +138,17 @@ def recoveries_after(connection: Connection, witness: Witness) -> list[Recovery]
         .where(c.source == witness.source, c.made_us > witness.made, c.recovered_us.is_not(None))
         .order_by(c.made_us)
     )
-    return [Recovery(Witness(*row[:3]), row[3]) for row in rows]
+    return [Recovery(RecorderIdentity(*row[:3]), row[3]) for row in rows]
 
 
-def beat_before(connection: Connection, witness: Witness) -> bool:
+def beat_before(connection: Connection, witness: RecorderIdentity) -> bool:
     """Whether a recorder of the source that is older than this one has sent a heartbeat."""
     c = recorders.c
     older = c.source == witness.source, c.made_us <= witness.made, c.id != witness.id
     return bool(connection.scalar(select(exists().where(*older, c.heartbeat_us.is_not(None)))))
 
 
-def last_event_before(connection: Connection, witness: Witness) -> int | None:
+def last_event_before(connection: Connection, witness: RecorderIdentity) -> int | None:
     """The source's last event, from an older recorder, up to when this one was made."""
     made = witness.made
     recent = select(changes.c.event_us).where(
@@ -171,7 +171,7 @@ def advance(
     connection: Connection,
     table: Table,
     column: str,
-    times: Mapping[Witness, int],
+    times: Mapping[RecorderIdentity, int],
     *,
     back_too: bool = False,
 ) -> None:
@@ -198,11 +198,11 @@ def _times(connection: Connection, wanted: ColumnElement[bool]) -> list[Recorder
     ]
 
 
-def _identity(witness: Witness) -> dict[str, object]:
+def _identity(witness: RecorderIdentity) -> dict[str, object]:
     return {"id": witness.id, "source": witness.source, "made_us": witness.made}
 
 
-def _new_times(witness: Witness) -> RecorderTimes:
+def _new_times(witness: RecorderIdentity) -> RecorderTimes:
     return RecorderTimes(witness.id, witness.made, heartbeat=None, recovered=None, leaps=())
 
 

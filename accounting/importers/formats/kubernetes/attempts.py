@@ -11,7 +11,7 @@ from accounting.importers.formats.kubernetes import history, reclaimed
 from accounting.importers.formats.kubernetes.history import Ending, State
 from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Amend, Context, Item, Memos, Note, Row
+from accounting.importers.items import Amend, Context, ImportState, Item, Note, Stated
 from accounting.model.allocation import REPORTED, UNTIMED, Allocation
 
 _UNSEEN = "Seconds that Workloads ran in attempts that no snapshot shows: {}."
@@ -50,14 +50,14 @@ def _stated(workloads: list[Workload], context: Context) -> Iterator[Item]:
         known[workload.uid].append(state)
         line, statement = workload.row
         yield history.memo_of(workload.uid, state, context.as_of)
-        yield Row(line, statement._replace(allocation_id=state.allocation_id))
+        yield Stated(line, statement._replace(allocation_id=state.allocation_id))
         warnings = {warning for pod_set in workload.pod_sets for warning in pod_set.warnings}
         yield from map(Note, sorted(warnings))
         if state.start:
             yield from reclaimed.stated(workload, state, context.as_of)
 
 
-def _amendments(uid: str, states: list[State], memos: Memos, billed: str) -> Iterator[Amend]:
+def _amendments(uid: str, states: list[State], memos: ImportState, billed: str) -> Iterator[Amend]:
     held = {state.allocation_id for state in states if state.start}
     fates = list(reclaimed.fates_in(memos, uid))
     previous_end = 0

@@ -6,7 +6,7 @@ from typing import Any
 
 from accounting.fileio.json_node import Node
 from accounting.fileio.quantities import described
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.kubernetes.listing import Listing
 from accounting.importers.items import Context
 from accounting.importers.pod_resources import podspec
@@ -60,7 +60,7 @@ class Cluster:
     """`look_at` is shown every object before any is read, as they come in no order."""
 
     def __init__(self, lines: Iterable[str], context: Context) -> None:
-        self.clock = Clockwork(lines, context.choices)
+        self.clock = TimeParser(lines, context.choices)
         self.keys_found: set[str] = set()  # Those of labels and annotations that gave a field.
         self.claims: set[str] = set()
         self.node_hardware: dict[str, Hardware] = {}

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Memo, Memos
+from accounting.importers.items import ImportState, StateEntry
 from accounting.model.times import SECOND
 
 _STATES_OF = "states of "  # A memo for each `State`, with its last sighting.
@@ -42,7 +42,7 @@ def topics(uid: str) -> tuple[str, str]:
     return _STATES_OF + uid, _ATTEMPTS_OF + uid
 
 
-def states_in(memos: Memos, uid: str) -> list[State]:
+def states_in(memos: ImportState, uid: str) -> list[State]:
     """The Workload's states that are on record, in no order."""
     states = [
         State(*json.loads(name))._replace(seen=seen)
@@ -72,9 +72,9 @@ def state_of(workload: Workload, known: Iterable[State]) -> State:
     )
 
 
-def memo_of(uid: str, state: State, as_of: int) -> Memo:
+def memo_of(uid: str, state: State, as_of: int) -> StateEntry:
     stored = [value for field, value in state._asdict().items() if field != "seen"]
-    return Memo(_STATES_OF + uid, json.dumps(stored), as_of)
+    return StateEntry(_STATES_OF + uid, json.dumps(stored), as_of)
 
 
 def in_order(states: list[State]) -> list[State]:

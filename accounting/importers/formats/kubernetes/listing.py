@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from accounting.fileio.quantities import described
-from accounting.importers.items import Snapshot
+from accounting.importers.items import CompleteListing
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.podspec import Amounts
 from accounting.model.allocation import Capacity
@@ -55,14 +55,14 @@ class Listing:
             for since in sorted({self.newest_node or as_of, as_of}):
                 yield Capacity(None, since, whole.slots or 0, whole.resources)
 
-    def snapshots(self) -> Iterator[Snapshot]:
+    def snapshots(self) -> Iterator[CompleteListing]:
         """kubectl lists one namespace or all of them, so a list that shows two covers all."""
         kinds = self.kinds & {"Pod", "Workload"}
         if self.kinds & _QUEUES and self.kinds & {"Pod", "Node"}:
             kinds.add("Workload")  # Nobody asks for those beside pods, and not for Workloads.
         namespaces = self.namespaces if len(self.namespaces) < 2 else {""}
         for kind in sorted(kinds) if self.complete else ():
-            yield from (Snapshot(f"{kind}/{namespace}") for namespace in namespaces)
+            yield from (CompleteListing(f"{kind}/{namespace}") for namespace in namespaces)
 
 
 def join_parts(listings: list[Listing]) -> None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from accounting.fileio.json_node import Node
 from accounting.fileio.quantities import described
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.kubernetes import cluster as shared
 from accounting.importers.formats.kubernetes.cluster import Cluster, condition
-from accounting.importers.items import Amend, Context, Item, Memo, Note, Row, Skipped
+from accounting.importers.items import Amend, Context, Item, Note, Skipped, Stated, StateEntry
 from accounting.importers.pod_resources import gpu_shares, podspec
 from accounting.importers.pod_resources.podspec import Hardware
 from accounting.model.allocation import Allocation
@@ -26,7 +26,7 @@ WORKLOADS_IN = "workloads in "
 class Pod(NamedTuple):
     """A pod as one snapshot shows it."""
 
-    row: Row
+    row: Stated
     keys: list[str]  # A Workload that claims one of these, or the pod's own uid, stands for it.
     namespace: str
     created: int
@@ -106,7 +106,7 @@ def read(line: int, pod: Node, cluster: Cluster) -> Pod:
     for key in keys:
         checked_text(key, "an owner", 400)
     return Pod(
-        Row(line, statement),
+        Stated(line, statement),
         keys,
         namespace,
         created,
@@ -131,11 +131,11 @@ def _containers(status: Node) -> list[Node]:
     return [*status["initContainerStatuses"], *status["containerStatuses"]]
 
 
-def _finishes(status: Node, clock: Clockwork) -> list[int | None]:
+def _finishes(status: Node, clock: TimeParser) -> list[int | None]:
     return [each["state"]["terminated"]["finishedAt"].time(clock) for each in _containers(status)]
 
 
-def _reported_end(pod: Node, clock: Clockwork) -> int | None:
+def _reported_end(pod: Node, clock: TimeParser) -> int | None:
     """When its last container finished, if the status still says that of every one."""
     status = pod["status"]
     finishes = _finishes(status, clock)
@@ -143,7 +143,7 @@ def _reported_end(pod: Node, clock: Clockwork) -> int | None:
     return None if some_are_missing or None in finishes else latest(*finishes)
 
 
-def _last_change(status: Node, clock: Clockwork) -> int | None:
+def _last_change(status: Node, clock: TimeParser) -> int | None:
     changes = (each["lastTransitionTime"].time(clock) for each in status["conditions"])
     return latest(status["startTime"].time(clock), *changes, *_finishes(status, clock))
 
@@ -165,6 +165,6 @@ def settle(pods: list[Pod], cluster: Cluster, context: Context) -> Iterator[Item
         else:
             yield pod.row
             yield from map(Note, pod.warnings)
-            yield from (Memo(PODS_OF + key, pod.uid) for key in pod.keys)
+            yield from (StateEntry(PODS_OF + key, pod.uid) for key in pod.keys)
             if pod.pod_set:
-                yield Memo(POD_SETS_IN + pod.namespace, pod.uid, pod.created)
+                yield StateEntry(POD_SETS_IN + pod.namespace, pod.uid, pod.created)

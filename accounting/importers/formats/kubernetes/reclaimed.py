@@ -14,7 +14,7 @@ from functools import partial
 from accounting.importers.formats.kubernetes.history import Ending, State
 from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Amend, Item, Memo, Memos, Note, Row
+from accounting.importers.items import Amend, ImportState, Item, Note, Stated, StateEntry
 from accounting.model.allocation import REPORTED, UNTIMED, Allocation
 from accounting.model.amounts import UNIT, decode_resources, encode_resources
 
@@ -46,7 +46,7 @@ def claims_on(pod: Pod) -> list[str]:
     return pod.keys if pod.row.statement.description.task_id else [pod.uid, *pod.keys]
 
 
-def fate(pod: Pod, as_of: int) -> Iterator[Memo]:
+def fate(pod: Pod, as_of: int) -> Iterator[StateEntry]:
     """What a Workload may need to know of this pod, whichever of them is imported first."""
     statement = pod.row.statement
     what, at = "alive", as_of
@@ -55,7 +55,7 @@ def fate(pod: Pod, as_of: int) -> Iterator[Memo]:
     elif statement.outcome == "failed":
         what, at = "failed", 0
     name = json.dumps([what, pod.pod_set[:_NAME], pod.uid])
-    yield from (Memo(FATES_OF + key, name, at) for key in claims_on(pod))
+    yield from (StateEntry(FATES_OF + key, name, at) for key in claims_on(pod))
 
 
 def stated(workload: Workload, hold: State, as_of: int) -> Iterator[Item]:
@@ -67,8 +67,8 @@ def stated(workload: Workload, hold: State, as_of: int) -> Iterator[Item]:
         return
     topic, (line, whole) = SHARES_OF + workload.uid, workload.row
     for key in workload.claims:
-        yield Memo(RECLAIMERS_OF + key, workload.uid)
-        yield Memo(topic, json.dumps(["claim", key]))
+        yield StateEntry(RECLAIMERS_OF + key, workload.uid)
+        yield StateEntry(topic, json.dumps(["claim", key]))
     for index, pod_set in enumerate(workload.pod_sets):
         if not pod_set.reclaimed:
             continue
@@ -77,7 +77,9 @@ def stated(workload: Workload, hold: State, as_of: int) -> Iterator[Item]:
         facts = {("pods", name): pod_set.pods, ("shown", str(pod_set.reclaimed)): -as_of}
         facts |= {("amount", resource): amount for resource, amount in decode_resources(resources)}
         for (what, which), value in facts.items():
-            yield Memo(topic, json.dumps([what, hold.start, index, which]), min(value, _MAX_STORED))
+            yield StateEntry(
+                topic, json.dumps([what, hold.start, index, which]), min(value, _MAX_STORED)
+            )
         slots = dict(decode_resources(resources)).get("cpu", 0)
         share = whole._replace(
             description=whole.description._replace(slots=slots, resources=resources),
@@ -87,15 +89,15 @@ def stated(workload: Workload, hold: State, as_of: int) -> Iterator[Item]:
             outcome="reclaimed",
         )
         for number in range(1, pod_set.reclaimed + 1):
-            yield Row(line, share._replace(allocation_id=_share_id(hold, index, number)))
+            yield Stated(line, share._replace(allocation_id=_share_id(hold, index, number)))
 
 
-def claims_in(memos: Memos, uid: str) -> list[str]:
+def claims_in(memos: ImportState, uid: str) -> list[str]:
     names = map(json.loads, memos.get(SHARES_OF + uid, {}))
     return [key for what, key, *_ in names if what == "claim"]
 
 
-def shares_in(memos: Memos, uid: str, hold: State) -> dict[int, Shares]:
+def shares_in(memos: ImportState, uid: str, hold: State) -> dict[int, Shares]:
     """What this hold has given back, by the index of the pod set."""
     found: defaultdict[int, Shares] = defaultdict(Shares)
     for name, value in memos.get(SHARES_OF + uid, {}).items():
@@ -109,7 +111,7 @@ def shares_in(memos: Memos, uid: str, hold: State) -> dict[int, Shares]:
     return dict(found)
 
 
-def fates_in(memos: Memos, uid: str) -> Iterator[tuple[str, int]]:
+def fates_in(memos: ImportState, uid: str) -> Iterator[tuple[str, int]]:
     for key in claims_in(memos, uid):
         yield from memos.get(FATES_OF + key, {}).items()
 

@@ -16,7 +16,7 @@ from accounting.importers.formats.kubernetes.pods import (
     is_covered,
     removed,
 )
-from accounting.importers.items import Amend, Context, Item, Memo, Row
+from accounting.importers.items import Amend, Context, Item, Stated, StateEntry
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.gpu_shares import GPU
 from accounting.importers.pod_resources.podspec import Amounts, Hardware
@@ -38,7 +38,7 @@ class PodSet(NamedTuple):
 class Workload(NamedTuple):
     """A Workload in its current attempt, with the id that the attempt has unless that is taken."""
 
-    row: Row
+    row: Stated
     uid: str
     past: int  # Kueue's counter of the seconds that earlier attempts ran.
     evicted: int | None  # When it lost its last admission.
@@ -92,7 +92,7 @@ def read(line: int, workload: Node, cluster: Cluster) -> Workload:
     )
     claims = [*shared.owners_of(workload), shared.claim_by_name(namespace, metadata["name"].text())]
     return Workload(
-        Row(line, statement),
+        Stated(line, statement),
         uid,
         past,
         evicted=when("Admitted", "False") or when("Evicted"),
@@ -144,10 +144,10 @@ def _pod_set(pod_set: Node, workload: Node, pool: str, cluster: Cluster) -> PodS
 def replace_pods(workloads: list[Workload], context: Context) -> Iterator[Item]:
     """Remove the stored pods that these Workloads stand for, and keep later ones out."""
     for workload in workloads:
-        yield from (Memo(CLAIMED + key, "") for key in workload.claims)
+        yield from (StateEntry(CLAIMED + key, "") for key in workload.claims)
         topic = WORKLOADS_IN + workload.namespace
-        yield Memo(topic, "from", -workload.created)  # A memo keeps the greatest.
-        yield Memo(topic, "until", context.as_of + HOUR)  # Pods come later.
+        yield StateEntry(topic, "from", -workload.created)  # A memo keeps the greatest.
+        yield StateEntry(topic, "until", context.as_of + HOUR)  # Pods come later.
     namespaces = sorted({workload.namespace for workload in workloads})
     claims = [key for workload in workloads for key in workload.claims]
     topics = [topic + name for name in namespaces for topic in (POD_SETS_IN, WORKLOADS_IN)]

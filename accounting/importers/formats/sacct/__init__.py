@@ -7,7 +7,7 @@ from functools import partial
 
 from accounting.fileio.jsonstream import is_json
 from accounting.fileio.table import LINES_TO_SEARCH, find_header
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.sacct import from_json, from_table, jobs
 from accounting.importers.formats.sacct.columns import is_sacct, score
 from accounting.importers.formats.sacct.jobs import Job, Matters, Window
@@ -20,7 +20,7 @@ from accounting.importers.items import (
     Item,
     Origin,
     Rejected,
-    Row,
+    Stated,
     Unreadable,
 )
 from accounting.model.times import END_OF_TIME
@@ -44,7 +44,7 @@ def recognises(lines: list[str], choices: Choices) -> bool:
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     found = from_json.jobs if is_json(lines) else from_table.jobs
-    ahead, clock = (Clockwork(lines, context.choices) for _ in range(2))
+    ahead, clock = (TimeParser(lines, context.choices) for _ in range(2))
     window = _window(partial(found, lines, context.choices, ahead), context)
     origin = Origin(None, window.as_of, Dating(ahead.zone_used, window.has_submits))
     yield origin
@@ -64,7 +64,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
         yield from items
         if job.end is None and job.id.isdigit():  # Arrays are never sent to other clusters.
             for item in items:
-                if type(item) is Row and not item.statement.granted:
+                if type(item) is Stated and not item.statement.granted:
                     pending.add(origin, item.statement.allocation_id)
             if pending.are_many:
                 yield from pending.check(origin)
@@ -75,7 +75,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
 def _window(found: Callable[[Matters], Iterable[Job | Item]], context: Context) -> Window:
     first, last, as_of, has_submits = END_OF_TIME, 0, 0, False
 
-    def matters(clock: Clockwork, start: str, end: str) -> bool:
+    def matters(clock: TimeParser, start: str, end: str) -> bool:
         try:
             starts, ends = clock.readings(start, "Start"), clock.readings(end, "End")
         except ValueError:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from accounting.fileio.json_node import Node, each_object
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.sacct.jobs import MAX_ARRAY, Job, Matters
 from accounting.importers.items import Choices, Item, Note, Unreadable
 from accounting.model.times import SECOND, known
@@ -20,7 +20,7 @@ _MOST_ERRORS = 5
 
 
 def jobs(
-    lines: Iterable[str], choices: Choices, clock: Clockwork, matters: Matters | None = None
+    lines: Iterable[str], choices: Choices, clock: TimeParser, matters: Matters | None = None
 ) -> Iterator[Job | Item]:
     """The jobs of one or more replies. One that has errors in place of jobs is refused."""
     errors: list[str] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from accounting.fileio import table
 from accounting.fileio.table import Header, plain, split
-from accounting.fileio.time_parser import Clockwork, duration
+from accounting.fileio.time_parser import TimeParser, duration
 from accounting.importers.formats.sacct import columns
 from accounting.importers.formats.sacct.columns import COMMAND, FREE_TEXT, SOURCES, score
 from accounting.importers.formats.sacct.jobs import Job, Matters
@@ -102,7 +102,7 @@ class _Layout:
 
 
 def jobs(
-    lines: Iterable[str], choices: Choices, clock: Clockwork, matters: Matters | None = None
+    lines: Iterable[str], choices: Choices, clock: TimeParser, matters: Matters | None = None
 ) -> Iterator[Job | Item]:
     has_steps = has_jobs = False
     for row in _rows(lines, choices):
@@ -129,7 +129,7 @@ def _is_step(id: str) -> bool:
     return "." in id and "[" not in id
 
 
-def _job(row: _Row, clock: Clockwork, as_of: int) -> Job:
+def _job(row: _Row, clock: TimeParser, as_of: int) -> Job:
     values = row.values
     elapsed, paused = duration(values[4], "Elapsed"), duration(values[5], "Suspended")
     span = None if elapsed is None else elapsed + (paused or 0)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from accounting.fileio.time_parser import Clockwork
+from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.sacct.hostlists import nodes_in, numbers_in
 from accounting.importers.formats.sacct.revoked import revocation
 from accounting.importers.formats.sacct.tres import OlderColumns, amounts_of
-from accounting.importers.items import Context, Item, Note, Row, Snapshot
+from accounting.importers.items import CompleteListing, Context, Item, Note, Stated
 from accounting.model.allocation import build
 from accounting.model.description import MAX_NAME, UNKNOWN, Description
 from accounting.model.statements import Extra, Statement
@@ -54,7 +54,7 @@ class Job(NamedTuple):
 
 
 # Given a job's start and end as text, whether the job has to be read to find the file's `Window`.
-Matters = Callable[[Clockwork, str, str], bool]
+Matters = Callable[[TimeParser, str, str], bool]
 
 
 class Window(NamedTuple):
@@ -119,7 +119,7 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
         alive_until = sign if lacks_end or not ended else None
         extra = Extra((), optional_text(reason, "Reason"), scope, *cuts, alive_until)
         if scope and job.id.endswith("]") and "..." not in job.id:
-            items.append(Snapshot(scope))
+            items.append(CompleteListing(scope))
     slots, resources, notes = amounts_of(job.allocated, job.requested, job.older, ran)
     items += notes
     # A pending job may name several partitions. It is shown under the first.
@@ -153,7 +153,7 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
     for id, parent in _tasks(job.id, items):
         description = build(Description, (*owner, id, parent, *rest))
         statement = build(Statement, (f"{id}@{when}", description, *times))
-        items.append(build(Row, (job.line, statement)))
+        items.append(build(Stated, (job.line, statement)))
     return items
 
 

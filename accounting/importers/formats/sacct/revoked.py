@@ -7,7 +7,7 @@ remembers it, and drops that wait whichever export comes first.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from accounting.importers.items import Amend, Context, Item, Memo, Origin, Skipped
+from accounting.importers.items import Amend, Context, Item, Origin, Skipped, StateEntry
 from accounting.model.allocation import REPORTED, Allocation
 
 _MOST_UNCHECKED = 5000
@@ -17,7 +17,7 @@ def revocation(allocation_id: str) -> list[Item]:
     """What a row in the state REVOKED comes to."""
     return [
         Skipped("revoked copies of federated jobs"),
-        Memo(_topic(allocation_id), ""),
+        StateEntry(_topic(allocation_id), ""),
         Amend(allocation_id, _unless_a_copy),
     ]
 
