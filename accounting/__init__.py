@@ -4,9 +4,26 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from accounting.errors import LedgerError
+from accounting.errors import (
+    DatabaseUnavailableError,
+    InputError,
+    LedgerError,
+    NotFoundError,
+    RetryTransactionError,
+)
 
-__all__ = ["AsyncRecorder", "Ledger", "LedgerError", "Recorder", "results", "why_kai"]
+__all__ = [
+    "AsyncRecorder",
+    "DatabaseUnavailableError",
+    "InputError",
+    "Ledger",
+    "LedgerError",
+    "NotFoundError",
+    "Recorder",
+    "RetryTransactionError",
+    "results",
+    "why_kai",
+]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

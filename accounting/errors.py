@@ -1,12 +1,30 @@
-"""Failures that are not the caller's mistake."""
+"""The errors that the ledger raises when a call was well formed and still could not be done.
+
+A mistake in the call itself, such as a naive datetime, is a plain `TypeError` or `ValueError`.
+"""
 
 
 class LedgerError(Exception):
-    """The database or a file could not be used. The message says why, and what to do."""
+    """The ledger could not do what was asked. The message says why, and what to do."""
+
+
+class NotFoundError(LedgerError):
+    """The task, name or row that was asked for is not in the ledger, or not in the log."""
+
+
+class DatabaseUnavailableError(LedgerError):
+    """The database is down, out of reach, or too busy. The same call may succeed later."""
+
+
+class RetryTransactionError(LedgerError):
+    """Another transaction stands in the way of the host's. Roll that back, and run it again."""
 
 
 class InputError(LedgerError):
-    """One input file is at fault, so others may still load."""
+    """An input file is at fault. Correct it and try again; other files may still load."""
+
+
+# These two are private. Callers see them as `LedgerError`.
 
 
 class RefusedError(LedgerError):
@@ -15,7 +33,3 @@ class RefusedError(LedgerError):
 
 class SnapshotLostError(LedgerError):
     """A read could not go on as it began. It was given nothing wrong, and may be run again."""
-
-
-class RetryTransactionError(LedgerError):
-    """Another transaction stands in the way of the host's, which must be run again."""

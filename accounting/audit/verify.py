@@ -1,9 +1,8 @@
 """The audit: recount the days, compare them with what is stored, and look the records over."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import date
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from accounting.audit.findings import Findings
@@ -22,6 +21,7 @@ from accounting.store import daily, scans
 from accounting.store.daily import DayRows, Row
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, clocks, lookup
+from accounting.store.records.record_filter import RecordFilter
 from accounting.store.scans import Hold
 
 # Each daily table, and how many of its columns after the date name a row.
@@ -121,9 +121,10 @@ def check_records(
     zone: ZoneInfo,
     now: int,
     found: Findings,
-    conditions: Sequence[Any] = (),
+    record_filter: RecordFilter | None = None,
 ) -> None:
-    """Add what is odd about the records that reach into `span` and meet the conditions."""
+    """Add what is odd about the records that reach into `span` and meet the filter."""
+    conditions = record_filter.filters if record_filter else []
     for source, id, record in scans.suspects(tx, span, conditions, now):
         for kind, at, message in problems_of(source, record, heartbeats, now):
             found.add(kind, None if at is None else day_of(at, zone), message, source, id)

@@ -9,7 +9,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from accounting.cli import process, terminal
+from accounting.cli.spelling import CommandLineSpelling
 from accounting.errors import LedgerError
+from accounting.wording import spelled_as
 
 FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -126,7 +128,7 @@ def _run(args: argparse.Namespace) -> int:
     db = getattr(args, "db", os.environ.get("ACCOUNTING_DB") or "accounting.db")
     schema = getattr(args, "schema", os.environ.get("ACCOUNTING_SCHEMA")) or None
     try:
-        with Ledger(db, schema=schema) as ledger:
+        with spelled_as(CommandLineSpelling()), Ledger(db, schema=schema) as ledger:
             worked = args.run(ledger, args)
         sys.stdout.flush()
         return 0 if worked else FAILURE

@@ -1,8 +1,9 @@
 """An allocation as it counts: the outcome of the merge rules."""
 
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, final
 
 from accounting.model.description import Description
+from accounting.model.tuple_like import TupleLike
 
 # How an allocation ended. These numbers are stored.
 OPEN: Final = 0
@@ -14,7 +15,8 @@ REPORTED: Final = 3
 build = tuple.__new__
 
 
-class Allocation(NamedTuple):
+@final
+class Allocation(TupleLike, frozen=True):
     description: Description
     request: int | None
     grant: int | None  # `None` on a granted allocation means that its wait is unknown.

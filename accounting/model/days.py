@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from itertools import groupby
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from accounting.model.times import END_OF_TIME, to_datetime, to_micros
+from accounting.model.times import END_OF_TIME, Window, to_datetime, to_micros
 
 ONE_DAY = timedelta(days=1)
 FIRST_DAY = date(1970, 12, 31)  # West of Greenwich, the first real instant falls on this day.
@@ -31,16 +31,16 @@ def day_start(day: date, zone: ZoneInfo) -> int:
     return to_micros(datetime.combine(day, time(), zone))
 
 
-def bounds(day: date, zone: ZoneInfo) -> tuple[int, int]:
+def bounds(day: date, zone: ZoneInfo) -> Window:
     """The half-open interval that is `day`."""
-    return day_start(day, zone), day_start(day + ONE_DAY, zone)
+    return Window(day_start(day, zone), day_start(day + ONE_DAY, zone))
 
 
-def span_of(first: date | None, last: date | None, zone: ZoneInfo) -> tuple[int, int]:
+def span_of(first: date | None, last: date | None, zone: ZoneInfo) -> Window:
     """The half-open interval that is an inclusive range of days. Either side may be open."""
     check_order(first, last)
     start = 0 if first is None else day_start(first, zone)
-    return start, END_OF_TIME if last is None else bounds(last, zone)[1]
+    return Window(start, END_OF_TIME if last is None else bounds(last, zone).end)
 
 
 def check_order(first: date | None, last: date | None) -> None:

@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import final
 
 from accounting.model.amounts import MAX_SLOTS, UNIT, billionths, encode_resources
+from accounting.model.owner import Owner
 from accounting.model.text import checked_text, optional_text
+from accounting.model.tuple_like import TupleLike
 
 UNKNOWN = "unknown"
 MAX_NAME = 4096
@@ -16,7 +18,8 @@ MAX_LABEL_KEY = 320  # Kubernetes allows 317.
 MAX_NODES = 100_000
 
 
-class Description(NamedTuple):
+@final
+class Description(TupleLike, frozen=True):
     """`resources`, `labels` and `nodes` are canonical JSON, so equal values have equal text."""
 
     username: str = UNKNOWN
@@ -30,6 +33,10 @@ class Description(NamedTuple):
     name: str | None = None
     nodes: str | None = None
 
+    def owner(self, source: str) -> Owner:
+        """Who it counts for, in this source."""
+        return Owner(source, self.username, self.resource_pool, self.project)
+
 
 UNDESCRIBED = Description(slots=None)
 
@@ -38,8 +45,8 @@ def checked_fields(given: Mapping[str, object]) -> dict[str, str | int]:
     """Check a caller's description, and return the fields about which it says something."""
     fields: dict[str, str | int] = {}
     for field, value in given.items():
-        if field not in Description._fields:
-            names = ", ".join(Description._fields)
+        if field not in Description.__struct_fields__:
+            names = ", ".join(Description.__struct_fields__)
             raise TypeError(f"unexpected argument {field!r}. A description has: {names}.")
         if value is not None and (checked := _checked(field, value)) is not None:
             fields[field] = checked

@@ -1,10 +1,11 @@
 """What each recorder call says about an allocation, as `Facts`."""
 
 from collections.abc import Mapping
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, final
 
 from accounting.model.allocation import Phase, build
 from accounting.model.times import END_OF_TIME, latest
+from accounting.model.tuple_like import TupleLike
 
 # Who describes an allocation, strongest first. These numbers are stored.
 GRANT: Final = 0
@@ -38,7 +39,8 @@ class DeclaredOver(NamedTuple):
     last_event: int | None = None  # Of the whole source, where that stands in for heartbeats.
 
 
-class Facts(NamedTuple):
+@final
+class Facts(TupleLike, frozen=True):
     """The sum of any number of events, with enough kept to add more in any order."""
 
     request: int | None = None

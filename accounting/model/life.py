@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from accounting.model.allocation import LOST, OPEN, UNTIMED, build
+from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.events import NO_FACTS, DeclaredOver, Facts
 from accounting.model.merge import ending_of, merge
 from accounting.model.times import latest
@@ -65,7 +65,7 @@ def with_event(facts: Facts, event: Facts, witness: RecorderIdentity) -> Facts:
     ending = ending_of(merged)
     late_news = ending == LOST and (event.seen or 0) >= witness.made
     if (ending == OPEN or late_news) and witness.id not in merged.watchers:
-        return build(Facts, (*merged[:-1], tuple(sorted((*merged.watchers, witness.id)))))
+        return merged._replace(watchers=tuple(sorted((*merged.watchers, witness.id))))
     return merged
 
 

@@ -6,7 +6,7 @@ Every rule that depends on more than one event waits for `resolve`, which sees t
 
 from typing import Any, TypeVar
 
-from accounting.model.allocation import LOST, OPEN, REPORTED, UNTIMED, Allocation, Phase, build
+from accounting.model.allocation import LOST, OPEN, REPORTED, UNTIMED, Allocation, Phase
 from accounting.model.description import UNDESCRIBED, Description
 from accounting.model.events import RESTORE, Claim, DeclaredOver, Facts
 from accounting.model.times import earliest, latest
@@ -41,7 +41,7 @@ def merge(a: Facts, b: Facts) -> Facts:
         merge_phases(a.phases + b.phases) if b.phases else a.phases,
         watchers if end is None else (),
     )
-    return build(Facts, fields)
+    return Facts(*fields)
 
 
 def ending_of(facts: Facts) -> int:

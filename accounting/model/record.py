@@ -1,16 +1,18 @@
 """All that the ledger keeps about one allocation."""
 
-from typing import NamedTuple
+from typing import final
 
-from accounting.model.allocation import OPEN, Allocation, Phase, build
+from accounting.model.allocation import OPEN, Allocation, Phase
 from accounting.model.events import Facts
 from accounting.model.life import Heartbeats
 from accounting.model.merge import merge, merge_phases, resolve
 from accounting.model.restating import combined
 from accounting.model.statements import Imported, as_facts
+from accounting.model.tuple_like import TupleLike
 
 
-class Record(NamedTuple):
+@final
+class Record(TupleLike, frozen=True):
     """`allocation` follows from the other two, of which at least one is present."""
 
     allocation: Allocation
@@ -68,5 +70,5 @@ def with_statement(record: Record | None, statement: Imported) -> Record:
 def restated(record: Record | None, statement: Imported) -> Record:
     """`record`, with `statement` as all that files have said of it."""
     if record is None or record.recorded is None:
-        return build(Record, (statement.allocation, None, statement))
+        return Record(statement.allocation, None, statement)
     return with_facts(record._replace(imported=statement), record.recorded)

@@ -10,6 +10,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from msgspec import structs
+
 from accounting.model.allocation import REPORTED, Allocation
 from accounting.model.amounts import MAX_RESOURCES, UNIT, decode_resources, encode_resources
 from accounting.model.description import Description
@@ -17,7 +19,7 @@ from accounting.model.statements import Imported
 
 _OMITTED = {
     field: default
-    for field, default in Description._field_defaults.items()
+    for field, default in structs.asdict(Description()).items()
     if field not in ("slots", "resources")
 }
 

@@ -1,16 +1,18 @@
 """What a file says: a whole allocation, as of a time."""
 
-from typing import NamedTuple
+from typing import final
 
 from accounting.model import events
-from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Phase, build
+from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Phase
 from accounting.model.description import Description
 from accounting.model.events import Facts, ReportedTime
 from accounting.model.merge import counted_grant, merge
 from accounting.model.times import known
+from accounting.model.tuple_like import TupleLike
 
 
-class Extra(NamedTuple):
+@final
+class Extra(TupleLike, frozen=True):
     """What only some formats can say."""
 
     phases: tuple[Phase, ...] = ()
@@ -28,7 +30,8 @@ class Extra(NamedTuple):
 NO_EXTRA = Extra()
 
 
-class Statement(NamedTuple):
+@final
+class Statement(TupleLike, frozen=True):
     """One allocation as a file gives it. Zero times are welcome."""
 
     allocation_id: str
@@ -56,7 +59,8 @@ class Statement(NamedTuple):
         )
 
 
-class Imported(NamedTuple):
+@final
+class Imported(TupleLike, frozen=True):
     """A statement as it counts, or what several come to."""
 
     allocation: Allocation
@@ -118,7 +122,7 @@ def imported(statement: Statement, as_of: int) -> Imported:
         statement.suspended,
         statement.slots_are_cpus,
     )
-    return build(Imported, (build(Allocation, allocation), detail, as_of, extra, ()))
+    return Imported(Allocation(*allocation), detail, as_of, extra)
 
 
 def as_facts(statement: Imported, recorded: Facts) -> Facts:
@@ -127,7 +131,7 @@ def as_facts(statement: Imported, recorded: Facts) -> Facts:
     fields = {
         field: value
         for field, value, default in zip(
-            Description._fields, it.description, Description(slots=None), strict=True
+            Description.__struct_fields__, it.description, Description(slots=None), strict=True
         )
         if value is not None and value != default
     }

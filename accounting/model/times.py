@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
 
 Clock = Callable[[], datetime]
 
@@ -14,6 +15,13 @@ MAX_AHEAD = 24 * HOUR
 CLOCK_SKEW = 600 * SECOND  # Clocks that differ by less are taken to agree.
 
 _MICROSECOND = timedelta(microseconds=1)
+
+
+class Window(NamedTuple):
+    """A stretch of time, such as a day. It holds its start, and not its end."""
+
+    start: int
+    end: int
 
 
 def system_clock() -> datetime:

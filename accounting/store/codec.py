@@ -19,7 +19,7 @@ CLASS_LIMITS = tuple(HOUR * 4**n for n in range(12))
 LIVE = -1  # The class of a recorded hold that is still open.
 
 _ALLOCATION = slice(2, 22)
-_DESCRIPTION_WIDTH = len(Description._fields)
+_DESCRIPTION_WIDTH = len(Description.__struct_fields__)
 _to_json = msgspec.json.Encoder().encode
 
 
@@ -89,7 +89,7 @@ def _statement(stored: list[Any]) -> Imported:
 def _encode(facts: Facts) -> str:
     stored: dict[str, object] = {
         "closure" if name == "declared_over" else name: value
-        for name, value, default in zip(Facts._fields, facts, NO_FACTS, strict=True)
+        for name, value, default in zip(Facts.__struct_fields__, facts, NO_FACTS, strict=True)
         if value is not default and value != default
     }
     return _to_json(stored).decode()

@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from accounting.importers.formats import swf
-from accounting.importers.items import Choices, Rejected, Row
+from accounting.importers.items import Choices, Rejected, Stated
 from accounting.model import events
 from accounting.model.allocation import Phase
 from accounting.model.days import bounds, day_of
@@ -155,5 +155,5 @@ def test_every_swf_line_is_accounted_for(lines):
     items = [item for item in swf.read(text, context) if hasattr(item, "line")]
     assert sorted(item.line for item in items) == list(range(2, len(lines) + 2))
     for item in items:
-        assert not isinstance(item, Row) or len(lines[item.line - 2]) == 18
+        assert not isinstance(item, Stated) or len(lines[item.line - 2]) == 18
         assert not isinstance(item, Rejected) or item.reason

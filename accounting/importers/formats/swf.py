@@ -39,7 +39,7 @@ _OUTCOMES = dict(
     enumerate(["failed", "completed", "preempted", "completed", "failed", "cancelled"])
 )
 _PARTS = (2, 3, 4)  # Statuses of the lines that each give one stretch of a preempted job.
-_NO_MORE = tuple(Statement._field_defaults.values())[1:]  # The fields after the outcome.
+_NO_MORE = tuple(Statement.__struct_defaults__)[1:]  # The fields after the outcome.
 _MAX_LINES_OF_A_JOB = 100_000
 _DAY = 24 * HOUR
 # The start of 1990 as a Unix time. No log lasts those twenty years, so no offset is as large.
@@ -192,7 +192,7 @@ def _job(line: int, text: str, fields: list[str]) -> _Job:
         wait if wait >= 0 else None,
         run if run >= 0 else None,
         status,
-        build(Description, shape + (str(number), None, None, None)),  # noqa: RUF005
+        Description(*shape, str(number)),  # type: ignore
     )
     return build(_Job, job)
 
@@ -267,7 +267,7 @@ def _stretch(job: _Job, base: int, previous_end: int | None) -> Stated | Rejecte
     id = f"{number}@{submit // SECOND}"  # Job numbers start again in every log.
     request, outcome = None if wait is None else submit, _OUTCOMES.get(status)
     stated = (id, description, request, start, start, end, True, True, outcome) + _NO_MORE  # noqa: RUF005
-    return build(Stated, (line, build(Statement, stated)))
+    return Stated(line, Statement(*stated))  # type: ignore
 
 
 FORMAT = Format("swf", recognises, read)

@@ -62,7 +62,7 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         tree = task_tree(sums.tasks(), measures, span[1])
         pivot = folding.wait() or {}
     findings = Findings(_FINDINGS_OF_A_KIND)
-    check_records(tx, span, calendar.heartbeats, calendar.zone, now, findings, chosen.filters)
+    check_records(tx, span, calendar.heartbeats, calendar.zone, now, findings, chosen)
     audit = findings.result(0)
     last_sign = max(until, span[0])
     moment = now if last >= calendar.today else min(span[1] - 1, last_sign)

@@ -151,8 +151,8 @@ def allocations(job: Job, window: Window, context: Context) -> list[Item]:
         extra,
     )
     for id, parent in _tasks(job.id, items):
-        description = build(Description, (*owner, id, parent, *rest))
-        statement = build(Statement, (f"{id}@{when}", description, *times))
+        description = Description(*((*owner, id, parent, *rest)))
+        statement = Statement(*((f"{id}@{when}", description, *times)))
         items.append(build(Stated, (job.line, statement)))
     return items
 

@@ -1,0 +1,48 @@
+"""Breaks of the readers of schedulers' formats."""
+
+from breaks import Break
+
+# fmt: off
+BREAKS = [
+    Break("sacct: a final state with no end holds nothing", "importers/formats/sacct/jobs.py",
+          "sign if lacks_end or not ended else None", "sign if not ended else None",
+          tests=("slurm_forms",)),
+    Break("sacct: a revoked sibling waits", "importers/formats/sacct/jobs.py",
+          'if state == "revoked":', 'if state == "never":', tests=("slurm_forms",)),
+    Break("sacct: NCPUS hides the GPUs of ReqTRES", "importers/formats/sacct/tres.py",
+          "amounts |= _counts(", "amounts = _counts(", tests=("slurm_forms",)),
+    Break("sacct: the flag bit is memory", "importers/formats/sacct/tres.py",
+          "per_cpu = memory - flag", "per_cpu = memory", tests=("slurm_forms",)),
+    Break("sacct: a bar in a name moves the user", "importers/formats/sacct/columns.py",
+          "(_USUAL_SHAPES, _SHAPES) if has_choice", "(_SHAPES,) if has_choice",
+          tests=("slurm_forms",)),
+    Break("Kubernetes: a share of several cards counts one",
+          "importers/pod_resources/gpu_shares.py",
+          "Share({GPU: cards * part})", "Share({GPU: part})", tests=("kubernetes",)),
+    Break("Kubernetes: HAMi's share is a whole card", "importers/pod_resources/gpu_shares.py",
+          "cards * min(percent / 100, _WHOLE)", "cards", tests=("kubernetes",)),
+    Break("Kubernetes: KAI's reservation pod is billed", "importers/formats/kubernetes/pods.py",
+          "if pod.is_reservation:", "if False:", tests=("kubernetes",)),
+    Break("Kubernetes: a static pod queues", "importers/formats/kubernetes/pods.py",
+          "if bound and _is_static(metadata):", "if False:", tests=("kubernetes",)),
+    Break("Kubernetes: a wiped pod's end is reported", "importers/formats/kubernetes/pods.py",
+          "some_are_missing or None in finishes", "None in finishes", tests=("kubernetes",)),
+    Break("Kubernetes: Kueue's counter may end a hold before it was seen",
+          "importers/formats/kubernetes/history.py",
+          "counted is not None and counted >= sighting", "counted is not None", tests=("kueue",)),
+    Break("Kubernetes: a cleared counter is believed", "importers/formats/kubernetes/history.py",
+          "following.past > hold.past and not following.cleared", "following.past > hold.past",
+          tests=("kueue",)),
+    Break("Kubernetes: Kueue's quota replaces the request",
+          "importers/formats/kubernetes/workloads.py",
+          "Fraction(1, pods or 1)) | demand.amounts", "Fraction(1, pods or 1)) or demand.amounts",
+          tests=("kueue",)),
+    Break("Kubernetes: every finished pod is a reclaimed one",
+          "importers/formats/kubernetes/reclaimed.py",
+          "reversed(lives[-shares.pods :])", "reversed(lives)", tests=("kueue",)),
+    Break("Ray: a Ray task outlives its node", "importers/formats/ray_lives.py",
+          "end = max(died, task.start)", "end = task.seen", tests=("ray_and_flyte",)),
+    Break("Flyte: a clustered task has one replica", "importers/formats/flyte.py",
+          'template["custom"]["replicas"].whole() or 1', "1", tests=("ray_and_flyte",)),
+]
+# fmt: on
