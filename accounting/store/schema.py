@@ -1,7 +1,14 @@
-"""The tables, as the queries see them. `migrations/` creates them, with indexes and views."""
+"""The ledger's tables, as SQLAlchemy objects for the store's queries.
+
+The revisions in `migrations/` create the tables, and are the only place that has their indexes,
+constraints and views. A change here needs a new revision. Keep the columns in the order in which
+the revisions create them, because bulk inserts send values in that order.
+
+A column that ends in `_us` holds microseconds: since 1970 in UTC for a time, or else a length. The
+tables whose names do not begin with `accounting_` are public, and users query them with SQL.
+"""
 
 from datetime import date
-from typing import Any
 
 from sqlalchemy import (
     BigInteger,
@@ -17,14 +24,16 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import UserDefinedType
 
-REVISION = "0002"
-VERSION_TABLE = "accounting_version"
+REVISION = "0002"  # The format that this release reads and writes: the latest in `migrations/`.
+VERSION_TABLE = "accounting_version"  # Alembic's table, named apart from that of a host's Alembic.
 VIEWS = ("allocations", "task_stats", "open_allocations")
 
 metadata = MetaData()
 
 
-class _Untyped(UserDefinedType[Any]):
+class _Untyped(UserDefinedType[object]):
+    """A value that goes to the driver and comes back as it is, with no conversion or cast."""
+
     cache_ok = True
 
 
@@ -37,156 +46,237 @@ class Day(TypeDecorator[date]):
     def process_bind_param(self, value: date | str | None, dialect: object) -> str | None:
         return None if value is None else str(value)
 
-    def process_result_value(self, value: Any, dialect: object) -> date | None:
+    def process_result_value(self, value: date | str | None, dialect: object) -> date | None:
         return date.fromisoformat(value) if isinstance(value, str) else value
 
 
-def _columns(kind: Any, names: str, *, key: bool = False) -> list[Column[Any]]:
-    return [Column(name, kind, primary_key=key, autoincrement=False) for name in names.split()]
-
-
+# The ledger's settings, in a single row.
 ledger = Table(
     "accounting_ledger",
     metadata,
-    *_columns(SmallInteger, "id", key=True),
-    *_columns(Text, "timezone"),
-    *_columns(BigInteger, "first_us generation"),
+    Column("id", SmallInteger, primary_key=True, autoincrement=False),  # Always 1.
+    Column("timezone", Text),  # The zone in which days are counted.
+    Column("first_us", BigInteger),  # The earliest time on any record that a roll-up has seen.
+    Column("generation", BigInteger),  # Each roll-up raises it, and so supersedes those before.
 )
 
+# One row for each allocation. `store/codec.py` turns a `Record` into a row, and back.
 records = Table(
     "accounting_records",
     metadata,
-    *_columns(Text, "allocation_id source", key=True),
-    *_columns(Text, "username resource_pool project"),
-    *_columns(BigInteger, "slots_nano"),
-    *_columns(Text, "resources labels task_id parent_id name nodes"),
-    *_columns(BigInteger, "request_us grant_us start_us end_us seen_us"),
-    *_columns(Boolean, "granted"),
-    *_columns(SmallInteger, "ending"),
-    *_columns(Text, "outcome"),
-    *_columns(BigInteger, "suspended_us"),
-    *_columns(Boolean, "slots_are_cpus"),
-    *_columns(SmallInteger, "detail"),
-    *_columns(BigInteger, "as_of_us wait_end_us held_until_us"),
-    *_columns(SmallInteger, "hold_class"),
-    *_columns(Text, "watchers stated facts"),
+    Column("allocation_id", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    # Whose it is, and what it asked for.
+    Column("username", Text),
+    Column("resource_pool", Text),
+    Column("project", Text),
+    Column("slots_nano", BigInteger),  # The billed amount in billionths. Null until described.
+    Column("resources", Text),  # Further amounts by name, as a JSON object.
+    Column("labels", Text),  # A JSON object.
+    Column("task_id", Text),  # The task of which this is an attempt. Null means `allocation_id`.
+    Column("parent_id", Text),  # The parent task.
+    Column("name", Text),
+    Column("nodes", Text),  # A JSON array.
+    # What happened to it, after all events and imports have been merged.
+    Column("request_us", BigInteger),
+    Column("grant_us", BigInteger),  # Null on a granted allocation whose wait is unknown.
+    Column("start_us", BigInteger),
+    Column("end_us", BigInteger),
+    Column("seen_us", BigInteger),  # Its own last sign of life, leaving aside heartbeats.
+    Column("granted", Boolean),
+    Column("ending", SmallInteger),  # OPEN, LOST, UNTIMED or REPORTED of `model/allocation.py`.
+    Column("outcome", Text),  # As the scheduler reported it.
+    Column("suspended_us", BigInteger),  # How long it was suspended in all.
+    Column("slots_are_cpus", Boolean),  # If so, suspension comes off its slots too.
+    # About the imported statement of it. Both are null if no file has spoken of it.
+    Column("detail", SmallInteger),  # How detailed the statement is, which ranks it among others.
+    Column("as_of_us", BigInteger),  # When the statement was true.
+    # Derived from the other columns, so that SQL can find and clip waits and holds.
+    Column("wait_end_us", BigInteger),
+    Column("held_until_us", BigInteger),  # Its end, or else `seen_us`. Null if nothing is billed.
+    Column("hold_class", SmallInteger),  # The class of the hold's length, for the day query.
+    Column("watchers", Text),  # Ids of the recorders whose heartbeats extend it, space-separated.
+    # The inputs of the merge, as JSON, so that a later event or import can be merged in.
+    Column("stated", Text),  # The imported statement, unless the columns above hold all of it.
+    Column("facts", Text),  # What recorders have reported.
 )
 
+# Named stages in an allocation's life, such as pulling an image. They are shown, and not billed.
 phases = Table(
     "accounting_phases",
     metadata,
-    *_columns(Text, "allocation_id source event_type", key=True),
-    *_columns(BigInteger, "start_us", key=True),
-    *_columns(BigInteger, "end_us"),
+    Column("allocation_id", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("event_type", Text, primary_key=True),  # The name of the phase.
+    Column("start_us", BigInteger, primary_key=True),  # 0 if it is unknown.
+    Column("end_us", BigInteger),
 )
 
+# What a pool offers from a time on, until its next row.
 capacity = Table(
     "accounting_capacity",
     metadata,
-    *_columns(Text, "source resource_pool", key=True),
-    *_columns(BigInteger, "since_us", key=True),
-    *_columns(BigInteger, "slots_nano"),
-    *_columns(Text, "resources"),
+    Column("source", Text, primary_key=True),
+    Column("resource_pool", Text, primary_key=True),  # Empty for the source as a whole.
+    Column("since_us", BigInteger, primary_key=True),  # 0 for "from the beginning".
+    Column("slots_nano", BigInteger),
+    Column("resources", Text),  # Further amounts by name, as a JSON object.
 )
 
+# Numbers that an import leaves for later imports and queries, such as when a Ray actor ended.
 import_state = Table(
     "accounting_memos",
     metadata,
-    *_columns(Text, "source topic name", key=True),
-    *_columns(BigInteger, "value"),
+    Column("source", Text, primary_key=True),
+    Column("topic", Text, primary_key=True),  # What the value is about. A topic is read whole.
+    Column("name", Text, primary_key=True),  # Tells apart the values of one topic.
+    Column("value", BigInteger),  # The greatest that was ever put, unless an import replaced it.
 )
 
+# One row for each `Recorder` object, which is to say for each start of a master.
 recorders = Table(
     "accounting_recorders",
     metadata,
-    *_columns(Text, "id", key=True),
-    *_columns(Text, "source"),
-    *_columns(BigInteger, "made_us heartbeat_us recovered_us"),
-    Column("leaps", Text),
+    Column("id", Text, primary_key=True),
+    Column("source", Text),
+    Column("made_us", BigInteger),  # When the recorder was made.
+    Column("heartbeat_us", BigInteger),  # Its last heartbeat.
+    Column("recovered_us", BigInteger),  # When it last called `recover()`.
+    Column("leaps", Text),  # Its last gaps of over a day between heartbeats: "start end start ...".
 )
 
+# What writers have touched since the last roll-up began. Writers append, and a roll-up takes.
 changes = Table(
     "accounting_changes",
     metadata,
-    *_columns(Text, "source recorder_id"),
-    *_columns(BigInteger, "made_us event_us first_us a_us b_us"),
-    *_columns(Text, "a_watchers b_watchers"),
-    *_columns(BigInteger, "hold"),
+    Column("source", Text),
+    Column("recorder_id", Text),  # The recorder that wrote, or null if it was no recorder.
+    Column("made_us", BigInteger),  # When that recorder was made.
+    Column("event_us", BigInteger),  # When one of the events that it wrote happened.
+    Column("first_us", BigInteger),  # The earliest time on the changed records. 0 after a removal.
+    # The time between `a` and `b`, in either order, must be counted again.
+    Column("a_us", BigInteger),
+    Column("b_us", BigInteger),
+    # Where `a` or `b` is the end of an open hold: the recorders whose heartbeats move it on.
+    Column("a_watchers", Text),
+    Column("b_watchers", Text),
+    Column("hold", BigInteger),  # With watchers, a digest that all changes of one hold share.
 )
 
+# Each recorder as the last roll-up saw it. The stored days count open holds up to these heartbeats.
 counted = Table(
     "accounting_counted",
     metadata,
-    *_columns(Text, "id", key=True),
-    *_columns(Text, "source"),
-    *_columns(BigInteger, "made_us heartbeat_us event_us"),
+    Column("id", Text, primary_key=True),
+    Column("source", Text),
+    Column("made_us", BigInteger),
+    Column("heartbeat_us", BigInteger),
+    Column("event_us", BigInteger),  # Its last event, kept from the changes that a roll-up took.
 )
 
+# One row for each day that has been rolled up.
 days = Table(
     "accounting_days",
     metadata,
-    *_columns(Day, "date", key=True),
-    *_columns(Boolean, "provisional stale"),
-    *_columns(BigInteger, "rolled_up_us"),
+    Column("date", Day, primary_key=True),
+    Column("provisional", Boolean),  # It was rolled up before it was over.
+    Column("stale", Boolean),  # Its records have changed since, so it must be rolled up again.
+    Column("rolled_up_us", BigInteger),
 )
 
+# Each day's totals over all sources.
 resource_aggregates = Table(
     "resource_aggregates",
     metadata,
-    *_columns(Day, "date", key=True),
-    *_columns(Text, "aggregation_type aggregation_key", key=True),
-    *_columns(Double, "seconds"),
+    Column("date", Day, primary_key=True),
+    # One of username, resource_pool, project, label, total and queued.
+    Column("aggregation_type", Text, primary_key=True),
+    Column("aggregation_key", Text, primary_key=True),  # A user, pool, project, key=value or total.
+    Column("seconds", Double),  # Slot-seconds. Under `queued`, the mean wait in seconds.
 )
 
+# Each day's usage, by owner and resource.
 usage_daily = Table(
     "usage_daily",
     metadata,
-    *_columns(Day, "date"),
-    *_columns(Text, "source username resource_pool project resource"),
-    *_columns(Double, "seconds"),
+    Column("date", Day),
+    Column("source", Text),
+    Column("username", Text),
+    Column("resource_pool", Text),
+    Column("project", Text),
+    Column("resource", Text),  # `slots`, or the name of a resource.
+    Column("seconds", Double),  # The amount, times the seconds held inside the day.
 )
 
+# The waits that ended on each day, by owner.
 queue_daily = Table(
     "queue_daily",
     metadata,
-    *_columns(Day, "date"),
-    *_columns(Text, "source username resource_pool project"),
-    *_columns(BigInteger, "waits"),
-    *_columns(Double, "wait_seconds max_wait_seconds"),
-    *_columns(BigInteger, "abandoned"),
-    *_columns(Double, "abandoned_seconds"),
+    Column("date", Day),
+    Column("source", Text),
+    Column("username", Text),
+    Column("resource_pool", Text),
+    Column("project", Text),
+    Column("waits", BigInteger),  # How many were granted.
+    Column("wait_seconds", Double),  # Their whole lengths, added up.
+    Column("max_wait_seconds", Double),
+    Column("abandoned", BigInteger),  # How many ended without a grant.
+    Column("abandoned_seconds", Double),
 )
 
+# The users whose month or year sums are out of date, because one of their days was stored again.
 unsummed = Table(
     "accounting_unsummed",
     metadata,
-    *_columns(SmallInteger, "level"),
-    *_columns(Day, "date"),
-    *_columns(Text, "username"),
+    Column("level", SmallInteger),  # 1 for a month, 2 for a year.
+    Column("date", Day),  # Its first day.
+    Column("username", Text),  # Empty for all users.
 )
 
+# `usage_daily` summed by month and by year, so that a query over a long range reads few rows.
 usage_sums = Table(
     "accounting_usage_sums",
     metadata,
-    *_columns(SmallInteger, "level"),
-    *(Column(it.name, it.type) for it in usage_daily.c),
+    Column("level", SmallInteger),  # 1 for a month, 2 for a year.
+    Column("date", Day),  # Its first day.
+    Column("source", Text),
+    Column("username", Text),
+    Column("resource_pool", Text),
+    Column("project", Text),
+    Column("resource", Text),
+    Column("seconds", Double),
 )
 
+# `queue_daily` by day, month and year, with the lengths that percentiles need.
 wait_sums = Table(
     "accounting_wait_sums",
     metadata,
-    *_columns(SmallInteger, "level"),
-    *(Column(it.name, it.type) for it in queue_daily.c),
-    *_columns(LargeBinary, "lengths"),
+    # 0 for a day, 1 for a month, 2 for a year. -1 and -2 are the months and years of whole pools.
+    Column("level", SmallInteger),
+    Column("date", Day),  # Its first day.
+    Column("source", Text),
+    Column("username", Text),
+    Column("resource_pool", Text),
+    Column("project", Text),
+    Column("waits", BigInteger),
+    Column("wait_seconds", Double),
+    Column("max_wait_seconds", Double),
+    Column("abandoned", BigInteger),
+    Column("abandoned_seconds", Double),
+    Column("lengths", LargeBinary),  # Of the granted waits, as `model/percentiles.py` packs them.
 )
 
+# The old and new figures of each finished day that a roll-up changed.
 aggregate_revisions = Table(
     "aggregate_revisions",
     metadata,
-    *_columns(Day, "date"),
-    *_columns(_Untyped, "revised_time"),
-    *_columns(Text, "aggregation_type aggregation_key"),
-    *_columns(Double, "old_seconds new_seconds"),
+    Column("date", Day),
+    Column("revised_time", _Untyped),  # When the roll-up ran. It is text on SQLite.
+    Column("aggregation_type", Text),
+    Column("aggregation_key", Text),
+    Column("old_seconds", Double),  # Null if there was no such row.
+    Column("new_seconds", Double),  # Null if there is no such row any more.
 )
 
+# The names of all tables and views that a ledger takes up in its database, but the version table.
 RELATIONS = frozenset((*metadata.tables, *VIEWS))

@@ -1,4 +1,7 @@
-"""Leaps in heartbeats, the view of open allocations, and a replica identity for keyless tables.
+"""Format 0002: gaps between heartbeats, a view of open allocations, and replica identities.
+
+It adds the column `accounting_recorders.leaps` and the view `open_allocations`. On PostgreSQL it
+also gives each table that has no primary key a replica identity, for logical replication.
 
 Nothing that a master of format 0001 writes is changed, so one that is still running works on.
 """
@@ -9,7 +12,8 @@ from alembic import context, op
 revision = "0002"
 down_revision = "0001"
 
-DAY_US = 86_400_000_000
+HOUR_US = 3_600_000_000
+DAY_US = 24 * HOUR_US
 
 # PostgreSQL refuses to delete from a published table unless it can tell subscribers which row went.
 KEYLESS_TABLES = (
@@ -25,8 +29,8 @@ KEYLESS_TABLES = (
 OPEN_ALLOCATIONS_COMMENTS = {
     "source": "The cluster or master that the records come from.",
     "allocation_id": "Names an allocation within its source.",
-    "username": "The owner, or ''unknown''.",
-    "resource_pool": "The pool, or ''unknown''.",
+    "username": "The owner, or 'unknown'.",
+    "resource_pool": "The pool, or 'unknown'.",
     "project": "The project, or null.",
     "slots": "The billed amount. Null until the allocation is described.",
     "resources": "Further amounts by name, as a JSON object, or null.",
@@ -35,41 +39,55 @@ OPEN_ALLOCATIONS_COMMENTS = {
 
 
 def upgrade() -> None:
-    op.add_column(
-        "accounting_recorders",
-        sa.Column("leaps", sa.Text, nullable=True),
-        schema=_schema(),
-    )
-    # Only the last heartbeat was kept, so nothing is known of the time before it.
-    op.execute(f"""
-        UPDATE {_name("accounting_recorders")}
-        SET leaps = CAST(made_us AS text) || ' ' || CAST(heartbeat_us AS text)
-        WHERE heartbeat_us - made_us > {DAY_US}
-    """)
+    _add_leaps()
     _set_replica_identity("FULL")
     _create_open_allocations()
     _comment_on_revisions(
-        "As in resource_aggregates, or resource or OWNER_resource for a sum of usage_daily.",
-        "As in resource_aggregates, or a resource, or a JSON array of owner and resource.",
+        on_type=(
+            "As in resource_aggregates, or resource or OWNER_resource for a sum of usage_daily."
+        ),
+        on_key="As in resource_aggregates, or a resource, or a JSON array of owner and resource.",
     )
 
 
 def downgrade() -> None:
     _comment_on_revisions(
-        "As in resource_aggregates, or ''resource'' for a sum of usage_daily.",
-        "As in resource_aggregates, or the name of a resource.",
+        on_type="As in resource_aggregates, or 'resource' for a sum of usage_daily.",
+        on_key="As in resource_aggregates, or the name of a resource.",
     )
     op.execute(f"DROP VIEW {_name('open_allocations')}")
     _set_replica_identity("DEFAULT")
+    _drop_leaps()
+
+
+def _add_leaps() -> None:
+    """Add the column that holds a recorder's gaps of over a day between heartbeats."""
+    op.add_column(
+        "accounting_recorders",
+        sa.Column("leaps", sa.Text, nullable=True),
+        schema=_schema(),
+    )
+    # Format 0001 kept only the last heartbeat, so all of the time before it may have been a gap.
+    op.execute(f"""
+        UPDATE {_name("accounting_recorders")}
+        SET leaps = CAST(made_us AS text) || ' ' || CAST(heartbeat_us AS text)
+        WHERE heartbeat_us - made_us > {DAY_US}
+    """)
+
+
+def _drop_leaps() -> None:
     if _is_postgresql():
         op.drop_column("accounting_recorders", "leaps", schema=_schema())
     else:
-        _rebuild_recorders_without_leaps()
+        # SQLite has DROP COLUMN only from 3.35, so the table is rebuilt.
+        with op.batch_alter_table("accounting_recorders", recreate="always") as recorders:
+            recorders.drop_column("leaps")
 
 
 def _create_open_allocations() -> None:
-    """What `accounting now` lists. The rule for `silent` is that of `model.silence`."""
-    view, recorders = _name("open_allocations"), _name("accounting_recorders")
+    """Create the view of what `accounting now` lists, with `model.silence`'s rule for `silent`."""
+    view = _name("open_allocations")
+    recorders = _name("accounting_recorders")
     if _is_postgresql():
         now = "CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS bigint)"
         watches = "recorder.id = ANY (string_to_array(record.watchers, ' '))"
@@ -78,42 +96,43 @@ def _create_open_allocations() -> None:
         now = "CAST((julianday('now') - 2440587.5) * 86400000 + 1.5 AS integer) * 1000"
         watches = "instr(' ' || record.watchers || ' ', ' ' || recorder.id || ' ') > 0"
         resources = "resources"
-    hour = DAY_US // 24
-    holds = "granted AND coalesce(start_us, request_us, 0) <= now_us"
+    is_holding = "granted AND coalesce(start_us, request_us, 0) <= now_us"
+    # `ending <= 1` adds no condition, but lets SQLite use the partial index `accounting_unended`.
     op.execute(f"""
         CREATE VIEW {view} AS
         SELECT source, allocation_id, username, resource_pool, project,
                CAST(slots_nano AS double precision) / 1000000000 AS slots,
                {resources} AS resources,
                CASE
-                   WHEN watchers IS NULL AND coalesce(seen_us, 0) < now_us - {48 * hour}
+                   WHEN watchers IS NULL AND coalesce(seen_us, 0) < now_us - {48 * HOUR_US}
                        THEN 'silent'
-                   WHEN watchers IS NOT NULL AND coalesce(seen_us, 0) < now_us - {hour}
+                   WHEN watchers IS NOT NULL AND coalesce(seen_us, 0) < now_us - {HOUR_US}
                        AND source IN (SELECT source FROM {recorders} WHERE heartbeat_us > 0)
                        AND NOT EXISTS (
                            SELECT 1 FROM {recorders} AS recorder
                            WHERE recorder.source = record.source AND {watches}
-                             AND heartbeat_us BETWEEN now_us - {hour} AND now_us + {DAY_US}
+                             AND heartbeat_us BETWEEN now_us - {HOUR_US} AND now_us + {DAY_US}
                        )
                        THEN 'silent'
-                   WHEN {holds} THEN 'running'
+                   WHEN {is_holding} THEN 'running'
                    ELSE 'pending'
                END AS state
         FROM {_name("accounting_records")} AS record, (SELECT {now} AS now_us) AS clock
         WHERE ending <= 1 AND ending = 0
-          AND coalesce(CASE WHEN {holds} THEN start_us ELSE request_us END, 0) <= now_us
+          AND coalesce(CASE WHEN {is_holding} THEN start_us ELSE request_us END, 0) <= now_us
     """)
     if _is_postgresql():
-        op.execute(f"COMMENT ON VIEW {view} IS 'The allocations that have begun and not ended.'")
+        _comment(f"VIEW {view}", "The allocations that have begun and not ended.")
         for column, comment in OPEN_ALLOCATIONS_COMMENTS.items():
-            op.execute(f"COMMENT ON COLUMN {view}.{column} IS '{comment}'")
+            _comment(f"COLUMN {view}.{column}", comment)
 
 
-def _comment_on_revisions(on_type: str, on_key: str) -> None:
+def _comment_on_revisions(*, on_type: str, on_key: str) -> None:
+    """Describe the type and the key of a row of `aggregate_revisions`, for users of SQL."""
     if _is_postgresql():
         revisions = _name("aggregate_revisions")
-        op.execute(f"COMMENT ON COLUMN {revisions}.aggregation_type IS '{on_type}'")
-        op.execute(f"COMMENT ON COLUMN {revisions}.aggregation_key IS '{on_key}'")
+        _comment(f"COLUMN {revisions}.aggregation_type", on_type)
+        _comment(f"COLUMN {revisions}.aggregation_key", on_key)
 
 
 def _set_replica_identity(identity: str) -> None:
@@ -122,10 +141,10 @@ def _set_replica_identity(identity: str) -> None:
             op.execute(f"ALTER TABLE {_name(table)} REPLICA IDENTITY {identity}")
 
 
-def _rebuild_recorders_without_leaps() -> None:
-    """SQLite has DROP COLUMN only from 3.35."""
-    with op.batch_alter_table("accounting_recorders", recreate="always") as recorders:
-        recorders.drop_column("leaps")
+def _comment(subject: str, comment: str) -> None:
+    """Set the PostgreSQL comment on a subject such as `VIEW name` or `COLUMN table.name`."""
+    escaped = comment.replace("'", "''")
+    op.execute(f"COMMENT ON {subject} IS '{escaped}'")
 
 
 def _schema() -> str | None:
@@ -134,6 +153,7 @@ def _schema() -> str | None:
 
 
 def _name(relation: str) -> str:
+    """A table's or a view's name, qualified with the ledger's schema if it has one."""
     return f'"{_schema()}".{relation}' if _schema() else relation
 
 
