@@ -149,7 +149,7 @@ class Ledger:
         `LedgerError`, after loading what came before. `on_progress` is told now and then how many
         bytes have been read, and of how many.
         """
-        from accounting.importers.items import checked_choices
+        from accounting.importers.items import checked_options
         from accounting.importers.run import Request, run
         from accounting.queries.show import attempt_of
 
@@ -158,7 +158,7 @@ class Ledger:
             os.fspath(path),
             format,
             None if source is None else checked_text(source, "source"),
-            checked_choices(
+            checked_options(
                 timezone, as_of, columns, mapping, date_order, decimal_mark, slots, now, origin
             ),
             has_zone=timezone is not None,

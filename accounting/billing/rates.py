@@ -12,10 +12,10 @@ from typing import NamedTuple
 from accounting.billing import currencies
 from accounting.errors import InputError
 from accounting.fileio import table
+from accounting.fileio.problems import UnreadableError
 from accounting.fileio.table_output import from_csv_cell
 from accounting.fileio.textfile import open_text
 from accounting.fileio.time_parser import TimeParser
-from accounting.importers.items import Choices, Unreadable
 from accounting.model.days import zone_named
 from accounting.model.times import HOUR, to_datetime
 from accounting.queries.parts import Part
@@ -52,7 +52,7 @@ class Rates:
             if header is None or len(header.delimiter) > 1:
                 raise InputError(f"{path} has no header with the columns resource and price.")
             names = _checked_names(path, header.names)
-            clock = TimeParser(file, Choices(zone_named("UTC")))
+            clock = TimeParser(file, zone_named("UTC"))
             for number, cells, line in table.rows(file, header):
                 if line[0] == "#" or _score(cells or []):
                     continue
@@ -66,7 +66,7 @@ class Rates:
                     for mark in filter(str.strip, (own.get("currency", ""), *marks)):
                         self._check_currency(_Mark(mark, number))
                     self._add(own, clock, header.delimiter)
-                except (ValueError, Unreadable) as error:
+                except (ValueError, UnreadableError) as error:
                     reason = str(error).partition(" Say which with")[0].rstrip(".")
                     raise InputError(f"{path}, line {number}: {reason}.") from None
             if file.damage or not self._rates:
@@ -162,7 +162,7 @@ def added(costs: Iterable[Decimal | None]) -> Decimal:
 
 
 def _checked_names(path: str, given: list[str]) -> list[str]:
-    names = [table.plain(it).replace("resourcepool", "pool") for it in given]
+    names = [table.normal_name(it).replace("resourcepool", "pool") for it in given]
     for name in names:
         if name in _COLUMNS and names.count(name) > 1:
             raise InputError(f"{path} has the column {name!r} twice.")
@@ -172,4 +172,4 @@ def _checked_names(path: str, given: list[str]) -> list[str]:
 
 
 def _score(names: list[str]) -> int:
-    return len(names) * ({"resource", "price"} <= set(map(table.plain, names)))
+    return len(names) * ({"resource", "price"} <= set(map(table.normal_name, names)))

@@ -8,9 +8,9 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from accounting.fileio.jsonstream import Begin, objects
+from accounting.fileio.problems import Rejected, UnreadableError
 from accounting.fileio.quantities import quantity
 from accounting.fileio.time_parser import TimeParser
-from accounting.importers.items import Rejected, Unreadable
 
 T = TypeVar("T")
 
@@ -43,12 +43,12 @@ class Node:
             return str(self.value).removesuffix(".0")
         return str(self._as(str | int, "text", ""))
 
-    def needed(self) -> str:
+    def required_text(self) -> str:
         if not (text := self.text().strip()):
             raise ValueError(f"{self.path} is missing")
         return text
 
-    def whole(self) -> int:
+    def whole_number(self) -> int:
         text = self.text().strip().removesuffix(".0") or "0"
         if not (text.isdigit() and text.isascii() and len(text) < 16):
             raise ValueError(f"{self.path} is {text[:40]!r}, which is not a whole number")
@@ -103,7 +103,7 @@ def survey(
     parser: Parser = objects,
 ) -> None:
     """Look at each object ahead of the reading proper, which reports whatever is wrong."""
-    with suppress(Unreadable):
+    with suppress(UnreadableError):
         for found in parser(lines, begin):
             if not isinstance(found, Rejected):
                 with suppress(ValueError):

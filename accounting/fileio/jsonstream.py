@@ -8,8 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from accounting.fileio.problems import Rejected, UnreadableError
 from accounting.fileio.textfile import pieces_of
-from accounting.importers.items import Rejected, Unreadable
 
 MAX_OBJECT = 16_000_000
 
@@ -51,13 +51,13 @@ def objects(
             # In JSON Lines, the next line is a fresh start. Anywhere else there is no telling.
             row = None if streamed else text.drop_line(line)
             if row is None or row.strip() in ("{", "[", "[{"):
-                raise Unreadable(f"line {text.line:,}: the JSON is broken: {error}") from None
+                raise UnreadableError(f"line {text.line:,}: the JSON is broken: {error}") from None
             if not row.lstrip().startswith(("#", "//", "```")):
                 yield Rejected(line, f"it is not JSON: {error}", row)
 
 
-def too_long(line: int) -> Unreadable:
-    return Unreadable(f"line {line:,}: an object is over {MAX_OBJECT:,} characters long")
+def too_long(line: int) -> UnreadableError:
+    return UnreadableError(f"line {line:,}: an object is over {MAX_OBJECT:,} characters long")
 
 
 def _object(text: "_Text", told: Begin, lists: Paths) -> Iterator[tuple[int, Any]]:
@@ -171,7 +171,9 @@ class _Text:
                     )
                     raise Malformed("the file is cut short" if cut else error.msg.lower()) from None
             except RecursionError:
-                raise Unreadable(f"line {self.line:,}: the JSON is nested too deeply") from None
+                raise UnreadableError(
+                    f"line {self.line:,}: the JSON is nested too deeply"
+                ) from None
             except (ValueError, ArithmeticError):
                 raise Malformed("a number is out of range") from None
 

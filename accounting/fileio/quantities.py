@@ -1,15 +1,11 @@
 """Amounts: plain numbers, and Kubernetes quantities. They are read exactly."""
 
 import re
-from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any
 
-from accounting.importers.items import Unreadable
-from accounting.model.amounts import Amount
-from accounting.model.description import Description, checked_fields
+from accounting.fileio.problems import UnreadableError
 
 GIB = 2**30
 
@@ -41,7 +37,7 @@ def amount_in_cell(text: str, name: str, delimiter: str, mark: str | None) -> Fr
     number = ungrouped(number.strip())
     grouped = None if mark else _GROUPED.fullmatch(number)
     if grouped and (grouped[1] == "," or delimiter == ";"):
-        raise Unreadable(
+        raise UnreadableError(
             f"{name} is {text}, in which {grouped[1]!r} could mark thousands or decimals. "
             "Say which is the decimal mark with --decimal-mark . or --decimal-mark ,"
         )
@@ -63,10 +59,3 @@ def amount_in_cell(text: str, name: str, delimiter: str, mark: str | None) -> Fr
 def ungrouped(number: str) -> str:
     """Without the spaces or apostrophes that mark its thousands."""
     return re.sub("(?<=\\d)[\\s'\u2019](?=\\d{3})", "", number)
-
-
-def described(resources: Mapping[str, Amount] | None, **fields: object) -> Description:
-    """A checked description. Unless it has slots of its own, they are its CPUs."""
-    slots = (resources or {}).get("cpu", 0)
-    checked: Any = checked_fields({"slots": slots, "resources": resources, **fields})
-    return Description(**checked)

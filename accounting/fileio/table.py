@@ -46,7 +46,7 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def plain(name: str) -> str:
+def normal_name(name: str) -> str:
     """A column's name without its letter case, spaces and underscores."""
     return _plain(name) if len(name) > _LONGEST_CACHED_NAME else _cached_plain(name)
 

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise, product
+from typing import Literal
+from zoneinfo import ZoneInfo
 
+from accounting.fileio.problems import Note, UnreadableError
 from accounting.fileio.quantities import ungrouped
-from accounting.importers.items import Choices, Note, Unreadable
 from accounting.model.times import (
     END_OF_TIME,
     FIRST_REAL,
@@ -19,7 +21,7 @@ from accounting.model.times import (
     to_micros,
 )
 
-NOTHING = frozenset(("", "-", "unknown", "none", "null", "n/a", "na", "nan", "nat", "\\n"))
+MISSING_VALUES = frozenset(("", "-", "unknown", "none", "null", "n/a", "na", "nan", "nat", "\\n"))
 ORIGIN_HINT = "If times count seconds from the start of a trace, give that with --origin"
 
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -49,9 +51,14 @@ class TimeParser:
     """Reads one file's times, and keeps what it noticed about their zone."""
 
     def __init__(
-        self, lines: Iterable[str], choices: Choices, *, takes_origin: bool = False
+        self,
+        lines: Iterable[str],
+        zone: ZoneInfo,
+        date_order: Literal["dmy", "mdy"] | None = None,
+        *,
+        takes_origin: bool = False,
     ) -> None:
-        self._lines, self._choices = lines, choices
+        self._lines, self._zone, self._date_order = lines, zone, date_order
         self._takes_origin = takes_origin
         self._local = self._misfits = 0
         self._hour = lru_cache(maxsize=4096)(self._start_of_hour)
@@ -59,7 +66,7 @@ class TimeParser:
     @property
     def zone_used(self) -> str:
         """Empty while every time has carried its own."""
-        return self._choices.zone.key if self._local else ""
+        return self._zone.key if self._local else ""
 
     def time(self, text: str, field: str) -> int | None:
         """Of a time that the clocks showed twice, the first."""
@@ -79,7 +86,7 @@ class TimeParser:
                 except ValueError:
                     pass
             text = text.strip()
-            if text.lower() in NOTHING or text.startswith("0000-00-00"):
+            if text.lower() in MISSING_VALUES or text.startswith("0000-00-00"):
                 return (None,)
             if compact := _COMPACT.fullmatch(text):
                 return self._instants(datetime.fromisoformat("T".join(compact.groups())))
@@ -110,7 +117,7 @@ class TimeParser:
         return chosen
 
     def notes(self) -> Iterator[Note]:
-        zone = self._choices.zone.key
+        zone = self._zone.key
         if self._local:
             yield Note(f"Times that carry no zone were read in {zone}.", warning=False)
         if self._misfits:
@@ -146,7 +153,7 @@ class TimeParser:
         return wall - offsets.pop() if len(offsets) == 1 else None
 
     def _offset_at(self, wall: int, fold: int) -> int:
-        return wall - to_micros(to_datetime(wall).replace(tzinfo=self._choices.zone, fold=fold))
+        return wall - to_micros(to_datetime(wall).replace(tzinfo=self._zone, fold=fold))
 
     def _spelled(self, text: str) -> datetime:
         if len(text) > 60:
@@ -180,8 +187,8 @@ class TimeParser:
         return (year, b, a) if day_first else (year, a, b)
 
     def _day_comes_first(self, text: str) -> bool:
-        if (order := self._choices.date_order or self._evident_order) is None:
-            raise Unreadable(
+        if (order := self._date_order or self._evident_order) is None:
+            raise UnreadableError(
                 f"the date {text} could be day/month or month/day, and the file's other dates do "
                 "not settle it. Say which with --date-order dmy or --date-order mdy"
             )
@@ -224,7 +231,7 @@ def duration(text: str, field: str) -> int | None:
     if text == "00:00:00":
         return 0
     plain = ungrouped(text.strip().lower())
-    if plain in NOTHING or plain == "invalid":
+    if plain in MISSING_VALUES or plain == "invalid":
         return None
     if span := _SPAN.fullmatch(plain):
         days, hours, minutes, seconds = (

@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Any
 
 from accounting.fileio.jsonstream import MAX_OBJECT, Begin, too_long
+from accounting.fileio.problems import UnreadableError
 from accounting.fileio.textfile import pieces_of
-from accounting.importers.items import Unreadable
 
 MAX_DEPTH = 100
 MAX_REPEATED = 1_000_000  # Characters that aliases may stand for, beyond ten times the file's own.
@@ -44,7 +44,7 @@ def objects(lines: Iterable[str], begin: Begin | None = None) -> Iterator[tuple[
     try:
         import yaml
     except ImportError:
-        raise Unreadable(
+        raise UnreadableError(
             "it is YAML, which needs PyYAML. Run `pip install 'task-accounting[yaml]'`, or export "
             "JSON, with `-o json` for kubectl and `--format json` for Ray"
         ) from None
@@ -54,9 +54,9 @@ def objects(lines: Iterable[str], begin: Begin | None = None) -> Iterator[tuple[
         yield from _Documents(events, text, begin or bool).objects()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else text.line
-        raise Unreadable(f"line {line:,}: the YAML is broken: {error.problem}") from None
+        raise UnreadableError(f"line {line:,}: the YAML is broken: {error.problem}") from None
     except yaml.YAMLError:
-        raise Unreadable(f"line {text.line:,}: the YAML has a control character") from None
+        raise UnreadableError(f"line {text.line:,}: the YAML has a control character") from None
 
 
 class _Text:
@@ -98,7 +98,7 @@ class _Documents:
                 case "MappingStartEvent":
                     yield from self._outermost(_line_of(event))
                 case "ScalarEvent" if event.value:
-                    raise Unreadable(f"line {_line_of(event):,}: expected an object or a list")
+                    raise UnreadableError(f"line {_line_of(event):,}: expected an object or a list")
 
     def _outermost(self, line: int) -> Iterator[tuple[int, Any]]:
         """A key that comes again begins another object, as in files joined without `---`."""
@@ -130,7 +130,9 @@ class _Documents:
             yield line, members
         elif list(members) == ["apiVersion", "items"]:
             # YAML has no closing bracket to miss, but kubectl prints `kind` after the items.
-            raise Unreadable(f"line {self._text.line:,}: the list is cut short, as it has no kind")
+            raise UnreadableError(
+                f"line {self._text.line:,}: the list is cut short, as it has no kind"
+            )
         yield from held_back
 
     def _elements(self) -> Iterator[tuple[int, Any]]:
@@ -144,14 +146,14 @@ class _Documents:
 
     def _key(self, event: Any) -> str:
         if type(event).__name__ != "ScalarEvent":
-            raise Unreadable(f"line {_line_of(event):,}: a key in the YAML is not text")
+            raise UnreadableError(f"line {_line_of(event):,}: a key in the YAML is not text")
         self._size += len(event.value)
         return str(event.value)
 
     def _value(self, event: Any, depth: int) -> Any:
         """The value that begins with this event."""
         if depth > MAX_DEPTH:
-            raise Unreadable(f"line {_line_of(event):,}: the YAML is nested too deeply")
+            raise UnreadableError(f"line {_line_of(event):,}: the YAML is nested too deeply")
         before = self._size
         self._size += 1
         value: Any
@@ -184,11 +186,11 @@ class _Documents:
     def _alias(self, event: Any) -> Any:
         line = _line_of(event)
         if event.anchor not in self._anchors:
-            raise Unreadable(f"line {line:,}: an alias in the YAML names no finished value")
+            raise UnreadableError(f"line {line:,}: an alias in the YAML names no finished value")
         value, size = self._anchors[event.anchor]
         self._size += size
         if self._size > MAX_REPEATED + 10 * self._text.consumed:
-            raise Unreadable(f"line {line:,}: aliases make the YAML over ten times as long")
+            raise UnreadableError(f"line {line:,}: aliases make the YAML over ten times as long")
         return value
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from accounting.importers.items import Dating
+from accounting.importers.items import IdScheme
 from accounting.model.allocation import Allocation
 from accounting.model.days import zone_named
 from accounting.model.description import UNKNOWN
@@ -28,31 +28,33 @@ class Duplicates(NamedTuple):
     shifted: list[str]  # Stored ids that are jobs of the batch, read in another zone.
 
 
-def remember(source: str, dating: Dating, tx: Transaction) -> None:
-    import_state.put(tx, source, {(_DATED, _name(dating)): 0})
+def remember(source: str, id_scheme: IdScheme, tx: Transaction) -> None:
+    import_state.put(tx, source, {(_DATED, _name(id_scheme)): 0})
 
 
-def find(source: str, batch: Mapping[str, Imported], dating: Dating, tx: Transaction) -> Duplicates:
-    others = import_state.recall(tx, source, [_DATED]).get(_DATED, {}).keys() - {_name(dating)}
+def find(
+    source: str, batch: Mapping[str, Imported], id_scheme: IdScheme, tx: Transaction
+) -> Duplicates:
+    others = import_state.recall(tx, source, [_DATED]).get(_DATED, {}).keys() - {_name(id_scheme)}
     found = Duplicates({}, [])
     if not others:
         return found
-    zones = {name.partition(" ")[0] for name in others} - {dating.zone}
+    zones = {name.partition(" ")[0] for name in others} - {id_scheme.zone}
     stored = lookup.namesakes(tx, source, list({_job(id) for id in batch}))
     runs = Counter(map(_job, stored)) | Counter(map(_job, batch))
     for id, old, own, new in _pairs(tx, source, stored, batch, runs):
         by_submit = old.request and new.request
         if old.request == new.request if by_submit else old.start and old.start == new.start:
             found.alike[own] = id
-        elif any(_shifted(old, zone, new, dating.zone) for zone in zones):
+        elif any(_shifted(old, zone, new, id_scheme.zone) for zone in zones):
             found.shifted.append(id)
     # A job that runs every hour looks shifted by an hour, so it alone proves nothing.
     proven = any(runs[_job(id)] <= 2 for id in found.shifted)
     return found._replace(shifted=sorted(set(found.shifted)) if proven else [])
 
 
-def _name(dating: Dating) -> str:
-    return f"{dating.zone} by {'submit' if dating.has_submits else 'start'}"
+def _name(id_scheme: IdScheme) -> str:
+    return f"{id_scheme.zone} by {'submit' if id_scheme.has_submits else 'start'}"
 
 
 def _job(id: str) -> str:

@@ -2,26 +2,50 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
+from accounting.fileio.problems import Note, Rejected, UnreadableError
+from accounting.fileio.time_parser import TimeParser
 from accounting.model.allocation import Allocation, Capacity
+from accounting.model.amounts import Amount
 from accounting.model.days import zone_named
+from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
 from accounting.model.text import checked_text
 from accounting.model.times import instant
 
+__all__ = [
+    "Amend",
+    "CompleteListing",
+    "Context",
+    "Format",
+    "IdScheme",
+    "ImportOptions",
+    "ImportState",
+    "Item",
+    "Note",
+    "Rejected",
+    "Skipped",
+    "SourceInfo",
+    "StateEntry",
+    "Stated",
+    "UnreadableError",
+    "checked_description",
+    "checked_options",
+]
+
 ImportState = dict[str, dict[str, int]]
 
 
-class Dating(NamedTuple):
+class IdScheme(NamedTuple):
     """Where the time in ids of the form JOB@TIME comes from."""
 
     zone: str  # Empty for Unix times.
     has_submits: bool
 
 
-class Origin(NamedTuple):
+class SourceInfo(NamedTuple):
     """What the file says of the items that follow: their cluster, and when it was written.
 
     `as_of` may be a function that finds the time. It is called only if the user gave none.
@@ -29,7 +53,7 @@ class Origin(NamedTuple):
 
     source: str | None
     as_of: int | Callable[[], int | None] | None
-    dating: Dating | None = None
+    id_scheme: IdScheme | None = None
 
 
 class Stated(NamedTuple):
@@ -42,20 +66,6 @@ class Skipped(NamedTuple):
 
     reason: str
     is_counted_elsewhere: bool = False
-
-
-class Rejected(NamedTuple):
-    line: int
-    reason: str
-    text: str = ""  # The row itself.
-
-
-class Note(NamedTuple):
-    """Something for the summary. The counts of equal messages add up, and replace their `{}`."""
-
-    message: str
-    number: int = 1
-    warning: bool = True
 
 
 class StateEntry(NamedTuple):
@@ -80,14 +90,20 @@ class CompleteListing(NamedTuple):
     scope: str
 
 
-class Unreadable(Exception):
-    """Nothing from here on can be understood. The message names the line."""
+Item = (
+    SourceInfo
+    | Stated
+    | Capacity
+    | Skipped
+    | Rejected
+    | Note
+    | StateEntry
+    | Amend
+    | CompleteListing
+)
 
 
-Item = Origin | Stated | Capacity | Skipped | Rejected | Note | StateEntry | Amend | CompleteListing
-
-
-class Choices(NamedTuple):
+class ImportOptions(NamedTuple):
     """What the user has said about the file."""
 
     zone: ZoneInfo  # Of times that carry none.
@@ -99,8 +115,12 @@ class Choices(NamedTuple):
     slots: str | None = None  # The resource to bill, in place of the input's own slots.
     origin: int | None = None  # The time from which numbers count seconds, if not the Unix epoch.
 
+    def time_parser(self, lines: Iterable[str]) -> TimeParser:
+        """A parser for the times in these lines, with the user's zone and date order."""
+        return TimeParser(lines, self.zone, self.date_order)
 
-def checked_choices(
+
+def checked_options(
     timezone: str | None,
     as_of: datetime | None,
     columns: Iterable[str] | None,
@@ -110,7 +130,7 @@ def checked_choices(
     slots: str | None,
     now: int,
     origin: datetime | None = None,
-) -> Choices:
+) -> ImportOptions:
     stated_at = instant(as_of, "as_of", now)
     if as_of is not None and stated_at is None:
         raise ValueError(f"the as-of time {as_of} is not in the years 1971 to 2099")
@@ -132,7 +152,7 @@ def checked_choices(
     }
     zone = zone_named("UTC" if timezone is None else timezone)
     billed = "slots" if slots is None else checked_text(slots, "slots").strip().lower()
-    return Choices(
+    return ImportOptions(
         *(zone, stated_at, tuple(names) or None, pairs, date_order, decimal_mark),
         slots=None if billed == "slots" else billed,
         origin=counted_from,
@@ -141,7 +161,7 @@ def checked_choices(
 
 class Context(Protocol):
     @property
-    def choices(self) -> Choices: ...
+    def options(self) -> ImportOptions: ...
 
     @property
     def as_of(self) -> int:
@@ -150,7 +170,7 @@ class Context(Protocol):
     def is_plausible(self, time: int) -> bool:
         """Whether it is not far ahead of the clock."""
 
-    def quote(self, line: int, text: str) -> None:
+    def begin_row(self, line: int, text: str) -> None:
         """Give the row whose items come next, for the loader to show if it rejects them."""
 
     def recall(self, topics: Iterable[str]) -> ImportState:
@@ -159,7 +179,14 @@ class Context(Protocol):
 
 class Format(NamedTuple):
     name: str
-    recognises: Callable[[list[str], Choices], bool]  # Given the file's first lines.
+    recognises: Callable[[list[str], ImportOptions], bool]  # Given the file's first lines.
     # The lines can be read again, even while a reading is under way.
     read: Callable[[Iterable[str], Context], Iterator[Item]]
     options: frozenset[str] = frozenset()  # Which of --columns, --map and --origin it takes.
+
+
+def checked_description(resources: Mapping[str, Amount] | None, **fields: object) -> Description:
+    """A checked description. Unless it has slots of its own, they are its CPUs."""
+    slots = (resources or {}).get("cpu", 0)
+    checked: Any = checked_fields({"slots": slots, "resources": resources, **fields})
+    return Description(**checked)

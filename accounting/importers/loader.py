@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from accounting.importers.items import (
     Amend,
-    Choices,
     CompleteListing,
+    ImportOptions,
     ImportState,
     Item,
     Note,
-    Origin,
     Rejected,
     Skipped,
+    SourceInfo,
     Stated,
     StateEntry,
-    Unreadable,
+    UnreadableError,
 )
 from accounting.importers.writer import SNAPSHOTS, Writer
 from accounting.model.allocation import Capacity
@@ -36,8 +36,8 @@ _EXAMPLES = 3
 _BILLED_IN = "billed in"  # The topic of memos that name each --slots which a source has had.
 
 
-class Options(NamedTuple):
-    choices: Choices
+class LoaderSettings(NamedTuple):
+    options: ImportOptions
     source: str | None
     default_source: str
     now: int
@@ -58,14 +58,14 @@ class _Pending:
 class Loader:
     """It is also the `Context` of the format that it loads."""
 
-    def __init__(self, writer: Writer, options: Options) -> None:
-        self.choices = options.choices
+    def __init__(self, writer: Writer, settings: LoaderSettings) -> None:
+        self.options = settings.options
         self.sources: list[str] = []
         self.examples: list[tuple[str, str]] = []
         self.skips: Counter[str] = Counter()
         self.notes: Counter[tuple[str, bool]] = Counter()
         self.latest_as_of: int | None = None
-        self._writer, self._options = writer, options
+        self._writer, self._settings = writer, settings
         self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
         self._size = self._text_size = 0
         self._quoted = 0, ""
@@ -76,7 +76,7 @@ class Loader:
         self._as_of: int | None = None
         self._bad_source: str | None  # Why the rows that are being read cannot have their source.
         self._find_as_of: Callable[[], int | None]
-        self._take_origin(Origin(None, None))
+        self._take_origin(SourceInfo(None, None))
 
     @property
     def as_of(self) -> int:
@@ -86,9 +86,9 @@ class Loader:
         return self._as_of
 
     def is_plausible(self, time: int) -> bool:
-        return not too_far_ahead(time, self._options.now)
+        return not too_far_ahead(time, self._settings.now)
 
-    def quote(self, line: int, text: str) -> None:
+    def begin_row(self, line: int, text: str) -> None:
         self._quoted = line, text
 
     def recall(self, topics: Iterable[str]) -> ImportState:
@@ -110,10 +110,10 @@ class Loader:
                     self._size += 1
                     if self._size >= _BATCH or self._text_size >= _BATCH_TEXT:
                         self._flush()
-            except Unreadable as error:
+            except UnreadableError as error:
                 damage = str(error)
             self._flush()
-        except Unreadable as error:
+        except UnreadableError as error:
             return damage or str(error)
         finally:
             self._pending.clear()
@@ -122,7 +122,7 @@ class Loader:
             self._writer.close_vanished(source)
             if last := self._last_times[source]:
                 self._writer.memos(source, {(LAST_TIME, ""): last})
-        if (name := self.choices.slots) and self.sources and not self._billed_any:
+        if (name := self.options.slots) and self.sources and not self._billed_any:
             self._take(Note(f"No allocation has any {name}, so --slots bills nothing."))
         if self.skips and not (self.sources or self._is_of_use or self._writer.counts["rejected"]):
             self._take(Note("Every row was skipped, so the file adds no allocation."))
@@ -135,11 +135,11 @@ class Loader:
                 self._is_of_use |= item.is_counted_elsewhere
             case Note():
                 self.notes[item.message, item.warning] += item.number
-            case Origin():
+            case SourceInfo():
                 self._take_origin(item)
             case Rejected():
                 self._writer.counts["rejected"] += 1
-                self._options.on_reject(item)
+                self._settings.on_reject(item)
             case Capacity():
                 self._take_offer(item)
             case _ if self._bad_source:
@@ -173,12 +173,12 @@ class Loader:
         batch[statement.allocation_id] = stated
 
     def _checked(self, statement: Statement) -> Imported:
-        if self.choices.slots:
+        if self.options.slots:
             statement = self._billed(statement)
         if statement.suspended > END_OF_TIME:
             raise ValueError("its suspended time is longer than any hold can be")
         stated = imported(statement, self._as_of or self.as_of)
-        allocation, now = stated.allocation, self._options.now
+        allocation, now = stated.allocation, self._settings.now
         if (allocation.end or 0) > now or (allocation.seen or 0) > now:
             own_sign = statement.extra and statement.extra.alive_until
             refuse_future(max(statement.last_event, own_sign or 0), "its last event", now)
@@ -219,23 +219,23 @@ class Loader:
         extra = statement.extra and statement.extra._replace(slots_assumed=False)
         return statement._replace(
             description=statement.description._replace(slots=slots),
-            slots_are_cpus=self.choices.slots == "cpu",
+            slots_are_cpus=self.options.slots == "cpu",
             extra=None if extra == NO_EXTRA else extra,
         )
 
     def _slots_in(self, resources: str | None) -> int | None:
-        name = self.choices.slots
+        name = self.options.slots
         return None if name is None or resources is None else _amount_of(name, resources)
 
-    def _take_origin(self, origin: Origin) -> None:
-        options, stated = self._options, origin.as_of
-        self._source = options.source or origin.source or options.default_source
+    def _take_origin(self, origin: SourceInfo) -> None:
+        settings, stated = self._settings, origin.as_of
+        self._source = settings.source or origin.source or settings.default_source
         self._bad_source = None
         try:
             checked_text(self._source, "the source's name")
         except ValueError as error:
             self._bad_source = f"{error}. Correct it, or name the source with --source"
-        self._as_of, self._dating = self.choices.as_of, origin.dating
+        self._as_of, self._id_scheme = self.options.as_of, origin.id_scheme
         self._find_as_of = stated if callable(stated) else lambda: stated
 
     def _flush(self) -> None:
@@ -247,8 +247,8 @@ class Loader:
                 if source not in self.sources:
                     self._meet(source)
                 try:
-                    self._writer.statements(source, batch, self._dating)
-                except Unreadable:
+                    self._writer.statements(source, batch, self._id_scheme)
+                except UnreadableError:
                     self._pending.clear()
                     raise
                 last = max(it.allocation.end or it.allocation.seen or 0 for it in batch.values())
@@ -256,7 +256,7 @@ class Loader:
                 room = _EXAMPLES - len(self.examples)
                 self.examples += ((source, id) for id in islice(batch, room))
                 self.latest_as_of = max(self.latest_as_of or 0, next(iter(batch.values())).as_of)
-                self._options.after_batch()
+                self._settings.after_batch()
             if pending.memos:
                 self._writer.memos(source, pending.memos)
             if pending.amendments:
@@ -267,7 +267,7 @@ class Loader:
     def _meet(self, source: str) -> None:
         earlier = self._writer.recall(source, [_BILLED_IN]).get(_BILLED_IN, {})
         self.sources.append(source)
-        name = self.choices.slots or ""
+        name = self.options.slots or ""
         if earlier and name not in earlier:
             self._take(
                 Note(

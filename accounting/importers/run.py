@@ -9,12 +9,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from accounting import wording
 from accounting.errors import InputError
 from accounting.fileio.encoding import WINDOWS_1252
 from accounting.fileio.textfile import TextFile, open_text
 from accounting.importers.formats import FORMATS, TABLES, determined, format_of
-from accounting.importers.items import Choices, Context, Format, Item, Note, Rejected
-from accounting.importers.loader import Loader, Options
+from accounting.importers.items import Context, Format, ImportOptions, Item, Note, Rejected
+from accounting.importers.loader import Loader, LoaderSettings
 from accounting.importers.losses import Losses
 from accounting.importers.writer import Stored, Writer
 from accounting.model.days import zone_named
@@ -48,12 +49,12 @@ _ABOUT = {
 
 
 class Request(NamedTuple):
-    """What the caller asked for, after checking. The zone of `choices` stands in for none."""
+    """What the caller asked for, after checking. The zone of `options` stands in for none."""
 
     path: str
     format: str | None
     source: str | None
-    choices: Choices
+    options: ImportOptions
     has_zone: bool
     replace: bool
     dry_run: bool
@@ -82,10 +83,10 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
             real = database if _has_a_ledger(database) else None
             database = stack.enter_context(closing(_throwaway(stack)))
         zone = migrate(database, None, request.now, change_timezone=False)
-        choices = request.choices
+        options = request.options
         if not request.has_zone:
             zone = real.read(daily.settings).timezone if real else zone
-            choices = choices._replace(zone=zone_named(zone))
+            options = options._replace(zone=zone_named(zone))
 
         def reject(row: Rejected) -> None:
             reason = _with_cause(row.reason, request.encoding)
@@ -95,10 +96,10 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
         losses = _losses(real or database, request.now, stack)
         overlap: Overlap[Stored] = stack.enter_context(Overlap(database.takes_threads))
         writer = Writer(database, overlap, replaced, real, losses)
-        options = Options(
-            choices, request.source, given.format, request.now, reject, given.after_batch
+        settings = LoaderSettings(
+            options, request.source, given.format, request.now, reject, given.after_batch
         )
-        loader = Loader(writer, options)
+        loader = Loader(writer, settings)
         stopped = loader.load(given.read(loader))
         writer.wait()
         counts, lost = writer.counts, list(losses.warnings(writer.stored))
@@ -121,7 +122,7 @@ def run(database: Database, request: Request, show: _Show) -> ImportSummary:
             skipped=loader.skips.total(),
             rejected=counts["rejected"],
             skipped_by_rule=dict(loader.skips),
-            timezone=choices.zone.key,
+            timezone=options.zone.key,
             as_of=to_datetime(loader.latest_as_of) if loader.latest_as_of else None,
             notes=tuple(_notes(loader, warnings=False)),
             warnings=(*_notes(loader, warnings=True), *conflicts, *lost),
@@ -135,11 +136,11 @@ def is_url(path: str) -> bool:
 
 
 def _opened(request: Request, stack: ExitStack) -> _Input:
-    choices = request.choices
+    options = request.options
     used = {
-        "columns": choices.columns,
-        "map": choices.mapping,
-        "origin": choices.origin,
+        "columns": options.columns,
+        "mapping": options.mapping,
+        "origin": options.origin,
         "encoding": request.encoding,
     }
     if request.format == "determined" or is_url(request.path):
@@ -153,7 +154,7 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         takes: set[str] = set()
     else:
         file = stack.enter_context(open_text(request.path, request.encoding))
-        format = format_of(file, request.format, choices)
+        format = format_of(file, request.format, options)
         progress, takes = request.on_progress, {*format.options, "encoding"}
         given = _Input(
             file.name,
@@ -164,7 +165,9 @@ def _opened(request: Request, stack: ExitStack) -> _Input:
         )
     for option in sorted(used.keys() - takes):
         if used[option]:
-            raise InputError(f"{given.name} is {given.format}, which takes no --{option}.")
+            raise InputError(
+                f"{given.name} is {given.format}, which takes no {wording.option(option)}."
+            )
     return given
 
 

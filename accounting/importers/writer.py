@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from accounting.importers import duplicates
 from accounting.importers.conflicts import Conflicts
-from accounting.importers.items import Amend, Dating, ImportState, Unreadable
+from accounting.importers.items import Amend, IdScheme, ImportState, UnreadableError
 from accounting.importers.losses import Losses
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import decode_resources
@@ -56,10 +56,12 @@ class Writer:
         self._replaced, self._real = replaced, real
         self._removed: set[tuple[str, str]] = set()  # In a dry run, what not to borrow again.
 
-    def statements(self, source: str, batch: dict[str, Imported], dating: Dating | None) -> None:
+    def statements(
+        self, source: str, batch: dict[str, Imported], id_scheme: IdScheme | None
+    ) -> None:
         """Ids in `batch` may be changed to those that their jobs are stored under."""
         new = _fresh(source, batch)
-        alike, doubles = self._twins(source, batch, dating) if dating else ({}, [])
+        alike, doubles = self._twins(source, batch, id_scheme) if id_scheme else ({}, [])
         if alike:
             batch.update({stored: batch.pop(own) for own, stored in alike.items()})
             new = _fresh(source, batch)
@@ -150,18 +152,20 @@ class Writer:
             )
 
     def _twins(
-        self, source: str, batch: dict[str, Imported], dating: Dating
+        self, source: str, batch: dict[str, Imported], id_scheme: IdScheme
     ) -> duplicates.Duplicates:
         self.wait()
-        found = (self._real or self._database).read(partial(duplicates.find, source, batch, dating))
+        found = (self._real or self._database).read(
+            partial(duplicates.find, source, batch, id_scheme)
+        )
         if found.shifted and not self._replaced:
-            raise Unreadable(
+            raise UnreadableError(
                 f"{len(found.shifted):,} of its jobs seem to be in the ledger already, with their "
                 f"times in another zone, such as {found.shifted[0]}. Correct --timezone, or if "
                 "this one is right, pass --replace to drop the earlier records"
             )
         self.counts["twins"] += len(found.shifted)
-        self._write(partial(duplicates.remember, source, dating))
+        self._write(partial(duplicates.remember, source, id_scheme))
         return found
 
     def _restate(

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from accounting import Recorder
-from accounting.importers.items import Choices, Origin, Stated
-from accounting.importers.loader import Loader, Options
+from accounting.importers.items import ImportOptions, SourceInfo, Stated
+from accounting.importers.loader import Loader, LoaderSettings
 from accounting.importers.writer import Stored, Writer
 from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
@@ -82,15 +82,15 @@ def load(
 ) -> None:
     """Import jobs through the loader, as a format's reader would give them."""
 
-    def items() -> Iterator[Origin | Stated]:
-        yield Origin(SOURCE, None)
+    def items() -> Iterator[SourceInfo | Stated]:
+        yield SourceInfo(SOURCE, None)
         for line, job in enumerate(ended):
             fields: dict[str, Any] = checked_fields(job.description | details(job))
             times = job.request, job.start, job.start, job.end
             yield Stated(line, Statement(job.id, Description(**fields), *times, True, True))
 
     database, now = Database(url, None), to_micros(system_clock())
-    options = Options(Choices(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
+    options = LoaderSettings(ImportOptions(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
     with Overlap[Stored](threaded=True) as overlap:
         Loader(Writer(database, overlap, None), options).load(items())
     database.close()

@@ -43,6 +43,6 @@ BREAKS = [
     Break("Ray: a Ray task outlives its node", "importers/formats/ray_lives.py",
           "end = max(died, task.start)", "end = task.seen", tests=("ray_and_flyte",)),
     Break("Flyte: a clustered task has one replica", "importers/formats/flyte.py",
-          'template["custom"]["replicas"].whole() or 1', "1", tests=("ray_and_flyte",)),
+          'template["custom"]["replicas"].whole_number() or 1', "1", tests=("ray_and_flyte",)),
 ]
 # fmt: on

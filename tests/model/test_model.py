@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from accounting.importers.formats import swf
-from accounting.importers.items import Choices, Rejected, Stated
+from accounting.importers.items import ImportOptions, Rejected, Stated
 from accounting.model import events
 from accounting.model.allocation import Phase
 from accounting.model.days import bounds, day_of
@@ -151,7 +151,7 @@ words = st.one_of(
 )
 def test_every_swf_line_is_accounted_for(lines):
     text = ["; UnixStartTime: 1700000000\n"] + [" ".join(line) + "\n" for line in lines]
-    context = SimpleNamespace(choices=Choices(ZoneInfo("UTC")))
+    context = SimpleNamespace(options=ImportOptions(ZoneInfo("UTC")))
     items = [item for item in swf.read(text, context) if hasattr(item, "line")]
     assert sorted(item.line for item in items) == list(range(2, len(lines) + 2))
     for item in items:

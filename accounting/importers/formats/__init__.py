@@ -6,7 +6,7 @@ from accounting.errors import InputError
 from accounting.fileio.parquet import is_parquet
 from accounting.fileio.textfile import TextFile, pieces_of
 from accounting.importers.formats import flyte, kubernetes, ray, sacct, swf, tabular
-from accounting.importers.items import Choices, Format
+from accounting.importers.items import Format, ImportOptions
 
 # The more particular come first.
 _OF_FILES = (kubernetes.FORMAT, ray.FORMAT, flyte.FORMAT, sacct.FORMAT, swf.FORMAT)
@@ -17,7 +17,7 @@ TABLES = frozenset(format.name for format in _OF_TABLES)
 _LINES_TO_TELL = 400
 
 
-def format_of(file: TextFile, name: str | None, choices: Choices) -> Format:
+def format_of(file: TextFile, name: str | None, options: ImportOptions) -> Format:
     if name is None and is_parquet(file):
         return tabular.PARQUET
     lines = [line[:20_000] for line in islice(filter(str.strip, pieces_of(file)), _LINES_TO_TELL)]
@@ -26,7 +26,7 @@ def format_of(file: TextFile, name: str | None, choices: Choices) -> Format:
     # Our own exports may quote anything in their names and labels.
     ours = lines and lines[0].startswith(('{"source":', "source,"))
     for format in _OF_TABLES if ours else FORMATS.values() if lines else ():
-        if format.recognises(lines, choices):
+        if format.recognises(lines, options):
             return format
     next(iter(file), None)  # A line's length is limited only where the file is not JSON.
     if file.damage:

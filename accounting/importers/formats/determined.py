@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from accounting.fileio.quantities import described
-from accounting.importers.items import Item, Note, Origin, Rejected, Stated
+from accounting.importers.items import Item, Note, Rejected, SourceInfo, Stated, checked_description
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
 from accounting.model.statements import Extra, Statement
@@ -23,7 +22,7 @@ _NEVER_STARTED = Note(
 
 def read(master: Master) -> Iterator[Item]:
     cluster, heartbeat = master.cluster()
-    yield Origin(cluster, instant(heartbeat, "the heartbeat"))
+    yield SourceInfo(cluster, instant(heartbeat, "the heartbeat"))
     for pool, steps in groupby(master.slot_changes(), key=lambda step: step[0]):
         slots = 0
         for _, at, change in steps:
@@ -70,7 +69,7 @@ def _statement(row: Any, true_start: datetime | None) -> Statement:
     # Resources were assigned but nothing began: the wait is over, and the hold is empty so far.
     idle = grant is not None and start is None
     labels = row.labels if isinstance(row.labels, list) else ()
-    description = described(
+    description = checked_description(
         None,
         slots=row.slots,
         username=row.username,

@@ -6,19 +6,19 @@ from fractions import Fraction
 from itertools import zip_longest
 
 from accounting.fileio.json_node import Node, each_object, survey
-from accounting.fileio.quantities import described
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.items import (
     Amend,
-    Choices,
     Context,
     Format,
+    ImportOptions,
     Item,
     Note,
-    Origin,
     Skipped,
+    SourceInfo,
     Stated,
     StateEntry,
+    checked_description,
 )
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.gpu_shares import GPU
@@ -53,15 +53,15 @@ _NO_POD = "no pod for "  # The topic of a memo, with the id that the action woul
 _SHORT, _DETAILED = 0, 1
 
 
-def recognises(lines: list[str], choices: Choices) -> bool:
+def recognises(lines: list[str], options: ImportOptions) -> bool:
     head = "".join(lines)
     return bool(re.search(r'"ACTION_(PHASE|TYPE)_|"id"\s*:\s*\{\s*"run"\s*:', head))
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
-    export = _Export(TimeParser(lines, context.choices), context)
+    export = _Export(context.options.time_parser(lines), context)
     survey(lines, export.look_at)
-    yield Origin(None, export.newest)
+    yield SourceInfo(None, export.newest)
     yield from each_object(lines, export.read)
     # An action is queued before the cache is asked, and so may be seen before it is a hit.
     for topic in context.recall(export.waiting):
@@ -99,7 +99,7 @@ def _enum(node: Node, names: tuple[str, ...]) -> str:
 def _run_of(action: Node) -> str:
     run = action["id"]["run"]
     parts = [run[key].text().strip() for key in ("org", "project", "domain")] + [
-        run["name"].needed()
+        run["name"].required_text()
     ]
     return "/".join(filter(None, parts))
 
@@ -135,7 +135,7 @@ def _resources(template: Node) -> Demand:
                 amounts[aliases.get(name, name)] = entry["value"].quantity()
     kind = template["type"].text()
     if kind == _CLUSTERED:
-        amounts = podspec.times(amounts, template["custom"]["replicas"].whole() or 1)
+        amounts = podspec.times(amounts, template["custom"]["replicas"].whole_number() or 1)
     elif kind in _WITH_WORKERS:
         warnings.append(f"Allocations of {kind} tasks, whose further pods are not counted: {{}}.")
     named = podspec.named(amounts, hardware)
@@ -183,7 +183,9 @@ class _Export:
     def read(self, line: int, row: Node) -> Iterator[Item]:
         action = row["action"] or row
         metadata, status, run = action["metadata"], action["status"], _run_of(action)
-        task_id = checked_text(f"{run}/{action['id']['name'].needed()}", "the action's id", 240)
+        task_id = checked_text(
+            f"{run}/{action['id']['name'].required_text()}", "the action's id", 240
+        )
         kind, phase = _enum(_at(metadata, "action_type"), _TYPES), _enum(status["phase"], _PHASES)
         if kind in ("trace", "condition"):
             yield Skipped("traces and conditions")
@@ -203,7 +205,7 @@ class _Export:
             "group": metadata["group"].text(),
         }
         for attempt, following in zip_longest(attempts or [Node(None)], attempts[1:]):
-            description = described(
+            description = checked_description(
                 resources or None,
                 username=_user_of(action) or self._users.get(run),
                 resource_pool=_pool_of(action, attempt),
@@ -214,7 +216,7 @@ class _Export:
                 name=metadata["task"]["id"]["name"].text(),
             )
             request, start, end, outcome = self._course(attempt, following, status, is_clustered)
-            id = f"{task_id}/{attempt['attempt'].whole() or 1}"
+            id = f"{task_id}/{attempt['attempt'].whole_number() or 1}"
             if start is None and outcome is None:
                 self.waiting.append(_NO_POD + id)
             yield from map(Note, warnings)

@@ -11,21 +11,22 @@ from typing import Any
 
 from accounting.fileio import jsonstream, yamlstream
 from accounting.fileio.json_node import Node, Parser, each_object, survey
-from accounting.fileio.quantities import GIB, described
+from accounting.fileio.quantities import GIB
 from accounting.fileio.textfile import pieces_of
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats import ray_lives
 from accounting.importers.items import (
-    Choices,
     Context,
     Format,
+    ImportOptions,
     Item,
     Note,
-    Origin,
     Skipped,
+    SourceInfo,
     Stated,
     StateEntry,
-    Unreadable,
+    UnreadableError,
+    checked_description,
 )
 from accounting.importers.pod_resources.podspec import Amounts, added
 from accounting.model.allocation import Capacity, Phase
@@ -44,7 +45,7 @@ _COUNTS = ("total", "num_after_truncation", "num_filtered")
 _FAILED_REPLY = re.compile(r'\s*\{\s*"result"\s*:\s*false\s*,\s*"msg"')
 
 
-def recognises(lines: list[str], choices: Choices) -> bool:
+def recognises(lines: list[str], options: ImportOptions) -> bool:
     head = "".join(lines)
     if yamlstream.is_yaml(lines):
         return bool(re.search(rf"\b{_KEYS}[\"']?:", head))
@@ -58,15 +59,15 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     parser: Parser = partial(jsonstream.objects, lists=_LISTS)
     if yamlstream.is_yaml(lines):
         parser = yamlstream.objects
-    export = _Export(TimeParser(lines, context.choices), context)
+    export = _Export(context.options.time_parser(lines), context)
     survey(lines, export.look_at, export.begin, parser)
     if export.rows["task"] and not export.has_times:
-        raise Unreadable(
+        raise UnreadableError(
             "its tasks have no times. Export them with `ray list tasks --detail`, or ask the "
             "dashboard with `?detail=1`"
         )
     yield from export.gaps()
-    yield Origin(None, export.newest)
+    yield SourceInfo(None, export.newest)
     yield from each_object(lines, export.read, parser=parser)
     yield from _capacity(export.nodes.values())
     yield from export.lives.amendments(context)
@@ -111,7 +112,7 @@ class _Export:
         counts: Counter[str] = Counter()
         for reply in self._replies:
             with suppress(ValueError):
-                counts.update({key: reply[key].whole() for key in _COUNTS})
+                counts.update({key: reply[key].whole_number() for key in _COUNTS})
                 if failure := reply["partial_failure_warning"].text():
                     yield Note(f"Ray's reply may lack rows. It says: {failure[:200]!r}")
         at_the_source = counts["total"] - counts["num_after_truncation"]
@@ -135,21 +136,23 @@ class _Export:
         elif _kind(row) == "actor":
             yield from self.lives.actor_on(_id(row, "actor_id"), _id(row, "node_id"), 0)
             if (state := row["state"].text().lower()) in ("alive", "dead"):
-                yield from self._about(row, state, self._context.choices.as_of or 0)
+                yield from self._about(row, state, self._context.options.as_of or 0)
             yield Note("Actors whose state was noted: {}.", warning=False)
         else:
             start, end = (row[f"{name}_time_ms"].time(self.clock) for name in ("start", "end"))
             amounts = _amounts(row["resources_total"])
-            described(amounts)
+            checked_description(amounts)
             self.nodes[row["node_id"].text()] = start or 0, end, amounts
             if row["state"].text() == "DEAD":
-                yield from self.lives.death(_id(row, "node_id"), end, self._context.choices.as_of)
+                yield from self.lives.death(_id(row, "node_id"), end, self._context.options.as_of)
             yield Note("Nodes that gave capacity: {}.", warning=False)
 
     def _task(self, line: int, task: Node) -> Iterator[Item]:
         clock, kind, state = self.clock, task["type"].text(), task["state"].text()
         id = checked_text(
-            f"{task['task_id'].needed()}/{task['attempt_number'].whole()}", "task_id", 200
+            f"{task['task_id'].required_text()}/{task['attempt_number'].whole_number()}",
+            "task_id",
+            200,
         )
         asked = (it for it in task["events"] if it["state"].text() == "PENDING_NODE_ASSIGNMENT")
         times = next(asked, Node(None))["created_ms"], task["start_time_ms"], task["end_time_ms"]
@@ -173,7 +176,7 @@ class _Export:
         elif end is None and kind != "ACTOR_CREATION_TASK":
             yield from self.lives.endless(id, _id(task, "node_id"))
         parent = task["parent_task_id"].text()
-        description = described(
+        description = checked_description(
             {} if is_call else _amounts(task["required_resources"]),
             task_id=task["task_id"].text(),
             parent_id=None if parent.startswith(_DRIVER) else parent,
@@ -239,7 +242,7 @@ def _capacity(nodes: Iterable[tuple[int, int | None, Amounts]]) -> Iterator[Capa
     for (at, sign, amounts), following in zip_longest(steps, steps[1:]):
         total = added(total, {name: sign * amount for name, amount in amounts.items()})
         if following is None or following[0] != at:
-            whole = described(total)
+            whole = checked_description(total)
             yield Capacity(None, at or None, whole.slots or 0, whole.resources)
 
 

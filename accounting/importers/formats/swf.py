@@ -11,16 +11,16 @@ from zoneinfo import ZoneInfo
 
 from accounting.fileio.time_parser import MONTHS
 from accounting.importers.items import (
-    Choices,
     Context,
     Format,
+    ImportOptions,
     Item,
     Note,
-    Origin,
     Rejected,
     Skipped,
+    SourceInfo,
     Stated,
-    Unreadable,
+    UnreadableError,
 )
 from accounting.model.allocation import Capacity, build
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
@@ -70,13 +70,13 @@ class _Job(NamedTuple):
     description: Description
 
 
-def recognises(lines: list[str], choices: Choices) -> bool:
+def recognises(lines: list[str], options: ImportOptions) -> bool:
     headers = (match[1].lower() for line in lines if (match := _COMMENT.match(line)))
     if "unixstarttime" in headers or any(_JOB.fullmatch(line) for line in lines):
         return True
     # A wide table of numbers looks the same, but for the header that it has or is given.
     first = next((line for line in lines if not line.lstrip().startswith((";", "#"))), "")
-    return not (choices.columns or choices.mapping) and bool(_LONGER_JOB.match(first))
+    return not (options.columns or options.mapping) and bool(_LONGER_JOB.match(first))
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
@@ -84,17 +84,17 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     def last_event() -> int:
         """The as-of time of a log that does not state one. It takes a reading of its own."""
         last = 0
-        with suppress(Unreadable):
-            for item in _items(lines, context.choices.zone):
+        with suppress(UnreadableError):
+            for item in _items(lines, context.options.zone):
                 if type(item) is Stated and context.is_plausible(at := item.statement.last_event):
                     last = max(last, at)
         return last
 
-    for item in _items(lines, context.choices.zone):
-        if type(item) is Origin and not (
+    for item in _items(lines, context.options.zone):
+        if type(item) is SourceInfo and not (
             isinstance(item.as_of, int) and context.is_plausible(item.as_of)
         ):
-            item = Origin(item.source, last_event)
+            item = SourceInfo(item.source, last_event)
         yield item
 
 
@@ -148,7 +148,7 @@ def _start_of_log(header: dict[str, str], first: _Job) -> int:
     if start:
         return start
     found = f"UnixStartTime is {given[:40]!r}" if given else "there is no UnixStartTime header"
-    raise Unreadable(
+    raise UnreadableError(
         f"line {first.line:,}: jobs cannot be dated, because {found}. Put a line such as "
         "'; UnixStartTime: 1700000000' above them, with a time after 1970"
     )
@@ -163,7 +163,7 @@ def _about_the_log(header: dict[str, str], start: int, zone: ZoneInfo) -> Iterat
             day, hour, minute, second, year = map(int, date.groups()[1:])
             month = MONTHS.index(date[1].lower()) + 1
             as_of = known(to_micros(datetime(year, month, day, hour, minute, second, 0, zone)))
-    yield Origin(header.get("computer") or header.get("installation") or None, as_of)
+    yield SourceInfo(header.get("computer") or header.get("installation") or None, as_of)
     if processors := re.match(r"[0-9]{1,9}\b", header.get("maxprocs", "")):
         yield Capacity(None, start, *_amounts(int(processors[0])))
 

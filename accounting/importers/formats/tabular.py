@@ -10,12 +10,20 @@ from accounting.fileio import table
 from accounting.fileio.json_node import Node, each_object
 from accounting.fileio.jsonstream import is_json
 from accounting.fileio.parquet import ParquetLines
-from accounting.fileio.table import plain
+from accounting.fileio.table import normal_name
 from accounting.fileio.table_output import from_csv_cell
 from accounting.fileio.textfile import TextFile
 from accounting.importers.formats.tabular_ids import ROW, JoinedIds, id_parts
 from accounting.importers.formats.tabular_rows import FIELDS, Fields, RowReader, field_named
-from accounting.importers.items import Choices, Context, Format, Item, Origin, Rejected, Unreadable
+from accounting.importers.items import (
+    Context,
+    Format,
+    ImportOptions,
+    Item,
+    Rejected,
+    SourceInfo,
+    UnreadableError,
+)
 from accounting.store.scratch import KeyCounts
 
 Found = Iterator[Fields | Item]
@@ -27,10 +35,10 @@ _NEEDED_IN_PART = ("allocation_id",), ("start_time", "request_time", "grant_time
 
 def _places(names: Iterable[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
     """Each field, and its column. Neither side of a mapping is also matched by name."""
-    mapped = [(field_named(field), plain(column)) for field, column in mapping.items()]
+    mapped = [(field_named(field), normal_name(column)) for field, column in mapping.items()]
     taken, found = {field for field, _ in mapped}, []
     for place, name in enumerate(names):
-        fields = [field for field, column in mapped if column == plain(name)]
+        fields = [field for field, column in mapped if column == normal_name(name)]
         if not fields and field_named(name) not in taken:
             fields = [field_named(name)]
         found += [(field, place) for field in fields if field]
@@ -44,8 +52,8 @@ def _id_column(mapping: Mapping[str, str]) -> str | None:
 
 def _score(mapping: Mapping[str, str], names: list[str]) -> int:
     found = {place for _, place in _places(names, mapping)}
-    if parts := set(map(plain, id_parts(_id_column(mapping)))):
-        found.update(place for place, name in enumerate(names) if plain(name) in parts)
+    if parts := set(map(normal_name, id_parts(_id_column(mapping)))):
+        found.update(place for place, name in enumerate(names) if normal_name(name) in parts)
     return len(found) if len(found) > 1 else 0
 
 
@@ -54,8 +62,8 @@ def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]
     parts = id_parts(_id_column(mapping), names)
     whole = (column for field, column in mapping.items() if field_named(field) != "allocation_id")
     for column in (*whole, *parts) if parts else mapping.values():
-        if plain(column) not in map(plain, names) and column != ROW:
-            raise Unreadable(f"--map names the column {column!r}, which it lacks. {have}")
+        if normal_name(column) not in map(normal_name, names) and column != ROW:
+            raise UnreadableError(f"--map names the column {column!r}, which it lacks. {have}")
     places = _places(names, mapping)
     fields = [field for field, _ in places] + ["allocation_id"] * bool(parts)
     # With no column left that --map could name, it is a table of only the starts, or the ends.
@@ -64,10 +72,10 @@ def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]
     if "capacity_since" in fields:
         needed = ()
     if missing := [any_of[0] for any_of in needed if not set(any_of) & set(fields)]:
-        options = " ".join(f"--map {field}=COLUMN" for field in missing)
-        raise Unreadable(f"no column gives {', '.join(missing)}. Use {options}. {have}")
+        advice = " ".join(f"--map {field}=COLUMN" for field in missing)
+        raise UnreadableError(f"no column gives {', '.join(missing)}. Use {advice}. {have}")
     if twice := [field for field in fields if fields.count(field) > 1]:
-        raise Unreadable(f"two columns give {twice[0]}. Rename one, or choose with --map")
+        raise UnreadableError(f"two columns give {twice[0]}. Rename one, or choose with --map")
     return places
 
 
@@ -76,20 +84,24 @@ def _is_header(cells: list[str], score: Callable[[list[str]], int]) -> bool:
     return score(cells) > 2 and not any(map(_FIGURE.fullmatch, cells))
 
 
-def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
-    score = partial(_score, choices.mapping)
-    header = table.given_header(lines, choices.columns) if choices.columns else None
+def _csv_rows(lines: Iterable[str], options: ImportOptions) -> Found:
+    score = partial(_score, options.mapping)
+    header = table.given_header(lines, options.columns) if options.columns else None
     header = header or table.find_header(lines, score) or table.find_header(lines, len)
     if header is None or len(header.delimiter) > 1:
-        raise Unreadable("it has no header with commas, semicolons, tabs or bars between its names")
-    names, places = header.names, _check(header.names, choices.mapping)
-    known = plain(names[places[0][1]])  # Only a row that has this name can be another header.
-    joins_ids = bool(id_parts(_id_column(choices.mapping)))
+        raise UnreadableError(
+            "it has no header with commas, semicolons, tabs or bars between its names"
+        )
+    names, places = header.names, _check(header.names, options.mapping)
+    known = normal_name(names[places[0][1]])  # Only a row that has this name can be another header.
+    joins_ids = bool(id_parts(_id_column(options.mapping)))
     for line, cells, text in table.rows(lines, header):
         if cells is None:
             yield Rejected(line, "it has a quote that is not closed", text)
-        elif known in map(plain, first := cells[: len(names) + 9]) and _is_header(first, score):
-            names, places = cells, _check(cells, choices.mapping)
+        elif known in map(normal_name, first := cells[: len(names) + 9]) and _is_header(
+            first, score
+        ):
+            names, places = cells, _check(cells, options.mapping)
         elif len(cells) < len(names) - (not names[-1]) or any(map(str.strip, cells[len(names) :])):
             reason = f"it has {len(cells)} fields, and there are {len(names)} columns"
             yield Rejected(line, reason, text)
@@ -99,7 +111,7 @@ def _csv_rows(lines: Iterable[str], choices: Choices) -> Found:
             yield Fields(line, text, values, header.delimiter, by_name)
 
 
-def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
+def _json_rows(lines: Iterable[str], options: ImportOptions) -> Found:
     def flat(value: Node) -> str:
         nested = isinstance(value.value, dict | list)
         try:
@@ -109,7 +121,7 @@ def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
 
     def one(line: int, row: Node) -> list[Fields]:
         cells = {name: flat(value) for name, value in row.items()}
-        texts, places = list(cells.values()), _places(cells, choices.mapping)
+        texts, places = list(cells.values()), _places(cells, options.mapping)
         values = {field: texts[place] for field, place in places}
         return [Fields(line, json.dumps(cells, ensure_ascii=False), values, "", cells)]
 
@@ -117,45 +129,45 @@ def _json_rows(lines: Iterable[str], choices: Choices) -> Found:
 
 
 def _read(
-    rows: Callable[[Iterable[str], Choices], Found], lines: Iterable[str], context: Context
+    rows: Callable[[Iterable[str], ImportOptions], Found], lines: Iterable[str], context: Context
 ) -> Iterator[Item]:
     def last_event() -> int | None:
-        ahead, last = RowReader(lines, context.choices), 0
-        with suppress(Unreadable):
-            for row in rows(lines, context.choices):
+        ahead, last = RowReader(lines, context.options), 0
+        with suppress(UnreadableError):
+            for row in rows(lines, context.options):
                 with suppress(ValueError):
                     at = ahead.last_event(row) if type(row) is Fields else 0
                     last = max(last, at) if context.is_plausible(at) else last
         return last or None
 
-    for field in context.choices.mapping:
+    for field in context.options.mapping:
         if field_named(field) is None:
-            raise Unreadable(f"--map names {field!r}. The fields are: {', '.join(FIELDS)}")
-    reader, source = RowReader(lines, context.choices), None
-    as_of = context.choices.as_of or last_event()
-    yield Origin(source, as_of)
-    for row in _with_joined_ids(rows(lines, context.choices), context.choices):
+            raise UnreadableError(f"--map names {field!r}. The fields are: {', '.join(FIELDS)}")
+    reader, source = RowReader(lines, context.options), None
+    as_of = context.options.as_of or last_event()
+    yield SourceInfo(source, as_of)
+    for row in _with_joined_ids(rows(lines, context.options), context.options):
         if not isinstance(row, Fields):
             yield row
             continue
-        context.quote(row.line, row.text)
+        context.begin_row(row.line, row.text)
         try:
             item = reader.row(row)
         except ValueError as error:
             yield Rejected(row.line, str(error), row.text)
             continue
-        except Unreadable as error:
-            raise Unreadable(f"line {row.line:,}: {error}") from None
+        except UnreadableError as error:
+            raise UnreadableError(f"line {row.line:,}: {error}") from None
         if (own := row.values.get("source") or None) != source:
             source = own
-            yield Origin(source, as_of)
+            yield SourceInfo(source, as_of)
         yield item
     yield from reader.notes()
 
 
-def _with_joined_ids(rows: Found, choices: Choices) -> Found:
+def _with_joined_ids(rows: Found, options: ImportOptions) -> Found:
     """The rows, each with an id made of its cells if the mapping asks for that."""
-    parts = id_parts(_id_column(choices.mapping))
+    parts = id_parts(_id_column(options.mapping))
     if not parts:
         yield from rows
         return
@@ -174,12 +186,12 @@ def _read_parquet(file: Iterable[str], context: Context) -> Iterator[Item]:
     return _read(_json_rows, ParquetLines(file), context)
 
 
-def _is_csv(lines: list[str], choices: Choices) -> bool:
-    score = len if choices.mapping else partial(_score, {})
-    return bool(choices.columns or table.find_header(lines, score))
+def _is_csv(lines: list[str], options: ImportOptions) -> bool:
+    score = len if options.mapping else partial(_score, {})
+    return bool(options.columns or table.find_header(lines, score))
 
 
-_OPTIONS = frozenset({"map", "origin"})
+_OPTIONS = frozenset({"mapping", "origin"})
 CSV = Format("csv", _is_csv, partial(_read, _csv_rows), _OPTIONS | {"columns"})
 JSONL = Format("jsonl", lambda lines, _: is_json(lines), partial(_read, _json_rows), _OPTIONS)
 PARQUET = Format("parquet", lambda *_: False, _read_parquet, _OPTIONS)  # It has no lines.

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from accounting.fileio.table import plain
+from accounting.fileio.table import normal_name
 from accounting.importers.items import Note
 from accounting.store.scratch import KeyCounts
 
@@ -23,7 +23,7 @@ def id_parts(column: str | None, names: Iterable[str] = ()) -> list[str]:
     """What a mapping such as `job+task` joins. Nothing, if it is one of the table's own `names`."""
     if column is None or ("+" not in column and column != ROW):
         return []
-    if plain(column) in map(plain, names):
+    if normal_name(column) in map(normal_name, names):
         return []
     return [part.strip() for part in column.split("+")]
 
@@ -33,15 +33,15 @@ class JoinedIds:
 
     def __init__(self, parts: list[str], alike: KeyCounts) -> None:
         self._parts, self._alike = parts, alike
-        self._never_seen = {plain(part): part for part in parts if part != ROW}
+        self._never_seen = {normal_name(part): part for part in parts if part != ROW}
 
     def id_of(self, row: Mapping[str, str]) -> str:
         """Empty if all of its parts are."""
-        cells = {plain(name): without_fraction(cell) for name, cell in row.items()}
+        cells = {normal_name(name): without_fraction(cell) for name, cell in row.items()}
         for name in self._never_seen.keys() & cells.keys():
             del self._never_seen[name]
         texts = [
-            self._fingerprint(cells) if part == ROW else cells.get(plain(part), "")
+            self._fingerprint(cells) if part == ROW else cells.get(normal_name(part), "")
             for part in self._parts
         ]
         escaped = (text.replace("%", "%25").replace("/", "%2F") for text in texts)

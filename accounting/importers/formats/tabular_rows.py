@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from accounting.fileio.json_node import Node
-from accounting.fileio.quantities import amount_in_cell, described
-from accounting.fileio.table import plain
-from accounting.fileio.time_parser import NOTHING, ORIGIN_HINT, TimeParser, duration
+from accounting.fileio.quantities import amount_in_cell
+from accounting.fileio.table import normal_name
+from accounting.fileio.time_parser import MISSING_VALUES, ORIGIN_HINT, TimeParser, duration
 from accounting.importers.formats.tabular_ids import without_fraction
-from accounting.importers.items import Choices, Note, Stated
+from accounting.importers.items import ImportOptions, Note, Stated, checked_description
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
 from accounting.model.description import Description
@@ -34,7 +34,7 @@ FIELDS = (
 
 _IDS = {"allocation_id", "task_id", "parent_id"}
 _SECONDS = re.compile(r"-?[0-9]+(?:[.,\s'\u2019][0-9]{3})*(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?")
-_BY_PLAIN_NAME = {plain(field): field for field in FIELDS}
+_BY_PLAIN_NAME = {normal_name(field): field for field in FIELDS}
 
 
 class Fields(NamedTuple):
@@ -50,12 +50,15 @@ def field_named(name: str) -> str | None:
     kind, _, own = (part.strip() for part in name.partition(":"))
     if own and kind.lower() in ("gpu", "tpu", "resource", "label"):
         return f"{kind.lower()}:{own}"
-    return _BY_PLAIN_NAME.get(plain(name))
+    return _BY_PLAIN_NAME.get(normal_name(name))
 
 
 class RowReader:
-    def __init__(self, lines: Iterable[str], choices: Choices) -> None:
-        self._clock, self._choices = TimeParser(lines, choices, takes_origin=True), choices
+    def __init__(self, lines: Iterable[str], options: ImportOptions) -> None:
+        self._clock, self._options = (
+            TimeParser(lines, options.zone, options.date_order, takes_origin=True),
+            options,
+        )
         self._used: dict[str, None] = {}
         self._unsized: Counter[int] = Counter()  # By the slots that they were given.
 
@@ -131,10 +134,10 @@ class RowReader:
 
     def _readings(self, row: Fields, field: str) -> tuple[int | None, ...]:
         """The instants that a cell can mean. With an origin, a number is seconds after that."""
-        text, origin = row.values.get(field, ""), self._choices.origin
+        text, origin = row.values.get(field, ""), self._options.origin
         if origin is None or not _SECONDS.fullmatch(text[:100]):
             return self._clock.readings(text, field)
-        seconds = amount_in_cell(text.lstrip("-"), field, row.delimiter, self._choices.decimal_mark)
+        seconds = amount_in_cell(text.lstrip("-"), field, row.delimiter, self._options.decimal_mark)
         if text.startswith("-"):
             seconds = -seconds
         if seconds == -1:  # As among Unix times, it stands for none.
@@ -147,7 +150,7 @@ class RowReader:
 
     def _description(self, row: Fields) -> tuple[Description, bool]:
         """And whether its CPUs stand in for its slots."""
-        values, mark = row.values, self._choices.decimal_mark
+        values, mark = row.values, self._options.decimal_mark
         amounts, labels = _pairs(values, "resources"), _pairs(values, "labels")
         for field, value in values.items():
             kind, _, own = field.partition(":")
@@ -158,7 +161,7 @@ class RowReader:
         resources = {
             name.lower(): amount_in_cell(value, name, row.delimiter, mark)
             for name, value in amounts.items()
-            if value.lower() not in NOTHING
+            if value.lower() not in MISSING_VALUES
         }
         if own_slots := _has_slots(values):
             slots = amount_in_cell(values["slots"], "slots", row.delimiter, mark)
@@ -166,7 +169,7 @@ class RowReader:
             slots = resources["cpu"]
         else:
             slots = Fraction(not (resources or values.keys() & {"slots", "cpu"}))
-        description = described(
+        description = checked_description(
             resources if resources or values.get("resources") else None,
             slots=slots,
             labels=labels if labels or values.get("labels") else None,
@@ -193,7 +196,7 @@ class RowReader:
     def notes(self) -> Iterator[Note]:
         if self._used:
             yield Note(f"Fields read: {', '.join(self._used)}.".replace("{}", ""), warning=False)
-        for slots, number in () if self._choices.slots else self._unsized.items():
+        for slots, number in () if self._options.slots else self._unsized.items():
             message = f"Holds with neither slots nor cpu, which count {slots} each: {{}}."
             yield Note(f"{message} --map or --slots says what to bill.", number)
         if self._used and not self._used.keys() & {"username", "capacity_since"}:
@@ -201,7 +204,7 @@ class RowReader:
         # In JSON a member may be left out, so a file of open allocations alone is possible.
         if self._used and not self._used.keys() & {"end_time", "elapsed", "capacity_since"}:
             yield Note("No row has end_time or elapsed, so all are open. Use --map if they ended.")
-        for field, column in self._choices.mapping.items():
+        for field, column in self._options.mapping.items():
             if self._used and field_named(field) not in self._used:
                 yield Note(f"No row has {column!r}, which --map names for {field}.")
         yield from self._clock.notes()
@@ -221,7 +224,7 @@ def _flag(values: dict[str, str], field: str) -> bool:
 
 
 def _has_slots(values: dict[str, str]) -> bool:
-    return values.get("slots", "").lower() not in NOTHING
+    return values.get("slots", "").lower() not in MISSING_VALUES
 
 
 def _json(text: str, field: str) -> Node:

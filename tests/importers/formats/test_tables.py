@@ -171,7 +171,7 @@ def test_relative_times_with_marks_for_thousands_are_not_guessed(books, bring):
 
 
 def test_an_origin_is_refused_where_it_would_be_ignored(bring):
-    with pytest.raises(LedgerError, match="takes no --origin"):
+    with pytest.raises(LedgerError, match="takes no origin="):
         bring("; UnixStartTime: 1700000000\n", origin=at("00:00"))
     with pytest.raises(ValueError, match=r"origin .* not in the years"):
         bring(TRACE, origin=at("1970-01-01 00:00"))

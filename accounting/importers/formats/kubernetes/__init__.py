@@ -10,15 +10,15 @@ from accounting.importers.formats.kubernetes import attempts, pods, workloads
 from accounting.importers.formats.kubernetes.cluster import Cluster, kind_of
 from accounting.importers.formats.kubernetes.export import Export
 from accounting.importers.items import (
-    Choices,
     Context,
     Format,
+    ImportOptions,
     Item,
     Note,
-    Origin,
     Rejected,
     Skipped,
-    Unreadable,
+    SourceInfo,
+    UnreadableError,
 )
 
 _CHUNK = 2000
@@ -28,7 +28,7 @@ _OTHER = Skipped("objects of other kinds")
 _Found = pods.Pod | workloads.Workload | Skipped
 
 
-def recognises(lines: list[str], choices: Choices) -> bool:
+def recognises(lines: list[str], options: ImportOptions) -> bool:
     head = "".join(lines)
     if is_yaml(lines):
         return bool(re.search(r"\b(apiVersion|creationTimestamp)[\"']?:", head))
@@ -38,8 +38,10 @@ def recognises(lines: list[str], choices: Choices) -> bool:
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
-    if unknown := context.choices.mapping.keys() - {"username", "project", "resource_pool"}:
-        raise Unreadable(f"--map takes username, project and resource_pool, not {min(unknown)}")
+    if unknown := context.options.mapping.keys() - {"username", "project", "resource_pool"}:
+        raise UnreadableError(
+            f"--map takes username, project and resource_pool, not {min(unknown)}"
+        )
     export = Export(lines, context)
     cluster = export.cluster
 
@@ -56,13 +58,13 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
 
     # Files that were joined hold a list for each snapshot.
     for listing, own in groupby(export.each_object(one), lambda _: export.listing):
-        yield Origin(None, listing.newest)
+        yield SourceInfo(None, listing.newest)
         yield from listing.capacity(context.as_of)
         while chunk := list(islice(own, _CHUNK)):
             yield from _settled(chunk, cluster, context)
         yield from listing.snapshots()
     if any(listing.kinds & {"Pod", "Workload"} for listing in export.listings):
-        for key in sorted(set(context.choices.mapping.values()) - cluster.keys_found):
+        for key in sorted(set(context.options.mapping.values()) - cluster.keys_found):
             yield Note(f"No object has the label or annotation {key!r}, which --map names.")
     yield from cluster.clock.notes()
 
@@ -78,4 +80,4 @@ def _settled(
     yield from (found for found in chunk if isinstance(found, Rejected | Skipped))
 
 
-FORMAT = Format("kubernetes", recognises, read, frozenset({"map"}))
+FORMAT = Format("kubernetes", recognises, read, frozenset({"mapping"}))

@@ -35,7 +35,7 @@ def settle(workloads: list[Workload], pods: list[Pod], context: Context) -> Iter
     )
     for uid in uids:
         states = history.in_order(history.states_in(memos, uid))
-        yield from _amendments(uid, states, memos, context.choices.slots or "cpu")
+        yield from _amendments(uid, states, memos, context.options.slots or "cpu")
         steps = zip([None, *states], states, strict=False)
         unseen = sum(history.unseen_seconds(before, state) for before, state in steps)
         if unseen and uid in shown:

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from accounting.fileio.json_node import Node
-from accounting.fileio.quantities import described
-from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.kubernetes.listing import Listing
-from accounting.importers.items import Context
+from accounting.importers.items import Context, checked_description
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.podspec import Hardware
 from accounting.model.text import checked_text, optional_text
@@ -21,7 +19,7 @@ _GENERATED = re.compile(r"[/.-](uid|hash|index|pod-name|job-name)$")
 
 
 def kind_of(it: Node) -> str:
-    kind = it["kind"].needed()
+    kind = it["kind"].required_text()
     ours = kind in ("Pod", "Node") or it["apiVersion"].text().startswith("kueue.")
     return kind if ours else "other"
 
@@ -49,7 +47,7 @@ def reason_in(found: Node) -> str | None:
 def owners_of(it: Node) -> list[str]:
     """Their uids, with that of the controller first."""
     owners = sorted(it["metadata"]["ownerReferences"], key=lambda each: not each["controller"])
-    return [each["uid"].needed()[:100] for each in owners]
+    return [each["uid"].required_text()[:100] for each in owners]
 
 
 def claim_by_name(namespace: str, name: str) -> str:
@@ -60,7 +58,7 @@ class Cluster:
     """`look_at` is shown every object before any is read, as they come in no order."""
 
     def __init__(self, lines: Iterable[str], context: Context) -> None:
-        self.clock = TimeParser(lines, context.choices)
+        self.clock = context.options.time_parser(lines)
         self.keys_found: set[str] = set()  # Those of labels and annotations that gave a field.
         self.claims: set[str] = set()
         self.node_hardware: dict[str, Hardware] = {}
@@ -95,7 +93,7 @@ class Cluster:
                 offered = podspec.amounts_in(it["status"]["allocatable"])
                 offered.pop("pods", None)
                 amounts = podspec.named(offered, hardware)
-                described(amounts)
+                checked_description(amounts)
                 since = metadata["creationTimestamp"].time(self.clock) or 0
                 if listing:
                     listing.add_node(name, since, amounts)
@@ -113,7 +111,7 @@ class Cluster:
 
     def owner(self, it: Node, pool: str, templates: Iterable[Node] = ()) -> dict[str, object]:
         """The fields of a description that come from an object's metadata."""
-        metadata, mapping = it["metadata"], self._context.choices.mapping
+        metadata, mapping = it["metadata"], self._context.options.mapping
         namespace = namespace_of(it)
         places = [metadata, *(template["metadata"] for template in templates)]
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from accounting.fileio.quantities import described
-from accounting.importers.items import CompleteListing
+from accounting.importers.items import CompleteListing, checked_description
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.podspec import Amounts
 from accounting.model.allocation import Capacity
@@ -51,7 +50,7 @@ class Listing:
     def capacity(self, as_of: int) -> Iterator[Capacity]:
         """These nodes have all been there since the newest came, and by now no others are."""
         if self.offered:
-            whole = described(self.offered)
+            whole = checked_description(self.offered)
             for since in sorted({self.newest_node or as_of, as_of}):
                 yield Capacity(None, since, whole.slots or 0, whole.resources)
 

@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from accounting.fileio.json_node import Node
-from accounting.fileio.quantities import described
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.kubernetes import cluster as shared
 from accounting.importers.formats.kubernetes.cluster import Cluster, condition
-from accounting.importers.items import Amend, Context, Item, Note, Skipped, Stated, StateEntry
+from accounting.importers.items import (
+    Amend,
+    Context,
+    Item,
+    Note,
+    Skipped,
+    Stated,
+    StateEntry,
+    checked_description,
+)
 from accounting.importers.pod_resources import gpu_shares, podspec
 from accounting.importers.pod_resources.podspec import Hardware
 from accounting.model.allocation import Allocation
@@ -51,7 +59,7 @@ def removed(_: Allocation) -> None:
 
 def read(line: int, pod: Node, cluster: Cluster) -> Pod:
     metadata, spec, status, clock = pod["metadata"], pod["spec"], pod["status"], cluster.clock
-    uid = checked_text(metadata["uid"].needed(), "metadata.uid", 100)
+    uid = checked_text(metadata["uid"].required_text(), "metadata.uid", 100)
     namespace, node = shared.namespace_of(pod), spec["nodeName"].text()
     phase, keys = status["phase"].text().lower(), shared.owners_of(pod)
     created = metadata["creationTimestamp"].time(clock)
@@ -76,7 +84,7 @@ def read(line: int, pod: Node, cluster: Cluster) -> Pod:
     )
     demand = podspec.demand(pod, hardware.card_size)
     controlled = any(owner["controller"] for owner in metadata["ownerReferences"])
-    description = described(
+    description = checked_description(
         podspec.named(demand.amounts, hardware),
         task_id=keys[0] if controlled else None,
         nodes=[node] if bound else None,

@@ -5,7 +5,6 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from accounting.fileio.json_node import Node
-from accounting.fileio.quantities import described
 from accounting.importers.formats.kubernetes import cluster as shared
 from accounting.importers.formats.kubernetes.cluster import Cluster, condition
 from accounting.importers.formats.kubernetes.pods import (
@@ -16,7 +15,7 @@ from accounting.importers.formats.kubernetes.pods import (
     is_covered,
     removed,
 )
-from accounting.importers.items import Amend, Context, Item, Stated, StateEntry
+from accounting.importers.items import Amend, Context, Item, Stated, StateEntry, checked_description
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.gpu_shares import GPU
 from accounting.importers.pod_resources.podspec import Amounts, Hardware
@@ -55,11 +54,11 @@ def read(line: int, workload: Node, cluster: Cluster) -> Workload:
     def when(kind: str, state: str | None = "True") -> int | None:
         return condition(workload, kind, state)["lastTransitionTime"].time(cluster.clock)
 
-    uid = checked_text(metadata["uid"].needed(), "metadata.uid", 100)
+    uid = checked_text(metadata["uid"].required_text(), "metadata.uid", 100)
     past = (
         status["accumulatedPastExecutionTimeSeconds"]
         or status["accumulatedPastExexcutionTimeSeconds"]  # As v1beta1 spells it.
-    ).whole()
+    ).whole_number()
     request = created = metadata["creationTimestamp"].time(cluster.clock)
     if requeued := when("Requeued", None):
         request = when("Admitted", "False") or requeued
@@ -79,7 +78,7 @@ def read(line: int, workload: Node, cluster: Cluster) -> Workload:
     )
     statement = Statement(
         f"{uid}/{past}",
-        described(amounts, task_id=uid, **cluster.owner(workload, pool, templates)),
+        checked_description(amounts, task_id=uid, **cluster.owner(workload, pool, templates)),
         request=request,
         grant=start,
         start=start,
@@ -111,12 +110,12 @@ def _pod_set(pod_set: Node, workload: Node, pool: str, cluster: Cluster) -> PodS
         return next((each for each in entries if each["name"].text() == name), Node(None))
 
     assigned = entry(status["admission"]["podSetAssignments"])
-    declared = 1 if pod_set["count"].value is None else pod_set["count"].whole()
+    declared = 1 if pod_set["count"].value is None else pod_set["count"].whole_number()
     # Pods that are done count against the declared number, also after a partial admission.
-    needed = max(declared - entry(status["reclaimablePods"])["count"].whole(), 0)
+    needed = max(declared - entry(status["reclaimablePods"])["count"].whole_number(), 0)
     pods = declared if condition(workload, "Admitted") else needed
     if assigned["count"].value is not None:
-        pods = assigned["count"].whole()
+        pods = assigned["count"].whole_number()
 
     def hardware_for(resource: str) -> Hardware:
         covering = cluster.queue_flavors.get((pool, resource), [])

@@ -13,29 +13,29 @@ from accounting.importers.formats.sacct.columns import is_sacct, score
 from accounting.importers.formats.sacct.jobs import Job, Matters, Window
 from accounting.importers.formats.sacct.revoked import PendingJobs
 from accounting.importers.items import (
-    Choices,
     Context,
-    Dating,
     Format,
+    IdScheme,
+    ImportOptions,
     Item,
-    Origin,
     Rejected,
+    SourceInfo,
     Stated,
-    Unreadable,
+    UnreadableError,
 )
 from accounting.model.times import END_OF_TIME
 
 _STATE = re.compile(r"\|(COMPLETED|RUNNING|FAILED|PENDING|TIMEOUT|CANCELLED)\b")
 
 
-def recognises(lines: list[str], choices: Choices) -> bool:
-    if choices.mapping:
+def recognises(lines: list[str], options: ImportOptions) -> bool:
+    if options.mapping:
         return False
     if is_json(lines):
         head = "".join(lines)
         return bool(re.search(r'"jobs"\s*:\s*\[|"slurm"\s*:', head, re.IGNORECASE))
-    if choices.columns:
-        return is_sacct(list(choices.columns))
+    if options.columns:
+        return is_sacct(list(options.columns))
     spaced = any(is_sacct(line.split()) for line in lines[:LINES_TO_SEARCH])
     headless = lines[0][0].isdigit() and lines[0].count("|") > 3 and _STATE.search(lines[0])
     header = find_header(lines, score)
@@ -44,12 +44,12 @@ def recognises(lines: list[str], choices: Choices) -> bool:
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     found = from_json.jobs if is_json(lines) else from_table.jobs
-    ahead, clock = (TimeParser(lines, context.choices) for _ in range(2))
-    window = _window(partial(found, lines, context.choices, ahead), context)
-    origin = Origin(None, window.as_of, Dating(ahead.zone_used, window.has_submits))
+    ahead, clock = (context.options.time_parser(lines) for _ in range(2))
+    window = _window(partial(found, lines, context.options, ahead), context)
+    origin = SourceInfo(None, window.as_of, IdScheme(ahead.zone_used, window.has_submits))
     yield origin
     pending = PendingJobs(context)
-    for job in found(lines, context.choices._replace(as_of=context.as_of), clock):
+    for job in found(lines, context.options._replace(as_of=context.as_of), clock):
         if not isinstance(job, Job):
             yield job
             continue
@@ -60,7 +60,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
             continue
         if job.cluster != origin.source:
             yield (origin := origin._replace(source=job.cluster))
-        context.quote(job.line, job.text)
+        context.begin_row(job.line, job.text)
         yield from items
         if job.end is None and job.id.isdigit():  # Arrays are never sent to other clusters.
             for item in items:
@@ -82,7 +82,7 @@ def _window(found: Callable[[Matters], Iterable[Job | Item]], context: Context) 
             return False
         return not (starts[0] and ends[-1] and first <= starts[0] <= ends[-1] <= last)
 
-    with suppress(Unreadable):
+    with suppress(UnreadableError):
         for job in found(matters):
             if type(job) is Job and context.is_plausible(alive := job.last_sign):
                 first = min(first, job.start or first)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
-from accounting.fileio.table import plain
-from accounting.importers.items import Unreadable
+from accounting.fileio.table import normal_name
+from accounting.importers.items import UnreadableError
 
 COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --allocations --parsable2 --noconvert "
@@ -41,7 +41,7 @@ FREE_TEXT = frozenset(
     "stdin stdout stderr wckey".split()
 )
 
-_KNOWN = {plain(name) for names in SOURCES.values() for name in names} | {"exitcode"}
+_KNOWN = {normal_name(name) for names in SOURCES.values() for name in names} | {"exitcode"}
 _MAX_EXTRA_FIELDS = 200
 _TIME = r"\d[-\d:T ./]*|[\w ,]+ \d+:\d\d[\w :]*|Unknown|None|"
 _TRES = r"(?:[^=,]+=[^=,]*(?:,(?!$)|$))*"
@@ -70,7 +70,7 @@ _LISTS = ("alloctres", "reqtres", "nodelist", "jobid", "flags")
 
 
 def score(names: list[str]) -> int:
-    found = _KNOWN.intersection(map(plain, names))
+    found = _KNOWN.intersection(map(normal_name, names))
     slurm_only = found - {"user", "start", "end", "state", "name", "cluster", "jobid", "submit"}
     return len(found) if found & {"jobid", "jobidraw"} and slurm_only and len(found) > 2 else 0
 
@@ -88,7 +88,7 @@ def places(names: Sequence[str]) -> dict[str, int]:
     found = _found(names)
     if missing := _missing(found):
         missing += [SOURCES[field][0] for field in ("user", "submit") if field not in found]
-        raise Unreadable(
+        raise UnreadableError(
             f"it lacks the columns {', '.join(missing)}. Export with `{COMMAND}`. If it is not "
             "sacct's, but a table with names of its own, say what they mean with --map"
         )
@@ -96,12 +96,12 @@ def places(names: Sequence[str]) -> dict[str, int]:
 
 
 def _found(names: Sequence[str]) -> dict[str, int]:
-    index = {plain(name): place for place, name in enumerate(names)}
+    index = {normal_name(name): place for place, name in enumerate(names)}
     return {
-        field: index[plain(column)]
+        field: index[normal_name(column)]
         for field, columns in SOURCES.items()
         for column in reversed(columns)
-        if plain(column) in index
+        if normal_name(column) in index
     }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from accounting.fileio.json_node import Node, each_object
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.sacct.jobs import MAX_ARRAY, Job, Matters
-from accounting.importers.items import Choices, Item, Note, Unreadable
+from accounting.importers.items import ImportOptions, Item, Note, UnreadableError
 from accounting.model.times import SECOND, known
 
 _NO_VALUE = 2**32 - 2
@@ -20,7 +20,7 @@ _MOST_ERRORS = 5
 
 
 def jobs(
-    lines: Iterable[str], choices: Choices, clock: TimeParser, matters: Matters | None = None
+    lines: Iterable[str], options: ImportOptions, clock: TimeParser, matters: Matters | None = None
 ) -> Iterator[Job | Item]:
     """The jobs of one or more replies. One that has errors in place of jobs is refused."""
     errors: list[str] = []
@@ -36,7 +36,7 @@ def jobs(
             return [_job(line, node, matters is not None)]
         members = node.value or {}
         if "job_id" in members and "job_state" in members:
-            raise Unreadable(
+            raise UnreadableError(
                 f"line {line:,}: this is the controller's JSON, as squeue, scontrol and "
                 "slurmrestd's /slurm paths give it. Export the jobs with `sacct --json`"
             )
@@ -51,7 +51,7 @@ def jobs(
         yield found
     turn_to(None)
     if errors and not has_jobs:
-        raise Unreadable(f"Slurm gave an error in place of jobs: {'; '.join(errors)}")
+        raise UnreadableError(f"Slurm gave an error in place of jobs: {'; '.join(errors)}")
     yield from (Note(f"The export may lack jobs, since it says: {error}") for error in errors)
 
 
@@ -107,7 +107,7 @@ def _number(node: Node) -> int | None:
     node = _unwrapped(node)
     if node.value is None or node.text().startswith("-") or len(node.text()) > 15:
         return None
-    return None if node.whole() in (_NO_VALUE, _NO_VALUE + 1) else node.whole()
+    return None if node.whole_number() in (_NO_VALUE, _NO_VALUE + 1) else node.whole_number()
 
 
 def _id(job: Node) -> str:
@@ -124,7 +124,7 @@ def _id(job: Node) -> str:
         return f"{array}_[{tasks}]"
     if leader := _number(job["het"]["job_id"]):
         return f"{leader}+{_number(job['het']['job_offset']) or 0}"
-    return job["job_id"].needed()
+    return job["job_id"].required_text()
 
 
 def _tres(entries: Node) -> str:

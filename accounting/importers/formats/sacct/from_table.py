@@ -7,13 +7,13 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from accounting.fileio import table
-from accounting.fileio.table import Header, plain, split
+from accounting.fileio.table import Header, normal_name, split
 from accounting.fileio.time_parser import TimeParser, duration
 from accounting.importers.formats.sacct import columns
 from accounting.importers.formats.sacct.columns import COMMAND, FREE_TEXT, SOURCES, score
 from accounting.importers.formats.sacct.jobs import Job, Matters
 from accounting.importers.formats.sacct.tres import OlderColumns
-from accounting.importers.items import Choices, Item, Note, Rejected, Skipped, Unreadable
+from accounting.importers.items import ImportOptions, Item, Note, Rejected, Skipped, UnreadableError
 from accounting.model.allocation import build
 from accounting.model.times import HOUR
 
@@ -50,7 +50,7 @@ class _Row(NamedTuple):
 class _Layout:
     def __init__(self, header: Header) -> None:
         self.delimiter = header.delimiter
-        self.names = [plain(name) for name in header.names]
+        self.names = [normal_name(name) for name in header.names]
         self.closed = not self.names[-1]  # Every line ends in the delimiter.
         self.places = columns.places(self.names)
         self.width = len(self.names)
@@ -102,10 +102,10 @@ class _Layout:
 
 
 def jobs(
-    lines: Iterable[str], choices: Choices, clock: TimeParser, matters: Matters | None = None
+    lines: Iterable[str], options: ImportOptions, clock: TimeParser, matters: Matters | None = None
 ) -> Iterator[Job | Item]:
     has_steps = has_jobs = False
-    for row in _rows(lines, choices):
+    for row in _rows(lines, options):
         if not isinstance(row, _Row):
             yield row
         elif matters and not matters(clock, row.values[2], row.values[3]):
@@ -116,11 +116,11 @@ def jobs(
         else:
             has_jobs = True
             try:
-                yield _job(row, clock, choices.as_of or 0)
+                yield _job(row, clock, options.as_of or 0)
             except ValueError as error:
                 yield Rejected(row.line, str(error), row.text)
-            except Unreadable as error:
-                raise Unreadable(f"line {row.line:,}: {error}") from None
+            except UnreadableError as error:
+                raise UnreadableError(f"line {row.line:,}: {error}") from None
     if has_steps and not has_jobs:
         yield _ONLY_STEPS
 
@@ -156,22 +156,24 @@ def _job(row: _Row, clock: TimeParser, as_of: int) -> Job:
     return build(Job, (row.line, row.text, *times, *said, submits[0], older))
 
 
-def _rows(lines: Iterable[str], choices: Choices) -> Iterator[_Row | Item]:
+def _rows(lines: Iterable[str], options: ImportOptions) -> Iterator[_Row | Item]:
     first = list(islice(lines, table.LINES_TO_SEARCH))
     if any(_RULER.fullmatch(line) for line in first):
         return _fixed_width(lines)
     header = table.find_header(lines, score)
-    if header is None and choices.columns:
-        header = table.given_header(lines, choices.columns)
+    if header is None and options.columns:
+        header = table.given_header(lines, options.columns)
         if all(len(split(line, header.delimiter)) < len(header.names) for line in first):
-            raise Unreadable(
+            raise UnreadableError(
                 f"its lines do not have {len(header.names)} fields, as --columns says. Fixed-width "
                 "output needs its own header"
             )
         if _are_closed(first, header):
             header = header._replace(names=[*header.names, ""])
     if header is None:
-        raise Unreadable("it has no header. Name its columns in order, as in --columns JobID,User")
+        raise UnreadableError(
+            "it has no header. Name its columns in order, as in --columns JobID,User"
+        )
     return _parsable(lines, header)
 
 
@@ -266,7 +268,7 @@ def _fixed_width(lines: Iterable[str]) -> Iterator[_Row | Item]:
     }
     if cut:
         names = ", ".join(sorted(cut))
-        raise Unreadable(f"sacct cut the values of {names} short. Export with `{COMMAND}`")
+        raise UnreadableError(f"sacct cut the values of {names} short. Export with `{COMMAND}`")
     return _sliced(lines)
 
 

@@ -74,7 +74,7 @@ def _hosts(text: str) -> list[_Host] | None:
         parts = [_part(piece) for piece in _BRACKETS.split(pattern) if piece]
         nodes = 1
         for part in parts:
-            if (nodes := nodes * _choices(part)) > room:
+            if (nodes := nodes * _options(part)) > room:
                 return None
         room -= nodes
         if nodes:
@@ -93,7 +93,7 @@ def _part(piece: str) -> _Part:
     return [_Numbering(numbers_in(text), digits=len(text.partition("-")[0])) for text in ranges]
 
 
-def _choices(part: _Part) -> int:
+def _options(part: _Part) -> int:
     return 1 if isinstance(part, str) else sum(len(numbering.numbers) for numbering in part)
 
 

@@ -7,7 +7,7 @@ remembers it, and drops that wait whichever export comes first.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from accounting.importers.items import Amend, Context, Item, Origin, Skipped, StateEntry
+from accounting.importers.items import Amend, Context, Item, Skipped, SourceInfo, StateEntry
 from accounting.model.allocation import REPORTED, Allocation
 
 _MOST_UNCHECKED = 5000
@@ -27,18 +27,18 @@ class PendingJobs:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._ids: defaultdict[Origin, list[str]] = defaultdict(list)
+        self._ids: defaultdict[SourceInfo, list[str]] = defaultdict(list)
         self._count = 0
 
     @property
     def are_many(self) -> bool:
         return self._count >= _MOST_UNCHECKED
 
-    def add(self, origin: Origin, allocation_id: str) -> None:
+    def add(self, origin: SourceInfo, allocation_id: str) -> None:
         self._ids[origin].append(allocation_id)
         self._count += 1
 
-    def check(self, current: Origin) -> Iterator[Item]:
+    def check(self, current: SourceInfo) -> Iterator[Item]:
         """Drop those that were revoked, and then return to the `current` cluster."""
         for origin, ids in self._ids.items():
             yield origin

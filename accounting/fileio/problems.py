@@ -1,0 +1,30 @@
+"""What a reader can say about its file: a bad row, a remark, or that it cannot go on."""
+
+from typing import NamedTuple
+
+
+class Rejected(NamedTuple):
+    """A row that is at fault. It is reported to the user, and the other rows still load."""
+
+    line: int
+    reason: str
+    text: str = ""  # The row itself.
+
+
+class Note(NamedTuple):
+    """A remark or a warning for the import's summary.
+
+    Equal messages appear once. Their numbers are added up, and the sum replaces any `{}`.
+    """
+
+    message: str
+    number: int = 1
+    warning: bool = True
+
+
+class UnreadableError(Exception):
+    """The rest of the file cannot be understood. The message names the line, if one is at fault.
+
+    It is no `ValueError`, which would only reject a row. Whoever opened the file turns it into an
+    `InputError` that names the file, and keeps what was read before it.
+    """
