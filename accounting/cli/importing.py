@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from accounting.cli import options, output, progress, show, terminal
 from accounting.errors import InputError
-from accounting.fileio.output_file import spare_databases, spare_inputs
+from accounting.fileio.output_file import refuse_if_database, refuse_if_input
 from accounting.fileio.table_output import csv_cell
 from accounting.importers.run import NAMES, is_url
 from accounting.ledger import Ledger
@@ -122,8 +122,8 @@ def _mapping(options: list[str]) -> dict[str, str]:
 def _reporter(path: str | None, inputs: list[str], stack: ExitStack) -> Callable[[Rejection], None]:
     writer, shown = None, 0
     if path is not None:
-        spare_inputs("--rejects", path, inputs)
-        spare_databases(path)
+        refuse_if_input("--rejects", path, inputs)
+        refuse_if_database(path)
         file = stack.enter_context(open(path, "w", encoding="utf-8", errors="replace", newline=""))  # noqa: SIM115
         writer = csv.writer(file)
         writer.writerow(output.field_names(Rejection))

@@ -20,6 +20,6 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     try:
         text = ledger.metrics()
     finally:
-        with output_file.written(args.out) as file:
+        with output_file.open_output(args.out) as file:
             file.write(text.encode())
     return True

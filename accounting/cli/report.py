@@ -3,7 +3,7 @@
 import argparse
 
 from accounting.cli import options, terminal
-from accounting.fileio.output_file import spare_inputs
+from accounting.fileio.output_file import refuse_if_input
 from accounting.ledger import Ledger
 
 EXAMPLES = """\
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    spare_inputs("--out", args.out, [args.rates])
+    refuse_if_input("--out", args.out, [args.rates])
     ledger.report(rates=args.rates, **options.selection(args)).save(args.out)
     if args.out != "-":
         terminal.result(f"Wrote {args.out}.")

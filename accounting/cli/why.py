@@ -39,7 +39,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.kai_log is not None:
         if args.at or args.source:
             raise ValueError("--at and --source are for the ledger, not for --kai-log")
-        output_file.spare_inputs("--out", args.out, [args.kai_log])
+        output_file.refuse_if_input("--out", args.out, [args.kai_log])
         found = why_kai(args.kai_log, args.id, reasons=args.reasons)
     elif args.id is None:
         raise ValueError("name a task, or a log with --kai-log")
@@ -49,7 +49,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.format == "json":
         whole = {"subject": found.subject, "verdict": found.verdict, **found.facts}
         text = "".join(output.json_pieces(whole))
-    with output_file.written(args.out or "-") as file:
+    with output_file.open_output(args.out or "-") as file:
         file.write(
             text.encode("utf-8" if args.out else sys.stdout.encoding or "utf-8", "backslashreplace")
         )

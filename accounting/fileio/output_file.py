@@ -13,7 +13,7 @@ from accounting.errors import LedgerError, SnapshotLostError
 
 
 @contextmanager
-def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def open_output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """`-` is standard output. A file that is there already stays until the new one is complete."""
     if path == "-":
         sys.stdout.flush()
@@ -22,7 +22,7 @@ def written(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
         return
     target = Path(path)
-    spare_databases(path)
+    refuse_if_database(path)
     in_place = target.exists() and not target.is_file()  # Such as a pipe.
     target = target if in_place else target.resolve()
     draft = target if in_place else target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
@@ -49,7 +49,7 @@ def _never_repeated() -> Iterator[None]:
         raise LedgerError(f"{error} The output is incomplete. Run it again.") from None
 
 
-def spare_inputs(option: str, path: str | None, inputs: Iterable[str | None]) -> None:
+def refuse_if_input(option: str, path: str | None, inputs: Iterable[str | None]) -> None:
     """Refuse to write over a file that the same command reads, under whatever name."""
     for it in inputs:
         with suppress(OSError):
@@ -57,7 +57,7 @@ def spare_inputs(option: str, path: str | None, inputs: Iterable[str | None]) ->
                 raise ValueError(f"{option} would overwrite the input {it}. Name another file.")
 
 
-def spare_databases(path: str | os.PathLike[str]) -> None:
+def refuse_if_database(path: str | os.PathLike[str]) -> None:
     """Refuse to write over SQLite's files. One in use is not opened, which would drop its locks."""
     with suppress(OSError):
         name = os.path.realpath(path).removesuffix("-wal").removesuffix("-shm")

@@ -60,7 +60,7 @@ def export(
         )
     calendar = Calendar(tx, scope, now)
     columns, rows = _rows_of(table, calendar)
-    with closing(rows), output_file.written(out) as file:
+    with closing(rows), output_file.open_output(out) as file:
         number = table_output.write(format, columns, rows, file)
         check_names(tx, scope, [], not number)
     notes = [] if number else list(calendar.notes(True, f"rows of {table}"))

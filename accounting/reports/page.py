@@ -61,7 +61,7 @@ class Page(ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """The file is replaced only once the new one is whole."""
         content = self._content(os.fspath(path))
-        with output_file.written(path) as file:
+        with output_file.open_output(path) as file:
             file.write(content)
 
     def _content(self, path: str) -> bytes:

@@ -143,7 +143,7 @@ def test_a_master_that_starts_during_a_read_does_not_tear_it(path, reading, chec
 
 def test_a_read_that_has_begun_to_print_is_not_run_again(path, reading, capsys):
     def work(connection):
-        with output_file.written("-") as output:
+        with output_file.open_output("-") as output:
             output.write(b"header\n")
             rename_all(path, checkpoint=True)
             output.write(connection.exec_driver_sql("SELECT username FROM allocations").scalar())
