@@ -41,7 +41,7 @@ class Shortcut:
             if facts.declared_over is not None or life.has_outgrown(known, facts):
                 return False
             after = with_facts(None, facts)
-            row = codec.to_row(witness.source, id, after)
+            row = codec.to_row(witness.source, id, after).values()
             made = [] if after == before else [(id, before, after)]
             notes = changes.rows_for(witness.source, made, said)
             outcome = self._database.attempt(ConditionalWrite(witness, old_row, row, notes), within)
@@ -50,7 +50,7 @@ class Shortcut:
             if isinstance(outcome, Outcome):
                 return outcome is Outcome.STORED
             before = with_facts(None, codec.decode_facts(outcome))
-            old_row = (*codec.to_row(witness.source, id, before)[:-1], outcome)
+            old_row = (*codec.to_row(witness.source, id, before).values()[:-1], outcome)
         return False
 
     def _remember(self, id: str, record: Record, stored: Row) -> None:

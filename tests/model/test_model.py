@@ -113,7 +113,7 @@ def test_a_record_survives_being_stored(said, statement, as_of):
     record = statement and with_statement(None, imported(statement, as_of))
     if said or record is None:
         record = with_facts(record, reduce(merge, said, events.Facts()))
-    assert from_row(to_row("source", "a", record)) == record
+    assert from_row(to_row("source", "a", record).values()) == record
 
 
 def test_an_imported_open_hold_lasts_until_its_files_as_of_time():

@@ -104,8 +104,8 @@ def test_a_statement_that_the_first_release_stored_still_merges():
     allocation = [description, hour(0), hour(1), hour(1), None, hour(48), True, 0, None, 0, False]
     extra = [[], None, "Pod/ml", False, False, None, False, False]
     stated = json.dumps([allocation, 0, hour(48), extra, []])
-    *columns, _, facts = to_row("s", "pod", with_statement(None, SEEN_RUNNING[1]))
-    stored = from_row([*columns, stated, facts]).imported
+    row = to_row("s", "pod", with_statement(None, SEEN_RUNNING[1]))
+    stored = from_row(replace(row, stated=stated).values()).imported
     assert combined(stored, snapshot(49, ended=True)).allocation.held_until == hour(48)
 
 

@@ -6,7 +6,7 @@ from support.books import ids, python
 
 MASTER = """
 import faulthandler, signal
-from accounting.recording import spool
+from accounting.recording.spool import file as spool
 faulthandler.dump_traceback_later(60, exit=True)
 url, path, place = sys.argv[1:]
 ledger = Ledger(url)

@@ -9,7 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from accounting.errors import LedgerError
-from accounting.recording.spool_format import HEADER_SIZE, MAGIC, header, read_header
+from accounting.store.codec import (
+    SPOOL_HEADER_SIZE,
+    SPOOL_MAGIC,
+    decode_spool_header,
+    encode_spool_header,
+)
 
 _BLOCK = 1 << 20
 # Delivered bytes are dropped when there are this many, if nothing or little follows them.
@@ -78,11 +83,11 @@ class Spool:
         """These lines, from `waiting`, are done with. A crash may deliver them again."""
         self._start += sum(map(len, lines))
         self.delivered += len(lines)
-        _write(self._file, header(self._start - HEADER_SIZE), 0)
+        _write(self._file, encode_spool_header(self._start - SPOOL_HEADER_SIZE), 0)
 
     def shrink(self, *, eagerly: bool = False) -> None:
         """Give back the space of delivered lines, when that is worth its cost."""
-        done, rest = self._start - HEADER_SIZE, self._end - self._start
+        done, rest = self._start - SPOOL_HEADER_SIZE, self._end - self._start
         if done and not rest and (done >= _EMPTY_AT or eagerly or self._full):
             give_back = self._empty
         elif done >= _REWRITE_AT and rest <= _BLOCK:
@@ -103,7 +108,7 @@ class Spool:
         """Keep a line in a second spool, from which it can be delivered by hand."""
         with open(self.rejects, "ab", opener=_private) as file:
             # A blank line ends whatever a failed write left behind.
-            file.write((b"\n" if file.tell() else header(0)) + line)
+            file.write((b"\n" if file.tell() else encode_spool_header(0)) + line)
             file.flush()
             os.fsync(file.fileno())
         _sync_folder(self.path)
@@ -135,23 +140,23 @@ class Spool:
             self.appended += 1
 
     def _bounds(self) -> tuple[int, int]:
-        first = os.pread(self._file, HEADER_SIZE, 0)
+        first = os.pread(self._file, SPOOL_HEADER_SIZE, 0)
         size = os.fstat(self._file).st_size
-        if size < HEADER_SIZE and header(0).startswith(first):
-            _write(self._file, header(0), 0)
+        if size < SPOOL_HEADER_SIZE and encode_spool_header(0).startswith(first):
+            _write(self._file, encode_spool_header(0), 0)
             os.fsync(self._file)
             _sync_folder(self.path)
-            return HEADER_SIZE, HEADER_SIZE
-        delivered = read_header(first)
-        if delivered is None and first.startswith(MAGIC):
+            return SPOOL_HEADER_SIZE, SPOOL_HEADER_SIZE
+        delivered = decode_spool_header(first)
+        if delivered is None and first.startswith(SPOOL_MAGIC):
             raise LedgerError("its first line is damaged, or is from a newer release")
         if delivered is None:
             raise LedgerError("the file holds something else. Name a new file")
-        start = HEADER_SIZE + delivered
+        start = SPOOL_HEADER_SIZE + delivered
         if os.pread(self._file, 1, start - 1) != b"\n":
             # A power cut kept the header and lost lines, which it says were delivered.
-            start = HEADER_SIZE
-            _write(self._file, header(0), 0)
+            start = SPOOL_HEADER_SIZE
+            _write(self._file, encode_spool_header(0), 0)
             os.fsync(self._file)
         return start, size
 
@@ -169,15 +174,15 @@ class Spool:
 
     def _empty(self) -> None:
         # The header must be on disk first, or after a power cut it would skip new lines.
-        _write(self._file, header(0), 0)
+        _write(self._file, encode_spool_header(0), 0)
         os.fsync(self._file)
         with self._appending:
             self._finish_append()
             if self._start == self._end:
-                os.ftruncate(self._file, HEADER_SIZE)
-                self._start = self._end = HEADER_SIZE
+                os.ftruncate(self._file, SPOOL_HEADER_SIZE)
+                self._start = self._end = SPOOL_HEADER_SIZE
                 self._full = False
-        _write(self._file, header(self._start - HEADER_SIZE), 0)
+        _write(self._file, encode_spool_header(self._start - SPOOL_HEADER_SIZE), 0)
 
     def _rewrite(self) -> None:
         """Move what is waiting to a new file. Appends never wait for a sync."""
@@ -189,7 +194,9 @@ class Spool:
                     copied = self._end
                 os.ftruncate(spare, 0)
                 os.fchmod(spare, stat.S_IMODE(os.fstat(self._file).st_mode))
-                kept = header(0) + os.pread(self._file, copied - self._start, self._start)
+                kept = encode_spool_header(0) + os.pread(
+                    self._file, copied - self._start, self._start
+                )
                 _write(spare, kept, 0)
                 os.fsync(spare)
                 with self._appending:
@@ -198,7 +205,7 @@ class Spool:
                     _write(spare, since, len(kept))
                     os.replace(draft, self.path)
                     self._file, spare = spare, self._file
-                    self._start, self._end = HEADER_SIZE, len(kept) + len(since)
+                    self._start, self._end = SPOOL_HEADER_SIZE, len(kept) + len(since)
                 _sync_folder(self.path)
         finally:
             os.close(spare)

@@ -10,12 +10,13 @@ from accounting.errors import LedgerError, RefusedError
 from accounting.forking import ForkAware
 from accounting.model.calls import Call
 from accounting.model.times import Clock, read_clock, to_datetime
-from accounting.recording import delivery, spool_format
+from accounting.recording import delivery
 from accounting.recording.bounded import wait_at_most
 from accounting.recording.routes import Direct, Route
 from accounting.recording.spool.file import Spool
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
+from accounting.store import codec
 from accounting.store.engine.database import Database
 from accounting.store.engine.deadline import Deadline
 
@@ -52,7 +53,7 @@ class Spooled(Route, ForkAware):
         if self._in_child:
             return self._in_child.send(call)
         try:
-            self._spool.append(spool_format.encode(call))
+            self._spool.append(codec.encode_spool_line(call))
         except OSError as error:
             raise self._unwritable(error, "The event was not recorded.") from None
 
@@ -70,7 +71,7 @@ class Spooled(Route, ForkAware):
             return super().backlog()
         events = self._spool.appended - self._spool.delivered
         try:
-            first = next(filter(None, map(spool_format.decode, self._spool.peek())), None)
+            first = next(filter(None, map(codec.decode_spool_line, self._spool.peek())), None)
         except OSError:  # It is closed.
             first = None
         return Backlog(events, first and to_datetime(first.made), self._rejected, self._error)
@@ -126,7 +127,7 @@ class Spooled(Route, ForkAware):
             if self._stopped:
                 return False
             goal, lines = spool.appended, spool.waiting()
-        calls = list(map(spool_format.decode, lines))
+        calls = list(map(codec.decode_spool_line, lines))
         bad = [
             (line, "it is damaged")
             for line, call in zip(lines, calls, strict=True)
@@ -160,7 +161,7 @@ class Spooled(Route, ForkAware):
             self._database.write(partial(delivery.apply, step, now), self._deadline)
         except (RefusedError, ValueError, TypeError, LookupError) as error:
             if len(step) == 1:
-                return [(spool_format.encode(step[0]), str(error) or repr(error))]
+                return [(codec.encode_spool_line(step[0]), str(error) or repr(error))]
             half = len(step) // 2
             return self._deliver(step[:half]) + self._deliver(step[half:])
         return []

@@ -43,7 +43,7 @@ def fresh(source: str, made: Mapping[str, Record]) -> Fresh:
     return Fresh(
         source,
         ids,
-        [to_row(source, id, made[id]) for id in ids],
+        [to_row(source, id, made[id]).values() for id in ids],
         changes.rows_for(source, [(id, None, it) for id, it in made.items()], None),
         [row for id, it in made.items() if it.phases for row in _phase_rows(source, id, it.phases)],
     )
@@ -79,9 +79,9 @@ def change(
         after = update(allocation_id, before)
         if after != before:
             made.append(Change(allocation_id, before, after))
-    new = [to_row(source, id, after) for id, before, after in made if after and not before]
+    new = [to_row(source, id, after).values() for id, before, after in made if after and not before]
     bulk.insert(connection, records, new)
-    old = [to_row(source, id, after) for id, before, after in made if after and before]
+    old = [to_row(source, id, after).values() for id, before, after in made if after and before]
     bulk.update(connection, records, old)
     if gone := [each.allocation_id for each in made if each.after is None]:
         wanted = dialects.one_of(connection, records.c.allocation_id, gone)
