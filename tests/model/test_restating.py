@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import permutations
 
 import pytest
+from msgspec.structs import replace
 
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED
 from accounting.model.description import Description
