@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 MISSING = "PostgreSQL's server programs (initdb, pg_ctl) were not found"
-_PLACES = (
+_USUAL_FOLDERS = (
     "/usr/lib/postgresql/*/bin",
     "/usr/pgsql-*/bin",
     "/opt/homebrew/opt/postgresql*/bin",
@@ -23,7 +23,10 @@ _PLACES = (
 
 
 def find_programs() -> Path | None:
-    folders = os.get_exec_path() + [f for place in _PLACES for f in sorted(glob(place))[::-1]]
+    """The folder of the server's programs: on PATH, or else where packages usually put them."""
+    folders = os.get_exec_path()
+    for pattern in _USUAL_FOLDERS:
+        folders += sorted(glob(pattern), reverse=True)
     for folder in map(Path, folders):
         if all((folder / name).is_file() for name in ("initdb", "pg_ctl", "postgres")):
             return folder
@@ -31,20 +34,28 @@ def find_programs() -> Path | None:
 
 
 class Server:
-    """A running server. `url` names its `postgres` database."""
+    """A running server. `url` names its `postgres` database, and `log` is its log file."""
 
-    def __init__(self, programs: Path, home: Path, settings: dict[str, str]) -> None:
-        self._programs, self._home = programs, home
+    def __init__(
+        self, programs: Path, home: Path, authentication: str, settings: dict[str, str]
+    ) -> None:
+        self._programs = programs
+        self._home = home
         self.log = home / "log"
-        password, port = secrets.token_hex(8), free_port()
+        password = secrets.token_hex(8)
+        port = free_port()
         self.url = f"postgresql://postgres:{password}@127.0.0.1:{port}/postgres"
-        (home / "password").write_text(password)
-        self._identity = unprivileged(home, home / "password")
-        login = ("--username=postgres", "--auth=scram-sha-256", f"--pwfile={home / 'password'}")
+
+        password_file = home / "password"
+        password_file.write_text(password)
+        self._identity = unprivileged(home, password_file)
+        login = ("--username=postgres", f"--auth={authentication}", f"--pwfile={password_file}")
         self._run("initdb", *login, "--encoding=UTF8", "--locale=C", "--no-sync")
-        place = {"port": port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
-        with (home / "data/postgresql.conf").open("a") as conf:
-            conf.writelines(f"{name} = '{value}'\n" for name, value in (place | settings).items())
+
+        address = {"port": port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
+        with (home / "data/postgresql.conf").open("a") as file:
+            for name, value in (address | settings).items():
+                file.write(f"{name} = '{value}'\n")
         self.start()
 
     def start(self) -> None:
@@ -52,7 +63,7 @@ class Server:
         self._running = True
 
     def stop(self, mode: str = "immediate") -> None:
-        """`immediate` is a crash, from which the next start recovers."""
+        """Stop the server. The mode `immediate` is a crash, from which the next start recovers."""
         if self._running:
             self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
             self._running = False
@@ -67,15 +78,17 @@ class Server:
             **self._identity,
         )
         if done.returncode:
-            told = done.stderr + (self.log.read_text() if self.log.exists() else "")
-            raise RuntimeError(f"{program} failed:\n{told}")
+            log = self.log.read_text() if self.log.exists() else ""
+            raise RuntimeError(f"{program} failed:\n{done.stderr}{log}")
 
 
 @contextmanager
-def server(programs: Path, **settings: str) -> Iterator[Server]:
-    """Start a new server, and remove it afterwards."""
+def server(
+    programs: Path, authentication: str = "scram-sha-256", **settings: str
+) -> Iterator[Server]:
+    """Start a new server with these lines in its configuration, and remove it afterwards."""
     with tempfile.TemporaryDirectory(prefix="accounting-postgres-") as home:
-        running = Server(programs, Path(home), settings)
+        running = Server(programs, Path(home), authentication, settings)
         try:
             yield running
         finally:
@@ -83,7 +96,10 @@ def server(programs: Path, **settings: str) -> Iterator[Server]:
 
 
 def unprivileged(*paths: Path) -> dict[str, Any]:
-    """Arguments for `subprocess` that give up root, as servers demand, and keep these paths."""
+    """Arguments for `subprocess` that give up root, as servers demand.
+
+    The paths are handed to the user who will run the process.
+    """
     if os.geteuid() != 0:
         return {}
     nobody = pwd.getpwnam("nobody")
@@ -95,7 +111,8 @@ def unprivileged(*paths: Path) -> dict[str, Any]:
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+        _host, port = probe.getsockname()
+        return int(port)
 
 
 if __name__ == "__main__":

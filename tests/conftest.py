@@ -1,17 +1,32 @@
+"""The settings and fixtures that all tests share. Each test gets a database of its own."""
+
+import gc
 import json
 import os
-import secrets
+import shutil
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-import psycopg
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from sqlalchemy import make_url
 
 import browser
 import postgres
 from accounting.cli.main import accounting
 from support.books import Books, at, hold
+from support.databases import migrate, new_database
+
+DATABASES = ["sqlite", "postgresql"]
+SERVER_SETTINGS = {
+    "fsync": "off",
+    "full_page_writes": "off",
+    # Tables that were never analysed look large, and compiling one query then takes a second.
+    "jit": "off",
+    # An odd session zone shows up any cast that depends on it.
+    "timezone": "Pacific/Chatham",
+}
 
 QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 # Shrinking against a database takes minutes, so only the long profile does it.
@@ -27,6 +42,11 @@ def pytest_sessionstart():
         raise pytest.UsageError(f"{postgres.MISSING}, and this run may not skip their tests")
 
 
+def pytest_collection_finish():
+    """Hide the modules and the collected tests from the garbage collector. They never die."""
+    gc.freeze()
+
+
 def pytest_terminal_summary(terminalreporter):
     if not postgres.find_programs():
         terminalreporter.write_line(f"The PostgreSQL tests were SKIPPED: {postgres.MISSING}.")
@@ -40,84 +60,119 @@ def _no_settings_from_outside(monkeypatch):
 
 @pytest.fixture(scope="session")
 def server():
+    """The URL of a throw-away PostgreSQL server. Each of pytest's workers starts its own."""
     programs = postgres.find_programs()
     if programs is None:
         pytest.skip(postgres.MISSING)
-    # An odd session zone shows up any cast that depends on it.
-    with postgres.server(programs, fsync="off", timezone="Pacific/Chatham") as running:
+    # SCRAM is slow by design, and the tests log in thousands of times.
+    with postgres.server(programs, authentication="md5", **SERVER_SETTINGS) as running:
         yield running.url
-
-
-@contextmanager
-def new_database(server):
-    name = f"test_{secrets.token_hex(4)}"
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        try:
-            yield f"{server.rpartition('/')[0]}/{name}"
-        finally:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture
 def postgres_url(server):
+    """An empty PostgreSQL database, which holds no ledger yet."""
     with new_database(server) as url:
         yield url
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=DATABASES)
 def url(request, tmp_path):
-    """An empty database of each kind."""
+    """An empty database of each kind, which holds no ledger yet."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'ledger.db'}"
     return request.getfixturevalue("postgres_url")
 
 
-@pytest.fixture
-def books(url):
-    """A new ledger in UTC."""
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """The path of an empty ledger. Copying it is much quicker than migrating for each test."""
+    path = tmp_path_factory.mktemp("template") / "ledger.db"
+    migrate(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres_template(server):
+    """The name of a database with an empty ledger, which serves as `sqlite_template` does."""
+    with new_database(server) as url:
+        migrate(url)
+        yield make_url(url).database
+
+
+@contextmanager
+def opened_books(url):
+    """`Books` on a copied ledger, opened as a master opens its own: with `migrate()`."""
     with Books(url) as books:
         books.ledger.migrate()
         yield books
 
 
 @pytest.fixture
-def pg_books(postgres_url):
-    with Books(postgres_url) as books:
-        books.ledger.migrate()
+def sqlite_books(sqlite_template, tmp_path):
+    """A new ledger in UTC, on SQLite."""
+    path = shutil.copy(sqlite_template, tmp_path / "ledger.db")
+    with opened_books(f"sqlite:///{path}") as books:
         yield books
 
 
 @pytest.fixture
+def pg_books(server, postgres_template):
+    """A new ledger in UTC, on PostgreSQL."""
+    with new_database(server, postgres_template) as url, opened_books(url) as books:
+        yield books
+
+
+@pytest.fixture(params=DATABASES)
+def books(request):
+    """A new ledger in UTC, on each kind of database."""
+    if request.param == "sqlite":
+        return request.getfixturevalue("sqlite_books")
+    return request.getfixturevalue("pg_books")
+
+
+class CommandResult(NamedTuple):
+    """What a command returned, and what it wrote to standard output and standard error."""
+
+    status: int
+    output: str
+    messages: str
+
+
+@pytest.fixture
 def cli(capsys):
-    """Run `accounting`, and return its exit status, output and messages."""
+    """A function that runs `accounting` in this process, and returns a `CommandResult`."""
 
     def run(*arguments):
         try:
             status = accounting([str(argument) for argument in arguments])
         except SystemExit as exit:
             status = exit.code
-        return status, *capsys.readouterr()
+        captured = capsys.readouterr()
+        return CommandResult(status, captured.out, captured.err)
 
     return run
 
 
 @pytest.fixture
 def bring(books, tmp_path):
-    """Import a path, text or JSON value, with the clock well past every sample."""
+    """A function that imports a path, text or JSON value, with the clock past every sample."""
 
     def bring(content, **options):
         books.set("2027-01-01 00:00")
-        if not isinstance(content, Path):
-            text = content if isinstance(content, str) else json.dumps(content, indent=1)
-            (content := tmp_path / "input").write_text(text)
-        return books.ledger.import_file(content, **options)
+        if isinstance(content, Path):
+            return books.ledger.import_file(content, **options)
+        text = content if isinstance(content, str) else json.dumps(content, indent=1)
+        path = tmp_path / "input"
+        path.write_text(text)
+        return books.ledger.import_file(path, **options)
 
     return bring
 
 
 @pytest.fixture(scope="module")
 def chromium():
+    """A browser. It lasts for one module only, since `asyncio.run` fails while it is open."""
     if not (browser.find_program() or os.environ.get("ACCOUNTING_REQUIRE_BROWSER")):
         pytest.skip(browser.MISSING)
     with browser.launched() as running:
@@ -126,6 +181,7 @@ def chromium():
 
 @pytest.fixture
 def view(chromium, tmp_path):
+    """A function that opens a report or a timeline in the browser, and returns the page."""
     with ExitStack() as stack:
 
         def view(drawn, **options):
@@ -137,43 +193,19 @@ def view(chromium, tmp_path):
 
 @pytest.fixture
 def cluster(books):
-    """A parent with two retries and a fan-out of 30, a job of unknown size, and open ones."""
+    """A ledger with two retries and a fan-out of 30, a job of unknown size, and two open ones."""
     rec = books.start("2024-03-03 00:00")
     rec.capacity("gpu", slots=10, at=at("00:00"))
     ada = {"username": "ada", "resource_pool": "gpu", "project": "vision", "nodes": ["n1"]}
-    for n in (1, 2):
-        hold(
-            rec,
-            f"main.{n}",
-            f"0{n}:00",
-            f"0{n}:10",
-            f"0{n}:40",
-            task_id="main",
-            resources={"cpu": 2},
-            **ada,
-        )
-    for n in range(30):
-        hold(
-            rec,
-            f"s{n}",
-            "22:00",
-            "23:00",
-            "2024-03-02 01:00",
-            name="shard",
-            parent_id="main",
-            resources={"cpu": 1},
-            **ada,
-        )
+    main = {"task_id": "main", "resources": {"cpu": 2}, **ada}
+    hold(rec, "main.1", "01:00", "01:10", "01:40", **main)
+    hold(rec, "main.2", "02:00", "02:10", "02:40", **main)
+    shard = {"name": "shard", "parent_id": "main", "resources": {"cpu": 1}, **ada}
+    for number in range(30):
+        hold(rec, f"s{number}", "22:00", "23:00", "2024-03-02 01:00", **shard)
     hold(rec, "unsized", "10:00", "10:00", "13:00", username="bo", resource_pool="cpu", slots=2)
-    hold(
-        rec,
-        "runs",
-        "2024-03-02 20:00",
-        "2024-03-02 20:00",
-        username="bo",
-        resource_pool="gpu",
-        resources={"cpu": 4},
-    )
+    running = {"username": "bo", "resource_pool": "gpu", "resources": {"cpu": 4}}
+    hold(rec, "runs", "2024-03-02 20:00", "2024-03-02 20:00", **running)
     hold(rec, "waits", "2024-03-02 21:00", username="cy", resource_pool="gpu", slots=5)
     rec.heartbeat()
     books.ledger.aggregate_day()

@@ -5,8 +5,8 @@ import pytest
 
 from accounting import LedgerError
 from accounting.store.determined import open_master
-from conftest import new_database
 from support.books import ROOT, at, shared
+from support.databases import new_database
 
 DAY = "2024-07-29"
 MARCH_1 = "2024-03-01", "2024-03-01"
