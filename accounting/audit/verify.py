@@ -126,8 +126,9 @@ def check_records(
     """Add what is odd about the records that reach into `span` and meet the filter."""
     conditions = record_filter.filters if record_filter else []
     for source, id, record in scans.suspects(tx, span, conditions, now):
-        for kind, at, message in problems_of(source, record, heartbeats, now):
-            found.add(kind, None if at is None else day_of(at, zone), message, source, id)
+        for problem in problems_of(source, record, heartbeats, now):
+            day = None if problem.at is None else day_of(problem.at, zone)
+            found.add(problem.kind.name, day, problem.message, source, id)
 
 
 def _named(run: list[date]) -> str:

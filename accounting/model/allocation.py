@@ -1,15 +1,15 @@
-"""An allocation as it counts: the outcome of the merge rules."""
+"""An allocation as it is counted, once everything that is known about it has been merged."""
 
 from typing import Final, NamedTuple, final
 
 from accounting.model.description import Description
 from accounting.model.tuple_like import TupleLike
 
-# How an allocation ended. These numbers are stored.
-OPEN: Final = 0
-LOST: Final = 1  # `recover()` closed it, at its last sign of life.
-UNTIMED: Final = 2  # It is known to have ended, but not when.
-REPORTED: Final = 3
+# The values of `Allocation.ending`. These numbers are stored.
+OPEN: Final = 0  # It still waits, or still holds its resources.
+LOST: Final = 1  # `recover()` closed it, or it vanished from a snapshot. Its end is inferred.
+UNTIMED: Final = 2  # It is known to have ended, but not when. Its end is inferred.
+REPORTED: Final = 3  # Its source gave the time of its end.
 
 # Makes a named tuple from all of its fields in half the time, which counts in bulk.
 build = tuple.__new__
@@ -17,27 +17,40 @@ build = tuple.__new__
 
 @final
 class Allocation(TupleLike, frozen=True):
+    """One request for resources, with at most one wait and at most one hold.
+
+    The wait runs from `request` to `grant`, or to `end` if nothing was ever granted. The hold runs
+    from `start` to `end`. A time that is unknown, or has not come yet, is `None`.
+
+    Only `merge.resolve` (from events) and `statements.imported` (from a file) make one afresh.
+    """
+
     description: Description
     request: int | None
     grant: int | None  # `None` on a granted allocation means that its wait is unknown.
     start: int | None
-    end: int | None
+    end: int | None  # Reported or inferred, as `ending` says. An inferred end may still move.
     seen: int | None  # The last sign of life, leaving aside heartbeats that still cover it.
-    granted: bool
-    ending: int
-    outcome: str | None
-    suspended: int = 0
-    slots_are_cpus: bool = False
+    granted: bool  # Whether it got its resources, even if nobody knows when.
+    ending: int  # OPEN, LOST, UNTIMED or REPORTED.
+    outcome: str | None  # The source's word for how it ended, such as "completed", or "lost".
+    suspended: int = 0  # How long the hold was suspended in all. Only files say this.
+    slots_are_cpus: bool = False  # If so, time in suspension comes off its slots too.
 
     @property
     def wait_end(self) -> int | None:
+        """When the wait was granted or abandoned. `None` if it goes on, or is unknown."""
         if self.request is None:
             return None
         return self.grant if self.granted else self.end
 
     @property
     def held_until(self) -> int | None:
-        """Where the hold ends as far as the record alone can tell. `None` if nothing is billed."""
+        """Where the hold ends, as far as the record alone can tell.
+
+        Heartbeats may take an open hold further: see `counting.open_end`. This is `None` if
+        nothing is billed: there is no hold, it runs backward, or nothing describes it.
+        """
         if self.start is None or self.description.slots is None:
             return None
         until = self.seen if self.end is None else self.end
@@ -45,13 +58,17 @@ class Allocation(TupleLike, frozen=True):
 
 
 class Phase(NamedTuple):
+    """Another timed step of an allocation, such as IMAGEPULL. It is shown, and never billed."""
+
     event_type: str
     start: int | None
     end: int | None
 
 
 class Capacity(NamedTuple):
+    """What a pool offers, from a given time until its next offer."""
+
     resource_pool: str | None  # `None` is the whole source, shared by its pools.
-    since: int | None
-    slots: int
-    resources: str | None
+    since: int | None  # `None` if it has always applied.
+    slots: int  # In billionths.
+    resources: str | None  # As `amounts.encode_resources` writes them.

@@ -1,137 +1,200 @@
-"""Which stretches of time a change to a record touches, so that only their days are redone."""
+"""Which stretches of time a change to a record touches, so that only their days are recounted.
+
+A writer notes what `touched` gives, in the transaction that changes the record. The next roll-up
+reads those notes, and `net_intervals` turns them into the time whose days are stale.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from operator import itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 from accounting.model.allocation import Allocation
+from accounting.model.counting import Wait, counted_wait, open_end
 from accounting.model.life import Heartbeats
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, HOUR
 
 Interval = tuple[int, int]
 
+# The fields of a description that the daily figures of a wait, and of a hold, depend on. If one
+# of them changes, all the days of the wait or the hold are recounted.
+_OWNER_FIELDS = ("username", "resource_pool", "project")
+_BILLED_FIELDS = (*_OWNER_FIELDS, "slots", "resources", "labels")
+_owner_values = attrgetter(*_OWNER_FIELDS)
+_billed_values = attrgetter(*_BILLED_FIELDS)
+
 
 class Span(NamedTuple):
-    """The time between two instants, in either order: a hold's end has moved from `a` to `b`.
+    """The time that an edge of a hold or a wait has moved over: from `a` to `b`, either way.
 
-    A new hold's end moves from its start, and a withdrawn one's moves back there. An instant with
-    watchers is the end of an open hold: its own last sign of life, which heartbeats may have
-    moved on. Only the roll-up knows which heartbeats it has counted.
+    A new hold's end moves out from its start, and a withdrawn one's moves back there.
+
+    An instant that has watchers is the end of an open hold. It is only the hold's own last sign of
+    life, and the watchers' heartbeats may take it further. That is left to the roll-up, since only
+    it knows which heartbeats it has counted.
     """
 
     a: int
     b: int
     a_watchers: tuple[str, ...] | None = None
     b_watchers: tuple[str, ...] | None = None
-    hold: int | None = None  # Where there are watchers: the same for all spans of one hold.
+    hold: int | None = None  # Where there are watchers: a number that all spans of one hold share.
+
+
+class _Edge(NamedTuple):
+    """The start or the end of a hold. Only the end of an open, recorded hold has watchers."""
+
+    at: int
+    watchers: tuple[str, ...] | None = None
 
 
 class _Hold(NamedTuple):
-    billed_as: tuple[object, ...]
+    """All that decides what a hold adds to the days."""
+
+    billed_as: tuple[object, ...]  # Only compared. Equal holds cost the same for each second.
     start: int
-    until: int
-    watchers: tuple[str, ...] | None
+    end: _Edge
 
 
 def touched(allocation_id: str, before: Record | None, after: Record | None) -> Iterator[Span]:
-    old_wait, new_wait = before and _wait(before), after and _wait(after)
-    if old_wait != new_wait:
-        for wait in (old_wait, new_wait):
-            if wait:
-                yield Span(wait[0], wait[0] + 1)
-    old, new = before and _hold(before), after and _hold(after)
+    """The spans of time whose figures change when a record goes from `before` to `after`.
+
+    `before` is `None` for a new record, and `after` for one that is removed.
+    """
+    for wait in _changed_waits(before, after):
+        yield Span(wait.end, wait.end + 1)  # A wait counts, whole, on the day of its end.
+
+    old, new = _hold(before), _hold(after)
     if old and new and old.billed_as == new.billed_as:
         if old.start != new.start:
             yield Span(old.start, new.start)
-        if (old.until, old.watchers) != (new.until, new.watchers):
-            yield _move(allocation_id, old, Span(old.until, new.until, old.watchers, new.watchers))
+        if old.end != new.end:
+            yield _move(allocation_id, old, old.end, new.end)
         return
     if old:
-        yield _move(allocation_id, old, Span(old.until, old.start, old.watchers, None))
+        yield _move(allocation_id, old, old.end, _Edge(old.start))
     if new:
-        yield _move(allocation_id, new, Span(new.start, new.until, None, new.watchers))
+        yield _move(allocation_id, new, _Edge(new.start), new.end)
 
 
-def taken_up(it: Allocation, into: list[Interval]) -> None:
-    """Make `into` cover what `touched` gives for a new record that no heartbeat extends."""
-    description, request, grant, start, end, seen, granted = it[:7]
-    if description.slots is None:
+def taken_up(allocation: Allocation, into: list[Interval]) -> None:
+    """Extend `into` to cover what `touched` gives for a new record that no heartbeat extends.
+
+    This is the quick way for an import, where nearly every record is such a one. Records come
+    roughly in order, so most lie within the last interval, and add nothing.
+    """
+    if allocation.description.slots is None:
         return
-    waited, until = grant if granted else end, seen if end is None else end
-    # Records come roughly in order, so most lie within what the one before took up.
-    low, high = into[-1] if into else (0, 0)
-    if request and waited and request <= waited and not low <= waited < high:
-        into.append((waited, waited + 1))
-    if start and until and start < until and not (low <= start and until <= high):
-        into.append((low, until) if low <= start <= high else (start, until))
+    covered_from, covered_until = into[-1] if into else (0, 0)
+
+    request, wait_end = allocation.request, allocation.wait_end
+    if (
+        request
+        and wait_end
+        and request <= wait_end
+        and not covered_from <= wait_end < covered_until
+    ):
+        into.append((wait_end, wait_end + 1))
+
+    start, until = allocation.start, allocation.held_until
+    if start is None or until is None or start == until:
+        return
+    if not covered_from <= start <= covered_until:
+        into.append((start, until))
+    elif until > covered_until:
+        into.append((covered_from, until))
 
 
 def net_intervals(
     spans: Iterable[tuple[str, Span]], old: Heartbeats, new: Heartbeats
 ) -> Iterator[Interval]:
-    """What these spans, each with its source, change in the end, as heartbeats go from old to new.
+    """The time that these spans, each with its source, have changed when taken together.
+
+    `old` are the heartbeats that the stored days were counted with, and `new` are those that they
+    will be counted with.
 
     An old hold that is reported late, event by event, is open for a moment and so seems to reach
     the present. Its steps cancel out here, which leaves only the time that it really took.
     """
-    chains: defaultdict[tuple[str, int | None, int], list[Span]] = defaultdict(list)
-    for number, (source, span) in enumerate(spans):
-        chains[source, span.hold, number if span.hold is None else 0].append(span)
-    for (source, *_), chain in chains.items():
-        left = Counter((span.a, span.a_watchers) for span in chain)
-        reached = Counter((span.b, span.b_watchers) for span in chain)
-        # An end that is back where it was still moves with the heartbeats.
-        moves = (
-            [([at], [at]) for at in left]
-            if left == reached
-            else [(list(left - reached), list(reached - left))]
-        )
-        for before, after in moves:
-            ends = [
-                at if watchers is None else heartbeats.open_until(source, at, watchers, END_OF_TIME)
-                for instants, heartbeats in ((before, old), (after, new))
-                for at, watchers in instants
-            ]
-            yield min(ends), max(ends)
+    by_hold: defaultdict[tuple[str, int], list[Span]] = defaultdict(list)
+    for source, span in spans:
+        if span.hold is None:
+            yield from _net_of_one_hold(source, [span], old, new)
+        else:
+            by_hold[source, span.hold].append(span)
+    for (source, _hold_number), steps in by_hold.items():
+        yield from _net_of_one_hold(source, steps, old, new)
 
 
 def joined(intervals: Iterable[Interval]) -> list[Interval]:
-    """Fewer intervals that touch the same days: no day fits into a gap of under an hour."""
+    """Fewer intervals that touch the same days, in order and without the empty ones.
+
+    Those under an hour apart become one, since no day fits into such a gap.
+    """
     result: list[Interval] = []
     reached = -HOUR
-    for start, end in sorted(intervals, key=itemgetter(0)):
+    for start, end in sorted(intervals):
         if end > reached and end > start:
             if start < reached + HOUR:
-                start = result.pop()[0]
+                start, _ = result.pop()
             result.append((start, end))
             reached = end
     return result
 
 
-def _move(allocation_id: str, hold: _Hold, span: Span) -> Span:
-    if span.a_watchers is None and span.b_watchers is None:
-        return span
+def _net_of_one_hold(
+    source: str, steps: Sequence[Span], old: Heartbeats, new: Heartbeats
+) -> Iterator[Interval]:
+    """The time between where a hold's end was before all of these steps, and where it is now."""
+
+    def between(before: Iterable[_Edge], after: Iterable[_Edge]) -> Interval:
+        ends = [open_end(source, edge.at, edge.watchers, old, END_OF_TIME) for edge in before]
+        ends += [open_end(source, edge.at, edge.watchers, new, END_OF_TIME) for edge in after]
+        return min(ends), max(ends)
+
+    left = Counter(_Edge(step.a, step.a_watchers) for step in steps)
+    reached = Counter(_Edge(step.b, step.b_watchers) for step in steps)
+    if left != reached:
+        yield between(left - reached, reached - left)
+        return
+    # An end that is back where it was still moves with the heartbeats.
+    for edge in left:
+        yield between([edge], [edge])
+
+
+def _changed_waits(before: Record | None, after: Record | None) -> list[Wait]:
+    """The old and the new wait, as far as they count. There are none if they count alike."""
+    old = counted_wait(before.allocation) if before else None
+    new = counted_wait(after.allocation) if after else None
+    if before and after and old and old == new:
+        old_owner = _owner_values(before.allocation.description)
+        if old_owner == _owner_values(after.allocation.description):
+            return []
+    return [wait for wait in (old, new) if wait is not None]
+
+
+def _hold(record: Record | None) -> _Hold | None:
+    """The record's hold, if it has one that is billed."""
+    if record is None:
+        return None
+    allocation = record.allocation
+    until = allocation.held_until
+    if allocation.start is None or until is None:
+        return None
+    billed_as: tuple[object, ...] = _billed_values(allocation.description)
+    if allocation.suspended:
+        # Suspension is spread over the whole hold, so moving an edge changes every day of it.
+        billed_as += (allocation.suspended, allocation.slots_are_cpus, allocation.start, until)
+    return _Hold(billed_as, allocation.start, _Edge(until, record.watchers))
+
+
+def _move(allocation_id: str, hold: _Hold, origin: _Edge, target: _Edge) -> Span:
+    """The span over which the end of `hold` has moved."""
+    if origin.watchers is None and target.watchers is None:
+        return Span(origin.at, target.at)
+    # Steps may cancel out only while the hold is billed alike, so that is part of its number.
     digest = blake2b(ascii((allocation_id, *hold.billed_as)).encode(), digest_size=8).digest()
-    return Span(*span[:-1], int.from_bytes(digest, signed=True))
-
-
-def _wait(record: Record) -> tuple[int, int, bool, tuple[object, ...]] | None:
-    it = record.allocation
-    end = it.wait_end
-    if end is None or it.request is None or end < it.request or it.description.slots is None:
-        return None
-    return end, it.request, it.granted, it.description[:3]  # User, pool and project.
-
-
-def _hold(record: Record) -> _Hold | None:
-    it = record.allocation
-    until = it.held_until
-    if it.start is None or until is None:
-        return None
-    billed_as: tuple[object, ...] = it.description[:6]  # Also slots, resources and labels.
-    if it.suspended:  # It is spread over the whole hold, so moving an end changes every day.
-        billed_as += (it.suspended, it.slots_are_cpus, it.start, until)
-    return _Hold(billed_as, it.start, until, record.watchers)
+    number = int.from_bytes(digest, signed=True)
+    return Span(origin.at, target.at, origin.watchers, target.watchers, hold=number)

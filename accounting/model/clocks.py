@@ -2,26 +2,33 @@
 
 Signs of life only ever move forward, so one that is stamped next year would stand until then. A
 time in the future does not prove that it was wrong, though: the clock that reads it may be behind.
+
 What tells the two apart is a leap. A clock that is set ahead skips a stretch of time, in which the
 source then seems to have done nothing. When the present turns out to lie in such a stretch, the
-times beyond it were false.
+times beyond it were false:
+
+    true times ----| before . . . . now . . . . . . after |---- false times
+
+`leap_around` finds such a leap, and the `without_false_...` functions take back what lies beyond.
 """
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from accounting.model.calls import Call
-from accounting.model.events import Facts
+from accounting.model.events import DeclaredOver, Facts
 from accounting.model.life import Heartbeats
 from accounting.model.merge import resolve
 from accounting.model.times import CLOCK_SKEW, FIRST_REAL, MAX_AHEAD, latest
 
 LEAP = MAX_AHEAD  # A longer gap between a source's times may be a clock that was set ahead.
-_LEAPS_KEPT = 8
+_LEAPS_KEPT = 8  # For each recorder.
 
 
 class Stretch(NamedTuple):
-    """The time between two instants."""
+    """The time between two instants, which may be the same."""
 
     start: int
     end: int
@@ -32,8 +39,8 @@ class RecorderTimes(NamedTuple):
 
     id: str
     made: int
-    heartbeat: int | None
-    recovered: int | None
+    heartbeat: int | None  # Its latest.
+    recovered: int | None  # When it called `recover()`.
     leaps: tuple[Stretch, ...]  # The latest stretches of over a day that its heartbeats skipped.
 
 
@@ -55,9 +62,13 @@ class FalseLeap(NamedTuple):
         return time is not None and time > self.last_true
 
     def over_by(self, call: Call) -> int:
-        """The true time by which the clock was right again, given the first call since."""
+        """The true time by which the clock was right again, given the first call since then.
+
+        That is just before the call, or just before its recorder was made if that is a new one.
+        """
         is_new_master = call.by.made > (self.before or 0)
-        return min(call.by.made if is_new_master else call.made, self.now) - 1
+        first_true_time = call.by.made if is_new_master else call.made
+        return min(first_true_time, self.now) - 1
 
 
 def leaps_after_heartbeat(times: RecorderTimes, at: int) -> tuple[Stretch, ...]:
@@ -73,33 +84,39 @@ def leap_around(
 ) -> FalseLeap | None:
     """The leap in a source's times that `now` lies in, if there is one.
 
-    `last_start` is when the source's latest hold began, leaving aside those in the future.
+    `recorders` are the source's own. `last_start` is when its latest hold began, leaving aside
+    those in the future.
     """
-    stretches = [stretch for times in recorders for stretch in _steady_stretches(times)]
+    lived = [stretch for times in recorders for stretch in _lived_stretches(times)]
     horizon = now + CLOCK_SKEW
-    after = min((stretch.start for stretch in stretches if stretch.end > horizon), default=None)
+    after = min((stretch.start for stretch in lived if stretch.end > horizon), default=None)
     if after is None:
-        return None
+        return None  # Nothing lies in the future.
     if after <= horizon:
         return None  # The source lived steadily through this moment, so `now` is what is wrong.
-    before = latest(last_start, *(stretch.end for stretch in stretches if stretch.end <= horizon))
+
+    before = latest(last_start, *(stretch.end for stretch in lived if stretch.end <= horizon))
     length = after - (before or now)
     if length <= LEAP:
         return None
     if after - now < min(LEAP, length // 3):
         return None  # A clock that is some hours behind, after an outage, is far more likely.
-    is_doubtful = any(start >= after and end - start > LEAP for start, end in stretches)
+
+    is_doubtful = any(
+        stretch.start >= after and stretch.end - stretch.start > LEAP for stretch in lived
+    )
     return FalseLeap(before, after, now, is_doubtful)
 
 
 def without_false_heartbeat(times: RecorderTimes, leap: FalseLeap) -> RecorderTimes:
-    """The recorder with its last true heartbeat."""
+    """The recorder with its last true heartbeat, in place of one beyond the leap."""
     if not leap.is_false(times.heartbeat):
         return times
-    true_ends = [s.end for s in _heartbeat_stretches(times) if not leap.is_false(s.end)]
+    ends = (stretch.end for stretch in _heartbeat_stretches(times))
+    true_ends = [end for end in ends if not leap.is_false(end)]
     return times._replace(
         heartbeat=max(true_ends, default=leap.before or FIRST_REAL),
-        leaps=tuple(own for own in times.leaps if not leap.is_false(own.end)),
+        leaps=tuple(skipped for skipped in times.leaps if not leap.is_false(skipped.end)),
     )
 
 
@@ -117,34 +134,45 @@ def without_false_signs(
 ) -> Facts:
     """An open or lost allocation, without the signs of life and the recovery beyond the leap.
 
-    `heartbeats` are as they were before any was taken back.
+    `over_by` is what `FalseLeap.over_by` gave. `heartbeats` are as they were before any was taken
+    back.
     """
     allocation = resolve(facts)
     began = latest(allocation.request, allocation.grant, allocation.start)
     if leap.is_false(began) or leap.is_doubtful:
         # It keeps all of its times, so that nothing is lost if it is the present clock that is
         # wrong. Where they lie wholly beyond the leap, they at least agree with each other.
-        return facts._replace(seen=heartbeats.last_sign(facts.seen, facts.watchers))
+        return replace(facts, seen=heartbeats.last_sign(facts.seen, facts.watchers))
+
     if leap.is_false(facts.seen):
         phase_times = (time for phase in facts.phases for time in (phase.start, phase.end))
         true_times = (time for time in phase_times if not leap.is_false(time))
-        facts = facts._replace(seen=latest(began, leap.before, *true_times))
+        facts = replace(facts, seen=latest(began, leap.before, *true_times))
     if leap.is_false(facts.last_request):
-        facts = facts._replace(last_request=facts.request)
+        facts = replace(facts, last_request=facts.request)
     if leap.is_false(facts.last_restore):
-        facts = facts._replace(last_restore=None)
-    declared_over = facts.declared_over
-    if declared_over is None or not leap.is_false(declared_over.at):
-        return facts
-    declared_over = declared_over._replace(at=max(over_by, facts.seen or 0))
-    if leap.is_false(declared_over.recovered_by):
-        declared_over = declared_over._replace(recovered_by=over_by)
-    if leap.is_false(declared_over.last_event):
-        declared_over = declared_over._replace(last_event=leap.before)
-    return facts._replace(declared_over=declared_over)
+        facts = replace(facts, last_restore=None)
+    if facts.declared_over is not None and leap.is_false(facts.declared_over.at):
+        declared_over = _in_true_time(facts.declared_over, facts.seen, leap, over_by)
+        facts = replace(facts, declared_over=declared_over)
+    return facts
 
 
-def _steady_stretches(times: RecorderTimes) -> Iterator[Stretch]:
+def _in_true_time(
+    declared: DeclaredOver, seen: int | None, leap: FalseLeap, over_by: int
+) -> DeclaredOver:
+    """A declaration from beyond the leap, moved back to when the clock was put right.
+
+    It stays no earlier than `seen`, the last sign of life, which would otherwise undo it.
+    """
+    return DeclaredOver(
+        at=max(over_by, seen or 0),
+        recovered_by=over_by if leap.is_false(declared.recovered_by) else declared.recovered_by,
+        last_event=leap.before if leap.is_false(declared.last_event) else declared.last_event,
+    )
+
+
+def _lived_stretches(times: RecorderTimes) -> Iterator[Stretch]:
     """The stretches in which a recorder is known to have lived. Some are single instants."""
     yield from _heartbeat_stretches(times)
     if times.recovered is not None:
@@ -152,7 +180,7 @@ def _steady_stretches(times: RecorderTimes) -> Iterator[Stretch]:
 
 
 def _heartbeat_stretches(times: RecorderTimes) -> Iterator[Stretch]:
-    """From when the recorder was made to its last heartbeat, without the leaps."""
+    """The time from when the recorder was made to its last heartbeat, split at its leaps."""
     start = times.made
     for leap in times.leaps:
         yield Stretch(start, leap.start)

@@ -1,9 +1,12 @@
-"""Civil days in the ledger's time zone."""
+"""Civil days in the ledger's time zone.
+
+A day is not always 24 hours long, and does not always begin at 00:00. `bounds` is the one place
+that says where it begins and ends.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from difflib import get_close_matches
-from itertools import groupby
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from accounting.model.times import END_OF_TIME, Window, to_datetime, to_micros
@@ -13,6 +16,7 @@ FIRST_DAY = date(1970, 12, 31)  # West of Greenwich, the first real instant fall
 
 
 def zone_named(name: str) -> ZoneInfo:
+    """The time zone with this IANA name. The error for an unknown one suggests a close name."""
     if not isinstance(name, str):
         raise TypeError(f"a time zone must be a name such as 'Europe/Oslo', not {name!r}")
     try:
@@ -28,22 +32,25 @@ def zone_named(name: str) -> ZoneInfo:
 
 
 def day_start(day: date, zone: ZoneInfo) -> int:
+    """The first instant of a day, also where the clocks skip or repeat midnight."""
     return to_micros(datetime.combine(day, time(), zone))
 
 
 def bounds(day: date, zone: ZoneInfo) -> Window:
-    """The half-open interval that is `day`."""
+    """The window of time that is `day`. It is empty for a day that the zone skipped."""
     return Window(day_start(day, zone), day_start(day + ONE_DAY, zone))
 
 
 def span_of(first: date | None, last: date | None, zone: ZoneInfo) -> Window:
-    """The half-open interval that is an inclusive range of days. Either side may be open."""
+    """The window of time from the day `first` through the day `last`. `None` is no limit."""
     check_order(first, last)
     start = 0 if first is None else day_start(first, zone)
-    return Window(start, END_OF_TIME if last is None else bounds(last, zone).end)
+    end = END_OF_TIME if last is None else bounds(last, zone).end
+    return Window(start, end)
 
 
 def check_order(first: date | None, last: date | None) -> None:
+    """Refuse a range of days that ends before it begins."""
     if first and last and first > last:
         raise ValueError(f"the range begins on {first}, after its end on {last}")
 
@@ -51,26 +58,35 @@ def check_order(first: date | None, last: date | None) -> None:
 def day_of(instant: int, zone: ZoneInfo) -> date:
     """The day whose bounds hold `instant`, even where clocks jump across midnight."""
     day = to_datetime(instant).astimezone(zone).date()
-    start, end = bounds(day, zone)
-    if instant < start:
+    window = bounds(day, zone)
+    if instant < window.start:
         return day - ONE_DAY
-    return day + ONE_DAY if instant >= end else day
+    if instant >= window.end:
+        return day + ONE_DAY
+    return day
 
 
 def days_between(first: date, last: date) -> Iterator[date]:
-    """Both ends are included."""
+    """Each day from `first` through `last`."""
     return map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1))
 
 
 def runs(days: Iterable[date]) -> Iterator[list[date]]:
-    """The days in order, split wherever one is left out."""
-    for _, run in groupby(enumerate(sorted(days)), lambda it: it[1].toordinal() - it[0]):
-        yield [day for _, day in run]
+    """The days in order, as lists of consecutive days."""
+    run: list[date] = []
+    for day in sorted(days):
+        if run and day - run[-1] != ONE_DAY:
+            yield run
+            run = []
+        run.append(day)
+    if run:
+        yield run
 
 
 def month_of(day: date) -> tuple[date, date]:
-    """Its first and last day."""
-    return day.replace(day=1), (day.replace(day=28) + 4 * ONE_DAY).replace(day=1) - ONE_DAY
+    """The first and the last day of the month that `day` is in."""
+    in_next_month = day.replace(day=28) + 4 * ONE_DAY
+    return day.replace(day=1), in_next_month.replace(day=1) - ONE_DAY
 
 
 def checked_day(day: object) -> date:

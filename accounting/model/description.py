@@ -1,4 +1,4 @@
-"""What an allocation is: whose, where and how large."""
+"""An allocation's description: whose it is, where it runs and how large it is."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ from accounting.model.owner import Owner
 from accounting.model.text import checked_text, optional_text
 from accounting.model.tuple_like import TupleLike
 
-UNKNOWN = "unknown"
+UNKNOWN = "unknown"  # The user or the pool of an allocation that names none.
 MAX_NAME = 4096
 MAX_LABELS = 256
 MAX_LABEL_KEY = 320  # Kubernetes allows 317.
@@ -20,18 +20,27 @@ MAX_NODES = 100_000
 
 @final
 class Description(TupleLike, frozen=True):
-    """`resources`, `labels` and `nodes` are canonical JSON, so equal values have equal text."""
+    """All that is said about an allocation apart from its times and its ending.
+
+    `resources`, `labels` and `nodes` are canonical JSON, so equal values have equal text.
+
+    The merge rules for events and for files go field by field, and take a new field as it is.
+    Give it the default `None`. It is checked as short text, unless `_checked` has a case for it.
+    If the daily figures depend on it, add it to `changes._BILLED_FIELDS` too.
+    """
 
     username: str = UNKNOWN
     resource_pool: str = UNKNOWN
     project: str | None = None
-    slots: int | None = UNIT  # In billionths. `None` only while nothing has been described.
-    resources: str | None = None
-    labels: str | None = None
-    task_id: str | None = None
-    parent_id: str | None = None
-    name: str | None = None
-    nodes: str | None = None
+    # How much it has of the unit that its source bills, such as GPUs, in billionths. This is
+    # `None` only while nothing has described the allocation, and then it is not counted.
+    slots: int | None = UNIT
+    resources: str | None = None  # An object of amounts, such as {"cpu":4,"gpu":1}.
+    labels: str | None = None  # An object of texts, such as {"team":"vision"}.
+    task_id: str | None = None  # The task that this is an attempt of. `None` means its own id.
+    parent_id: str | None = None  # The task that started that task.
+    name: str | None = None  # For people. It need not be unique.
+    nodes: str | None = None  # A sorted list of the names of the machines that it ran on.
 
     def owner(self, source: str) -> Owner:
         """Who it counts for, in this source."""
@@ -42,24 +51,31 @@ UNDESCRIBED = Description(slots=None)
 
 
 def checked_fields(given: Mapping[str, object]) -> dict[str, str | int]:
-    """Check a caller's description, and return the fields about which it says something."""
+    """Check a caller's description, and return its fields in the form in which they are stored.
+
+    A field that is `None` or empty text says nothing, and is left out.
+    """
     fields: dict[str, str | int] = {}
     for field, value in given.items():
         if field not in Description.__struct_fields__:
             names = ", ".join(Description.__struct_fields__)
             raise TypeError(f"unexpected argument {field!r}. A description has: {names}.")
-        if value is not None and (checked := _checked(field, value)) is not None:
+        if value is None:
+            continue
+        checked = _checked(field, value)
+        if checked is not None:
             fields[field] = checked
     return fields
 
 
 @lru_cache(maxsize=4096)
 def label_keys(labels: str) -> tuple[str, ...]:
-    """Each label as `key=value`."""
+    """Each label of a description as `key=value`, which is its key in `resource_aggregates`."""
     return tuple(f"{key}={value}" for key, value in json.loads(labels).items())
 
 
 def _checked(field: str, value: object) -> str | int | None:
+    """One field's value in the form in which it is stored, or `None` if it says nothing."""
     match field:
         case "slots":
             return billionths(value, field, MAX_SLOTS)
@@ -75,6 +91,7 @@ def _checked(field: str, value: object) -> str | int | None:
 
 
 def _encode_labels(labels: object) -> str:
+    """Check a caller's labels, and return their canonical JSON."""
     if not isinstance(labels, Mapping):
         raise TypeError(f"labels must map keys to values, not be {type(labels).__name__}")
     if len(labels) > MAX_LABELS:
@@ -89,6 +106,7 @@ def _encode_labels(labels: object) -> str:
 
 
 def encode_nodes(nodes: object) -> str:
+    """Check a caller's names of nodes, and return their canonical JSON."""
     if isinstance(nodes, str | bytes) or not isinstance(nodes, Iterable):
         raise TypeError(f"nodes must be a list of names, not {type(nodes).__name__}")
     names = [checked_text(node, "a node's name") for node in islice(nodes, MAX_NODES + 1)]

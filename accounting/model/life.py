@@ -1,40 +1,51 @@
-"""Signs of life: where an open hold ends, and how an end is inferred and gives way."""
+"""Signs of life: which heartbeats cover an allocation, and how an end is inferred and gives way.
+
+A master does not report on each allocation to say that it still lives. Its recorder sends one
+heartbeat, which covers every open allocation that the recorder has spoken of. Those recorders are
+the allocation's watchers.
+
+After a crash, the next master restores the allocations that survived, and calls `recover()`. That
+declares the others lost, each at its last sign of life.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.events import NO_FACTS, DeclaredOver, Facts
 from accounting.model.merge import ending_of, merge
 from accounting.model.times import latest
 
-# Each restart adds a recorder to those whose heartbeats cover a surviving allocation. Past this
-# many, the longest silent are let go, or a record would grow with every restart.
+# Each restart adds a watcher to an allocation that survives it. Past this many, those that have
+# been silent longest are dropped, or a record would grow with every restart.
 MAX_WATCHERS = 8
 
 
 class RecorderIdentity(NamedTuple):
-    """One recorder object."""
+    """One recorder object, which stands for one run of a source's master."""
 
-    id: str
+    id: str  # Random.
     source: str
-    made: int
+    made: int  # When it was made, by its own clock. This puts a source's recorders in order.
 
 
 class Recovery(NamedTuple):
-    """A call of `recover()`."""
+    """A call of `recover()`: which recorder made it, and when."""
 
     by: RecorderIdentity
     at: int
 
 
 class Heartbeats(NamedTuple):
-    """The latest heartbeat of each recorder, and the sources that have ever sent one."""
+    """The heartbeats that are on record."""
 
-    latest: Mapping[str, int]
-    sources: frozenset[str]
+    latest: Mapping[str, int]  # The last one of each recorder, by its id.
+    sources: frozenset[str]  # The sources that have ever sent one.
 
     def last_sign(self, seen: int | None, watchers: Iterable[str]) -> int | None:
+        """The latest of an allocation's own last sign of life, and its watchers' heartbeats."""
         return latest(seen, *map(self.latest.get, watchers))
 
     def open_until(self, source: str, seen: int, watchers: Iterable[str], now: int) -> int:
@@ -44,82 +55,96 @@ class Heartbeats(NamedTuple):
         return self.last_sign(seen, watchers) or seen
 
 
-def with_event(facts: Facts, event: Facts, witness: RecorderIdentity) -> Facts:
-    """Add an event. From now on the witness's heartbeats cover the allocation, if it lives."""
-    if (
-        facts.declared_over
-        and event.last_restore == facts.declared_over.at
-        and ending_of(facts) == LOST
-    ):
-        facts = facts._replace(
-            declared_over=None
-        )  # Restored in the clock tick in which it was lost.
+def with_event(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
+    """Add one of a recorder's events. If the allocation lives, the recorder becomes a watcher."""
+    declared = facts.declared_over
+    if declared and event.last_restore == declared.at and ending_of(facts) == LOST:
+        # It was restored in the very clock tick in which it was lost, and the restore wins.
+        facts = replace(facts, declared_over=None)
+
     if event.declared_over is not None:
-        # Whatever the clocks say, a release comes after all that is on record.
-        declared_over = event.declared_over._replace(
-            at=max(event.declared_over.at, facts.seen or 0)
-        )
-        return merge(facts, event._replace(declared_over=declared_over))
+        # Whatever the clocks say, a release with no time comes after all that is on record.
+        release = event.declared_over._replace(at=max(event.declared_over.at, facts.seen or 0))
+        return merge(facts, replace(event, declared_over=release))
+
     merged = event if facts is NO_FACTS else merge(facts, event)
-    # An event older than its recorder is replayed history, and no word that the dead still live.
     ending = ending_of(merged)
-    late_news = ending == LOST and (event.seen or 0) >= witness.made
-    if (ending == OPEN or late_news) and witness.id not in merged.watchers:
-        return merged._replace(watchers=tuple(sorted((*merged.watchers, witness.id))))
+    # A recorder that speaks of a lost allocation may prove it alive with its next heartbeat. But
+    # an event that is older than its recorder is replayed history, and says no such thing.
+    may_still_live = ending == LOST and (event.seen or 0) >= recorder.made
+    if (ending == OPEN or may_still_live) and recorder.id not in merged.watchers:
+        return replace(merged, watchers=tuple(sorted((*merged.watchers, recorder.id))))
     return merged
 
 
 def has_outgrown(before: Facts, after: Facts) -> bool:
-    """Whether an event has added a watcher to an allocation that had enough."""
+    """Whether an event has added a watcher to an allocation that had `MAX_WATCHERS` already."""
     return len(after.watchers) > max(MAX_WATCHERS, len(before.watchers))
 
 
 def without_old_watchers(
     facts: Facts, made: Mapping[str, int], heartbeats: Mapping[str, int]
 ) -> Facts:
-    """Let go of the watchers that have been silent longest. Their heartbeats so far still count.
+    """Drop the watchers that have been silent longest. Their heartbeats so far still count.
 
-    Only recorders in `made`, which says when each was made, may go. Any other may be a new master
-    whose first heartbeat is still on its way.
+    `made` and `heartbeats` give, by a recorder's id, when it was made and its last heartbeat. Only
+    recorders in `made` may be dropped. Any other may be a new master whose first heartbeat is
+    still on its way.
     """
-    latest_first = sorted(made, key=lambda id: (heartbeats.get(id, made[id]), id), reverse=True)
-    gone = latest_first[MAX_WATCHERS - 1 :]
-    return facts._replace(
-        seen=latest(facts.seen, *map(heartbeats.get, gone)),
-        watchers=tuple(id for id in facts.watchers if id not in gone),
+
+    def last_heard(watcher: str) -> tuple[int, str]:
+        return heartbeats.get(watcher, made[watcher]), watcher
+
+    latest_first = sorted(made, key=last_heard, reverse=True)
+    dropped = latest_first[MAX_WATCHERS - 1 :]
+    return replace(
+        facts,
+        seen=latest(facts.seen, *map(heartbeats.get, dropped)),
+        watchers=tuple(watcher for watcher in facts.watchers if watcher not in dropped),
     )
 
 
 def settled(facts: Facts, heartbeats: Heartbeats) -> Facts:
-    """Move an inferred end up to the last heartbeat. One that follows `recover()` reopens it."""
+    """Move an inferred end up to the last heartbeat of the allocation's watchers.
+
+    A lost allocation reopens if that heartbeat is later than the recovery. A released one stays
+    ended.
+    """
     ending = ending_of(facts)
     if facts.declared_over is None or ending not in (LOST, UNTIMED):
         return facts
     seen = heartbeats.last_sign(facts.seen, facts.watchers)
     if ending == LOST:
-        return facts._replace(seen=seen)
+        return replace(facts, seen=seen)
     # It was released, so its recorders' later heartbeats are not about it.
-    declared_over = DeclaredOver(max(facts.declared_over.at, seen or 0), None)
-    return facts._replace(seen=seen, declared_over=declared_over, watchers=())
+    release = DeclaredOver(at=max(facts.declared_over.at, seen or 0), recovered_by=None)
+    return replace(facts, seen=seen, declared_over=release, watchers=())
 
 
 def recovered(
     facts: Facts, recovery: Recovery, heartbeats: Heartbeats, last_event: int | None
 ) -> Facts:
-    """Close an allocation that `recovery` finds dead.
+    """Declare an allocation lost, if it has shown no life since the recovering recorder was made.
 
-    `last_event` is the source's last event before the recovering recorder was made, and is given
-    only where no recorder before that one has sent a heartbeat.
+    `last_event` is the source's last event before that recorder was made. It is given only where
+    no earlier recorder has sent a heartbeat, and then stands in for one.
     """
-    made, ending = recovery.by.made, ending_of(facts)
-    lost_by = facts.declared_over.recovered_by if facts.declared_over and ending == LOST else None
-    if facts.declared_over and lost_by == made:
-        return facts._replace(declared_over=facts.declared_over._replace(last_event=last_event))
-    # A later recovery that arrived first gives way: by then the allocation was dead already.
-    unclaimed = ending == OPEN or (lost_by or 0) > made
-    seen = heartbeats.last_sign(facts.seen, facts.watchers)
-    if not unclaimed or recovery.by.id in facts.watchers or (seen or 0) > made:
+    made = recovery.by.made
+    ending = ending_of(facts)
+    if ending == LOST and facts.declared_over is not None:
+        lost_by = facts.declared_over.recovered_by or 0
+        if lost_by == made:
+            # This same recovery closed it. Events that arrived since may have moved `last_event`.
+            updated = facts.declared_over._replace(last_event=last_event)
+            return replace(facts, declared_over=updated)
+        if lost_by < made:
+            return facts
+        # A later recovery arrived first. It gives way, if the allocation was dead before this one.
+    elif ending != OPEN:
         return facts
-    return facts._replace(
-        seen=seen, declared_over=DeclaredOver(max(recovery.at, made), made, last_event)
-    )
+
+    seen = heartbeats.last_sign(facts.seen, facts.watchers)
+    if recovery.by.id in facts.watchers or (seen or 0) > made:
+        return facts
+    lost = DeclaredOver(at=max(recovery.at, made), recovered_by=made, last_event=last_event)
+    return replace(facts, seen=seen, declared_over=lost)

@@ -1,50 +1,96 @@
 """The merge rules for recorded events.
 
-`merge` is commutative, associative and idempotent, which is why repeats and order cannot matter.
-Every rule that depends on more than one event waits for `resolve`, which sees them all.
+`merge` adds events together. It takes only minimums, maximums and unions, so it is commutative,
+associative and idempotent. That is why the order and the repeats of events cannot matter.
+
+`resolve` turns the sum into an `Allocation`. Every rule that weighs one event against another
+belongs there, because only `resolve` sees all of them.
 """
 
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from accounting.model.allocation import LOST, OPEN, REPORTED, UNTIMED, Allocation, Phase
 from accounting.model.description import UNDESCRIBED, Description
-from accounting.model.events import RESTORE, Claim, DeclaredOver, Facts
+from accounting.model.events import (
+    RESTORE,
+    Claim,
+    DeclaredOver,
+    Facts,
+    ReportedOutcome,
+    ReportedTime,
+)
 from accounting.model.times import earliest, latest
 
-T = TypeVar("T", bound=tuple[Any, ...])
+Reported = TypeVar("Reported", ReportedTime, ReportedOutcome)
 
 
 def merge(a: Facts, b: Facts) -> Facts:
+    """The sum of two sets of facts about one allocation.
+
+    `b` is usually a single event, with most fields empty. The tests of `b`'s fields below only
+    save calls, as this runs for every event.
+    """
     end = earliest(a.end, b.end)
-    claims, disputed = a.claims or b.claims, False
+
+    claims = a.claims or b.claims
+    disputed = a.disputed or b.disputed
     if a.claims and b.claims:
-        claims, disputed = _best_claims(a.claims + b.claims)
-    declared_over = a.declared_over or b.declared_over
-    if a.declared_over and b.declared_over:
-        declared_over = max(a.declared_over, b.declared_over, key=_declaration_rank)
-    watchers = tuple(sorted({*a.watchers, *b.watchers})) if b.watchers else a.watchers
-    fields = (
-        earliest(a.request, b.request) if b.request else a.request,
-        _first(a.grant, b.grant),
-        earliest(a.start, b.start) if b.start else a.start,
-        earliest(a.started_at_grant, b.started_at_grant),
-        _first(a.found_running, b.found_running),
-        a.granted or b.granted,
-        end,
-        _first(a.outcome, b.outcome),
-        declared_over if end is None else None,
-        latest(a.seen, b.seen),
-        latest(a.last_request, b.last_request) if b.last_request else a.last_request,
-        latest(a.last_restore, b.last_restore) if b.last_restore else a.last_restore,
-        claims,
-        a.disputed or b.disputed or disputed,
-        merge_phases(a.phases + b.phases) if b.phases else a.phases,
-        watchers if end is None else (),
+        all_claims = a.claims + b.claims
+        claims = _best_claims(all_claims)
+        disputed = disputed or _any_differ(all_claims)
+
+    # Once an end has been reported, none has to be inferred, and heartbeats no longer matter.
+    declared_over = None
+    watchers: tuple[str, ...] = ()
+    if end is None:
+        declared_over = _last_declaration(a.declared_over, b.declared_over)
+        watchers = tuple(sorted({*a.watchers, *b.watchers})) if b.watchers else a.watchers
+
+    return Facts(
+        request=earliest(a.request, b.request) if b.request else a.request,
+        grant=_first(a.grant, b.grant),
+        start=earliest(a.start, b.start) if b.start else a.start,
+        started_at_grant=earliest(a.started_at_grant, b.started_at_grant),
+        found_running=_first(a.found_running, b.found_running),
+        granted=a.granted or b.granted,
+        end=end,
+        outcome=_first(a.outcome, b.outcome),
+        declared_over=declared_over,
+        seen=latest(a.seen, b.seen),
+        last_request=latest(a.last_request, b.last_request) if b.last_request else a.last_request,
+        last_restore=latest(a.last_restore, b.last_restore) if b.last_restore else a.last_restore,
+        claims=claims,
+        disputed=disputed,
+        phases=merge_phases(a.phases + b.phases) if b.phases else a.phases,
+        watchers=watchers,
     )
-    return Facts(*fields)
+
+
+def resolve(facts: Facts) -> Allocation:
+    """The allocation that these facts come to."""
+    facts = _without_events_after_the_end(facts)
+    ending = ending_of(facts)
+    grant = _believed_grant(facts)
+    return Allocation(
+        description=_description(facts.claims),
+        request=facts.request,
+        grant=counted_grant(facts.request, grant, facts.end),
+        start=_start(facts, grant),
+        end=_inferred_end(facts) if ending in (LOST, UNTIMED) else facts.end,
+        seen=facts.seen,
+        granted=facts.granted,
+        ending=ending,
+        outcome=_outcome(facts, ending),
+    )
 
 
 def ending_of(facts: Facts) -> int:
+    """Whether the allocation is OPEN, or how it ended.
+
+    A reported end always stands. A declaration that it is over gives way to a later sign of life.
+    """
     if facts.end is not None:
         return REPORTED
     if facts.declared_over is None or (facts.seen or 0) > facts.declared_over.at:
@@ -52,101 +98,139 @@ def ending_of(facts: Facts) -> int:
     return UNTIMED if facts.declared_over.recovered_by is None else LOST
 
 
-def resolve(facts: Facts) -> Allocation:
-    """What the facts come to."""
-    facts = _without_second_life(facts)
-    grant, start = _grant_and_start(facts)
-    ending = ending_of(facts)
-    outcome = facts.outcome[1] if facts.outcome and ending != OPEN else None
-    inferred = latest(facts.seen, facts.declared_over and facts.declared_over.last_event)
-    return Allocation(
-        description=_description(facts.claims),
-        request=facts.request,
-        grant=counted_grant(facts.request, grant, facts.end),
-        start=start,
-        end=inferred if ending in (LOST, UNTIMED) else facts.end,
-        seen=facts.seen,
-        granted=facts.granted,
-        ending=ending,
-        outcome="lost" if ending == LOST else outcome,
+def counted_grant(request: int | None, grant: int | None, reported_end: int | None) -> int | None:
+    """The grant that ends the wait. A request that is timed after the reported end has none."""
+    if request is not None and reported_end is not None and request > reported_end:
+        return None
+    return grant
+
+
+def merge_phases(phases: tuple[Phase, ...]) -> tuple[Phase, ...]:
+    """The phases, sorted. Those of one type and start become one, with the earliest known end."""
+    ends: dict[tuple[str, int], int | None] = {}
+    for phase in phases:
+        type_and_start = (phase.event_type, phase.start or 0)
+        ends[type_and_start] = earliest(ends.get(type_and_start), phase.end)
+    return tuple(
+        Phase(event_type, start or None, end) for (event_type, start), end in sorted(ends.items())
     )
 
 
-def counted_grant(request: int | None, grant: int | None, reported_end: int | None) -> int | None:
-    """A request timed after the reported end starts no wait."""
-    late = request is not None and reported_end is not None and request > reported_end
-    return None if late else grant
+def _first(a: Reported | None, b: Reported | None) -> Reported | None:
+    """The one that sorts first, of those that are given."""
+    if a is None:
+        return b
+    if b is None:
+        return a
+    return min(a, b)
 
 
-def _grant_and_start(facts: Facts) -> tuple[int | None, int | None]:
-    grant, running = facts.grant, facts.found_running
-    if running is not None and (grant is None or not grant < running):
-        # Any grant on record only repeats one that was never seen.
-        return None, earliest(running.at, facts.start)
-    if grant is None:
-        return None, None
-    # A repeated grant implies a fresh start. Only the first grant's implied start is real.
-    if facts.start is None or facts.started_at_grant == grant.at:
-        return grant.at, earliest(grant.at, facts.start)
-    return grant.at, facts.start
+def _last_declaration(a: DeclaredOver | None, b: DeclaredOver | None) -> DeclaredOver | None:
+    """The later of those that are given. At the same time, a release beats a recovery."""
+    if a is None or b is None:
+        return a or b
+    return max(a, b, key=_declaration_order)
 
 
-def _without_second_life(facts: Facts) -> Facts:
-    """Leave out what was said after the reported end.
+def _declaration_order(declared: DeclaredOver) -> tuple[int, bool, int, int]:
+    is_release = declared.recovered_by is None
+    return declared.at, is_release, declared.recovered_by or 0, declared.last_event or 0
 
-    That comes from a reused id, from a master with stale state, or from a stray grant of a
-    request that was cancelled.
+
+def _best_claims(claims: tuple[Claim, ...]) -> tuple[Claim, ...]:
+    """The best claim of each kind of event on each field, sorted.
+
+    Weaker kinds are kept too, since `resolve` may have to leave out the stronger claim.
+    """
+    best: dict[tuple[str, int], Claim] = {}
+    for claim in sorted(claims):
+        best.setdefault((claim.field, claim.kind), claim)
+    return tuple(best.values())
+
+
+def _any_differ(claims: tuple[Claim, ...]) -> bool:
+    """Whether two events of one kind gave a field different values."""
+    values: dict[tuple[str, int], str | int] = {}
+    for claim in claims:
+        if values.setdefault((claim.field, claim.kind), claim.value) != claim.value:
+            return True
+    return False
+
+
+def _without_events_after_the_end(facts: Facts) -> Facts:
+    """Leave out the grant, the start and the description that came after the reported end.
+
+    Those come from a reused id, from a master with stale state, or from a stray grant of a
+    request that was cancelled. They stay in the stored facts, where `checks` finds them.
     """
     end = facts.end
     if end is None:
         return facts
     reused = (facts.last_request or 0) > end
     revived = (facts.last_restore or 0) > end
-    times = (facts.grant and facts.grant.at, facts.found_running and facts.found_running.at)
-    first_grant = earliest(*times, facts.start)
+    first_grant = earliest(
+        facts.grant.at if facts.grant else None,
+        facts.found_running.at if facts.found_running else None,
+        facts.start,
+    )
     granted_too_late = first_grant is not None and first_grant > end
     if not (reused or revived or granted_too_late):
         return facts
     if (earliest(facts.request, first_grant) or 0) > end:
-        return facts  # There was no first life: the end is what is wrong.
+        return facts  # Nothing at all happened before the end, so it is the end that is wrong.
     if reused:
         kept = (claim for claim in facts.claims if claim.at <= end or claim.kind == RESTORE)
-        facts = facts._replace(claims=tuple(kept))
+        facts = replace(facts, claims=tuple(kept))
     if granted_too_late:
-        return facts._replace(grant=None, start=None, found_running=None, granted=False)
+        return replace(facts, grant=None, start=None, found_running=None, granted=False)
     if facts.start is not None and facts.start > end:
-        return facts._replace(start=None)
+        return replace(facts, start=None)
     return facts
 
 
+def _believed_grant(facts: Facts) -> int | None:
+    """The time of the grant, unless the allocation had already been found running by then.
+
+    In that case the grant on record only repeats a true one that was never seen.
+    """
+    if facts.grant is None:
+        return None
+    if facts.found_running is not None and facts.found_running <= facts.grant:
+        return None
+    return facts.grant.at
+
+
+def _start(facts: Facts, grant: int | None) -> int | None:
+    """When the hold began, given the grant that is believed."""
+    if grant is None:
+        if facts.found_running is None:
+            return None
+        return earliest(facts.found_running.at, facts.start)
+    # Every repeat of a grant implies a fresh start. Only the first grant's implied start is real.
+    if facts.start is None or facts.started_at_grant == grant:
+        return earliest(grant, facts.start)
+    return facts.start
+
+
+def _inferred_end(facts: Facts) -> int | None:
+    """Where an allocation that was declared over ends: at its last sign of life."""
+    last_event = facts.declared_over.last_event if facts.declared_over else None
+    return latest(facts.seen, last_event)
+
+
+def _outcome(facts: Facts, ending: int) -> str | None:
+    """The word for how it ended. An allocation that was reopened has none."""
+    if ending == LOST:
+        return "lost"
+    if ending == OPEN or facts.outcome is None:
+        return None
+    return facts.outcome.text
+
+
 def _description(claims: tuple[Claim, ...]) -> Description:
+    """The description that has the best claim on each field, and defaults where there is none."""
     if not claims:
         return UNDESCRIBED
+    # Claims are sorted best first, so in reverse the best one is written last.
     fields: dict[str, Any] = {claim.field: claim.value for claim in reversed(claims)}
     return Description(**fields)
-
-
-def _best_claims(claims: tuple[Claim, ...]) -> tuple[tuple[Claim, ...], bool]:
-    """The best claim of each kind on each field, and whether any other differed from it."""
-    best: dict[tuple[str, int], Claim] = {}
-    disputed = False
-    for claim in sorted(claims):
-        disputed |= best.setdefault((claim.field, claim.kind), claim).value != claim.value
-    return tuple(best.values()), disputed
-
-
-def merge_phases(phases: tuple[Phase, ...]) -> tuple[Phase, ...]:
-    ends: dict[tuple[str, int], int | None] = {}
-    for event_type, start, end in phases:
-        key = (event_type, start or 0)
-        ends[key] = earliest(ends.get(key), end)
-    return tuple(Phase(kind, start or None, end) for (kind, start), end in sorted(ends.items()))
-
-
-def _first(a: T | None, b: T | None) -> T | None:
-    return b if a is None else a if b is None else min(a, b)
-
-
-def _declaration_rank(declared_over: DeclaredOver) -> tuple[int, bool, int, int]:
-    at, recovered_by, last_event = declared_over
-    return at, recovered_by is None, recovered_by or 0, last_event or 0

@@ -1,8 +1,15 @@
-"""Percentiles of waits, from tallies of two-byte codes that can be stored and merged.
+"""Percentiles of waits, from compact tallies of their lengths that can be stored and merged.
 
-A code stands for a round length, such as 58 s or 3,600 s, within 1% of the true one. A tally is
-its sorted codes. Where that is shorter, it is each code once, then four-byte running counts from 0,
-then a spare byte that tells the two forms apart. So none is longer than 16 kB.
+Each length is rounded to a two-byte code. A code stands for a round length, such as 58 s or
+3,600 s, within 1% of the true one. Merging tallies loses nothing further.
+
+A tally is stored in the shorter of two forms, with all numbers little-endian:
+
+- Listed: the code of every wait, sorted. This has an even number of bytes.
+- Counted: each code once, sorted. Then four-byte running counts, which begin with 0. Then a spare
+  byte, so that the number of bytes is odd, which tells the two forms apart.
+
+So no tally is longer than 16 kB.
 """
 
 import sys
@@ -13,85 +20,130 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise, repeat
 from operator import getitem, sub
+from typing import Final, NamedTuple
 
+# The first three digits of the round lengths. They are at most 2% apart.
 _DIGITS = (*range(100, 250, 2), *range(250, 500, 5), *range(500, 1000, 10))
-# In microseconds, to beyond the span of all real times. The codes, which are stored, index this.
+# The length in microseconds that each code stands for, to beyond the span of all real times.
+# Codes are stored, so this list must never change.
 _LENGTHS = [*range(100), *(digits * 10**power for power in range(14) for digits in _DIGITS)]
-_code = partial(bisect_right, [(a + b + 1) // 2 for a, b in pairwise(_LENGTHS)])
-_FEW = 500  # So many codes are always listed one by one.
-_WORTH_SORTING = 200  # Bytes to a tally, on average.
+_MIDPOINTS = [(shorter + longer + 1) // 2 for shorter, longer in pairwise(_LENGTHS)]
+_code_of = partial(bisect_right, _MIDPOINTS)
+
+# The type codes of `array`.
+_CODE: Final = "H"
+_COUNT: Final = "I"
+
+_ALWAYS_LISTED = 500  # A tally of up to this many waits has the listed form.
+# Tallies that have fewer bytes than this on average are quicker to merge than to search one by one.
+_WORTH_MERGING = 200
+
+
+class _Decoded(NamedTuple):
+    """A tally of either form, ready for binary search."""
+
+    codes: Sequence[int]  # Sorted.
+    running_counts: Sequence[int]  # At index n: how many waits the first n codes stand for.
+
+
+class _Ranking:
+    """The waits of several tallies, as if they were sorted into one list."""
+
+    def __init__(self, tallies: Iterable[bytes]) -> None:
+        decoded = [_decode(tally) for tally in tallies if tally]
+        self._codes = [tally.codes for tally in decoded]
+        self._running_counts = [tally.running_counts for tally in decoded]
+        self.size = sum(counts[-1] for counts in self._running_counts)
+
+    def count_up_to(self, code: int) -> int:
+        """How many waits have this code or a lower one."""
+        # This is the inner loop of a query over many days, and `map` keeps it in C.
+        positions = map(bisect_right, self._codes, repeat(code))
+        return sum(map(getitem, self._running_counts, positions))
+
+    def code_at(self, rank: int) -> int:
+        """The code of the wait that has `rank` waits before it."""
+        if len(self._codes) == 1:
+            [codes], [running_counts] = self._codes, self._running_counts
+            return codes[bisect_right(running_counts, rank) - 1]
+        return bisect_right(range(len(_LENGTHS)), rank, key=self.count_up_to)
+
+    def next_code(self, code: int) -> int:
+        """The lowest code above this one that any wait has. There must be one."""
+        return min(codes[bisect_right(codes, code)] for codes in self._codes if codes[-1] > code)
 
 
 def encoded(lengths: Sequence[int]) -> bytes:
-    codes = map(_code, lengths)
-    return _packed("H", sorted(codes)) if len(lengths) <= _FEW else _tally(Counter(codes))
+    """The tally of waits that have these lengths, in microseconds."""
+    codes = map(_code_of, lengths)
+    if len(lengths) <= _ALWAYS_LISTED:
+        return _packed(_CODE, sorted(codes))
+    return _encode_counts(Counter(codes))
 
 
 def merged(tallies: Sequence[bytes]) -> bytes:
+    """One tally of all the waits in these."""
     if len(tallies) == 1:
         return tallies[0]
-    listed = _unpacked("H", b"".join(it for it in tallies if len(it) % 2 == 0))
-    counted = [_read(it) for it in tallies if len(it) % 2]
-    if len(listed) <= _FEW and not counted:
-        return _packed("H", sorted(listed))
+    listed = _unpacked(_CODE, b"".join(tally for tally in tallies if len(tally) % 2 == 0))
+    counted = [_decode(tally) for tally in tallies if len(tally) % 2 == 1]
+    if len(listed) <= _ALWAYS_LISTED and not counted:
+        return _packed(_CODE, sorted(listed))
     counts = Counter(listed)
-    for codes, running in counted:
-        for code, number in zip(codes, map(sub, running[1:], running), strict=True):
+    for tally in counted:
+        numbers = map(sub, tally.running_counts[1:], tally.running_counts)
+        for code, number in zip(tally.codes, numbers, strict=True):
             counts[code] = counts.get(code, 0) + number
-    return _tally(counts)
+    return _encode_counts(counts)
 
 
 def percentiles(tallies: Sequence[bytes], fractions: Iterable[float]) -> list[float]:
-    """In microseconds. Between two waits they are interpolated, as by `percentile_cont`."""
-    if sum(map(len, tallies)) < _WORTH_SORTING * len(tallies):
+    """The length, in microseconds, at each of these fractions of the waits in the tallies.
+
+    There must be at least one wait. Between two waits the length is interpolated, as by SQL's
+    `percentile_cont`.
+    """
+    if sum(map(len, tallies)) < _WORTH_MERGING * len(tallies):
         tallies = [merged(tallies)]
-    lists, counts = zip(*map(_read, filter(None, tallies)), strict=True)
-    number = sum(it[-1] for it in counts)
-
-    def up_to(code: int) -> int:
-        return sum(map(getitem, counts, map(bisect_right, lists, repeat(code))))
-
-    def at(rank: int) -> int:
-        if len(lists) == 1:
-            return int(lists[0][bisect_right(counts[0], rank) - 1])
-        return bisect_right(range(len(_LENGTHS)), rank, key=up_to)
-
-    found = []
+    ranking = _Ranking(tallies)
+    lengths = []
     for fraction in fractions:
-        rank, beyond = divmod(fraction * (number - 1), 1)
-        low = high = at(int(rank))
-        if beyond and up_to(low) == rank + 1:
-            later = (it[bisect_right(it, low) :][:1] for it in lists)
-            high = min(code for own in later for code in own)
-        found.append(_LENGTHS[low] + (_LENGTHS[high] - _LENGTHS[low]) * beyond)
-    return found
+        rank, towards_next = divmod(fraction * (ranking.size - 1), 1)
+        low = high = ranking.code_at(int(rank))
+        if towards_next and ranking.count_up_to(low) == rank + 1:
+            high = ranking.next_code(low)  # The next wait has another code.
+        lengths.append(_LENGTHS[low] + (_LENGTHS[high] - _LENGTHS[low]) * towards_next)
+    return lengths
 
 
-def _tally(counts: Counter[int]) -> bytes:
-    if counts.total() <= max(_FEW, 3 * len(counts)):
-        return _packed("H", sorted(counts.elements()))
+def _encode_counts(counts: Counter[int]) -> bytes:
+    """The tally that has so many waits of each code, in whichever form is shorter."""
+    # The listed form takes two bytes for each wait, and the counted form six for each code.
+    if counts.total() <= max(_ALWAYS_LISTED, 3 * len(counts)):
+        return _packed(_CODE, sorted(counts.elements()))
     codes = sorted(counts)
-    running = accumulate(map(counts.__getitem__, codes), initial=0)
-    return _packed("H", codes) + _packed("I", running) + b"\0"
+    running_counts = accumulate(map(counts.__getitem__, codes), initial=0)
+    return _packed(_CODE, codes) + _packed(_COUNT, running_counts) + b"\0"
 
 
-def _read(tally: bytes) -> tuple[Sequence[int], Sequence[int]]:
-    """Its codes, and for each number of them, how many waits those stand for."""
+def _decode(tally: bytes) -> _Decoded:
     if len(tally) % 2 == 0:
-        return _unpacked("H", tally), range(len(tally) // 2 + 1)
-    middle = (len(tally) - 5) // 3
-    return _unpacked("H", tally[:middle]), _unpacked("I", tally[middle:-1])
+        return _Decoded(_unpacked(_CODE, tally), range(len(tally) // 2 + 1))
+    # Leaving aside the first count and the spare byte, the codes are a third of the bytes.
+    codes_end = (len(tally) - 5) // 3
+    return _Decoded(_unpacked(_CODE, tally[:codes_end]), _unpacked(_COUNT, tally[codes_end:-1]))
 
 
-def _unpacked(kind: str, data: bytes) -> "array[int]":
-    return _little_endian(array(kind, data))
+def _unpacked(type_code: str, data: bytes) -> "array[int]":
+    return _little_endian(array(type_code, data))
 
 
-def _packed(kind: str, numbers: Iterable[int]) -> bytes:
-    return _little_endian(array(kind, numbers)).tobytes()
+def _packed(type_code: str, numbers: Iterable[int]) -> bytes:
+    return _little_endian(array(type_code, numbers)).tobytes()
 
 
 def _little_endian(numbers: "array[int]") -> "array[int]":
+    """Convert, in place, between this machine's byte order and the stored one."""
     if sys.byteorder == "big":
         numbers.byteswap()
     return numbers

@@ -1,8 +1,11 @@
-"""All that the ledger keeps about one allocation."""
+"""All that the ledger keeps about one allocation, and how events and files combine in it."""
 
 from typing import final
 
+from msgspec.structs import replace
+
 from accounting.model.allocation import OPEN, Allocation, Phase
+from accounting.model.counting import open_end
 from accounting.model.events import Facts
 from accounting.model.life import Heartbeats
 from accounting.model.merge import merge, merge_phases, resolve
@@ -13,62 +16,85 @@ from accounting.model.tuple_like import TupleLike
 
 @final
 class Record(TupleLike, frozen=True):
-    """`allocation` follows from the other two, of which at least one is present."""
+    """One allocation, with the evidence for it. It is stored as one row.
+
+    At least one of `recorded` and `imported` is present, and `allocation` follows from them. The
+    functions of this module keep that so.
+    """
 
     allocation: Allocation
-    recorded: Facts | None
-    imported: Imported | None
+    recorded: Facts | None  # The sum of recorders' events.
+    imported: Imported | None  # What the statements of files come to.
 
     @property
     def watchers(self) -> tuple[str, ...] | None:
-        """Whose heartbeats extend it. `None` where the record alone says how long it lasts."""
-        live = self.recorded is not None and self.allocation.ending == OPEN
-        return self.recorded.watchers if self.recorded and live else None
+        """The recorders whose heartbeats extend it.
+
+        This is `None` where the record alone says how long it lasts: it has ended, or only files
+        have spoken of it.
+        """
+        if self.recorded is None or self.allocation.ending != OPEN:
+            return None
+        return self.recorded.watchers
 
     @property
     def masters_facts(self) -> Facts | None:
-        """What `recover()` goes by. An export may have brought it from the master's old ledger."""
-        extra = self.imported and self.imported.extra
-        return self.recorded or (
-            Facts(seen=self.allocation.seen) if extra and extra.recorded else None
-        )
+        """The facts that `recover()` goes by, or `None` if it must leave this record alone.
+
+        An imported allocation has some only if it was exported, still open, from the master's
+        old ledger.
+        """
+        if self.recorded is not None:
+            return self.recorded
+        if self.imported is not None and self.imported.extra_or_default.recorded:
+            return Facts(seen=self.allocation.seen)
+        return None
 
     @property
     def phases(self) -> tuple[Phase, ...]:
-        extra = self.imported and self.imported.extra
-        own = self.recorded.phases if self.recorded else ()
-        return merge_phases(own + extra.phases) if extra and extra.phases else own
+        """Its phases, from events and from files together."""
+        recorded = self.recorded.phases if self.recorded else ()
+        extra = self.imported.extra if self.imported else None
+        if extra is None or not extra.phases:
+            return recorded
+        return merge_phases(recorded + extra.phases)
 
     def alive_until(self, source: str, heartbeats: Heartbeats, now: int) -> int | None:
-        """How far its wait or hold counts, if it is open."""
-        seen, watchers = self.allocation.seen, self.watchers
-        if seen is None or watchers is None:
-            return seen
-        return heartbeats.open_until(source, seen, watchers, now)
+        """How far its wait or hold counts, if it is open. `None` if it has no known time."""
+        if self.allocation.seen is None:
+            return None
+        return open_end(source, self.allocation.seen, self.watchers, heartbeats, now)
 
 
 def with_facts(record: Record | None, facts: Facts) -> Record:
-    """`record`, with `facts` as all that recorders have said of it."""
-    statement = record.imported if record else None
-    if statement is None:
-        return Record(resolve(facts), facts, None)
-    allocation = resolve(merge(facts, as_facts(statement, facts)))
-    allocation = allocation._replace(
-        # Suspension is spread over a hold's length, which heartbeats could still change.
-        suspended=0 if allocation.ending == OPEN else statement.allocation.suspended,
-        slots_are_cpus=statement.allocation.slots_are_cpus,
-    )
-    return Record(allocation, facts, statement)
+    """`record`, or a new one, with `facts` as all that recorders have said of it."""
+    return _from_evidence(facts, record.imported if record else None)
 
 
 def with_statement(record: Record | None, statement: Imported) -> Record:
+    """`record`, or a new one, with `statement` added to what files have said of it."""
     if record is not None and record.imported is not None:
         statement = combined(record.imported, statement)
     return restated(record, statement)
 
 
 def restated(record: Record | None, statement: Imported) -> Record:
-    """`record`, with `statement` as all that files have said of it."""
+    """`record`, or a new one, with `statement` as all that files have said of it."""
     if record is None or record.recorded is None:
-        return Record(statement.allocation, None, statement)
-    return with_facts(record._replace(imported=statement), record.recorded)
+        return Record(statement.allocation, recorded=None, imported=statement)
+    return _from_evidence(record.recorded, statement)
+
+
+def _from_evidence(facts: Facts, statement: Imported | None) -> Record:
+    """The record of an allocation that has events. A statement merges in as further events."""
+    if statement is None:
+        return Record(resolve(facts), recorded=facts, imported=None)
+    allocation = resolve(merge(facts, as_facts(statement, facts)))
+    # Events cannot carry these fields, so they come straight from the statement.
+    allocation = replace(
+        allocation,
+        # Suspension is spread over a hold's length, which heartbeats could still change.
+        suspended=0 if allocation.ending == OPEN else statement.allocation.suspended,
+        slots_are_cpus=statement.allocation.slots_are_cpus,
+    )
+    return Record(allocation, recorded=facts, imported=statement)

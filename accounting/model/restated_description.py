@@ -1,7 +1,12 @@
 """The description of an allocation that several imported statements speak of.
 
-Each field comes from the best statement that gives it, and one that tells of the hold goes before
-one that does not. Each function takes the statements best first.
+Each field comes from the best statement that gives it. What was granted matters more than what was
+asked for, so a statement that tells of the hold goes before one that does not. The slots and the
+resources have rules of their own. Every other field of `Description` is merged without being named
+here.
+
+`ranked` is the single statements, best first. `ordered` is the same, in the order in which they
+are believed. Whatever `with_description` picks must also be named by `needed_for_description`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,27 +15,31 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from msgspec import structs
+from msgspec.structs import asdict, replace
 
 from accounting.model.allocation import REPORTED, Allocation
 from accounting.model.amounts import MAX_RESOURCES, UNIT, decode_resources, encode_resources
 from accounting.model.description import Description
 from accounting.model.statements import Imported
 
+# The fields that are taken whole from one statement, and the value of each in a row that omits it.
 _OMITTED = {
     field: default
-    for field, default in structs.asdict(Description()).items()
+    for field, default in asdict(Description()).items()
     if field not in ("slots", "resources")
 }
+
+# The topic on which every statement speaks that has a list of resources, even an empty one.
+_ANY_LIST = ""
 
 
 def needed_for_description(ranked: Sequence[Imported]) -> Iterator[Imported | None]:
     """The statements that `with_description` may draw on, whichever others arrive later."""
     ordered = _holds_first(ranked)
-    yield from _field_givers(ordered).values()
-    yield from _resource_givers(ordered).values()
-    yield _best_slots(ordered)
-    yield _firmest_slots(ordered)
+    yield from _best_by_field(ordered).values()
+    yield from _best_by_resource(ordered).values()
+    yield _best_with_slots(ordered)
+    yield _best_that_bills(ordered)
     yield _first_snapshot(ranked)
 
 
@@ -38,113 +47,154 @@ def with_description(allocation: Allocation, ranked: Sequence[Imported]) -> Allo
     """The allocation, described by all of the statements."""
     ordered = _holds_first(ranked) if allocation.granted else ranked
     fields: dict[str, Any] = {
-        field: getattr(part.allocation.description, field)
-        for field, part in _field_givers(ordered).items()
+        field: getattr(statement.allocation.description, field)
+        for field, statement in _best_by_field(ordered).items()
     }
+
     # Snapshots keep the amounts that were first seen held.
-    if allocation.granted and (snapshot := _first_snapshot(ranked)):
-        billed, resources = snapshot.allocation, snapshot.allocation.description.resources
+    snapshot = _first_snapshot(ranked) if allocation.granted else None
+    if snapshot is not None:
+        billed = snapshot.allocation
+        resources = snapshot.allocation.description.resources
     else:
-        billed, resources = _slots_giver(ordered).allocation, _resources(ordered)
-    return allocation._replace(
+        billed = _believed_on_slots(ordered).allocation
+        resources = _merged_resources(ordered)
+
+    return replace(
+        allocation,
         description=Description(slots=billed.description.slots, resources=resources, **fields),
         slots_are_cpus=billed.slots_are_cpus,
     )
 
 
 def _holds_first(ranked: Sequence[Imported]) -> list[Imported]:
-    def tells_of_hold(part: Imported) -> bool:
-        ends_it = part.allocation.ending == REPORTED and not part.denies_hold
-        return part.allocation.granted or ends_it
+    """The statements that show the hold or end it, and then the others. Each group stays ranked."""
+
+    def tells_of_hold(statement: Imported) -> bool:
+        ends_hold = statement.allocation.ending == REPORTED and not statement.denies_hold
+        return statement.allocation.granted or ends_hold
 
     return sorted(ranked, key=tells_of_hold, reverse=True)
 
 
-def _field_givers(ordered: Sequence[Imported]) -> dict[str, Imported]:
+def _best_by_field(ordered: Sequence[Imported]) -> dict[str, Imported]:
+    """The first statement that gives each field of `_OMITTED`, for those that any gives."""
     return {
-        field: part
-        for part in reversed(ordered)
+        field: statement
+        for statement in reversed(ordered)  # So that the first is written last.
         for field, omitted in _OMITTED.items()
-        if getattr(part.allocation.description, field) != omitted
+        if getattr(statement.allocation.description, field) != omitted
     }
 
 
 def _first_snapshot(ranked: Sequence[Imported]) -> Imported | None:
-    """The first snapshot that showed it granted, or the first of those that name a model."""
+    """The earliest snapshot that showed it granted.
 
-    def order(part: Imported) -> tuple[bool, int]:
-        return not any(":" in name for name in _amounts(part)), part.as_of
+    Those that name the model of a resource, as "gpu:a100" does, go before those that do not.
+    """
 
-    granted = (part for part in reversed(ranked) if part.more.scope and part.allocation.granted)
-    return min(granted, key=order, default=None)
+    def order(snapshot: Imported) -> tuple[bool, int]:
+        names_a_model = any(":" in name for name in _amounts(snapshot))
+        return not names_a_model, snapshot.as_of
+
+    snapshots = (
+        statement
+        for statement in reversed(ranked)
+        if statement.is_snapshot and statement.allocation.granted
+    )
+    return min(snapshots, key=order, default=None)
 
 
-def _slots_giver(ordered: Sequence[Imported]) -> Imported:
-    """Slots that only follow from a row's resources give way where the row omits their source."""
-    best, firmest = _best_slots(ordered), _firmest_slots(ordered)
-    if best is None or firmest is None:
-        return best or ordered[0]
+def _believed_on_slots(ordered: Sequence[Imported]) -> Imported:
+    """The statement whose slots count. That is the first that states any, with two exceptions.
+
+    Slots often just follow from one of a row's resources. A row that omits that resource then
+    comes out with no slots, or with its CPUs in their place, and must not erase the real ones.
+    """
+    best, billing = _best_with_slots(ordered), _best_that_bills(ordered)
+    if best is None:
+        return ordered[0]
+    if billing is None:
+        return best
     if best.allocation.description.slots == 0:
         given = _amounts(best)
-        omits_some = _amounts(firmest).keys() - given.keys()
-        return firmest if omits_some and all(given.values()) else best
-    if best.allocation.slots_are_cpus and not _is_same_row(best, firmest):
-        return firmest
+        omits_a_resource = bool(_amounts(billing).keys() - given.keys())
+        gives_a_zero = not all(given.values())  # That is how a row takes a resource away.
+        return billing if omits_a_resource and not gives_a_zero else best
+    if best.allocation.slots_are_cpus and not _is_same_row(best, billing):
+        return billing
     return best
 
 
 def _is_same_row(one: Imported, other: Imported) -> bool:
-    """Whether they may be one row, read with two choices of what is billed."""
+    """Whether they may be one row, imported twice with different choices of what is billed."""
     same_time = one.as_of == other.as_of and one.allocation.end == other.allocation.end
     return same_time and _amounts(one) == _amounts(other)
 
 
-def _best_slots(ordered: Sequence[Imported]) -> Imported | None:
-    return next((part for part in ordered if part.states_slots), None)
+def _best_with_slots(ordered: Sequence[Imported]) -> Imported | None:
+    """The first statement that states its slots, even as 0."""
+    return next((statement for statement in ordered if statement.states_slots), None)
 
 
-def _firmest_slots(ordered: Sequence[Imported]) -> Imported | None:
-    """The best that bills anything. Slots of its own go before CPUs that stand in for them."""
-    billing = (part for part in ordered if part.states_slots and part.allocation.description.slots)
-    return min(billing, key=lambda part: part.allocation.slots_are_cpus, default=None)
+def _best_that_bills(ordered: Sequence[Imported]) -> Imported | None:
+    """The first that states more than 0 slots. Slots of its own go before CPUs that stand in."""
+    billing = (
+        statement
+        for statement in ordered
+        if statement.states_slots and statement.allocation.description.slots
+    )
+    return min(billing, key=lambda statement: statement.allocation.slots_are_cpus, default=None)
 
 
-def _resources(ordered: Sequence[Imported]) -> str | None:
-    """Each resource by itself. Models that only another row names stay if they fit the amount."""
-    givers = _resource_givers(ordered)
-    if not givers:
+def _merged_resources(ordered: Sequence[Imported]) -> str | None:
+    """The resources, each from the first statement that gives it.
+
+    A resource's models may come from another statement than its amount. They are kept if they
+    fit into that amount.
+    """
+    best_by_topic = _best_by_resource(ordered)
+    if not best_by_topic:
         return None
     amounts: dict[str, int] = {}
-    for key, part in givers.items():
-        own = _amounts(part)
-        if key.endswith(":"):
-            models = {name: amount for name, amount in own.items() if name.startswith(key)}
-            if sum(models.values()) <= amounts[key.removesuffix(":")]:
+    for topic, statement in best_by_topic.items():
+        stated = _amounts(statement)
+        if topic.endswith(":"):
+            models = {name: amount for name, amount in stated.items() if name.startswith(topic)}
+            if sum(models.values()) <= amounts[topic.removesuffix(":")]:
                 amounts |= models
-        elif key:
-            amounts[key] = own[key]
+        elif topic != _ANY_LIST:
+            amounts[topic] = stated[topic]
     kept = islice(amounts.items(), MAX_RESOURCES)
     return encode_resources({name: Fraction(amount, UNIT) for name, amount in kept})
 
 
-def _resource_givers(ordered: Sequence[Imported]) -> dict[str, Imported]:
-    """The best statement for each of `_resource_keys`, in the order of those."""
-    givers = {
-        key: part
-        for part in reversed(ordered)
-        for key in _resource_keys(part.allocation.description.resources)
+def _best_by_resource(ordered: Sequence[Imported]) -> dict[str, Imported]:
+    """The first statement on each of the `_resource_topics`.
+
+    The topics are sorted, so a resource comes before its models. Their number is limited, so that
+    a record cannot be made to keep any number of statements.
+    """
+    best = {
+        topic: statement
+        for statement in reversed(ordered)  # So that the first is written last.
+        for topic in _resource_topics(statement.allocation.description.resources)
     }
-    return {key: givers[key] for key in sorted(givers)[: 2 * MAX_RESOURCES]}
+    return {topic: best[topic] for topic in sorted(best)[: 2 * MAX_RESOURCES]}
 
 
 @lru_cache(maxsize=4096)
-def _resource_keys(resources: str | None) -> frozenset[str]:
-    """Such as `gpu` for that amount, `gpu:` for its models, and the empty key for any list."""
+def _resource_topics(resources: str | None) -> frozenset[str]:
+    """What a list of resources speaks of: "gpu" for that amount, "gpu:" for its models."""
     if resources is None:
         return frozenset()
-    names = (name.partition(":") for name, _ in decode_resources(resources))
-    return frozenset({"", *(parent + colon for parent, colon, _ in names)})
+    topics = {_ANY_LIST}
+    for name, _amount in decode_resources(resources):
+        parent, colon, _model = name.partition(":")
+        topics.add(parent + colon)
+    return frozenset(topics)
 
 
-def _amounts(part: Imported) -> dict[str, int]:
-    return dict(decode_resources(part.allocation.description.resources or "{}"))
+def _amounts(statement: Imported) -> dict[str, int]:
+    """A statement's resources by name, in billionths."""
+    return dict(decode_resources(statement.allocation.description.resources or "{}"))

@@ -1,26 +1,49 @@
-"""The merge rule for imports.
+"""The merge rule for imports: what several statements about one allocation come to.
 
-A record keeps the few statements that can still matter, and what it comes to follows from that
-set alone. Each is kept for being the first in some fixed order, such as the one with the earliest
+Statements are ranked, and the best one says whether and how the allocation ended. But a later file
+often knows less than an earlier one, so the best statement erases nothing: `restated_times` and
+`restated_description` fill its gaps from the others.
+
+A record keeps the few statements that can still matter, and its allocation follows from that set
+alone. Each is kept for being the first in some fixed order, such as the one with the earliest
 start, or the best that names a user. So the order and the repeats of files cannot matter, and the
 set does not grow with the number of snapshots.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from accounting.model.allocation import LOST, OPEN, REPORTED, Allocation
-from accounting.model.description import UNKNOWN
+from accounting.model.description import UNKNOWN, Description
 from accounting.model.restated_description import needed_for_description, with_description
 from accounting.model.restated_times import merged_times, needed_for_times
-from accounting.model.statements import NO_EXTRA, Imported
+from accounting.model.statements import NO_EXTRA, Extra, Imported
 from accounting.model.times import earliest
 
+# The fields of a description that say who pays for it.
 PAYER = ("username", "project", "resource_pool")
+
+# The order in which `_tie_break` lists the fields of a statement. It must never change.
+_DESCRIPTION_ORDER = (
+    *("username", "resource_pool", "project", "slots", "resources", "labels"),
+    *("task_id", "parent_id", "name", "nodes"),
+)
+_ALLOCATION_ORDER = (
+    *("request", "grant", "start", "end", "seen", "granted", "ending", "outcome"),
+    *("suspended", "slots_are_cpus"),
+)
+_EXTRA_ORDER = (
+    *("reason", "scope", "cut_start", "cut_end", "alive_until", "wait_unknown", "recorded"),
+    *("slots_assumed", "start_assumed"),
+)
 
 
 def combined(a: Imported, b: Imported) -> Imported:
-    """What two statements of one allocation come to.
+    """What two statements of one allocation come to. Either may itself be a combination.
 
     Detail beats a summary, then a reported end beats none, then the newer wins. The winner
     erases nothing that it omits or has lost: the others fill that in.
@@ -28,30 +51,40 @@ def combined(a: Imported, b: Imported) -> Imported:
     are_alike = a.allocation == b.allocation and a.detail == b.detail
     if are_alike and not (a.extra or a.parts or b.extra or b.parts):
         return a if a.as_of >= b.as_of else b  # They differ at most in their as-of times.
-    before = a.parts or (a,)
-    parts = before if b in before else _worth_keeping({*before, *(b.parts or (b,))})
-    if parts == before and not _has_lost_a_hold(a):
-        return a
-    return parts[0] if len(parts) == 1 else _merged(parts)
+
+    before = _single_statements(a)
+    kept = before if b in before else _worth_keeping({*before, *_single_statements(b)})
+    if kept == before and not _has_lost_a_hold(a):
+        return a  # `b` brings no news, so an amendment of `a` stands too.
+    return kept[0] if len(kept) == 1 else _merged(kept)
 
 
 def at_odds(a: Imported, b: Imported) -> bool:
-    """Whether they give one allocation two starts or two ends. They may be two with one id."""
+    """Whether two statements give different times that cannot both be true.
+
+    They may then be two allocations that share an id. Snapshots, pieces of a hold, and a summary
+    beside a detailed row are expected to differ, and so are never at odds.
+    """
+    if a.detail != b.detail:
+        return False
+    for statement in (a, b, *a.parts):
+        if statement.is_snapshot or statement.extra_or_default.cut_start:
+            return False
+
     one, other = a.allocation, b.allocation
-    in_pieces = any(part.more.scope or part.more.cut_start for part in (a, b, *a.parts))
-    if in_pieces or a.detail != b.detail:
-        return False
     if a.is_final and b.is_final:
-        times = [(one.request, other.request), (one.start, other.start), (one.end, other.end)]
-    elif a.more.start_assumed or b.more.start_assumed:
+        return (
+            _differ(one.request, other.request)
+            or _differ(one.start, other.start)
+            or _differ(one.end, other.end)
+        )
+    if a.extra_or_default.start_assumed or b.extra_or_default.start_assumed:
         return False
-    else:
-        times = [(one.start, other.start)]
-    return any(own and others and own != others for own, others in times)
+    return _differ(one.start, other.start)
 
 
 def dispute_payer(a: Imported, b: Imported) -> bool:
-    """Whether they name different payers, and that cannot be a change in the course of its life."""
+    """Whether two statements name different payers, and not because the payer changed meanwhile."""
     both_ended = a.allocation.ending == b.allocation.ending == REPORTED
     at_one_moment = a.as_of == b.as_of and a.allocation.granted == b.allocation.granted
     one, other = a.allocation.description, b.allocation.description
@@ -62,25 +95,45 @@ def dispute_payer(a: Imported, b: Imported) -> bool:
 
 
 def amended(statement: Imported, allocation: Allocation) -> Imported:
-    """With what other rows imply for it. That is dropped when a statement brings news."""
+    """The statement with another allocation, which rows about other things imply for it.
+
+    What the files themselves said is kept in `parts`. The amendment is dropped when a further
+    statement brings news.
+    """
     if allocation == statement.allocation:
         return statement
-    return statement._replace(allocation=allocation, parts=statement.parts or (statement,))
+    return replace(statement, allocation=allocation, parts=_single_statements(statement))
 
 
 def unamended(statement: Imported) -> Imported:
+    """The statement as its files gave it, without any amendment."""
     return reduce(combined, statement.parts) if statement.parts else statement
 
 
 def vanished(statement: Imported, snapshots: dict[str, int]) -> Imported:
-    """Closed at its last sighting, if a later snapshot of its scope does not list it."""
-    allocation, scope = statement.allocation, (statement.extra or NO_EXTRA).scope
+    """The statement, amended to be lost at its last sighting if a later snapshot omits it.
+
+    `snapshots` gives the time of the latest snapshot of each scope. The scope "Pod/" covers all of
+    "Pod/ml", "Pod/web" and so on.
+    """
+    allocation, scope = statement.allocation, statement.extra_or_default.scope
     if allocation.ending != OPEN or scope is None:
         return statement
-    scopes = scope, scope.partition("/")[0] + "/"
-    if max(snapshots.get(each, 0) for each in scopes) <= statement.as_of:
+    kind, _, _ = scope.partition("/")
+    last_snapshot = max(snapshots.get(scope, 0), snapshots.get(f"{kind}/", 0))
+    if last_snapshot <= statement.as_of:
         return statement
-    return amended(statement, allocation._replace(end=allocation.seen, ending=LOST, outcome="lost"))
+    lost = replace(allocation, end=allocation.seen, ending=LOST, outcome="lost")
+    return amended(statement, lost)
+
+
+def _single_statements(statement: Imported) -> tuple[Imported, ...]:
+    return statement.parts or (statement,)
+
+
+def _differ(time: int | None, other: int | None) -> bool:
+    """Whether both times are known, and are not the same."""
+    return bool(time and other) and time != other
 
 
 def _has_lost_a_hold(statement: Imported) -> bool:
@@ -91,36 +144,86 @@ def _has_lost_a_hold(statement: Imported) -> bool:
     return earliest(start, statement.allocation.start) != statement.allocation.start
 
 
-def _worth_keeping(parts: Iterable[Imported]) -> tuple[Imported, ...]:
+def _worth_keeping(statements: Iterable[Imported]) -> tuple[Imported, ...]:
     """The statements that the merge may draw on, now or after more arrive. Best first."""
-    ranked = sorted(parts, key=_rank, reverse=True)
-    needed = ranked[0], _with_phases(ranked), *needed_for_times(ranked)
-    kept = set(map(id, (*needed, *needed_for_description(ranked))))
-    return tuple(part for part in ranked if id(part) in kept)
+    ranked = sorted(statements, key=_rank, reverse=True)
+    needed = (
+        ranked[0],
+        _best_with_phases(ranked),
+        *needed_for_times(ranked),
+        *needed_for_description(ranked),
+    )
+    identities = set(map(id, needed))  # Far quicker than hashing their contents.
+    return tuple(statement for statement in ranked if id(statement) in identities)
 
 
 def _merged(ranked: tuple[Imported, ...]) -> Imported:
-    best, timed = ranked[0], _with_phases(ranked)
+    """What several single statements, best first, come to."""
+    best = ranked[0]
     allocation = with_description(merged_times(ranked), ranked)
-    extra = best.more._replace(
-        phases=timed.more.phases if timed else (),
-        wait_unknown=allocation.grant is None and any(part.more.wait_unknown for part in ranked),
-        slots_assumed=best.more.slots_assumed and not any(part.states_slots for part in ranked),
+
+    with_phases = _best_with_phases(ranked)
+    any_wait_unknown = any(statement.extra_or_default.wait_unknown for statement in ranked)
+    any_states_slots = any(statement.states_slots for statement in ranked)
+    extra = replace(
+        best.extra_or_default,
+        phases=with_phases.extra_or_default.phases if with_phases else (),
+        wait_unknown=allocation.grant is None and any_wait_unknown,
+        slots_assumed=best.extra_or_default.slots_assumed and not any_states_slots,
     )
-    return best._replace(
-        allocation=allocation, extra=None if extra == NO_EXTRA else extra, parts=ranked
+    return replace(
+        best, allocation=allocation, extra=None if extra == NO_EXTRA else extra, parts=ranked
     )
 
 
-def _with_phases(ranked: Sequence[Imported]) -> Imported | None:
-    return next((part for part in ranked if part.more.phases), None)
+def _best_with_phases(ranked: Sequence[Imported]) -> Imported | None:
+    return next((statement for statement in ranked if statement.extra_or_default.phases), None)
 
 
-def _rank(part: Imported) -> tuple[object, ...]:
-    """The key by which the greater of two statements is the better."""
-    allocation, extra, ended = part.allocation, part.more, part.is_final
-    steps = sum(1 + (phase.end is not None) for phase in extra.phases)
-    further = allocation.granted, part.reach, not extra.cut_start, allocation.ending, steps
-    # Plain values spell themselves alike in every release, so ties always break the same way.
-    values = *allocation.description, *allocation[1:], *map(tuple, extra.phases), *extra[1:]
-    return part.detail, ended, part.as_of, further, ascii(values)
+def _rank(statement: Imported) -> tuple[object, ...]:
+    """The sort key by which the greater of two statements is the better."""
+    allocation, extra = statement.allocation, statement.extra_or_default
+    phase_times = sum(1 if phase.end is None else 2 for phase in extra.phases)
+    return (
+        statement.detail,
+        statement.is_final,
+        statement.as_of,
+        # Of two that are equally new, the better has followed the allocation further.
+        allocation.granted,
+        statement.reach,
+        not extra.cut_start,
+        allocation.ending,
+        phase_times,
+        _tie_break(allocation, extra),
+    )
+
+
+def _tie_break(allocation: Allocation, extra: Extra) -> str:
+    """All that a statement says, as text. It orders equally good statements by their content.
+
+    Ties must break the same way in every release, or importing a file again could change a
+    record. So the text has only plain values, in a fixed order, and no names of classes or fields.
+    """
+    values = (
+        *_description_values(allocation.description),
+        *_allocation_values(allocation),
+        *((phase.event_type, phase.start, phase.end) for phase in extra.phases),
+        *_extra_values(extra),
+    )
+    return ascii(values)
+
+
+def _values_getter(
+    record_type: type[Struct], order: Sequence[str], *, without: str | None = None
+) -> Callable[[Struct], tuple[object, ...]]:
+    """A function that gives the values of a record's fields in this order.
+
+    Fields that `order` does not name come last, so that a new field breaks ties too.
+    """
+    others = set(record_type.__struct_fields__).difference(order, [without])
+    return attrgetter(*order, *sorted(others))
+
+
+_description_values = _values_getter(Description, _DESCRIPTION_ORDER)
+_allocation_values = _values_getter(Allocation, _ALLOCATION_ORDER, without="description")
+_extra_values = _values_getter(Extra, _EXTRA_ORDER, without="phases")

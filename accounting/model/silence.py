@@ -17,14 +17,14 @@ LIMIT_WITHOUT_HEARTBEATS = 48 * HOUR
 
 
 def is_trusted(source: str, watchers: Iterable[str] | None, heartbeats: Heartbeats) -> bool:
-    """Whether it is taken to be alive until now, since its master sends no heartbeats."""
+    """Whether an open allocation is taken to be alive now, as its master sends no heartbeats."""
     return watchers is not None and source not in heartbeats.sources
 
 
 def last_life(
     seen: int | None, watchers: Iterable[str] | None, heartbeats: Heartbeats, now: int
 ) -> int | None:
-    """Its last sign of life. A heartbeat from a clock that was days ahead is none."""
+    """An open allocation's last sign of life. A heartbeat that is over a day ahead is ignored."""
     beats = (heartbeats.latest.get(watcher) for watcher in watchers or ())
     return latest(seen, *(beat for beat in beats if beat and not too_far_ahead(beat, now)))
 
@@ -32,7 +32,7 @@ def last_life(
 def silent_from(
     source: str, seen: int | None, watchers: Iterable[str] | None, heartbeats: Heartbeats, now: int
 ) -> int:
-    """The first instant at which it is silent, unless it shows more life."""
+    """The first instant at which an open allocation is silent, unless it shows more life."""
     if is_trusted(source, watchers, heartbeats):
         return END_OF_TIME
     limit = LIMIT_WITHOUT_HEARTBEATS if watchers is None else LIMIT_WITH_HEARTBEATS
@@ -42,4 +42,5 @@ def silent_from(
 def is_silent(
     source: str, seen: int | None, watchers: Iterable[str] | None, heartbeats: Heartbeats, now: int
 ) -> bool:
+    """Whether an open allocation is silent at `now`."""
     return silent_from(source, seen, watchers, heartbeats, now) <= now

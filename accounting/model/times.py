@@ -9,9 +9,10 @@ Clock = Callable[[], datetime]
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Sources write "not set" as a time near the epoch, or far in the future. Real times lie between.
 FIRST_REAL = 31_536_000 * SECOND  # 1971-01-01
 END_OF_TIME = 4_102_444_800 * SECOND  # 2100-01-01
-MAX_AHEAD = 24 * HOUR
+MAX_AHEAD = 24 * HOUR  # A time that is further ahead of the clock is refused.
 CLOCK_SKEW = 600 * SECOND  # Clocks that differ by less are taken to agree.
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -25,6 +26,7 @@ class Window(NamedTuple):
 
 
 def system_clock() -> datetime:
+    """The clock that a ledger reads unless it is given another."""
     return datetime.now(UTC)
 
 
@@ -34,44 +36,59 @@ def known(time: int | None) -> int | None:
 
 
 def to_micros(moment: datetime) -> int:
+    """An aware datetime as an instant."""
     # The base class's subtraction is exact, and safe in year 1. Pendulum overrides it.
     return datetime.__sub__(moment, EPOCH) // _MICROSECOND
 
 
 def to_datetime(time: int) -> datetime:
+    """An instant as a datetime in UTC."""
     return EPOCH + timedelta(microseconds=time)
 
 
 def maybe_datetime(time: int | None) -> datetime | None:
+    """As `to_datetime`, for a time that may be unknown."""
     return None if time is None else to_datetime(time)
 
 
 def written(time: int) -> str:
-    """An instant, for a message."""
+    """An instant as text for a message, such as "2024-03-01 10:00:00 UTC"."""
     return to_datetime(time).isoformat(" ").replace("+00:00", " UTC")
 
 
 def on_the_wall(moment: datetime, zone: tzinfo) -> str:
-    """A local time. In an hour that the clocks repeat, its offset tells which one it is."""
+    """A moment as text, in a zone's local time.
+
+    The offset from UTC is shown only in an hour that the clocks repeat, to tell which one it is.
+    """
     local = moment.astimezone(zone)
     is_repeated = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
-    return (local if is_repeated else local.replace(tzinfo=None)).isoformat(" ", "seconds")
+    if not is_repeated:
+        local = local.replace(tzinfo=None)
+    return local.isoformat(" ", "seconds")
 
 
 def spoken(seconds: float) -> str:
     """A duration in its two largest units, such as "3h 05m"."""
+    if seconds and seconds < 0.001:
+        return "<1ms"
     if round(seconds, 1) < 60:
-        return f"{seconds:.3g}s" if seconds >= 0.001 or not seconds else "<1ms"
+        return f"{seconds:.3g}s"
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     if days:
         return f"{days:,}d {hours:02}h"
-    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {rest:02}s"
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {rest:02}s"
 
 
 def instant(moment: object, field: str, now: int | None = None) -> int | None:
-    """Check a caller's time. With `now`, refuse one that is too far ahead of it."""
+    """Check a caller's datetime, and return it as an instant, or `None` if it means "not set".
+
+    Errors call it `field`. With `now`, a time that is too far ahead of that is refused.
+    """
     if moment is None:
         return None
     if not isinstance(moment, datetime):
@@ -87,10 +104,12 @@ def instant(moment: object, field: str, now: int | None = None) -> int | None:
 
 
 def too_far_ahead(time: int, now: int) -> bool:
+    """Whether a time is over a day ahead of the clock."""
     return time > now + MAX_AHEAD
 
 
 def refuse_future(time: int, field: str, now: int) -> None:
+    """Raise `ValueError` for a time that is over a day ahead of the clock."""
     if too_far_ahead(time, now):
         raise ValueError(
             f"{field} is {to_datetime(time)}, more than a day ahead of the clock "
@@ -99,6 +118,7 @@ def refuse_future(time: int, field: str, now: int) -> None:
 
 
 def read_clock(clock: Clock) -> int:
+    """The present instant by this clock, which must give a real time."""
     now = instant(clock(), "the clock's time")
     if now is None:
         raise ValueError("the clock must give a time in the years 1971 to 2099")
@@ -106,7 +126,7 @@ def read_clock(clock: Clock) -> int:
 
 
 def checked_seconds(seconds: object, field: str, *, zero: bool = False) -> float:
-    """Check a caller's time limit or interval."""
+    """Check a caller's time limit or interval. It may be 0 only if `zero` is set."""
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise TypeError(f"{field} must be a number of seconds, not {type(seconds).__name__}")
     if not (0 < seconds <= 86_400 or (zero and seconds == 0)):
@@ -116,6 +136,7 @@ def checked_seconds(seconds: object, field: str, *, zero: bool = False) -> float
 
 
 def earliest(*times: int | None) -> int | None:
+    """The earliest of the times that are known, or `None` if none is."""
     found = None
     for time in times:  # Several times quicker than min() over a filtered list.
         if time is not None and (found is None or time < found):
@@ -124,6 +145,7 @@ def earliest(*times: int | None) -> int | None:
 
 
 def latest(*times: int | None) -> int | None:
+    """The latest of the times that are known, or `None` if none is."""
     found = None
     for time in times:
         if time is not None and (found is None or time > found):

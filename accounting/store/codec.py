@@ -23,7 +23,7 @@ from msgspec import Struct
 from accounting.model.allocation import Allocation, Phase
 from accounting.model.calls import Call
 from accounting.model.description import Description
-from accounting.model.events import Claim, DeclaredOver, Facts, ReportedTime
+from accounting.model.events import Claim, DeclaredOver, Facts, ReportedOutcome, ReportedTime
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.statements import Extra, Imported
@@ -428,10 +428,10 @@ class StoredReportedTime(_JsonArray, frozen=True):
 
 
 class StoredOutcome(_JsonArray, frozen=True):
-    """An outcome, with the time of the release that reported it."""
+    """A `ReportedOutcome`."""
 
     at: int
-    outcome: str
+    text: str
 
 
 class StoredDeclaredOver(_JsonArray, frozen=True):
@@ -531,17 +531,16 @@ def _from_stored_time(stored: StoredReportedTime | None) -> ReportedTime | None:
     return ReportedTime(at=stored.at, recorder_made=stored.recorder_made)
 
 
-def _to_stored_outcome(reported: tuple[int, str] | None) -> StoredOutcome | None:
+def _to_stored_outcome(reported: ReportedOutcome | None) -> StoredOutcome | None:
     if reported is None:
         return None
-    at, outcome = reported
-    return StoredOutcome(at=at, outcome=outcome)
+    return StoredOutcome(at=reported.at, text=reported.text)
 
 
-def _from_stored_outcome(stored: StoredOutcome | None) -> tuple[int, str] | None:
+def _from_stored_outcome(stored: StoredOutcome | None) -> ReportedOutcome | None:
     if stored is None:
         return None
-    return stored.at, stored.outcome
+    return ReportedOutcome(at=stored.at, text=stored.text)
 
 
 def _to_stored_declared_over(over: DeclaredOver | None) -> StoredDeclaredOver | None:

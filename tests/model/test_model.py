@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from accounting.importers.formats import swf
 from accounting.importers.items import ImportOptions, Rejected, Stated
@@ -45,9 +46,14 @@ descriptions = st.fixed_dictionaries(
 ).map(lambda given: Description(**given))
 statements = st.builds(
     Statement,
-    st.just("a"),
-    descriptions,
-    *(times, times, times, times, st.booleans(), st.booleans()),
+    allocation_id=st.just("a"),
+    description=descriptions,
+    request=times,
+    grant=times,
+    start=times,
+    end=times,
+    granted=st.booleans(),
+    ended=st.booleans(),
     outcome=st.sampled_from([None, "x", "y"]),
     detail=st.integers(0, 1),
     suspended=st.integers(0, 1),
@@ -62,23 +68,25 @@ extras = st.builds(
     alive_until=times,
     **dict.fromkeys(("cut_start", "cut_end", "slots_assumed", "start_assumed"), st.booleans()),
 )
-with_extras = statements | st.builds(lambda it, extra: it._replace(extra=extra), statements, extras)
-RUNNING = Statement("a", Description(), BASE, BASE, BASE, None, granted=True, ended=False)
+with_extras = statements | st.builds(replace, statements, extra=extras)
+RUNNING = Statement(
+    "a", Description(), request=BASE, grant=BASE, start=BASE, end=None, granted=True, ended=False
+)
 many = settings(max_examples=max(300, settings().max_examples))
 
 
 @many
 @given(st.lists(any_event, min_size=1, max_size=6), st.data())
-def test_merging_is_blind_to_order_grouping_and_repeats(said, data):
-    mixed = data.draw(st.permutations(said + data.draw(st.lists(st.sampled_from(said)))))
+def test_merging_is_blind_to_order_grouping_and_repeats(history, data):
+    mixed = data.draw(st.permutations(history + data.draw(st.lists(st.sampled_from(history)))))
     cut = data.draw(st.integers(0, len(mixed)))
     halves = (reduce(merge, half, events.Facts()) for half in (mixed[:cut], mixed[cut:]))
-    assert merge(*halves) == reduce(merge, said, events.Facts())
+    assert merge(*halves) == reduce(merge, history, events.Facts())
 
 
 @many
 @given(statements, statements, known, known)
-@example(RUNNING._replace(end=BASE + 1), RUNNING, BASE + 2, BASE + 3)
+@example(replace(RUNNING, end=BASE + 1), RUNNING, BASE + 2, BASE + 3)
 def test_detail_beats_a_reported_end_which_beats_a_newer_statement(a, b, a_time, b_time):
     first, second = imported(a, a_time), imported(b, b_time)
     if (a.detail, a.end is not None, a_time) > (b.detail, b.end is not None, b_time):
@@ -91,28 +99,28 @@ def test_detail_beats_a_reported_end_which_beats_a_newer_statement(a, b, a_time,
 
 @many
 @given(st.lists(st.builds(imported, with_extras, known), min_size=1, max_size=5), st.data())
-def test_statements_combine_alike_in_any_order_and_grouping(said, data):
+def test_statements_combine_alike_in_any_order_and_grouping(history, data):
     mixed = data.draw(
-        st.permutations(said + data.draw(st.lists(st.sampled_from(said), min_size=1)))
+        st.permutations(history + data.draw(st.lists(st.sampled_from(history), min_size=1)))
     )
     cut = data.draw(st.integers(1, len(mixed) - 1))
     halves = (reduce(combined, half) for half in (mixed[:cut], mixed[cut:]))
-    assert combined(*halves) == reduce(combined, said)
+    assert combined(*halves) == reduce(combined, history)
 
 
 @many
 @given(st.lists(st.builds(imported, with_extras, known), min_size=2, max_size=5))
-def test_what_statements_come_to_follows_from_those_that_are_kept(said):
-    whole = reduce(combined, said)
+def test_what_statements_come_to_follows_from_those_that_are_kept(history):
+    whole = reduce(combined, history)
     assert unamended(whole) == whole
 
 
 @many
 @given(st.lists(any_event, max_size=4), st.none() | with_extras, known)
-def test_a_record_survives_being_stored(said, statement, as_of):
-    record = statement and with_statement(None, imported(statement, as_of))
-    if said or record is None:
-        record = with_facts(record, reduce(merge, said, events.Facts()))
+def test_a_record_survives_being_stored(history, statement, as_of):
+    record = None if statement is None else with_statement(None, imported(statement, as_of))
+    if history or record is None:
+        record = with_facts(record, reduce(merge, history, events.Facts()))
     assert from_row(to_row("source", "a", record).values()) == record
 
 
@@ -127,14 +135,14 @@ def test_an_imported_open_hold_lasts_until_its_files_as_of_time():
 def test_every_instant_lies_in_its_own_day(name, instant):
     zone = ZoneInfo(name)
     day = day_of(instant, zone)
-    start, end = bounds(day, zone)
-    assert start <= instant < end
+    window = bounds(day, zone)
+    assert window.start <= instant < window.end
     assert abs(day - datetime.fromtimestamp(instant / 10**6, UTC).date()).days <= 1
 
 
 def test_a_skipped_day_is_empty():
-    start, end = bounds(date(2011, 12, 30), ZoneInfo("Pacific/Apia"))
-    assert start == end
+    window = bounds(date(2011, 12, 30), ZoneInfo("Pacific/Apia"))
+    assert window.start == window.end
 
 
 words = st.one_of(

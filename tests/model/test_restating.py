@@ -7,17 +7,24 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from accounting.model.allocation import OPEN, REPORTED, UNTIMED
+from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Phase
 from accounting.model.description import Description
 from accounting.model.record import with_statement
-from accounting.model.restating import combined
+from accounting.model.restating import _tie_break, combined
 from accounting.model.statements import Extra, Statement, imported
 from accounting.store.codec import from_row, to_row
 from support.books import at
 
 HOUR = 3600 * 10**6
 BASE = 1_700_000_000 * 10**6
-HELD = Description("ada", "gpu", "vision", 8, '{"cpu":8,"gpu":8}', nodes='["n1"]')
+HELD = Description(
+    username="ada",
+    resource_pool="gpu",
+    project="vision",
+    slots=8,
+    resources='{"cpu":8,"gpu":8}',
+    nodes='["n1"]',
+)
 WIPED = Description(slots=0, resources="{}")
 
 
@@ -79,7 +86,7 @@ def test_a_wait_that_ends_at_no_known_time_lasts_until_it_was_last_seen():
 
 def test_a_pod_that_is_later_known_to_have_held_from_its_creation_did_not_wait():
     static = snapshot(72, start=0)
-    static = static._replace(allocation=static.allocation._replace(request=None))
+    static = replace(static, allocation=replace(static.allocation, request=None))
     pod = combined(snapshot(70, start=60), static).allocation
     assert (pod.wait_end, pod.start) == (hour(0), hour(0))
 
@@ -95,9 +102,18 @@ def test_thousands_of_snapshots_leave_a_few_statements():
 
 def test_a_job_that_was_seen_waiting_running_and_ended_leaves_one_statement():
     def row(as_of, start=None, end=None):
-        return snapshot(as_of, start, end)._replace(extra=None)
+        return replace(snapshot(as_of, start, end), extra=None)
 
     assert reduce(combined, [row(1), row(3, start=2), row(5, start=2, end=4)]) == row(5, 2, 4)
+
+
+def test_equally_good_statements_are_ordered_by_the_text_that_the_first_release_used():
+    statement = snapshot(48, start=1, reason="full", phases=(Phase("PULL", hour(1), None),))
+    description = ["ada", "gpu", "vision", 8, '{"cpu":8,"gpu":8}', None, None, None, None, '["n1"]']
+    allocation = [hour(0), hour(1), hour(1), None, hour(48), True, OPEN, None, 0, False]
+    extra = [("PULL", hour(1), None), "full", "Pod/ml", False, False, None, *[False] * 4]
+    expected = ascii((*description, *allocation, *extra))
+    assert _tie_break(statement.allocation, statement.extra) == expected
 
 
 def test_a_statement_that_the_first_release_stored_still_merges():
@@ -187,7 +203,7 @@ def test_a_default_amount_does_not_override_a_recorded_one(books, bring):
 
 def test_importing_again_brings_back_a_hold_that_an_earlier_release_erased():
     running, refused = snapshot(48, start=1), snapshot(49, ended=True)
-    as_stored_then = refused._replace(parts=(refused, running))
+    as_stored_then = replace(refused, parts=(refused, running))
     for again in (running, refused):
         pod = combined(as_stored_then, again).allocation
         assert (pod.start, pod.held_until) == (hour(1), hour(48))
@@ -195,7 +211,7 @@ def test_importing_again_brings_back_a_hold_that_an_earlier_release_erased():
 
 def test_a_refusal_that_an_earlier_release_stored_as_an_end_does_not_lengthen_the_hold():
     running, refused = snapshot(48, start=1), snapshot(61, end=60)
-    refused = refused._replace(allocation=refused.allocation._replace(outcome="failed"))
-    for as_stored_then in (refused, refused._replace(parts=(refused, running))):
+    refused = replace(refused, allocation=replace(refused.allocation, outcome="failed"))
+    for as_stored_then in (refused, replace(refused, parts=(refused, running))):
         pod = combined(as_stored_then, running).allocation
         assert (pod.start, pod.held_until, pod.ending) == (hour(1), hour(48), UNTIMED)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from accounting.model.allocation import OPEN, Allocation, Phase
 from accounting.model.calls import Call
 from accounting.model.description import Description
-from accounting.model.events import Claim, DeclaredOver, Facts, ReportedTime
+from accounting.model.events import Claim, DeclaredOver, Facts, ReportedOutcome, ReportedTime
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.statements import Extra, Imported
@@ -65,7 +65,7 @@ FACTS = Facts(
     found_running=ReportedTime(at=55, recorder_made=56),
     granted=True,
     end=57,
-    outcome=(58, "failed"),
+    outcome=ReportedOutcome(at=58, text="failed"),
     declared_over=DeclaredOver(at=59, recovered_by=60, last_event=61),
     seen=62,
     last_request=63,
