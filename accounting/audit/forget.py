@@ -15,8 +15,8 @@ from accounting.model.times import earliest, latest
 from accounting.results import ForgetSummary
 from accounting.store import daily
 from accounting.store.engine.database import Database, Transaction
-from accounting.store.records import allocations, capacity, forgotten, import_state, lookup
-from accounting.store.records.lookup import Choice
+from accounting.store.records import allocations, capacity, entry_lookup, forgotten, import_state
+from accounting.store.records.entry_lookup import EntryFilter
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class _Resolved:
     unmatched: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, text: str, way: Way, entries: list[Entry], choice: Choice) -> None:
+    def add(self, text: str, way: Way, entries: list[Entry], choice: EntryFilter) -> None:
         """Take those of a text's entries that began in the chosen days."""
         chosen = sorted(entry for entry in entries if choice.has_beginning(entry.began))
         if not chosen:
@@ -72,7 +72,7 @@ def forget(
     if whole_source and source is None:
         raise ValueError("say what to forget: a source, ids, or a range of days")
     zone = zone_named(database.read(daily.settings).timezone)
-    choice = Choice(
+    choice = EntryFilter(
         source=None if source is None else checked_text(source, "source"),
         began=None if first is None and last is None else span_of(first, last, zone),
     )
@@ -115,10 +115,12 @@ def forget(
     )
 
 
-def _pages(database: Database, choice: Choice) -> Iterator[list[Entry]]:
+def _pages(database: Database, choice: EntryFilter) -> Iterator[list[Entry]]:
     after = None
-    while page := database.read(partial(lookup.page, choice=choice, after=after, size=_BATCH)):
-        after = page[-1].allocation_id, page[-1].source
+    while page := database.read(
+        partial(entry_lookup.page, entry_filter=choice, after=after, size=_BATCH)
+    ):
+        after = page[-1]
         yield page
 
 
@@ -126,12 +128,12 @@ def _batches(items: list[T]) -> Iterator[list[T]]:
     return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
 
 
-def _resolve(texts: list[str], choice: Choice, tx: Transaction) -> _Resolved:
+def _resolve(texts: list[str], choice: EntryFilter, tx: Transaction) -> _Resolved:
     """The days play no part in what a text means. They only narrow what it removes."""
     exact: defaultdict[str, list[Entry]] = defaultdict(list)
     in_other_sources = set()
     for batch in _batches(texts):
-        for entry in lookup.with_ids(tx, batch):
+        for entry in entry_lookup.with_ids(tx, batch):
             if choice.source in (None, entry.source):
                 exact[entry.allocation_id].append(entry)
             else:
@@ -145,7 +147,7 @@ def _resolve(texts: list[str], choice: Choice, tx: Transaction) -> _Resolved:
 
     earlier = forgotten.recall(tx, others, choice.source)
     search = Search(others, earlier, whole_ids=in_other_sources)
-    for entry in lookup.beginning_like(tx, search.beginnings, choice.source):
+    for entry in entry_lookup.beginning_like(tx, search.beginnings, choice.source):
         search.see(entry)
     for text in others:
         if match := search.match(text):

@@ -1,139 +1,171 @@
 """What else held or wanted a pool's resources during one wait, and whether there was room."""
 
-from collections import Counter
-from collections.abc import Mapping
-from itertools import groupby
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from accounting.model.allocation import OPEN, Allocation
+from accounting.model.counting import clip
 from accounting.model.silence import LIMIT_WITHOUT_HEARTBEATS
-from accounting.model.times import END_OF_TIME, earliest
-from accounting.queries.now import silent_from, with_sole_models
-from accounting.queries.offered import Supply, amounts_of, supplies
-from accounting.queries.waits import size_of
-from accounting.store import intervals, present
+from accounting.model.times import END_OF_TIME, Window, earliest
+from accounting.queries.active import silent_from
+from accounting.queries.offered import (
+    NO_SUPPLY,
+    Amounts,
+    Place,
+    amounts_of,
+    models_of,
+    supplies,
+    with_sole_models,
+)
+from accounting.store import present
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
+from accounting.store.records.lookup import StoredRecord
 
-Amounts = Mapping[str, int]
+# Whether the waiting allocation would have fitted. "unknown" is for want of a capacity on record.
+PoolState = Literal["full", "room", "unknown"]
 
 
 class Rival(NamedTuple):
+    """Another allocation that competed for the same capacity."""
+
     id: str
     allocation: Allocation
-    amounts: Amounts
+    amounts: Amounts  # Only those above zero.
     until: int  # Its end, or while it is open, when it would fall silent.
 
     @property
     def since(self) -> int:
-        """What is granted is no longer free, even if its hold begins later."""
+        """When it took its resources. They are not free from its grant, even if it starts later."""
         return earliest(self.allocation.grant, self.allocation.start) or END_OF_TIME
 
     def holds_at(self, at: int) -> bool:
         return self.since <= at < self.until
 
     def waits_at(self, at: int) -> bool:
-        it = self.allocation
-        return (it.request or END_OF_TIME) <= at < ((it.grant or 0) if it.granted else self.until)
+        request = self.allocation.request
+        wait_end = self.allocation.grant if self.allocation.granted else self.until
+        return request is not None and wait_end is not None and request <= at < wait_end
 
 
-class Stretch(NamedTuple):
+class WaitPart(NamedTuple):
+    """A part of the wait, throughout which the pool was in one state."""
+
     start: int
     end: int
-    is_full: bool | None  # `None` where no capacity is known.
+    state: PoolState
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
 
 
 class Contention:
-    """Where only the source has a capacity, all of its pools share that."""
+    """One waiting allocation's request, its rivals during `wait`, and the capacity they share.
 
-    def __init__(
-        self,
-        tx: Transaction,
-        source: str,
-        id: str,
-        own: Allocation,
-        span: tuple[int, int],
-        now: int,
-    ) -> None:
-        pool, offers = own.description.resource_pool, supplies(tx, LIMIT_WITHOUT_HEARTBEATS)
-        self.is_shared = (source, pool) not in offers and (source, None) in offers
-        self._supply = offers.get((source, None if self.is_shared else pool), Supply((), ()))
-        self._span = span
-        models = self._supply.at(span[1])
-        self.asked = _amounts(own, models)
-        place = {"source": [source]} | ({} if self.is_shared else {"resource_pool": [pool]})
+    If the pool has no capacity of its own and its source has, the rivals are those of all the
+    source's pools, and `is_shared` is set.
+    """
+
+    def __init__(self, tx: Transaction, waiting: StoredRecord, wait: Window, now: int) -> None:
+        allocation = waiting.record.allocation
+        pool = allocation.description.resource_pool
+        own_pool, whole_source = Place(waiting.source, pool), Place(waiting.source, None)
+        supply_by_place = supplies(tx, LIMIT_WITHOUT_HEARTBEATS)
+        self.is_shared = own_pool not in supply_by_place and whole_source in supply_by_place
+        filters = {"source": [waiting.source]}
+        if self.is_shared:
+            self._supply = supply_by_place[whole_source]
+        else:
+            self._supply = supply_by_place.get(own_pool, NO_SUPPLY)
+            filters["resource_pool"] = [pool]
+
+        self.wait = wait
+        last_offer = self._supply.at(wait.end)
+        self.asked = _amounts_above_zero(allocation, last_offer)
+        self.rivals: list[Rival] = []
         heartbeats = clocks.true_heartbeats(tx, now)
-        self.rivals = []
-        for each in present.during(tx, *span, place):
-            if each.id != id:
-                it = each.allocation
-                until = silent_from(each, heartbeats, now) if it.ending == OPEN else it.end or 0
-                self.rivals.append(Rival(each.id, it, _amounts(it, models), until))
+        for other in present.during(tx, wait, filters):
+            if other.id == waiting.id:
+                continue
+            if other.allocation.ending == OPEN:
+                until = silent_from(other, heartbeats, now)
+            else:
+                until = other.allocation.end or 0
+            amounts = _amounts_above_zero(other.allocation, last_offer)
+            self.rivals.append(Rival(other.id, other.allocation, amounts, until))
 
-    def offered(self, at: int) -> dict[str, int]:
-        """Of each resource that is asked for, as far as capacity tells."""
-        stated = self._supply.at(at)
-        found = {name: stated[name] for name in self.asked if name in stated}
-        for name in self.asked.keys() - found.keys():
+    def capacity_at(self, at: int) -> dict[str, int]:
+        """The capacity of each resource that is asked for. Those that are unknown are left out."""
+        offer = self._supply.at(at)
+        known = {name: offer[name] for name in self.asked if name in offer}
+        for name in self.asked.keys() - known.keys():
             parent = name.partition(":")[0]
             # Where other models make up all of its parent, there is none of this one.
-            if parent in stated and stated[parent] == sum(
-                n for it, n in stated.items() if it.startswith(f"{parent}:")
-            ):
-                found[name] = 0
-        return found
+            if parent in offer and offer[parent] == sum(models_of(parent, offer).values()):
+                known[name] = 0
+        return known
 
-    def short_of(self, held: Amounts, at: int) -> dict[str, int]:
-        """How much of each resource is lacking, beside what is held."""
-        lacks = (
-            (name, self.asked[name] - max(n - held.get(name, 0), 0))
-            for name, n in self.offered(at).items()
-        )
-        return {name: n for name, n in lacks if n > 0}
+    def knows_capacity(self, at: int) -> bool:
+        """Whether the capacity of anything that is asked for is known.
 
-    def stretches(self) -> list[Stretch]:
-        """The wait, cut wherever the answer changes."""
-        start, end = self._span
-        steps: list[tuple[int, int, Amounts]] = [(start, 0, {}), (end, 0, {})]
-        steps += ((at, 0, {}) for at in self._supply.times if start < at < end)
-        for it in self.rivals:
-            since, until = max(it.since, start), min(it.until, end)
+        For a request of nothing, any capacity will do.
+        """
+        return bool(self.capacity_at(at) if self.asked else self._supply.at(at))
+
+    def shortfall(self, held: Amounts, at: int) -> dict[str, int]:
+        """How much the request lacks of each resource if others hold `held`. Empty if it fits."""
+        lacking = {}
+        for name, capacity in self.capacity_at(at).items():
+            free = max(capacity - held.get(name, 0), 0)
+            if self.asked[name] > free:
+                lacking[name] = self.asked[name] - free
+        return lacking
+
+    def parts(self) -> list[WaitPart]:
+        """The wait, cut wherever the pool's state changes."""
+        taken_at: defaultdict[int, list[Amounts]] = defaultdict(list)
+        released_at: defaultdict[int, list[Amounts]] = defaultdict(list)
+        for rival in self.rivals:
+            since, until = clip(rival.since, rival.until, self.wait)
             if since < until:
-                steps += ((since, 1, it.amounts), (until, -1, it.amounts))
-        held: Counter[str] = Counter()
-        found: list[Stretch] = []
-        for at, own in groupby(sorted(steps, key=lambda step: step[0]), key=lambda step: step[0]):
-            for _, sign, amounts in own:
-                for name in self.asked:
-                    held[name] += sign * amounts.get(name, 0)
-            is_full = bool(self.short_of(held, at)) if self.is_known(at) else None
-            if at < end and not (found and found[-1].is_full == is_full):
-                if found:
-                    found[-1] = found[-1]._replace(end=at)
-                found.append(Stretch(at, end, is_full))
-        return found
+                taken_at[since].append(rival.amounts)
+                released_at[until].append(rival.amounts)
+        new_offers = (at for at in self._supply.times if self.wait.start < at < self.wait.end)
+        changes = sorted({self.wait.start, self.wait.end, *new_offers, *taken_at, *released_at})
 
-    def is_known(self, at: int) -> bool:
-        return bool(self.offered(at) if self.asked else self._supply.at(at))
+        held = dict.fromkeys(self.asked, 0)
+        parts: list[WaitPart] = []
+        for start, end in pairwise(changes):
+            for name in held:
+                for amounts in taken_at.get(start, ()):
+                    held[name] += amounts.get(name, 0)
+                for amounts in released_at.get(start, ()):
+                    held[name] -= amounts.get(name, 0)
+            state = self._state(held, start)
+            if parts and parts[-1].state == state:
+                parts[-1] = WaitPart(parts[-1].start, end, state)
+            else:
+                parts.append(WaitPart(start, end, state))
+        return parts
 
-
-def like_waits(tx: Transaction, source: str, own: Allocation, start: int, end: int) -> list[int]:
-    """The lengths of the waits of its pool and size class that were granted in this time."""
-    like = source, own.description.resource_pool, size_of(own.description.slots or 0)
-    return [
-        length
-        for who, slots, length in intervals.each_granted_wait(tx, start, end)
-        if (who[0], who[3], size_of(slots)) == like
-    ]
+    def _state(self, held: Amounts, at: int) -> PoolState:
+        if not self.knows_capacity(at):
+            return "unknown"
+        return "full" if self.shortfall(held, at) else "room"
 
 
-def total(rivals: list[Rival]) -> Counter[str]:
-    summed: Counter[str] = Counter()
-    for it in rivals:
-        summed.update(it.amounts)
-    return summed
+def total_amounts(rivals: Iterable[Rival]) -> Counter[str]:
+    """How much of each resource these hold or ask for together."""
+    total: Counter[str] = Counter()
+    for rival in rivals:
+        total.update(rival.amounts)
+    return total
 
 
-def _amounts(it: Allocation, offered: Amounts) -> Amounts:
-    amounts = with_sole_models(amounts_of(it.description.slots, it.description.resources), offered)
-    return {name: n for name, n in amounts.items() if n}
+def _amounts_above_zero(allocation: Allocation, offer: Amounts) -> Amounts:
+    description = allocation.description
+    amounts = with_sole_models(amounts_of(description.slots, description.resources), offer)
+    return {name: amount for name, amount in amounts.items() if amount}

@@ -1,19 +1,25 @@
-"""The rows of an export. Those of allocations hold all that an import needs to count them alike."""
+"""Writing a table of the ledger to a file.
+
+An export of allocations holds all that an import needs, so that another ledger counts them alike.
+"""
 
 import json
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from datetime import date
 from decimal import Decimal
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from accounting.fileio import output_file, table_output
-from accounting.fileio.table_output import Columns
-from accounting.model.allocation import LOST, OPEN, UNTIMED
-from accounting.model.amounts import as_decimal
+from accounting.fileio.table_output import Columns, Kind
+from accounting.model.allocation import LOST, OPEN, UNTIMED, Phase
+from accounting.model.amounts import UNIT, as_decimal
 from accounting.model.days import span_of
-from accounting.model.times import FIRST_REAL, maybe_datetime, to_datetime
+from accounting.model.life import Heartbeats
+from accounting.model.owner import Owner
+from accounting.model.times import FIRST_REAL, SECOND, Window, maybe_datetime, to_datetime
 from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
@@ -21,37 +27,72 @@ from accounting.results import ExportSummary
 from accounting.store import sums
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, clocks, lookup
-
-Stream = Generator[Sequence[Any], None, None]
+from accounting.store.records.lookup import StoredRecord
+from accounting.wording import call
 
 DAILY = ("resource_aggregates", "usage_daily", "queue_daily")
 TABLES = ("allocations", "capacity", *DAILY)
 
-_TEXT = "source allocation_id task_id parent_id name username resource_pool project"
-_ALLOCATIONS: Columns = {
-    **dict.fromkeys(_TEXT.split(), "text"),
+_Rows = Generator[Sequence[object], None, None]
+
+_ALLOCATION_COLUMNS: Columns = {
+    "source": "text",
+    "allocation_id": "text",
+    "task_id": "text",
+    "parent_id": "text",
+    "name": "text",
+    "username": "text",
+    "resource_pool": "text",
+    "project": "text",
     "slots": "decimal",
-    **dict.fromkeys(("request_time", "grant_time", "start_time", "end_time"), "time"),
+    "request_time": "time",
+    "grant_time": "time",
+    "start_time": "time",
+    "end_time": "time",
     "outcome": "text",
-    **dict.fromkeys(("resources", "labels", "nodes", "phases"), "json"),
-    **dict.fromkeys(("granted", "ended", "end_inferred"), "flag"),
+    "resources": "json",
+    "labels": "json",
+    "nodes": "json",
+    "phases": "json",
+    "granted": "flag",
+    "ended": "flag",
+    "end_inferred": "flag",
     "last_seen": "time",
     "suspended": "decimal",
-    **dict.fromkeys(("slots_are_cpus", "recorded"), "flag"),
+    "slots_are_cpus": "flag",
+    "recorded": "flag",
 }
-_CAPACITY: Columns = {
+_CAPACITY_COLUMNS: Columns = {
     "source": "text",
     "resource_pool": "text",
     "capacity_since": "time",
     "slots": "decimal",
     "resources": "json",
 }
+# The filters that each table takes. `allocations` takes them all, and labels too.
+_FILTERS = {
+    "capacity": {"source", "resource_pool"},
+    "resource_aggregates": set(),
+    "usage_daily": set(Owner._fields),
+    "queue_daily": set(Owner._fields),
+}
+
+
+class _Content(NamedTuple):
+    """A table's columns, and its rows, which are read from the database as they are written."""
+
+    columns: Columns
+    rows: _Rows
 
 
 def export(
     table: str, out: str, format: str | None, scope: Scope, now: int, tx: Transaction
 ) -> ExportSummary:
-    format = format or Path(out).suffix[1:].lower() or "csv"
+    """Write a table's rows in the scope to `out`, which is replaced only if all goes well.
+
+    The format defaults to the file's suffix, or with none to CSV.
+    """
+    format = format or Path(out).suffix.removeprefix(".").lower() or "csv"
     if table not in TABLES:
         raise ValueError(f"cannot export {table!r}. Choose from: {', '.join(TABLES)}.")
     if format not in table_output.FORMATS:
@@ -59,63 +100,129 @@ def export(
             f"cannot write {format!r}. Give a format: {', '.join(table_output.FORMATS)}."
         )
     calendar = Calendar(tx, scope, now)
-    columns, rows = _rows_of(table, calendar)
-    with closing(rows), output_file.open_output(out) as file:
-        number = table_output.write(format, columns, rows, file)
-        check_names(tx, scope, [], not number)
-    notes = [] if number else list(calendar.notes(True, f"rows of {table}"))
-    if table in DAILY and (late := calendar.not_rolled_up):
-        notes.append(f"{late:,} of the days are missing or stale. Run `aggregate-day` first.")
-    return ExportSummary(number, tuple(notes))
+    content = _content(table, calendar)
+    with closing(content.rows), output_file.open_output(out) as file:
+        row_count = table_output.write(format, content.columns, content.rows, file)
+        check_names(tx, scope, [], not row_count)
 
-
-def _rows_of(table: str, calendar: Calendar) -> tuple[Columns, Stream]:
-    tx, scope = calendar.tx, calendar.scope
-    first = calendar.first if scope.recent else scope.first
-    if table == "allocations":
-        during = span_of(first, scope.last, calendar.zone) if first or scope.last else None
-        return _ALLOCATIONS, _allocations(tx, scope, during, calendar.now)
-    taken = {"capacity": {"source", "resource_pool"}, "resource_aggregates": set()}.get(
-        table, set(sums.OWNER)
-    )
-    if odd := [*scope.filters.keys() - taken, *["label"] * bool(scope.labels)]:
-        raise ValueError(f"{table} cannot be filtered by {min(odd)}")
-    if table == "capacity":
-        return _CAPACITY, _capacity(tx, scope)
-    names, rows = sums.each_row(tx, table, first or date.min, scope.last or date.max, scope.filters)
-    kinds: Columns = {"date": "day", "waits": "whole", "abandoned": "whole"}
-    columns = {it: kinds.get(it, "number" if it.endswith("seconds") else "text") for it in names}
-    return columns, rows
-
-
-def _capacity(tx: Transaction, scope: Scope) -> Stream:
-    for (source, pool), own in capacity.offers(tx).items():
-        for it in own if scope.admits((source, None, pool, None), None) else ():
-            since = to_datetime(it.since or FIRST_REAL)
-            yield source, pool, since, Decimal(as_decimal(it.slots)), it.resources
-
-
-def _allocations(tx: Transaction, scope: Scope, during: tuple[int, int] | None, now: int) -> Stream:
-    heartbeats = clocks.true_heartbeats(tx, now)
-    for source, id, record in lookup.each_record(tx, during, scope.filters):
-        it, said = record.allocation, record.allocation.description
-        if not scope.admits((source, *said[:3]), said.labels):
-            continue
-        phases = [
-            (kind, *(at and to_datetime(at).isoformat() for at in times))
-            for kind, *times in record.phases
-        ]
-        yield (
-            *(source, id, said.task_id or id, said.parent_id, said.name, *said[:3]),
-            None if said.slots is None else Decimal(as_decimal(said.slots)),
-            *map(maybe_datetime, it[1:5]),
-            *(it.outcome, said.resources, said.labels, said.nodes),
-            json.dumps(phases) if phases else None,
-            *(it.granted, it.ending != OPEN, it.ending in (LOST, UNTIMED)),
-            maybe_datetime(record.alive_until(source, heartbeats, now))
-            if it.ending == OPEN
-            else None,
-            Decimal(as_decimal(it.suspended * 1000)),
-            it.slots_are_cpus,
-            record.masters_facts is not None and it.ending == OPEN,
+    notes: list[str] = []
+    if not row_count:
+        notes += calendar.notes(True, f"rows of {table}")
+    if table in DAILY and calendar.not_rolled_up:
+        notes.append(
+            f"{calendar.not_rolled_up:,} of the days are missing or stale. "
+            f"Run {call('aggregate_day')} first."
         )
+    return ExportSummary(rows=row_count, notes=tuple(notes))
+
+
+def _content(table: str, calendar: Calendar) -> _Content:
+    tx, scope = calendar.tx, calendar.scope
+    # A side that the caller left open stays open, where the calendar would end it with the data.
+    first = calendar.first if scope.recent else scope.first
+    last = scope.last
+    if table == "allocations":
+        during = span_of(first, last, calendar.zone) if first or last else None
+        return _Content(_ALLOCATION_COLUMNS, _allocation_rows(tx, scope, during, calendar.now))
+    _check_filters(table, scope)
+    if table == "capacity":
+        return _Content(_CAPACITY_COLUMNS, _capacity_rows(tx, scope))
+    names, rows = sums.each_row(tx, table, first or date.min, last or date.max, scope.filters)
+    return _Content({name: _kind_of_daily_column(name) for name in names}, rows)
+
+
+def _check_filters(table: str, scope: Scope) -> None:
+    unsupported = scope.filters.keys() - _FILTERS[table]
+    if scope.labels:
+        unsupported.add("label")
+    if unsupported:
+        raise ValueError(f"{table} cannot be filtered by {min(unsupported)}")
+
+
+def _kind_of_daily_column(name: str) -> Kind:
+    if name == "date":
+        return "day"
+    if name in ("waits", "abandoned"):
+        return "whole"
+    return "number" if name.endswith("seconds") else "text"
+
+
+def _capacity_rows(tx: Transaction, scope: Scope) -> _Rows:
+    wanted_sources = scope.filters.get("source")
+    wanted_pools = scope.filters.get("resource_pool")
+    in_column_order = itemgetter(*_CAPACITY_COLUMNS)
+    for (source, pool), offers in capacity.offers(tx).items():
+        if wanted_sources and source not in wanted_sources:
+            continue
+        if wanted_pools and pool not in wanted_pools:
+            continue
+        for offer in offers:
+            cells = {
+                "source": source,
+                "resource_pool": pool,
+                "capacity_since": to_datetime(offer.since or FIRST_REAL),
+                "slots": _exact(offer.slots),
+                "resources": offer.resources,
+            }
+            yield in_column_order(cells)
+
+
+def _allocation_rows(tx: Transaction, scope: Scope, during: Window | None, now: int) -> _Rows:
+    heartbeats = clocks.true_heartbeats(tx, now)
+    in_column_order = itemgetter(*_ALLOCATION_COLUMNS)
+    for stored in lookup.each_record(tx, during, scope.filters):
+        description = stored.record.allocation.description
+        # The store has applied the filters on owners already.
+        if scope.labels and not scope.admits(description.owner(stored.source), description.labels):
+            continue
+        yield in_column_order(_allocation_cells(stored, heartbeats, now))
+
+
+def _allocation_cells(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> dict[str, object]:
+    record = stored.record
+    allocation = record.allocation
+    description = allocation.description
+    is_open = allocation.ending == OPEN
+    last_seen = record.alive_until(stored.source, heartbeats, now) if is_open else None
+    return {
+        "source": stored.source,
+        "allocation_id": stored.id,
+        "task_id": description.task_id or stored.id,
+        "parent_id": description.parent_id,
+        "name": description.name,
+        "username": description.username,
+        "resource_pool": description.resource_pool,
+        "project": description.project,
+        "slots": None if description.slots is None else _exact(description.slots),
+        "request_time": maybe_datetime(allocation.request),
+        "grant_time": maybe_datetime(allocation.grant),
+        "start_time": maybe_datetime(allocation.start),
+        "end_time": maybe_datetime(allocation.end),
+        "outcome": allocation.outcome,
+        "resources": description.resources,
+        "labels": description.labels,
+        "nodes": description.nodes,
+        "phases": _phases_as_json(record.phases),
+        "granted": allocation.granted,
+        "ended": not is_open,
+        "end_inferred": allocation.ending in (LOST, UNTIMED),
+        "last_seen": maybe_datetime(last_seen),
+        "suspended": _exact(allocation.suspended * UNIT // SECOND),  # In seconds.
+        "slots_are_cpus": allocation.slots_are_cpus,
+        # In the ledger that imports this, a master's `recover()` may close it.
+        "recorded": is_open and record.masters_facts is not None,
+    }
+
+
+def _phases_as_json(phases: Sequence[Phase]) -> str | None:
+    if not phases:
+        return None
+    return json.dumps([[phase.event_type, _iso(phase.start), _iso(phase.end)] for phase in phases])
+
+
+def _iso(time: int | None) -> str | None:
+    return None if time is None else to_datetime(time).isoformat()
+
+
+def _exact(billionths: int) -> Decimal:
+    return Decimal(as_decimal(billionths))

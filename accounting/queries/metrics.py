@@ -1,18 +1,24 @@
-"""The ledger's present state as Prometheus gauges."""
+"""The ledger's present state as Prometheus gauges: as text, or through `prometheus_client`."""
 
 import logging
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from accounting.errors import LedgerError
 from accounting.model.checks import is_future
+from accounting.model.counting import SLOTS
 from accounting.model.days import bounds, zone_named
 from accounting.model.times import SECOND
 from accounting.queries.now import snapshot
 from accounting.queries.scope import checked_scope
+from accounting.results import Demand
 from accounting.store import daily, scans
 from accounting.store.engine.database import Transaction
 
+if TYPE_CHECKING:
+    from prometheus_client.core import GaugeMetricFamily
+
+_PREFIX = "accounting_"
 _HELP = {
     "running": "The amount of a resource that is held. A parent includes its models.",
     "pending": "The amount of a resource that waiting allocations ask for.",
@@ -23,49 +29,115 @@ _HELP = {
     "last_rolled_up_day_timestamp_seconds": "The end of the last finished day rolled up, or 0.",
     "up": "Whether the ledger could be read.",
 }
+_POOL_LABELS = ("source", "resource_pool")
+_RESOURCE_LABELS = (*_POOL_LABELS, "resource")
+
+
+class Sample(NamedTuple):
+    """One value of a gauge."""
+
+    label_values: tuple[str, ...]
+    value: float
 
 
 class Gauge(NamedTuple):
+    """One metric, with its value for each combination of labels."""
+
     name: str
     help: str
-    labels: tuple[str, ...]
-    samples: list[tuple[tuple[str, ...], float]]
+    label_names: tuple[str, ...]
+    samples: list[Sample]
 
 
 def gauges(now: int, tx: Transaction) -> list[Gauge]:
-    state = snapshot(checked_scope({}), [], now, slice(0), now, tx)
-    of_pools = [it for it in state.pools if it.resource_pool is not None]
-    place = "source", "resource_pool"
-
-    def samples(
-        rows: Any, labels: tuple[str, ...], field: str
-    ) -> tuple[tuple[str, ...], list[Any]]:
-        return labels, [
-            (tuple(getattr(it, name) or "" for name in labels), getattr(it, field) or 0)
-            for it in rows
-        ]
-
-    ages = [((source,), age / SECOND) for source, age in sorted(_heartbeat_ages(tx, now).items())]
-    last = scans.last_finished_day(tx, now)
-    ended = bounds(last, zone_named(daily.settings(tx).timezone))[1] / SECOND if last else 0
-    found = {
-        **{
-            name: samples(of_pools, (*place, "resource"), name)
-            for name in ("running", "pending", "silent")
-        },
-        "capacity": samples(
-            [it for it in state.pools if it.capacity is not None], (*place, "resource"), "capacity"
-        ),
-        "oldest_wait_seconds": samples(
-            [it for it in of_pools if it.resource == "slots"], place, "oldest_wait_seconds"
-        ),
-        "heartbeat_age_seconds": (("source",), ages),
-        "last_rolled_up_day_timestamp_seconds": ((), [((), ended)]),
-    }
+    """Every gauge, from one reading of the ledger."""
+    rows = snapshot(checked_scope({}), [], now, slice(0), now, tx).pools
+    # A whole source's demand is left out, or a sum over the gauge would count its pools twice.
+    of_pools = [row for row in rows if row.resource_pool is not None]
+    with_capacity = [row for row in rows if row.capacity is not None]
+    of_slots = [row for row in of_pools if row.resource == SLOTS]
+    ages = [
+        Sample((source,), age / SECOND) for source, age in sorted(_heartbeat_ages(tx, now).items())
+    ]
+    rolled_up_until = Sample((), _end_of_last_rolled_up_day(tx, now) / SECOND)
     return [
-        *(Gauge(f"accounting_{name}", _HELP[name], *own) for name, own in found.items()),
+        _demand_gauge("running", _RESOURCE_LABELS, of_pools),
+        _demand_gauge("pending", _RESOURCE_LABELS, of_pools),
+        _demand_gauge("silent", _RESOURCE_LABELS, of_pools),
+        _demand_gauge("capacity", _RESOURCE_LABELS, with_capacity),
+        _demand_gauge("oldest_wait_seconds", _POOL_LABELS, of_slots),
+        _gauge("heartbeat_age_seconds", ("source",), ages),
+        _gauge("last_rolled_up_day_timestamp_seconds", (), [rolled_up_until]),
         up(1),
     ]
+
+
+def up(value: int) -> Gauge:
+    """The gauge that is 1 if the ledger could be read, and 0 if not."""
+    return _gauge("up", (), [Sample((), value)])
+
+
+def as_text(gauges: Iterable[Gauge]) -> str:
+    """Gauges in the text format of Prometheus.
+
+    It is written by hand because `accounting metrics` must work without the extra `prometheus`.
+    """
+    lines = []
+    for gauge in gauges:
+        lines.append(f"# HELP {gauge.name} {gauge.help}")
+        lines.append(f"# TYPE {gauge.name} gauge")
+        for sample in gauge.samples:
+            labels = zip(gauge.label_names, sample.label_values, strict=True)
+            pairs = ",".join(f'{name}="{_escaped(value)}"' for name, value in labels)
+            series = f"{gauge.name}{{{pairs}}}" if pairs else gauge.name
+            lines.append(f"{series} {float(sample.value)!r}")
+    return "\n".join(lines) + "\n"
+
+
+class Collector:
+    """A collector for a `prometheus_client` registry, which calls `read` at each scrape.
+
+    While the ledger cannot be read, it gives only `accounting_up 0`.
+    """
+
+    def __init__(self, read: Callable[[], list[Gauge]]) -> None:
+        try:
+            from prometheus_client.core import GaugeMetricFamily
+        except ImportError:
+            raise LedgerError(
+                "a collector needs prometheus-client. Install the extra `prometheus`."
+            ) from None
+        self._read = read
+        self._new_family = GaugeMetricFamily
+
+    def describe(self) -> "list[GaugeMetricFamily]":
+        """The gauges' names. Given these, a registry does not read the ledger to learn them."""
+        return [self._new_family(_PREFIX + name, help) for name, help in _HELP.items()]
+
+    def collect(self) -> "Iterator[GaugeMetricFamily]":
+        try:
+            current = self._read()
+        except LedgerError as error:
+            logging.getLogger("accounting").warning("no metrics: %s", error)
+            current = [up(0)]
+        for gauge in current:
+            family = self._new_family(gauge.name, gauge.help, labels=gauge.label_names)
+            for sample in gauge.samples:
+                family.add_metric(sample.label_values, sample.value)
+            yield family
+
+
+def _gauge(name: str, label_names: tuple[str, ...], samples: list[Sample]) -> Gauge:
+    return Gauge(_PREFIX + name, _HELP[name], label_names, samples)
+
+
+def _demand_gauge(name: str, label_names: tuple[str, ...], rows: Iterable[Demand]) -> Gauge:
+    """A gauge whose name and labels are all fields of `Demand`."""
+    samples = []
+    for row in rows:
+        label_values = tuple(getattr(row, label) or "" for label in label_names)
+        samples.append(Sample(label_values, getattr(row, name) or 0))
+    return _gauge(name, label_names, samples)
 
 
 def _heartbeat_ages(tx: Transaction, now: int) -> dict[str, int]:
@@ -75,59 +147,23 @@ def _heartbeat_ages(tx: Transaction, now: int) -> dict[str, int]:
     """
     ages: dict[str, int] = {}
     for recorder in scans.recorder_times(tx):
-        if (beat := recorder.heartbeat) is not None:
-            age = beat - now if is_future(beat, now) else max(now - beat, 0)
+        if (heartbeat := recorder.heartbeat) is not None:
+            age = heartbeat - now if is_future(heartbeat, now) else max(now - heartbeat, 0)
             ages[recorder.source] = min(age, ages.get(recorder.source, age))
     return ages
 
 
-def as_text(found: list[Gauge]) -> str:
-    lines = []
-    for name, help, labels, samples in found:
-        lines += [f"# HELP {name} {help}", f"# TYPE {name} gauge"]
-        for values, value in samples:
-            pairs = ",".join(
-                f'{key}="{_escaped(it)}"' for key, it in zip(labels, values, strict=True)
-            )
-            lines.append(
-                f"{name}{{{pairs}}} {float(value)!r}" if pairs else f"{name} {float(value)!r}"
-            )
-    return "\n".join(lines) + "\n"
+def _end_of_last_rolled_up_day(tx: Transaction, now: int) -> int:
+    day = scans.last_finished_day(tx, now)
+    if day is None:
+        return 0
+    return bounds(day, zone_named(daily.settings(tx).timezone)).end
 
 
-class Collector:
-    """For a `prometheus_client` registry. While the database is down it gives `accounting_up 0`."""
-
-    def __init__(self, read: Callable[[], list[Gauge]]) -> None:
-        try:
-            from prometheus_client.core import GaugeMetricFamily
-        except ImportError:
-            raise LedgerError(
-                "a collector needs prometheus-client. Install the extra `prometheus`."
-            ) from None
-        self._read, self._family = read, GaugeMetricFamily
-
-    def describe(self) -> list[Any]:
-        return [self._family(f"accounting_{name}", help) for name, help in _HELP.items()]
-
-    def collect(self) -> Iterator[Any]:
-        try:
-            found = self._read()
-        except LedgerError as error:
-            logging.getLogger("accounting").warning("no metrics: %s", error)
-            found = [up(0)]
-        for name, help, labels, samples in found:
-            family = self._family(name, help, labels=labels)
-            for values, value in samples:
-                family.add_metric(values, value)
-            yield family
-
-
-def up(value: int) -> Gauge:
-    return Gauge("accounting_up", _HELP["up"], (), [((), value)])
-
-
-def _escaped(text: str) -> str:
-    # The format cannot escape other control characters, so they are spelled out.
-    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+def _escaped(label_value: str) -> str:
+    # The format cannot escape control characters other than a newline, so they are spelled out.
+    text = "".join(
+        character if character.isprintable() or character == "\n" else ascii(character).strip("'")
+        for character in label_value
+    )
     return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")

@@ -1,67 +1,132 @@
-"""What capacity offers: at an instant, and over a stretch of time."""
+"""How much of each resource a pool or a source offers: at an instant, and over a window.
+
+Amounts are in billionths. A name such as `gpu:a100` is a model of its parent resource, `gpu`.
+"""
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accounting.model.amounts import decode_resources
-from accounting.model.times import END_OF_TIME
+from accounting.model.counting import SLOTS, clip
+from accounting.model.times import END_OF_TIME, Window
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, import_state, recorders
 
-Place = tuple[str, str | None]  # A source, and one of its pools or all of them.
+Amounts = Mapping[str, int]  # By resource.
+
+
+class Place(NamedTuple):
+    """What capacity is stated for: one pool, or a whole source."""
+
+    source: str
+    resource_pool: str | None  # `None` is the whole source, shared by its pools.
+
+
+class _ClippedOffer(NamedTuple):
+    """An offer, and the part of some window in which it stands."""
+
+    start: int
+    end: int
+    amounts: Amounts
 
 
 class Supply(NamedTuple):
-    """The offer of one place. A resource that an offer leaves out is unknown while that stands."""
+    """One place's offers of capacity, in the order of time.
+
+    Each stands until the next. While it does, a resource that it leaves out is unknown, not zero.
+    """
 
     times: Sequence[int]  # When each offer begins, and then when the last one ends.
-    offers: Sequence[dict[str, int]]  # In billionths.
+    offers: Sequence[Amounts]
 
-    def at(self, time: int) -> dict[str, int]:
-        number = bisect_right(self.times, time)
-        return self.offers[number - 1] if 0 < number < len(self.times) else {}
+    def at(self, time: int) -> Amounts:
+        """The offer that stands at this time. It is empty before the first, and after the last."""
+        begun = bisect_right(self.times, time)
+        if 0 < begun < len(self.times):
+            return self.offers[begun - 1]
+        return {}
 
     def over(self, start: int, end: int) -> Counter[str]:
-        """In billionths times microseconds."""
+        """How much of each resource is offered in all, in billionths times microseconds."""
         total: Counter[str] = Counter()
-        for since, until, offer in self._pieces(start, end):
-            for name, amount in offer.items():
-                total[name] += amount * (until - since)
+        for offer in self._clipped(Window(start, end)):
+            for name, amount in offer.amounts.items():
+                total[name] += amount * (offer.end - offer.start)
         return total
 
-    def gaps(self, name: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """The stretches in which this resource's capacity is unknown."""
-        for since, until, offer in self._pieces(start, end):
-            if name in offer:
-                if start < since:
-                    yield start, since
-                start = until
-        if start < end:
-            yield start, end
+    def gaps(self, name: str, start: int, end: int) -> Iterator[Window]:
+        """The parts of this time in which a resource's capacity is unknown."""
+        gap_start = start
+        for offer in self._clipped(Window(start, end)):
+            if name in offer.amounts:
+                if gap_start < offer.start:
+                    yield Window(gap_start, offer.start)
+                gap_start = offer.end
+        if gap_start < end:
+            yield Window(gap_start, end)
 
-    def _pieces(self, start: int, end: int) -> Iterator[tuple[int, int, dict[str, int]]]:
-        times = self.times
-        stop = min(bisect_right(times, end), len(self.offers))
-        for number in range(max(bisect_right(times, start) - 1, 0), stop):
-            since, until = max(times[number], start), min(times[number + 1], end)
-            if since < until:
-                yield since, until, self.offers[number]
+    def _clipped(self, window: Window) -> Iterator[_ClippedOffer]:
+        """The offers that stand inside a window, each cut to it."""
+        first = max(bisect_right(self.times, window.start) - 1, 0)
+        stop = min(bisect_right(self.times, window.end), len(self.offers))
+        for index in range(first, stop):
+            start, end = clip(self.times[index], self.times[index + 1], window)
+            if start < end:
+                yield _ClippedOffer(start, end, self.offers[index])
+
+
+NO_SUPPLY = Supply(times=(), offers=())
 
 
 def supplies(tx: Transaction, grace: int = 0) -> dict[Place, Supply]:
-    """Those of a source with no master end `grace` after its imported records do."""
-    offers = capacity.offers(tx)
-    ends = import_state.of_each_source(tx, import_state.LAST_TIME) if offers else {}
-    live = recorders.sources(tx) if ends else set()
+    """The supply of every place that has stated a capacity.
+
+    The last offer of a source with a master stands for ever. That of a source which is only
+    imported ends `grace` microseconds after its imported records do.
+    """
+    offers_by_place = capacity.offers(tx)
+    if not offers_by_place:
+        return {}
+    imported_until = import_state.of_each_source(tx, import_state.LAST_TIME)
+    recorded_sources = recorders.sources(tx) if imported_until else set()
     found = {}
-    for place, own in offers.items():
-        end = END_OF_TIME if place[0] in live else ends.get(place[0], END_OF_TIME) + grace
-        times = [min(it.since or 0, end) for it in own]
-        found[place] = Supply([*times, end], [amounts_of(*it[2:]) for it in own])
+    for (source, pool), offers in offers_by_place.items():
+        if source in recorded_sources:
+            end = END_OF_TIME
+        else:
+            end = imported_until.get(source, END_OF_TIME) + grace
+        starts = [min(offer.since or 0, end) for offer in offers]
+        found[Place(source, pool)] = Supply(
+            times=[*starts, end],
+            offers=[amounts_of(offer.slots, offer.resources) for offer in offers],
+        )
     return found
 
 
 def amounts_of(slots: int | None, resources: str | None) -> dict[str, int]:
-    return {"slots": slots or 0, **dict(decode_resources(resources or "{}"))}
+    """The slots and the resources of a request or an offer, as one mapping."""
+    return {SLOTS: slots or 0, **dict(decode_resources(resources or "{}"))}
+
+
+def models_of(parent: str, amounts: Amounts) -> dict[str, int]:
+    """Those of the amounts that are of a model of this resource."""
+    return {name: amount for name, amount in amounts.items() if name.startswith(f"{parent}:")}
+
+
+def with_sole_models(asked: Amounts, offered: Amounts) -> dict[str, int]:
+    """A request, with its models filled in where the place has only one.
+
+    If `gpu:a100` is the only model of `gpu` on offer, a request for any GPU is one for an A100.
+    """
+    filled = dict(asked)
+    for parent in asked:
+        if ":" in parent:
+            continue
+        offered_models = models_of(parent, offered)
+        if len(offered_models) == 1:
+            [model] = offered_models
+            of_any_model = asked[parent] - sum(models_of(parent, asked).values())
+            filled[model] = asked.get(model, 0) + of_any_model
+    return filled

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from accounting.model.times import END_OF_TIME
+from accounting.model.times import END_OF_TIME, Window
 from accounting.queries import show
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
@@ -11,19 +11,24 @@ from accounting.results import Attempt
 from accounting.store import daily
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks, lookup
+from accounting.store.records.lookup import Task
 from accounting.store.records.record_filter import RecordFilter
+from accounting.store.timeline import latest_records
 
 MAX_LAST = 200_000
 
-_DEFAULT, _DEFAULT_IN_A_CHOICE = 500, 10_000
+_DEFAULT_LAST = 500
+_DEFAULT_LAST_IF_NARROWED = 10_000  # To a time, or to a task.
 
 
 class TimelineData(NamedTuple):
-    attempts: tuple[Attempt, ...]
+    """What a timeline is drawn from."""
+
+    attempts: tuple[Attempt, ...]  # In the order in which they began.
     zone: str
     since: int | None
     until: int | None
-    note: str
+    note: str  # That there are more allocations than these. Otherwise it is empty.
 
 
 def timeline_data(
@@ -35,30 +40,48 @@ def timeline_data(
     now: int,
     tx: Transaction,
 ) -> TimelineData:
+    """The `last` allocations to begin, of those that wait or hold between `since` and `until`.
+
+    With `task`, only the attempts of the tasks that it names, and of their descendants.
+    """
     if last is not None and not 1 <= last <= MAX_LAST:
         raise ValueError(f"last must be from 1 to {MAX_LAST:,}, not {last}")
     if since and until and since >= until:
         raise ValueError("the range must begin before it ends")
-    limit = last or (_DEFAULT_IN_A_CHOICE if since or until or task else _DEFAULT)
-    chosen = RecordFilter(tx, scope.filters, scope.labels, clocks.true_heartbeats(tx, now), now)
-    conditions = [*chosen.conditions, chosen.during(since or 0, until or END_OF_TIME)]
-    if task is not None:
-        sources = scope.filters.get("source", [])
-        found = show.tasks_called(task, sources[0] if len(sources) == 1 else None, MAX_LAST, tx)
-        conditions.append(lookup.of_tasks(tx, lookup.with_descendants(tx, found, MAX_LAST)))
-    records = lookup.latest_records(tx, conditions, limit + 1)
+    if last is None:
+        last = _DEFAULT_LAST_IF_NARROWED if since or until or task else _DEFAULT_LAST
+
+    heartbeats = clocks.true_heartbeats(tx, now)
+    record_filter = RecordFilter(tx, scope.filters, scope.labels, heartbeats, now)
+    window = Window(since or 0, until or END_OF_TIME)
+    tasks = None if task is None else _task_and_descendants(tx, task, scope)
+    # One more than is wanted tells whether there are more.
+    records = latest_records(tx, record_filter, window, tasks, last + 1)
     check_names(tx, scope, [], not records)
-    note = f"These are the last {limit:,} allocations to begin. There are more."
-    attempts = tuple(
-        _without_foreign_parent(attempt, chosen)
-        for attempt in show.as_attempts(reversed(records[:limit]), now, tx)
-    )
+
+    note = ""
+    if len(records) > last:
+        note = f"These are the last {last:,} allocations to begin. There are more."
+    attempts = show.as_attempts(reversed(records[:last]), now, tx)
     return TimelineData(
-        attempts, daily.settings(tx).timezone, since, until, note * (len(records) > limit)
+        attempts=tuple(_without_foreign_parent(attempt, record_filter) for attempt in attempts),
+        zone=daily.settings(tx).timezone,
+        since=since,
+        until=until,
+        note=note,
     )
 
 
-def _without_foreign_parent(attempt: Attempt, chosen: RecordFilter) -> Attempt:
-    if attempt.parent_id and (attempt.source, attempt.parent_id) in chosen.foreign_parents:
+def _task_and_descendants(tx: Transaction, task: str, scope: Scope) -> set[Task]:
+    sources = scope.filters.get("source", [])
+    only_source = sources[0] if len(sources) == 1 else None
+    named = show.tasks_called(task, only_source, MAX_LAST, tx)
+    return lookup.with_descendants(tx, named, MAX_LAST)
+
+
+def _without_foreign_parent(attempt: Attempt, record_filter: RecordFilter) -> Attempt:
+    """Drop a parent that the filters leave out, so that a filtered page names nobody else's."""
+    parent_id = attempt.parent_id
+    if parent_id and Task(attempt.source, parent_id) in record_filter.foreign_parents:
         return replace(attempt, parent_id=None)
     return attempt

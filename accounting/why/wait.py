@@ -1,197 +1,270 @@
-"""The facts about one wait in the ledger, and what may be inferred from them."""
+"""Diagnosing one wait from the ledger: gathering the facts, and reaching a verdict."""
 
 from collections import Counter
 from statistics import quantiles
-from typing import Any
+from typing import NamedTuple
 
-from accounting.errors import LedgerError
-from accounting.model import silence
-from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT
-from accounting.model.record import Record
-from accounting.model.times import END_OF_TIME, HOUR, SECOND, maybe_datetime
-from accounting.queries import show
-from accounting.queries.contention import Amounts, Contention, Rival, Stretch, like_waits, total
-from accounting.queries.waits import size_of
+from accounting.model.counting import GRANTED, SLOTS
+from accounting.model.times import END_OF_TIME, HOUR, SECOND, Window, maybe_datetime
+from accounting.queries.contention import Contention, PoolState, Rival, WaitPart, total_amounts
+from accounting.queries.offered import Amounts
+from accounting.queries.one_wait import FoundWait, comparable_waits, find_wait
+from accounting.queries.show import scheduler_reason
 from accounting.results import Diagnosis
-from accounting.store import daily
 from accounting.store.engine.database import Transaction
-from accounting.store.records import clocks
 from accounting.why import wait_report
+from accounting.why.wait_facts import (
+    Evidence,
+    ListedRival,
+    PoolAtMoment,
+    Request,
+    ResourceBalance,
+    UsualWait,
+    Verdict,
+    WaitFacts,
+    WholeWait,
+)
 
 _USUAL_DAYS = 30
-_RELEASES = 5
+_MAX_RELEASES = 5
+
+
+class _RivalsAtMoment(NamedTuple):
+    """Where the rivals stood at one moment of the wait."""
+
+    at: int
+    holders: list[Rival]
+    ahead: list[Rival]  # Requested earlier, and still waiting.
+    overtakers: list[Rival]  # Requested later, and granted by then.
 
 
 def why(id: str, source: str | None, at: int | None, now: int, tx: Transaction) -> Diagnosis:
-    source, id, record = _attempt(show.attempts_called(id, source, tx), id, at)
-    it, said = record.allocation, record.allocation.description
-    facts: dict[str, Any] = {
-        "source": source,
-        "allocation_id": id,
-        "username": said.username,
-        "resource_pool": said.resource_pool,
-        "timezone": daily.settings(tx).timezone,
-        "request_time": maybe_datetime(it.request),
-        "wait_end": maybe_datetime(it.wait_end),
-        "outcome": "granted" if it.granted else None if it.ending == OPEN else "abandoned",
-        "scheduler_reason": record.imported
-        and record.imported.extra
-        and record.imported.extra.reason,
-    }
-    heartbeats, watchers = clocks.true_heartbeats(tx, now), record.watchers
-    is_silent = it.ending == OPEN and silence.is_silent(source, it.seen, watchers, heartbeats, now)
-    facts["silent"] = is_silent
-    end, facts["known_until"] = it.wait_end, None
-    if facts["outcome"] is None:
-        end = max(silence.last_life(it.seen, watchers, heartbeats, now) or 0, it.request or 0)
-        if watchers is not None and not is_silent:
-            end = max(end, now)
-        else:
-            facts["known_until"], at = maybe_datetime(end or None), at and min(at, end)
-    if it.request is None or end is None or end < it.request or said.slots is None:
-        verdict = "unknown-wait"
-    elif it.wait_end == it.request or (at and not it.request <= at < (it.wait_end or END_OF_TIME)):
-        verdict = "not-waiting"
-    else:
-        contention = Contention(tx, source, id, it, (it.request, end), now)
-        stretches = contention.stretches()
-        at = at or (end if it.wait_end is None else _typical(stretches))
-        verdict, found = _at_a_moment(contention, it.request, at)
-        facts |= found | _over_the_wait(contention, stretches, it, it.request, end)
-        facts["usual"] = _usual(source, it, at, tx)
-    facts["at"] = maybe_datetime(at)
-    return Diagnosis(id, verdict, facts, wait_report.written(verdict, facts))
+    """Why a task is pending, or why it waited.
 
-
-def _attempt(
-    found: list[tuple[str, str, Record]], id: str, at: int | None
-) -> tuple[str, str, Record]:
-    """The one with this id, else the task's last, or the last that had been requested by `at`."""
-    tasks = sorted(
-        {(source, it.allocation.description.task_id or own) for source, own, it in found}
+    The verdict is for the moment `at`. That defaults to the latest known moment of a wait that
+    goes on, and to a typical moment of one that has ended.
+    """
+    facts = _facts(tx, find_wait(tx, id, source, at, now), at, now)
+    return Diagnosis(
+        subject=facts.request.allocation_id,
+        verdict=facts.verdict,
+        facts=facts.as_plain_values(),
+        markdown=wait_report.as_markdown(facts),
     )
-    if len(tasks) > 1:
-        some = ", ".join(f"{task!r} in {source!r}" for source, task in tasks[:5])
-        raise LedgerError(f"{len(tasks)} tasks match {id!r}: {some}. Give one's id, or --source.")
-    exact = [each for each in found if each[1] == id != tasks[0][1]]
-    begun = [each for each in found if (each[2].allocation.request or 0) <= (at or END_OF_TIME)]
-    return (exact or begun or found[:1])[-1]
 
 
-def _typical(stretches: list[Stretch]) -> int:
-    """The middle of the longest stretch of the kind that lasted longest."""
-    lengths = _lengths(stretches)
+def _facts(tx: Transaction, wait: FoundWait, at: int | None, now: int) -> WaitFacts:
+    request = _request(wait)
+    if at is not None and wait.known_until is not None:
+        at = min(at, wait.known_until)
+    if wait.window is None:
+        return WaitFacts("unknown-wait", request, maybe_datetime(at), evidence=None)
+    if not _was_waiting(wait.window.start, wait.allocation.wait_end, at):
+        return WaitFacts("not-waiting", request, maybe_datetime(at), evidence=None)
+
+    contention = Contention(tx, wait.stored, wait.window, now)
+    parts = contention.parts()
+    if at is None:
+        at = wait.window.end if wait.outcome is None else _typical_moment(parts)
+    rivals = _rivals_at(contention, at)
+    evidence = Evidence(
+        pool=_pool_at_moment(contention, rivals),
+        wait=_whole_wait(wait, contention, parts, _usual_wait(tx, wait, at)),
+    )
+    return WaitFacts(_verdict(contention, rivals), request, maybe_datetime(at), evidence)
+
+
+def _request(wait: FoundWait) -> Request:
+    allocation = wait.allocation
+    return Request(
+        source=wait.stored.source,
+        allocation_id=wait.stored.id,
+        username=allocation.description.username,
+        resource_pool=allocation.description.resource_pool,
+        timezone=wait.timezone,
+        request_time=maybe_datetime(allocation.request),
+        wait_end=maybe_datetime(allocation.wait_end),
+        outcome=wait.outcome,
+        scheduler_reason=scheduler_reason(wait.stored.record),
+        silent=wait.is_silent,
+        known_until=maybe_datetime(wait.known_until or None),
+    )
+
+
+def _was_waiting(request: int, wait_end: int | None, at: int | None) -> bool:
+    """Whether it was waiting at `at`, or with no moment given, whether it waited at all."""
+    if at is None:
+        return wait_end != request
+    return request <= at < (wait_end or END_OF_TIME)
+
+
+def _typical_moment(parts: list[WaitPart]) -> int:
+    """The middle of the longest part in the state that lasted longest, to a whole second.
+
+    A part in which the capacity is unknown is taken only if there is no other.
+    """
+    time_in = _time_in_each_state(parts)
     longest = max(
-        stretches, key=lambda it: (it.is_full is not None, lengths[it.is_full], it.end - it.start)
+        parts, key=lambda part: (part.state != "unknown", time_in[part.state], part.length)
     )
     middle = (longest.start + longest.end) // 2
     return max(middle - middle % SECOND, longest.start)
 
 
-def _lengths(stretches: list[Stretch]) -> Counter[bool | None]:
-    lengths: Counter[bool | None] = Counter()
-    for it in stretches:
-        lengths[it.is_full] += it.end - it.start
-    return lengths
+def _time_in_each_state(parts: list[WaitPart]) -> Counter[PoolState]:
+    time_in: Counter[PoolState] = Counter()
+    for part in parts:
+        time_in[part.state] += part.length
+    return time_in
 
 
-def _at_a_moment(contention: Contention, request: int, at: int) -> tuple[str, dict[str, Any]]:
-    asked, offered = contention.asked, contention.offered(at)
-    holders = [it for it in contention.rivals if it.holds_at(at)]
+def _rivals_at(contention: Contention, at: int) -> _RivalsAtMoment:
+    request = contention.wait.start
     ahead = [
-        it for it in contention.rivals if it.waits_at(at) and (it.allocation.request or 0) < request
+        rival
+        for rival in contention.rivals
+        if rival.waits_at(at) and (rival.allocation.request or 0) < request
     ]
-    later = _overtakers(contention, request, at + 1)
-    held = total(holders)
-    short = contention.short_of(held, at)
-    if not contention.is_known(at):
-        verdict = "unknown-capacity"
-    elif contention.short_of({}, at):
-        verdict = "too-large"
-    elif short:
-        passed = {it.id for it in later}
-        earlier = total([it for it in holders if it.id not in passed])
-        verdict = "pool-full" if contention.short_of(earlier, at) else "overtaken"
-    elif ahead and (not later or contention.short_of(held + total(ahead), at)):
-        verdict = "behind-others"
-    else:
-        verdict = "overtaken" if later else "room"
-    scarce = max(short, key=lambda name: (short[name] / asked[name], name != "slots"), default=None)
-    scarce = scarce or next(iter(offered or asked), "slots")
-    holders = sorted(
-        (it for it in holders if scarce in it.amounts),
-        key=lambda it: (-it.amounts[scarce], it.since, it.id),
+    return _RivalsAtMoment(
+        at=at,
+        holders=[rival for rival in contention.rivals if rival.holds_at(at)],
+        ahead=sorted(ahead, key=lambda rival: (rival.allocation.request, rival.id)),
+        overtakers=_overtakers(contention, granted_before=at + 1),
     )
-    return verdict, {
-        "capacity_is_shared": contention.is_shared,
-        "resources": {
-            name: {
-                "asked": n / UNIT,
-                "capacity": offered[name] / UNIT if name in offered else None,
-                "held": held[name] / UNIT,
-                "free": max(offered[name] - held[name], 0) / UNIT if name in offered else None,
-                "short": short.get(name, 0) / UNIT if name in offered else None,
-            }
-            for name, n in asked.items()
+
+
+def _overtakers(contention: Contention, granted_before: int) -> list[Rival]:
+    """The later requests that were granted before this time, in the order of their grants."""
+    overtakers = []
+    for rival in contention.rivals:
+        request, grant = rival.allocation.request, rival.allocation.grant
+        if request and grant and request > contention.wait.start and grant < granted_before:
+            overtakers.append(rival)
+    return sorted(overtakers, key=lambda rival: (rival.allocation.grant, rival.id))
+
+
+def _verdict(contention: Contention, rivals: _RivalsAtMoment) -> Verdict:
+    def fits_beside(others: list[Rival]) -> bool:
+        return not contention.shortfall(total_amounts(others), rivals.at)
+
+    if not contention.knows_capacity(rivals.at):
+        return "unknown-capacity"
+    if not fits_beside([]):
+        return "too-large"
+    if not fits_beside(rivals.holders):
+        overtaker_ids = {rival.id for rival in rivals.overtakers}
+        other_holders = [rival for rival in rivals.holders if rival.id not in overtaker_ids]
+        return "overtaken" if fits_beside(other_holders) else "pool-full"
+    if not rivals.overtakers:
+        return "behind-others" if rivals.ahead else "room"
+    # Later requests went first. Those ahead explain the wait only if they would use up the room.
+    return "overtaken" if fits_beside(rivals.holders + rivals.ahead) else "behind-others"
+
+
+def _pool_at_moment(contention: Contention, rivals: _RivalsAtMoment) -> PoolAtMoment:
+    asked = contention.asked
+    capacity = contention.capacity_at(rivals.at)
+    held = total_amounts(rivals.holders)
+    short = contention.shortfall(held, rivals.at)
+    scarcest = _scarcest_resource(asked, capacity, short)
+    holders = [rival for rival in rivals.holders if scarcest in rival.amounts]
+    holders.sort(key=lambda rival: (-rival.amounts[scarcest], rival.since, rival.id))
+    return PoolAtMoment(
+        capacity_is_shared=contention.is_shared,
+        resources={
+            name: _balance(amount, capacity.get(name), held[name], short.get(name, 0))
+            for name, amount in asked.items()
         },
-        "resource": scarce,
-        "holders": [_listed(it, it.since, asked) for it in holders],
-        "ahead": [
-            _listed(it, it.allocation.request, asked)
-            for it in sorted(ahead, key=lambda it: (it.allocation.request, it.id))
-        ],
-    }
-
-
-def _over_the_wait(
-    contention: Contention, stretches: list[Stretch], own: Allocation, request: int, end: int
-) -> dict[str, Any]:
-    lengths, asked = _lengths(stretches), contention.asked
-    ended = [
-        it
-        for it in contention.rivals
-        if it.allocation.start and it.amounts and request < (it.allocation.end or 0) <= end
-    ]
-    later = _overtakers(contention, request, end + (own.wait_end is None))
-    last = sorted(ended, key=lambda it: (-it.until, it.id))[: _RELEASES * own.granted]
-    return {
-        "waited_seconds": (end - request) / SECOND,
-        "full_seconds": lengths[True] / SECOND,
-        "room_seconds": lengths[False] / SECOND,
-        "unknown_seconds": lengths[None] / SECOND,
-        "overtakers": [_listed(it, it.allocation.grant, asked) for it in later],
-        "releases": [_listed(it, it.until, asked) for it in last],
-    }
-
-
-def _overtakers(contention: Contention, request: int, before: int) -> list[Rival]:
-    later = (it for it in contention.rivals if (it.allocation.request or 0) > request)
-    return sorted(
-        (it for it in later if (it.allocation.grant or before) < before),
-        key=lambda it: (it.allocation.grant, it.id),
+        resource=scarcest,
+        holders=[_listed(rival, rival.since, asked) for rival in holders],
+        ahead=[_listed(rival, rival.allocation.request, asked) for rival in rivals.ahead],
     )
 
 
-def _usual(source: str, own: Allocation, at: int, tx: Transaction) -> dict[str, Any]:
-    """Its own wait had not ended by `at`, so it is not among these."""
-    lengths = like_waits(tx, source, own, at - _USUAL_DAYS * 24 * HOUR, at)
-    # One length is its own percentile, and `quantiles` wants two.
-    tenths = lengths and quantiles(lengths * (1 + (len(lengths) == 1)), n=10, method="inclusive")
-    return {
-        "size": size_of(own.description.slots or 0),
-        "days": _USUAL_DAYS,
-        "waits": len(lengths),
-        "median_seconds": tenths[4] / SECOND if tenths else None,
-        "p90_seconds": tenths[8] / SECOND if tenths else None,
-    }
+def _scarcest_resource(asked: Amounts, capacity: Amounts, short: Amounts) -> str:
+    """The resource of which the largest share of the request is lacking. Slots lose a tie.
+
+    If nothing is lacking, it is the first whose capacity is known, or else the first of all.
+    """
+    if short:
+        return max(short, key=lambda name: (short[name] / asked[name], name != SLOTS))
+    return next(iter(capacity or asked), SLOTS)
 
 
-def _listed(it: Rival, at: int | None, asked: Amounts) -> dict[str, Any]:
-    amounts = {name: it.amounts.get(name, 0) / UNIT for name in asked or ["slots"]}
-    return {
-        "allocation_id": it.id,
-        "username": it.allocation.description.username,
-        "time": maybe_datetime(at),
-        "amounts": amounts,
-    }
+def _balance(asked: int, capacity: int | None, held: int, short: int) -> ResourceBalance:
+    if capacity is None:
+        return ResourceBalance(
+            asked=asked / UNIT, capacity=None, held=held / UNIT, free=None, short=None
+        )
+    return ResourceBalance(
+        asked=asked / UNIT,
+        capacity=capacity / UNIT,
+        held=held / UNIT,
+        free=max(capacity - held, 0) / UNIT,
+        short=short / UNIT,
+    )
+
+
+def _whole_wait(
+    wait: FoundWait, contention: Contention, parts: list[WaitPart], usual: UsualWait
+) -> WholeWait:
+    window, asked = contention.wait, contention.asked
+    time_in = _time_in_each_state(parts)
+    # A grant at the very instant at which a wait ends has overtaken nothing. If the wait goes on,
+    # that instant is still part of it.
+    granted_before = window.end + 1 if wait.outcome is None else window.end
+    overtakers = _overtakers(contention, granted_before)
+    releases = _last_releases(contention) if wait.outcome == GRANTED else []
+    return WholeWait(
+        waited_seconds=(window.end - window.start) / SECOND,
+        full_seconds=time_in["full"] / SECOND,
+        room_seconds=time_in["room"] / SECOND,
+        unknown_seconds=time_in["unknown"] / SECOND,
+        overtakers=[_listed(rival, rival.allocation.grant, asked) for rival in overtakers],
+        releases=[_listed(rival, rival.until, asked) for rival in releases],
+        usual=usual,
+    )
+
+
+def _last_releases(contention: Contention) -> list[Rival]:
+    """The last few rivals to give something back during the wait, the latest first."""
+    window = contention.wait
+    released = [
+        rival
+        for rival in contention.rivals
+        if rival.allocation.start
+        and rival.amounts
+        and window.start < (rival.allocation.end or 0) <= window.end
+    ]
+    released.sort(key=lambda rival: (-rival.until, rival.id))
+    return released[:_MAX_RELEASES]
+
+
+def _usual_wait(tx: Transaction, wait: FoundWait, at: int) -> UsualWait:
+    """Sum up the comparable waits before `at`. This one had not ended, so it is not among them."""
+    comparable = comparable_waits(tx, wait, Window(at - _USUAL_DAYS * 24 * HOUR, at))
+    return UsualWait(
+        size=comparable.size,
+        days=_USUAL_DAYS,
+        waits=len(comparable.lengths),
+        median_seconds=_decile_in_seconds(comparable.lengths, 5),
+        p90_seconds=_decile_in_seconds(comparable.lengths, 9),
+    )
+
+
+def _decile_in_seconds(lengths: list[int], decile: int) -> float | None:
+    if not lengths:
+        return None
+    if len(lengths) == 1:  # `quantiles` wants two.
+        return lengths[0] / SECOND
+    return quantiles(lengths, n=10, method="inclusive")[decile - 1] / SECOND
+
+
+def _listed(rival: Rival, time: int | None, asked: Amounts) -> ListedRival:
+    return ListedRival(
+        allocation_id=rival.id,
+        username=rival.allocation.description.username,
+        time=maybe_datetime(time),
+        amounts={name: rival.amounts.get(name, 0) / UNIT for name in asked or [SLOTS]},
+    )

@@ -1,176 +1,265 @@
-"""The facts about one wait, in words. What the ledger cannot know is marked as inference."""
+"""The diagnosis of one wait, in Markdown. What the ledger cannot know is marked as inference."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from accounting.model.counting import GRANTED
 from accounting.model.text import counted
 from accounting.model.times import on_the_wall, spoken
 from accounting.why.markdown import Document, name, names, number, text
+from accounting.why.wait_facts import (
+    Evidence,
+    ListedRival,
+    PoolAtMoment,
+    UsualWait,
+    WaitFacts,
+    WholeWait,
+)
 
-Facts = Mapping[str, Any]
-
-_LISTED = 10
+_MAX_RIVALS_LISTED = 10
+_MAX_RESOURCE_COLUMNS = 5
 _ELSEWHERE = "cause lies elsewhere, such as in priority, quota or placement."
-_STATES = {"full": "The pool was full", "room": "There was room", "unknown": "Capacity is unknown"}
 
 
-def written(verdict: str, facts: Facts) -> str:
-    id = name(facts["allocation_id"])
-    if "resources" in facts:
-        page = Document(f"Why {id} {'waited' if facts['outcome'] else 'is pending'}")
-    else:
-        page = Document(f"The wait of {id}")
-    page.section(f"Verdict: {verdict}")
-    fact, inference = _verdict(verdict, facts)
-    page.say(f"**Fact.** {fact}")
-    page.say(inference and f"**Inference.** {inference}")
-    if facts["scheduler_reason"]:
-        page.say(f"**The scheduler's own reason:** {text(facts['scheduler_reason'])}")
-    if facts["known_until"]:
-        heard = _when(facts, facts["known_until"])
+class _Explanation(NamedTuple):
+    """A verdict in words: what the ledger knows, and what may be inferred from that."""
+
+    fact: str
+    inference: str | None = None
+
+
+def as_markdown(facts: WaitFacts) -> str:
+    """The whole report: the verdict, and then the evidence if there is any."""
+    request = facts.request
+    page = Document(_title(facts))
+    page.section(f"Verdict: {facts.verdict}")
+    explanation = _explanation(facts)
+    page.say(f"**Fact.** {explanation.fact}")
+    if explanation.inference:
+        page.say(f"**Inference.** {explanation.inference}")
+    if request.scheduler_reason:
+        page.say(f"**The scheduler's own reason:** {text(request.scheduler_reason)}")
+    if request.known_until:
+        heard = _local(facts, request.known_until)
         page.say(f"The ledger last heard of this wait at {heard}. It may have ended since.")
-    if facts["silent"]:
+    if request.silent:
         page.say("The allocation is silent, so `now` counts it as neither running nor pending.")
-    if "resources" in facts:
-        _evidence(page, facts)
+    if facts.evidence is not None:
+        _add_evidence(page, facts, facts.evidence)
     return str(page)
 
 
-def _verdict(verdict: str, facts: Facts) -> tuple[str, str]:
-    """A fact, and what may be inferred from it."""
-    if verdict == "unknown-wait":
-        return "The ledger does not know when it was requested or granted, or what it asks for.", ""
-    if verdict == "not-waiting":
-        return _not_waiting(facts), ""
-    at = f"At {_when(facts, facts['at'])}"
-    if verdict == "unknown-capacity":
-        return (
-            f"{at} the ledger knows no capacity in {name(facts['resource_pool'])} for what it "
-            "asks, so it cannot tell whether there was room. Have the master call `capacity()`, or "
-            "import a table with `source`, `resource_pool`, `capacity_since` and a column for each "
-            "resource."
-        ), ""
-    if verdict == "too-large":
-        return _too_large(at, facts)
-    later = sum(it["time"] <= facts["at"] for it in facts["overtakers"])
-    passed = f"{counted(later, 'later request')} had been granted."
-    if any(it["short"] for it in facts["resources"].values()):
-        it = facts["resources"][facts["resource"]]
-        fact = (
-            f"{at} it was {number(it['short'])} {name(facts['resource'])} short: it asks for "
-            f"{number(it['asked'])}, with {number(it['free'])} of {number(it['capacity'])} free."
+def _title(facts: WaitFacts) -> str:
+    id = name(facts.request.allocation_id)
+    if facts.evidence is None:
+        return f"The wait of {id}"
+    return f"Why {id} waited" if facts.request.outcome else f"Why {id} is pending"
+
+
+def _explanation(facts: WaitFacts) -> _Explanation:
+    if facts.verdict == "unknown-wait":
+        return _Explanation(
+            "The ledger does not know when it was requested or granted, or what it asks for."
         )
-        if verdict == "overtaken":
-            first = "The scheduler put them first, as by priority or backfill."
-            return f"{fact} {passed} Without those it would have fitted.", first
-        besides = " The scheduler's reason may have held it back as well."
-        return (
-            fact,
-            f"It could not start before a release.{besides * bool(facts['scheduler_reason'])}",
+    if facts.evidence is None:
+        return _explain_not_waiting(facts)
+    if facts.verdict == "unknown-capacity":
+        return _Explanation(
+            f"At {_local(facts, facts.at)} the ledger knows no capacity in "
+            f"{name(facts.request.resource_pool)} for what it asks, so it cannot tell whether "
+            "there was room. Have the master call `capacity()`, or import a table with `source`, "
+            "`resource_pool`, `capacity_since` and a column for each resource."
         )
-    room = f"{at} there was room for it in {name(facts['resource_pool'])}"
-    if unknown := [key for key, it in facts["resources"].items() if it["capacity"] is None]:
+    if facts.verdict == "too-large":
+        return _explain_too_large(facts, facts.evidence.pool)
+    if any(balance.short for balance in facts.evidence.pool.resources.values()):
+        return _explain_shortfall(facts, facts.evidence)
+    return _explain_room(facts, facts.evidence)
+
+
+def _explain_not_waiting(facts: WaitFacts) -> _Explanation:
+    request = facts.request
+    history = f"It was requested at {_local(facts, request.request_time)}"
+    if request.outcome:
+        history += f", and {request.outcome} at {_local(facts, request.wait_end)}"
+    if facts.at:
+        return _Explanation(f"It was not waiting at {_local(facts, facts.at)}. {history}.")
+    return _Explanation(f"It did not wait. {history}.")
+
+
+def _explain_too_large(facts: WaitFacts, pool: PoolAtMoment) -> _Explanation:
+    excesses = "; ".join(
+        f"{number(balance.asked)} {name(resource)}, of which {name(facts.request.resource_pool)} "
+        f"has {number(balance.capacity)} in all"
+        for resource, balance in pool.resources.items()
+        if balance.capacity is not None and balance.asked > balance.capacity
+    )
+    if facts.request.outcome == GRANTED:
+        inference = "It was granted even so: the pool grew, or its capacity on record is too low."
+    else:
+        inference = "It cannot start until it shrinks, or the pool grows."
+    return _Explanation(f"At {_local(facts, facts.at)} it asks for {excesses}.", inference)
+
+
+def _explain_shortfall(facts: WaitFacts, evidence: Evidence) -> _Explanation:
+    """Explain a verdict for which too little was free: `pool-full`, or `overtaken`."""
+    resource = evidence.pool.resource
+    balance = evidence.pool.resources[resource]
+    fact = (
+        f"At {_local(facts, facts.at)} it was {_figure(balance.short)} {name(resource)} short: "
+        f"it asks for {number(balance.asked)}, "
+        f"with {_figure(balance.free)} of {_figure(balance.capacity)} free."
+    )
+    if facts.verdict == "overtaken":
+        return _Explanation(
+            f"{fact} {_overtaken_by(facts, evidence.wait)} Without those it would have fitted.",
+            "The scheduler put them first, as by priority or backfill.",
+        )
+    inference = "It could not start before a release."
+    if facts.request.scheduler_reason:
+        inference += " The scheduler's reason may have held it back as well."
+    return _Explanation(fact, inference)
+
+
+def _explain_room(facts: WaitFacts, evidence: Evidence) -> _Explanation:
+    """Explain a verdict for which enough was free: `behind-others`, `overtaken`, or `room`."""
+    pool = evidence.pool
+    room = f"At {_local(facts, facts.at)} there was room for it in "
+    room += name(facts.request.resource_pool)
+    unknown = [resource for resource, balance in pool.resources.items() if balance.capacity is None]
+    if unknown:
         room += f", as far as capacity tells: none is on record for {names(unknown)}"
-    if verdict == "behind-others":
-        return (
-            f"{room}. {counted(len(facts['ahead']), 'earlier request')} had not been granted yet.",
+    if facts.verdict == "behind-others":
+        return _Explanation(
+            f"{room}. {counted(len(pool.ahead), 'earlier request')} had not been granted yet.",
             f"The room may have been kept for them. If not, the {_ELSEWHERE}",
         )
-    if verdict == "overtaken":
-        return f"{room}. {passed}", f"The scheduler put them first. The {_ELSEWHERE}"
-    return f"{room}. No earlier request was waiting.", f"The {_ELSEWHERE}"
+    if facts.verdict == "overtaken":
+        return _Explanation(
+            f"{room}. {_overtaken_by(facts, evidence.wait)}",
+            f"The scheduler put them first. The {_ELSEWHERE}",
+        )
+    return _Explanation(f"{room}. No earlier request was waiting.", f"The {_ELSEWHERE}")
 
 
-def _not_waiting(facts: Facts) -> str:
-    life = f"It was requested at {_when(facts, facts['request_time'])}"
-    if facts["outcome"]:
-        life += f", and {facts['outcome']} at {_when(facts, facts['wait_end'])}"
-    if facts["at"]:
-        return f"It was not waiting at {_when(facts, facts['at'])}. {life}."
-    return f"It did not wait. {life}."
-
-
-def _too_large(at: str, facts: Facts) -> tuple[str, str]:
-    sizes = "; ".join(
-        f"{number(it['asked'])} {name(key)}, of which {name(facts['resource_pool'])} has "
-        f"{number(it['capacity'])} in all"
-        for key, it in facts["resources"].items()
-        if it["capacity"] is not None and it["asked"] > it["capacity"]
+def _overtaken_by(facts: WaitFacts, wait: WholeWait) -> str:
+    """A sentence on how many later requests had been granted by the verdict's moment."""
+    granted = sum(
+        1 for rival in wait.overtakers if rival.time and facts.at and rival.time <= facts.at
     )
-    inference = "It cannot start until it shrinks, or the pool grows."
-    if facts["outcome"] == "granted":
-        inference = "It was granted even so: the pool grew, or its capacity on record is too low."
-    return f"{at} it asks for {sizes}.", inference
+    return f"{counted(granted, 'later request')} had been granted."
 
 
-def _evidence(page: Document, facts: Facts) -> None:
+def _add_evidence(page: Document, facts: WaitFacts, evidence: Evidence) -> None:
+    pool, wait = evidence.pool, evidence.wait
     page.section("The request")
-    page.bullets(_request(facts))
-    page.section(f"The pool at {_when(facts, facts['at'])}")
-    if facts["capacity_is_shared"]:
-        page.say("The pool has no capacity of its own, so this is the whole source.")
-    head = "Resource", ">Asked", ">Capacity", ">Held", ">Free", ">Short"
-    rows = (
-        [name(key), *("unknown" if n is None else n for n in it.values())]
-        for key, it in facts["resources"].items()
-    )
-    page.table(head, rows, "It asks for nothing.")
-    _others(page, facts, "holders", f"Who held {name(facts['resource'])} then", "Since")
-    _others(page, facts, "ahead", "Earlier requests that were waiting then", "Requested")
-    _others(page, facts, "overtakers", "Later requests that were granted first", "Granted")
-    if facts["unknown_seconds"] < (whole := facts["waited_seconds"]):
+    page.bullets(_about_the_request(facts, evidence))
+    page.section(f"The pool at {_local(facts, facts.at)}")
+    _add_balances(page, pool)
+    page.section(f"Who held {name(pool.resource)} then")
+    _add_rivals(page, facts, pool.holders, time_heading="Since")
+    page.section("Earlier requests that were waiting then")
+    _add_rivals(page, facts, pool.ahead, time_heading="Requested")
+    page.section("Later requests that were granted first")
+    _add_rivals(page, facts, wait.overtakers, time_heading="Granted")
+    if wait.unknown_seconds < wait.waited_seconds:
         page.section("How the wait divides")
-        parts = ((title, facts[f"{state}_seconds"]) for state, title in _STATES.items())
-        shares = ((title, spoken(n), f"{n / whole:.0%}") for title, n in parts if n)
-        page.table(("State", ">Time", ">Share"), shares)
-    if facts["outcome"] == "granted":
-        _others(page, facts, "releases", "The last releases before its grant", "Released")
+        _add_time_in_each_state(page, wait)
+    if facts.request.outcome == GRANTED:
+        page.section("The last releases before its grant")
+        _add_rivals(page, facts, wait.releases, time_heading="Released")
     page.say(
-        f"Times are in {facts['timezone']}.",
+        f"Times are in {facts.request.timezone}.",
         "The ledger knows neither the scheduler's policy nor how free resources lie across nodes.",
     )
 
 
-def _request(facts: Facts) -> Iterator[str]:
-    asked = (f"{number(it['asked'])} {name(key)}" for key, it in facts["resources"].items())
-    yield (
-        f"{name(facts['username'])} asked {name(facts['resource_pool'])} in "
-        f"{name(facts['source'])} for {', '.join(asked) or 'nothing'} at "
-        f"{_when(facts, facts['request_time'])}."
+def _about_the_request(facts: WaitFacts, evidence: Evidence) -> Iterator[str]:
+    request = facts.request
+    asked = ", ".join(
+        f"{number(balance.asked)} {name(resource)}"
+        for resource, balance in evidence.pool.resources.items()
     )
-    usual, waited = facts["usual"], spoken(facts["waited_seconds"])
-    if facts["outcome"]:
-        yield f"It was {facts['outcome']} after {waited}, at {_when(facts, facts['wait_end'])}."
+    yield (
+        f"{name(request.username)} asked {name(request.resource_pool)} in {name(request.source)} "
+        f"for {asked or 'nothing'} at {_local(facts, request.request_time)}."
+    )
+    waited = spoken(evidence.wait.waited_seconds)
+    if request.outcome:
+        yield f"It was {request.outcome} after {waited}, at {_local(facts, request.wait_end)}."
     else:
         yield f"It is known to have waited {waited} so far."
-    most = usual["size"]
-    size = f"{most // 2 + 1} to {most} slots" if most > 2 else counted(most, "slot")
-    alike = f"for {size} in this pool in the {usual['days']} days up to then"
-    if usual["waits"]:
-        yield (
-            f"The median of {counted(usual['waits'], 'wait')} {alike} is "
-            f"{spoken(usual['median_seconds'])}, and the p90 {spoken(usual['p90_seconds'])}."
-        )
+    yield _about_the_usual_wait(evidence.wait.usual)
+
+
+def _about_the_usual_wait(usual: UsualWait) -> str:
+    if usual.size > 2:
+        size = f"{usual.size // 2 + 1} to {usual.size} slots"
     else:
-        yield f"There is no wait {alike} to compare with."
-
-
-def _others(page: Document, facts: Facts, key: str, heading: str, column: str) -> None:
-    some = facts[key]
-    page.section(heading)
-    shown = list(some[0]["amounts"])[:5] if some else []
-    rows = (
-        (
-            *(name(it["allocation_id"]), name(it["username"]), _when(facts, it["time"])),
-            *(it["amounts"][resource] for resource in shown),
-        )
-        for it in some[:_LISTED]
+        size = counted(usual.size, "slot")
+    alike = f"for {size} in this pool in the {usual.days} days up to then"
+    if usual.median_seconds is None or usual.p90_seconds is None:
+        return f"There is no wait {alike} to compare with."
+    return (
+        f"The median of {counted(usual.waits, 'wait')} {alike} is "
+        f"{spoken(usual.median_seconds)}, and the p90 {spoken(usual.p90_seconds)}."
     )
-    page.table(["Allocation", "User", column, *(f">{name(it)}" for it in shown)], rows, "None.")
-    page.more(len(some) - _LISTED)
 
 
-def _when(facts: Facts, moment: datetime) -> str:
-    return on_the_wall(moment, ZoneInfo(facts["timezone"]))
+def _add_balances(page: Document, pool: PoolAtMoment) -> None:
+    if pool.capacity_is_shared:
+        page.say("The pool has no capacity of its own, so this is the whole source.")
+    head = "Resource", ">Asked", ">Capacity", ">Held", ">Free", ">Short"
+    rows = []
+    for resource, balance in pool.resources.items():
+        figures = balance.asked, balance.capacity, balance.held, balance.free, balance.short
+        rows.append([name(resource), *map(_figure, figures)])
+    page.table(head, rows, "It asks for nothing.")
+
+
+def _add_rivals(
+    page: Document, facts: WaitFacts, rivals: list[ListedRival], time_heading: str
+) -> None:
+    if not rivals:
+        page.say("None.")
+        return
+    resources = list(rivals[0].amounts)[:_MAX_RESOURCE_COLUMNS]  # All list the same ones.
+    head = ["Allocation", "User", time_heading, *(f">{name(resource)}" for resource in resources)]
+    rows = (
+        [
+            name(rival.allocation_id),
+            name(rival.username),
+            _local(facts, rival.time),
+            *(rival.amounts[resource] for resource in resources),
+        ]
+        for rival in rivals[:_MAX_RIVALS_LISTED]
+    )
+    page.table(head, rows)
+    page.more(len(rivals) - _MAX_RIVALS_LISTED)
+
+
+def _add_time_in_each_state(page: Document, wait: WholeWait) -> None:
+    seconds_by_state = {
+        "The pool was full": wait.full_seconds,
+        "There was room": wait.room_seconds,
+        "Capacity is unknown": wait.unknown_seconds,
+    }
+    rows = (
+        [state, spoken(seconds), f"{seconds / wait.waited_seconds:.0%}"]
+        for state, seconds in seconds_by_state.items()
+        if seconds
+    )
+    page.table(("State", ">Time", ">Share"), rows)
+
+
+def _figure(amount: float | None) -> str:
+    return "unknown" if amount is None else number(amount)
+
+
+def _local(facts: WaitFacts, moment: datetime | None) -> str:
+    """A moment in the ledger's time zone."""
+    if moment is None:
+        return "an unknown time"
+    return on_the_wall(moment, ZoneInfo(facts.request.timezone))

@@ -97,7 +97,9 @@ class RecordFilter:
         if not self.filters:
             return set()
         query = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *self.filters)
-        parents = {(row.source, row.parent_id) for row in self.connection.execute(query.distinct())}
+        parents = {
+            Task(row.source, row.parent_id) for row in self.connection.execute(query.distinct())
+        }
         if not parents:
             return set()
         # A parent is given by its task's id, but a source may give one attempt's.
@@ -110,7 +112,7 @@ class RecordFilter:
         others: set[Task] = set()
         for source, task, allocation_id, chosen in dialects.stream(self.connection, attempts):
             names = own if chosen else others
-            names.update([(source, task), (source, allocation_id)])
+            names.update([Task(source, task), Task(source, allocation_id)])
         return others - own
 
     def _watched_by(self, keys: Iterable[tuple[str, str]]) -> Any:

@@ -1,0 +1,114 @@
+"""Finding the wait that a person asks about, and the waits that it can be compared with."""
+
+from typing import NamedTuple
+
+from accounting.errors import LedgerError
+from accounting.model import silence
+from accounting.model.allocation import OPEN, Allocation
+from accounting.model.counting import WaitOutcome, counted_wait, wait_outcome
+from accounting.model.times import END_OF_TIME, Window
+from accounting.queries import show
+from accounting.queries.waits import size_of
+from accounting.store import daily, intervals
+from accounting.store.engine.database import Transaction
+from accounting.store.records import clocks
+from accounting.store.records.lookup import StoredRecord
+from accounting.wording import option
+
+_MAX_TASKS_NAMED = 5
+
+
+class FoundWait(NamedTuple):
+    """One attempt's wait, as far as the ledger knows it."""
+
+    stored: StoredRecord
+    timezone: str  # The ledger's.
+    outcome: WaitOutcome | None
+    is_silent: bool
+    # From the request to the wait's end, or while it goes on, as far as it is known to have lasted.
+    # `None` if that is unknown or runs backward, or if nobody has said what was requested.
+    window: Window | None
+    # The last sign of life of a wait that seems to go on, but for which no live master vouches.
+    # It is 0 if there was none, and `None` for any other wait.
+    known_until: int | None
+
+    @property
+    def allocation(self) -> Allocation:
+        return self.stored.record.allocation
+
+
+class ComparableWaits(NamedTuple):
+    """The granted waits of one pool and size class."""
+
+    size: int  # The power of two that their slots do not exceed, or 0.
+    lengths: list[int]
+
+
+def find_wait(tx: Transaction, id: str, source: str | None, at: int | None, now: int) -> FoundWait:
+    """The wait of the task that `id` names, as it does for `show`. It must name only one."""
+    stored = _attempt_meant(show.attempts_called(id, source, tx), id, at)
+    allocation, watchers = stored.record.allocation, stored.record.watchers
+    heartbeats = clocks.true_heartbeats(tx, now)
+    is_open = allocation.ending == OPEN
+    outcome = wait_outcome(granted=allocation.granted, is_open=is_open)
+    is_silent = is_open and silence.is_silent(
+        stored.source, allocation.seen, watchers, heartbeats, now
+    )
+
+    window = known_until = None
+    if outcome is None:
+        # As in `now`, a master's allocation is pending until it falls silent, and not merely up
+        # to the last heartbeat.
+        last_life = silence.last_life(allocation.seen, watchers, heartbeats, now)
+        end = max(last_life or 0, allocation.request or 0)
+        if watchers is None or is_silent:
+            known_until = end
+        else:
+            end = max(end, now)
+        if allocation.request is not None and allocation.description.slots is not None:
+            window = Window(allocation.request, end)
+    elif wait := counted_wait(allocation):
+        window = Window(wait.request, wait.end)
+    return FoundWait(
+        stored=stored,
+        timezone=daily.settings(tx).timezone,
+        outcome=outcome,
+        is_silent=is_silent,
+        window=window,
+        known_until=known_until,
+    )
+
+
+def comparable_waits(tx: Transaction, wait: FoundWait, window: Window) -> ComparableWaits:
+    """The waits of the same source, pool and size class that were granted inside a window."""
+    description = wait.allocation.description
+    size = size_of(description.slots or 0)
+    lengths = [
+        length
+        for (source, _, _, pool), slots, length in intervals.each_granted_wait(tx, *window)
+        if source == wait.stored.source
+        and pool == description.resource_pool
+        and size_of(slots) == size
+    ]
+    return ComparableWaits(size, lengths)
+
+
+def _attempt_meant(attempts: list[StoredRecord], id: str, at: int | None) -> StoredRecord:
+    """Pick one of a task's attempts, which are given oldest first.
+
+    That is the one with this id, unless it is also the task's id. Otherwise it is the last that
+    had been requested by `at`, or the first if none had.
+    """
+    tasks = sorted({attempt.task for attempt in attempts})
+    if len(tasks) > 1:
+        examples = ", ".join(f"{task.id!r} in {task.source!r}" for task in tasks[:_MAX_TASKS_NAMED])
+        raise LedgerError(
+            f"{len(tasks)} tasks match {id!r}: {examples}. Give one's id, or {option('source')}."
+        )
+    for attempt in attempts:
+        if attempt.id == id and attempt.task.id != id:
+            return attempt
+    for attempt in reversed(attempts):
+        if (attempt.record.allocation.request or 0) <= (at or END_OF_TIME):
+            return attempt
+    return attempts[0]
