@@ -40,9 +40,9 @@ BREAKS = [
     Break("Kubernetes: every finished pod is a reclaimed one",
           "importers/formats/kubernetes/reclaimed.py",
           "reversed(lives[-shares.pods :])", "reversed(lives)", tests=("kueue",)),
-    Break("Ray: a Ray task outlives its node", "importers/formats/ray_lives.py",
+    Break("Ray: a Ray task outlives its node", "importers/formats/ray/lives.py",
           "end = max(died, task.start)", "end = task.seen", tests=("ray_and_flyte",)),
-    Break("Flyte: a clustered task has one replica", "importers/formats/flyte.py",
+    Break("Flyte: a clustered task has one replica", "importers/formats/flyte/__init__.py",
           'template["custom"]["replicas"].whole_number() or 1', "1", tests=("ray_and_flyte",)),
 ]
 # fmt: on

@@ -14,7 +14,7 @@ from accounting.fileio.json_node import Node, Parser, each_object, survey
 from accounting.fileio.quantities import GIB
 from accounting.fileio.textfile import pieces_of
 from accounting.fileio.time_parser import TimeParser
-from accounting.importers.formats import ray_lives
+from accounting.importers.formats.ray.lives import Lives
 from accounting.importers.items import (
     Context,
     Format,
@@ -93,7 +93,7 @@ class _Export:
         self.rows: Counter[str] = Counter()
         self.newest: int | None = None
         self.has_times = False
-        self.lives = ray_lives.Lives()
+        self.lives = Lives()
         self.nodes: dict[str, tuple[int, int | None, Amounts]] = {}
         self._replies: list[Node] = []
 
