@@ -5,7 +5,7 @@ import argparse
 from accounting.cli import output, progress, terminal
 from accounting.ledger import Ledger
 from accounting.model.text import counted
-from accounting.results import Revision
+from accounting.results import Revision, RollupSummary
 
 EXAMPLES = """\
   aggregate-day
@@ -16,43 +16,55 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("day", nargs="?", metavar="DATE", help="count this day afresh")
-    parser.add_argument("--from", dest="first", metavar="DATE", help="count afresh from this day")
-    parser.add_argument("--to", dest="last", metavar="DATE", help="count afresh through this day")
+    parser.add_argument(
+        "--from", dest="from_day", metavar="DATE", help="count afresh from this day"
+    )
+    parser.add_argument("--to", dest="to_day", metavar="DATE", help="count afresh through this day")
     parser.add_argument("--rebuild", action="store_true", help="count every day afresh")
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    with progress.bar("Rolling up", "day") as update:
-        done = ledger.aggregate_day(
+    with progress.bar("Rolling up", "day") as on_progress:
+        summary = ledger.aggregate_day(
             args.day,
-            from_day=args.first,
-            to_day=args.last,
+            from_day=args.from_day,
+            to_day=args.to_day,
             rebuild=args.rebuild,
-            on_progress=update,
+            on_progress=on_progress,
         )
-    if not done.days:
+    if not summary.days:
         terminal.result("Nothing to roll up.")
         return True
-    first, last = done.days[0], done.days[-1]
-    line = (
-        f"Rolled up {counted(len(done.days), 'day')} "
-        f"({first if first == last else f'{first} to {last}'}, {done.timezone}): "
-        f"{len(done.days) - len(done.redone):,} new, {len(done.redone):,} redone."
-    )
-    for day in done.provisional:
-        line += f" {day} is not over, so it is provisional."
-    terminal.result(line)
-    for it in done.revised:
-        terminal.result(_revised(it))
+    terminal.result(_describe_days(summary))
+    for revision in summary.revised:
+        terminal.result(_describe_revision(revision))
     return True
 
 
-def _revised(revision: Revision) -> str:
-    def change(old: float, new: float) -> str:
-        before, after = output.number(old, 6), output.number(new, 6)
-        return f"still {after}" if old == new else f"{before} -> {after}"
+def _describe_days(summary: RollupSummary) -> str:
+    """One line on which days were rolled up."""
+    first, last = summary.days[0], summary.days[-1]
+    span = str(first) if first == last else f"{first} to {last}"
+    redone = len(summary.redone)
+    new = len(summary.days) - redone
+    line = (
+        f"Rolled up {counted(len(summary.days), 'day')} ({span}, {summary.timezone}): "
+        f"{new:,} new, {redone:,} redone."
+    )
+    for day in summary.provisional:
+        line += f" {day} is not over, so it is provisional."
+    return line
 
-    used = change(revision.old_seconds, revision.new_seconds)
-    waited = change(revision.old_mean_wait, revision.new_mean_wait)
+
+def _describe_revision(revision: Revision) -> str:
+    """One line on how a finished day's figures changed."""
+    used = _describe_change(revision.old_seconds, revision.new_seconds)
+    waited = _describe_change(revision.old_mean_wait, revision.new_mean_wait)
     headline = f"Revised {revision.date}: slot-seconds {used}, mean wait {waited} s."
-    return " ".join((headline, *revision.notes, "See the table aggregate_revisions."))
+    return " ".join([headline, *revision.notes, "See the table aggregate_revisions."])
+
+
+def _describe_change(old: float, new: float) -> str:
+    if old == new:
+        return f"still {output.number(new, 6)}"
+    return f"{output.number(old, 6)} -> {output.number(new, 6)}"

@@ -22,31 +22,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    row = ledger.explain(args.day, args.type, args.key)
+    explanation = ledger.explain(args.day, args.type, args.key)
     if args.format == "json":
-        output.as_json(row)
+        output.print_json(explanation)
     elif args.format == "csv":
-        output.as_csv(output.field_names(Share), (vars(it).values() for it in row.shares))
+        output.print_fields("csv", output.field_names(Share), explanation.shares)
     else:
-        _print(row, waits=args.type == "queued")
-    if row.seconds != row.stored:
+        _print_table(explanation, of_waits=args.type == "queued")
+    if explanation.seconds != explanation.stored:
         terminal.message(
-            f"{args.prog}: the row says {row.stored!r}, but the records now give {row.seconds!r}. "
-            f"Run `aggregate-day {args.day}`."
+            f"{args.prog}: the row says {explanation.stored!r}, but the records now give "
+            f"{explanation.seconds!r}. Run `aggregate-day {args.day}`."
         )
-    return row.seconds == row.stored
+        return False
+    return True
 
 
-def _print(row: Explanation, *, waits: bool) -> None:
-    own = (">WAITED", ">ADDS TO MEAN (S)") if waits else (">HELD", ">SLOT-SECONDS")
+def _print_table(explanation: Explanation, *, of_waits: bool) -> None:
+    """Print a line for each allocation's share, and one for their total."""
+    duration = ">WAITED" if of_waits else ">HELD"
+    contribution = ">ADDS TO MEAN (S)" if of_waits else ">SLOT-SECONDS"
+    headings = ["SOURCE", "ALLOCATION", "USER", "POOL", ">SLOTS", duration, contribution, ">SHARE"]
     lines = [
-        (
-            *(it.source, it.allocation_id, it.username, it.resource_pool),
-            *(output.number(it.slots, 9), spoken(it.duration), output.number(it.seconds, 6)),
-            f"{it.share:.1%}",
-        )
-        for it in row.shares
+        [
+            share.source,
+            share.allocation_id,
+            share.username,
+            share.resource_pool,
+            output.number(share.slots, 9),
+            spoken(share.duration),
+            output.number(share.seconds, 6),
+            f"{share.share:.1%}",
+        ]
+        for share in explanation.shares
     ]
-    number = counted(len(lines), "allocation")
-    lines.append(("Total", number, "", "", "", "", output.number(row.seconds, 6), ""))
-    output.table(("SOURCE", "ALLOCATION", "USER", "POOL", ">SLOTS", *own, ">SHARE"), lines)
+    allocations = counted(len(explanation.shares), "allocation")
+    total = output.number(explanation.seconds, 6)
+    lines.append(["Total", allocations, "", "", "", "", total, ""])
+    output.print_table(headings, lines)

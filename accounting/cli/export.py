@@ -27,9 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.out == "-" and args.format == "parquet" and sys.stdout.isatty():
         raise ValueError("Parquet is no text. Name a file with --out")
-    done = ledger.export(args.table, args.out, format=args.format, **options.selection(args))
+    selection = options.days_and_filters(args)
+    summary = ledger.export(args.table, args.out, format=args.format, **selection)
     if args.out != "-":
-        terminal.result(f"Wrote {counted(done.rows, 'row')} to {args.out}.")
-    for note in done.notes:
+        terminal.result(f"Wrote {counted(summary.rows, 'row')} to {args.out}.")
+    for note in summary.notes:
         terminal.message(note)
     return True

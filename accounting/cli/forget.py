@@ -14,7 +14,7 @@ EXAMPLES = """\
   accounting forget train-7 --dry-run
   accounting forget --source prod --from 2024-03-01 --to 2024-03-07 --yes"""
 
-_MAX_NOTES = 50
+_MAX_NOTES = 50  # On ids that were not found as they are. Any further ones are only counted.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,52 +26,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--id", action="append", default=[], help="the same, as an option")
     parser.add_argument("--source", help="only of this source; alone, all of it")
-    parser.add_argument("--from", dest="first", metavar="DATE", help="begun on this day or later")
-    parser.add_argument("--to", dest="last", metavar="DATE", help="begun on this day or earlier")
+    parser.add_argument(
+        "--from", dest="from_day", metavar="DATE", help="begun on this day or later"
+    )
+    parser.add_argument("--to", dest="to_day", metavar="DATE", help="begun on this day or earlier")
     parser.add_argument("--dry-run", action="store_true", help="only say what would be removed")
     parser.add_argument("--yes", action="store_true", help="do not ask first")
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    ids = args.ids + args.id or None
+    ids = [*args.ids, *args.id]
     forget = partial(
-        ledger.forget, source=args.source, ids=ids, from_day=args.first, to_day=args.last
+        ledger.forget,
+        source=args.source,
+        ids=ids or None,
+        from_day=args.from_day,
+        to_day=args.to_day,
     )
-    done = forget(dry_run=args.dry_run or not args.yes)
-    _print_notes(done)
-    if not (done.allocations or done.capacities):
+    # Without --yes, a dry run comes first, so that the question can say what would be removed.
+    summary = forget(dry_run=args.dry_run or not args.yes)
+    _print_notes(summary)
+    if not (summary.allocations or summary.capacities):
         terminal.result("No record matches, so nothing was removed.")
         return True
     if args.dry_run:
-        terminal.result(f"This would remove {_described(done)}.")
+        terminal.result(f"This would remove {_describe(summary)}.")
         return True
     if not args.yes:
-        terminal.message(f"Remove {_described(done)}? This cannot be undone. [y/N]")
-        if (sys.stdin.readline() if sys.stdin else "").strip().lower() not in ("y", "yes"):
+        if not _confirm(f"Remove {_describe(summary)}? This cannot be undone."):
             terminal.message(f"{args.prog}: nothing was removed. Answer y, or pass --yes.")
             return False
-        done = forget()
-    terminal.result(f"Removed {_described(done)}. Run `aggregate-day` to recount their days.")
+        summary = forget()
+    terminal.result(f"Removed {_describe(summary)}. Run `aggregate-day` to recount their days.")
     return True
 
 
-def _print_notes(done: ForgetSummary) -> None:
-    for note in done.notes[:_MAX_NOTES]:
+def _confirm(question: str) -> bool:
+    """Ask on standard error, and return whether the answer is yes. A closed input means no."""
+    terminal.message(f"{question} [y/N]")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _print_notes(summary: ForgetSummary) -> None:
+    for note in summary.notes[:_MAX_NOTES]:
         terminal.message(note)
-    if len(done.notes) > _MAX_NOTES:
+    if len(summary.notes) > _MAX_NOTES:
         terminal.message(
-            f"In all, {len(done.notes):,} of the ids were no allocation's own, or out of range. "
-            f"{len(done.unmatched):,} of them match nothing."
+            f"In all, {len(summary.notes):,} of the ids were no allocation's own, or out of range. "
+            f"{len(summary.unmatched):,} of them match nothing."
         )
 
 
-def _described(done: ForgetSummary) -> str:
-    text = counted(done.allocations, "allocation")
-    if done.allocations:
-        more = ", ..." if done.allocations > len(done.examples) else ""
-        text += f" ({', '.join(done.examples)}{more}) of {', '.join(map(repr, done.sources))}"
-    if done.first_day:
-        text += f", from {done.first_day} to {done.last_day}"
-    if done.capacities:
-        text += f", and {counted(done.capacities, 'record')} of capacity"
+def _describe(summary: ForgetSummary) -> str:
+    """What is removed, as a phrase: "2 allocations (a, b) of 'prod', from ... to ..."."""
+    text = counted(summary.allocations, "allocation")
+    if summary.allocations:
+        examples = ", ".join(summary.examples)
+        if summary.allocations > len(summary.examples):
+            examples += ", ..."
+        sources = ", ".join(map(repr, summary.sources))
+        text += f" ({examples}) of {sources}"
+    if summary.first_day:
+        text += f", from {summary.first_day} to {summary.last_day}"
+    if summary.capacities:
+        text += f", and {counted(summary.capacities, 'record')} of capacity"
     return text

@@ -1,13 +1,13 @@
-"""What `usage` and `waits` share: their options, and the columns that name a group."""
+"""What `usage` and `waits` share: their options, and the columns that name a row's group."""
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
 
 from accounting.cli import options, output, terminal
 from accounting.queries.scope import checked_scope
-from accounting.results import Rows
+from accounting.results import Rows, Usage, Waits
 
+# The fields of a row that name its group, in the order of their columns, which follow the period.
 _HEADINGS = {
     "source": "SOURCE",
     "username": "USER",
@@ -18,42 +18,66 @@ _HEADINGS = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser, more_groups: str = "") -> None:
-    groups = f"user, pool, project, source, label, label:KEY, {more_groups}day, week, month"
-    parser.add_argument("--by", action="append", metavar="A,B", help=f"any of: {groups}")
+def add_arguments(parser: argparse.ArgumentParser, *, by_size: bool = False) -> None:
+    groups = ["user", "pool", "project", "source", "label", "label:KEY"]
+    if by_size:
+        groups.append("size")
+    groups += ["day", "week", "month"]
+    parser.add_argument("--by", action="append", metavar="A,B", help=f"any of: {', '.join(groups)}")
     parser.add_argument("--top", type=int, metavar="N", help="only the N largest, in each period")
     output.add_format(parser)
     options.add_days(parser)
     options.add_filters(parser)
 
 
-def columns(args: argparse.Namespace) -> dict[str, str]:
-    """The fields that are grouped by, with their headings."""
-    scope = checked_scope({}, args.by, sizes=True)
-    period = {"period": scope.period.upper()} if scope.period else {}
-    return period | {name: heading for name, heading in _HEADINGS.items() if name in scope.by}
+class GroupColumns:
+    """The first columns of a table, which name each row's group. `--by` says which they are."""
+
+    def __init__(self, by: list[str] | None) -> None:
+        scope = checked_scope({}, by, sizes=True)
+        self._period = scope.period
+        self.fields = [field for field in _HEADINGS if field in scope.by]
+        self.headings = [_HEADINGS[field] for field in self.fields]
+        if scope.period:
+            self.fields.insert(0, "period")
+            self.headings.insert(0, scope.period.upper())
+
+    def cells(self, row: Usage | Waits) -> list[str]:
+        return [self._cell(row, field) for field in self.fields]
+
+    def cells_of_total(self, title: str) -> list[str]:
+        """What stands in these columns in a row of totals."""
+        return [title] + [""] * (len(self.fields) - 1)
+
+    def _cell(self, row: Usage | Waits, field: str) -> str:
+        value = getattr(row, field)
+        if value is None:
+            return "(none)"
+        if field == "size":
+            return _size_range(value)
+        if field == "period" and self._period == "month":
+            return f"{value:%Y-%m}"
+        return str(value)
 
 
-def cells(row: Any, groups: dict[str, str]) -> list[str]:
-    def shown(name: str, value: Any) -> str:
-        if name == "size":
-            return f"{value // 2 + 1}-{value}" if value > 2 else str(value)
-        return "(none)" if value is None else str(value)[: 7 if groups[name] == "MONTH" else None]
-
-    return [shown(name, getattr(row, name)) for name in groups]
-
-
-def print_rows(
-    args: argparse.Namespace,
-    rows: Rows[Any],
-    fields: Sequence[str],
-    head: Sequence[str],
-    lines: list[list[str]],
+def print_table(
+    rows: Rows[Usage] | Rows[Waits], headings: Sequence[str], lines: Sequence[Sequence[str]]
 ) -> None:
-    if args.format != "table":
-        output.as_data(args.format, [*columns(args), *fields], rows)
-    elif lines:
+    """Print the range of days, the table if it has any lines, and the notes on the rows."""
+    if lines:
         terminal.result(f"{rows.first_day} to {rows.last_day}, {rows.timezone}")
-        output.table([*columns(args).values(), *head], lines)
+        output.print_table(headings, lines)
     for note in rows.notes:
-        (terminal.result if args.format == "table" else terminal.message)(note)
+        terminal.result(note)
+
+
+def print_fields(format: str, fields: Sequence[str], rows: Rows[Usage] | Rows[Waits]) -> None:
+    """Print these fields as CSV or JSON, and the notes on the rows to standard error."""
+    output.print_fields(format, fields, rows)
+    for note in rows.notes:
+        terminal.message(note)
+
+
+def _size_range(size: int) -> str:
+    """The numbers of slots that round up to this power of two, such as "5-8" for 8."""
+    return f"{size // 2 + 1}-{size}" if size > 2 else str(size)

@@ -3,8 +3,9 @@
 import argparse
 import csv
 import re
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
 from zoneinfo import ZoneInfo
 
 from accounting.cli import options, output, progress, show, terminal
@@ -23,7 +24,8 @@ EXAMPLES = """\
   accounting import trace.csv --map allocation_id=job+task --origin 2023-01-01T00:00Z
   zcat log.swf.gz | accounting import - --as-of 2026-03-01T00:00Z --rejects bad.csv"""
 
-_SHOWN = 100  # Rejections on standard error, where a file takes them all.
+_MAX_PRINTED_REJECTIONS = 100  # With --rejects, whose file takes them all.
+_COMMA_BEFORE_PAIR = re.compile(r",(?=[^,=]+=)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,23 +54,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    as_of = options.moment("--as-of", args.as_of, ledger, args.timezone)
-    origin = options.moment("--origin", args.origin, ledger, args.timezone)
-    mapping = _mapping(args.map)
-    clean = True
-    with ExitStack() as stack:
-        on_reject = _reporter(args.rejects, args.files, stack)
+    """Import the files in turn. One that is at fault does not keep the others from loading."""
+    as_of = options.parse_time("--as-of", args.as_of, ledger, args.timezone)
+    origin = options.parse_time("--origin", args.origin, ledger, args.timezone)
+    columns = _parse_columns(args.columns)
+    mapping = _parse_mapping(args.map)
+    all_loaded = True
+    with _open_rejects(args.rejects, args.files) as rejects_file:
+        rejections = _RejectionLog(rejects_file)
         for path in args.files:
+            title = "" if is_url(path) else terminal.safe(path)
             try:
-                with progress.bar("" if is_url(path) else terminal.safe(path), "B") as update:
-                    done = ledger.import_file(
+                with progress.bar(title, "B") as on_progress:
+                    summary = ledger.import_file(
                         path,
                         format=args.format,
                         source=args.source,
                         timezone=args.timezone,
                         as_of=as_of,
                         slots=args.slots,
-                        columns=args.columns and args.columns.split(","),
+                        columns=columns,
                         mapping=mapping,
                         date_order=args.date_order,
                         decimal_mark=args.decimal_mark,
@@ -76,64 +81,93 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
                         origin=origin,
                         replace=args.replace,
                         dry_run=args.dry_run,
-                        on_reject=on_reject,
-                        on_progress=update,
+                        on_reject=rejections.add,
+                        on_progress=on_progress,
                     )
             except InputError as error:
                 terminal.message(f"{args.prog}: {error}")
-                clean = False
+                all_loaded = False
                 continue
-            _print(done, args.dry_run)
-            clean &= not done.rejected
-    return clean
+            _print_summary(summary)
+            if args.dry_run:
+                _print_dry_run(summary)
+            if summary.rejected:
+                all_loaded = False
+    return all_loaded
 
 
-def _print(done: ImportSummary, dry_run: bool) -> None:
-    into = f" into {', '.join(map(repr, done.sources))}" if done.sources else ""
+class _RejectionLog:
+    """Reports rejected rows on standard error, and in the file of `--rejects` if there is one."""
+
+    def __init__(self, file: TextIO | None) -> None:
+        self._count = 0
+        self._fields = output.field_names(Rejection)
+        self._writer = None
+        if file is not None:
+            self._writer = csv.writer(file)
+            self._writer.writerow(self._fields)
+
+    def add(self, rejection: Rejection) -> None:
+        self._count += 1
+        if self._writer is None or self._count <= _MAX_PRINTED_REJECTIONS:
+            terminal.message(f"{rejection.file}, line {rejection.line}: {rejection.reason}")
+        if self._writer is not None:
+            self._writer.writerow(csv_cell(getattr(rejection, name)) for name in self._fields)
+
+
+@contextmanager
+def _open_rejects(path: str | None, inputs: list[str]) -> Iterator[TextIO | None]:
+    """Open the file of `--rejects`, if one is named. It may be neither an input nor a database."""
+    if path is None:
+        yield None
+        return
+    refuse_if_input("--rejects", path, inputs)
+    refuse_if_database(path)
+    with open(path, "w", encoding="utf-8", errors="replace", newline="") as file:
+        yield file
+
+
+def _parse_columns(text: str | None) -> list[str] | None:
+    if text is None:
+        return None
+    if not text:
+        raise ValueError("--columns is empty. Name the file's columns, as A,B")
+    return text.split(",")
+
+
+def _parse_mapping(values: list[str]) -> dict[str, str]:
+    """The column for each field, from the values of `--map`. One value may hold several pairs."""
+    mapping = {}
+    for value in values:
+        for pair in _COMMA_BEFORE_PAIR.split(value):
+            field, _, column = pair.partition("=")
+            if not (field.strip() and column.strip()):
+                raise ValueError(f"--map takes FIELD=COLUMN, not {pair!r}")
+            mapping[field.strip()] = column.strip()
+    return mapping
+
+
+def _print_summary(summary: ImportSummary) -> None:
+    """Print what became of one file's rows."""
+    into = f" into {', '.join(map(repr, summary.sources))}" if summary.sources else ""
     terminal.result(
-        f"{done.file} ({done.format}){into}: {done.new:,} new, {done.updated:,} updated, "
-        f"{done.unchanged:,} unchanged, {done.skipped:,} skipped, {done.rejected:,} rejected."
+        f"{summary.file} ({summary.format}){into}: {summary.new:,} new, "
+        f"{summary.updated:,} updated, {summary.unchanged:,} unchanged, "
+        f"{summary.skipped:,} skipped, {summary.rejected:,} rejected."
     )
-    for rule, number in done.skipped_by_rule.items():
-        terminal.result(f"  Skipped {rule}: {number:,}.")
-    for note in done.notes:
+    for rule, count in summary.skipped_by_rule.items():
+        terminal.result(f"  Skipped {rule}: {count:,}.")
+    for note in summary.notes:
         terminal.result(f"  {note}")
-    for warning in done.warnings:
-        terminal.message(f"{done.file}: warning: {warning}")
-    if dry_run:
-        when = f"It is as of {done.as_of:%Y-%m-%d %H:%M:%S} UTC. " if done.as_of else ""
-        terminal.result(f"  {when}This was a dry run, so nothing was stored.")
-        for example in done.examples:
-            terminal.result("")
-            show.print_attempt(
-                example, f"{example.allocation_id}, in {done.timezone}", ZoneInfo(done.timezone)
-            )
+    for warning in summary.warnings:
+        terminal.message(f"{summary.file}: warning: {warning}")
 
 
-def _mapping(options: list[str]) -> dict[str, str]:
-    # One option may hold several pairs.
-    pairs = [it.partition("=") for option in options for it in re.split(r",(?=[^,=]+=)", option)]
-    for field, sign, column in pairs:
-        if not (field.strip() and column.strip()):
-            raise ValueError(f"--map takes FIELD=COLUMN, not {field + sign + column!r}")
-    return {field.strip(): column.strip() for field, _, column in pairs}
-
-
-def _reporter(path: str | None, inputs: list[str], stack: ExitStack) -> Callable[[Rejection], None]:
-    writer, shown = None, 0
-    if path is not None:
-        refuse_if_input("--rejects", path, inputs)
-        refuse_if_database(path)
-        file = stack.enter_context(open(path, "w", encoding="utf-8", errors="replace", newline=""))  # noqa: SIM115
-        writer = csv.writer(file)
-        writer.writerow(output.field_names(Rejection))
-
-    def report(row: Rejection) -> None:
-        nonlocal shown
-        shown += 1
-        if writer is None or shown <= _SHOWN:
-            terminal.message(f"{row.file}, line {row.line}: {row.reason}")
-        if writer is not None:
-            writer.writerow(map(csv_cell, vars(row).values()))
-
-    return report
+def _print_dry_run(summary: ImportSummary) -> None:
+    """Print how a dry run understood the file, with its first few allocations."""
+    as_of = f"It is as of {summary.as_of:%Y-%m-%d %H:%M:%S} UTC. " if summary.as_of else ""
+    terminal.result(f"  {as_of}This was a dry run, so nothing was stored.")
+    for example in summary.examples:
+        terminal.result("")
+        title = f"{example.allocation_id}, in {summary.timezone}"
+        show.print_attempt(example, title, ZoneInfo(summary.timezone))

@@ -6,15 +6,19 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from accounting.cli import process, terminal
 from accounting.cli.spelling import CommandLineSpelling
 from accounting.errors import LedgerError
 from accounting.wording import spelled_as
 
-FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+SUCCESS = 0
+FAILURE = 1
+WRONG_USAGE = 2
+INTERRUPTED = 130
 
+# Each command's module in this package, in the order of `--help`.
 _COMMANDS = {
     "init": "init",
     "import": "importing",
@@ -35,15 +39,23 @@ _COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports wrong usage in one line, which repeats no password from the arguments."""
+
     def error(self, message: str) -> NoReturn:
         terminal.message(f"{self.prog}: {message} (see {self.prog} --help)")
         sys.exit(WRONG_USAGE)
 
 
-class _Version(argparse.Action):
+class _PrintVersion(argparse.Action):
     """Prints the release and its format, which are looked up only when they are asked for."""
 
-    def __call__(self, parser: argparse.ArgumentParser, *ignored: Any, **more: Any) -> NoReturn:
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> NoReturn:
         from importlib import metadata
 
         from accounting.store.schema import REVISION
@@ -57,9 +69,13 @@ class _Version(argparse.Action):
 
 
 def accounting(argv: Sequence[str] | None = None) -> int:
-    """Run `accounting`. Only with no `argv` does it take the process for its own, and tune it."""
+    """Run `accounting`, and return its exit status.
+
+    With no `argv` it is the process's main program: it reads `sys.argv`, tunes the interpreter and
+    handles signals. With `argv` it leaves the process as it is.
+    """
     if argv is None:
-        return process.run_as_owner(accounting)
+        return process.run_as_main_program(accounting)
     parser = _Parser(
         prog="accounting",
         description="A ledger of who used a cluster and who waited.",
@@ -67,21 +83,28 @@ def accounting(argv: Sequence[str] | None = None) -> int:
     )
     _add_version_option(parser)
     _add_database_options(parser)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _commands_to_load(argv):
         command = _load(name)
-        _configure(commands.add_parser(name, help=command.__doc__), command)
+        _configure(subparsers.add_parser(name, help=command.__doc__), command)
     return _run(parser.parse_args(argv))
 
 
 def aggregate_day(argv: Sequence[str] | None = None) -> int:
     """Run `aggregate-day`, with `argv` as for `accounting`."""
     if argv is None:
-        return process.run_as_owner(aggregate_day)
+        return process.run_as_main_program(aggregate_day)
     parser = _Parser(prog="aggregate-day")
     _add_version_option(parser)
     _configure(parser, _load("aggregate-day"))
     return _run(parser.parse_args(argv))
+
+
+def _commands_to_load(argv: Sequence[str]) -> list[str]:
+    """Only the command that comes first in `argv`, which starts faster, or else all of them."""
+    if argv and argv[0] in _COMMANDS:
+        return [argv[0]]
+    return list(_COMMANDS)
 
 
 def _load(command: str) -> ModuleType:
@@ -89,6 +112,7 @@ def _load(command: str) -> ModuleType:
 
 
 def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
+    """Give a parser the help, the options and the `run` function of a command's module."""
     parser.description = command.__doc__
     parser.epilog = f"examples:\n{command.EXAMPLES}"
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -101,7 +125,7 @@ def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
 def _add_version_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--version",
-        action=_Version,
+        action=_PrintVersion,
         nargs=0,
         default=argparse.SUPPRESS,
         help="show the release and the ledger format that it uses, and exit",
@@ -109,6 +133,7 @@ def _add_version_option(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_database_options(parser: argparse.ArgumentParser) -> None:
+    # These may stand before or after the command. A default would override one given before it.
     parser.add_argument(
         "--db",
         metavar="URL_OR_PATH",
@@ -123,22 +148,27 @@ def _add_database_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    """Run the parsed command on its ledger, and turn its outcome into an exit status."""
     from accounting.ledger import Ledger
 
     db = getattr(args, "db", os.environ.get("ACCOUNTING_DB") or "accounting.db")
     schema = getattr(args, "schema", os.environ.get("ACCOUNTING_SCHEMA")) or None
     try:
         with spelled_as(CommandLineSpelling()), Ledger(db, schema=schema) as ledger:
-            worked = args.run(ledger, args)
+            succeeded = args.run(ledger, args)
         sys.stdout.flush()
-        return 0 if worked else FAILURE
-    except (LedgerError, ValueError) as error:
+        return SUCCESS if succeeded else FAILURE
+    except LedgerError as error:
         terminal.message(f"{args.prog}: {error}")
-        return FAILURE if isinstance(error, LedgerError) else WRONG_USAGE
+        return FAILURE
+    except ValueError as error:
+        terminal.message(f"{args.prog}: {error}")
+        return WRONG_USAGE
     except KeyboardInterrupt:
         terminal.message(f"{args.prog}: interrupted. Finished work is kept; run it again.")
         return INTERRUPTED
+    except BrokenPipeError:  # The output's reader has left, as `head` does. That needs no message.
+        return FAILURE
     except OSError as error:
-        if not isinstance(error, BrokenPipeError):  # Its reader has left, as `head` does.
-            terminal.message(f"{args.prog}: {error}")
+        terminal.message(f"{args.prog}: {error}")
         return FAILURE

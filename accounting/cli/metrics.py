@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    text = as_text([up(0)])  # A file must not go on showing the last good reading.
+    # If the reading fails, "down" is written, so that a file does not keep the last good one.
+    text = as_text([up(0)])
     try:
         text = ledger.metrics()
     finally:

@@ -3,7 +3,9 @@
 import argparse
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from accounting.cli import options, output, terminal
@@ -17,7 +19,21 @@ EXAMPLES = """\
   accounting now --list --limit 20 --page 2
   accounting now --at 2024-03-01T10:30 --format json"""
 
-_BAR = 24
+_BAR_WIDTH = 24  # In characters, for the whole capacity or the largest user, whichever is more.
+
+
+class _Pool(NamedTuple):
+    """What one table is about."""
+
+    source: str
+    name: str | None  # `None` is the whole source.
+
+
+class _BarMarks(NamedTuple):
+    """The characters that a user's bar is drawn with."""
+
+    running: str
+    pending: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,93 +51,154 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.limit < 1 or args.page < 1:
         raise ValueError("--limit and --page must be 1 or more")
     offset = (args.page - 1) * args.limit
-    state = ledger.now(
-        at=options.moment("--at", args.at, ledger),
+    snapshot = ledger.now(
+        at=options.parse_time("--at", args.at, ledger),
         resource=args.resource,
         limit=args.limit if args.list else 0,
         offset=offset,
-        **options.selection(args),
+        **options.filters(args),
     )
     if args.format == "json":
-        output.as_json(state)
+        output.print_json(snapshot)
+    elif args.format == "csv" and args.list:
+        output.print_fields("csv", output.field_names(OpenAllocation), snapshot.allocations)
     elif args.format == "csv":
-        kind, rows = (
-            (OpenAllocation, state.allocations)
-            if args.list
-            else (Demand, state.pools + state.users)
-        )
-        output.as_data("csv", output.field_names(kind), rows)
+        output.print_fields("csv", output.field_names(Demand), snapshot.pools + snapshot.users)
     else:
-        some_users = args.username or args.project or args.label
-        _print_totals(state, ZoneInfo(ledger.timezone), "(chosen)" if some_users else "(all)")
+        _print_headline(snapshot, ZoneInfo(ledger.timezone))
+        _print_pools(snapshot, is_filtered=bool(args.username or args.project or args.label))
         if args.list:
-            _print_list(state, offset)
+            _print_allocations(snapshot, offset)
     return True
 
 
-def _print_totals(state: Snapshot, zone: ZoneInfo, whose: str) -> None:
-    silent = f", and {state.silent:,} with no recent sign of life" if state.silent else ""
-    when = f"{on_the_wall(state.at, zone)} {zone.key}"
-    terminal.result(f"At {when}: {state.running:,} running, {state.pending:,} pending{silent}.")
-    users, places = defaultdict(list), defaultdict(list)
-    for it in state.users:
-        users[it.source, it.resource_pool, it.resource].append(it)
-    for it in state.pools:
-        places[it.source, it.resource_pool].append(it)
-    amounts = ["running", "pending", *["silent"] * bool(state.silent), "capacity"]
-    head = ["RESOURCE", "USER", *(f">{it.upper()}" for it in amounts), "UNIT", ">OLDEST WAIT"]
-    if sys.stdout.isatty():
-        head.append("{} RUNNING {} PENDING".format(*_marks()))
-    for (source, pool), totals in places.items():
-        lines = [
-            line[: len(head)]
-            for total in totals
-            for line in _lines(total, users[source, pool, total.resource], amounts, whose)
-        ]
+def _print_headline(snapshot: Snapshot, zone: ZoneInfo) -> None:
+    counts = f"{snapshot.running:,} running, {snapshot.pending:,} pending"
+    if snapshot.silent:
+        counts += f", and {snapshot.silent:,} with no recent sign of life"
+    terminal.result(f"At {on_the_wall(snapshot.at, zone)} {zone.key}: {counts}.")
+
+
+def _print_pools(snapshot: Snapshot, *, is_filtered: bool) -> None:
+    """Print a table for each pool: each resource's total, and under it the users' parts.
+
+    `is_filtered` says that the totals leave out some of the pool's allocations.
+    """
+    table = _PoolTable(with_silent=snapshot.silent > 0, is_filtered=is_filtered)
+    users = _by_pool(snapshot.users)
+    for pool, totals in _by_pool(snapshot.pools).items():
+        lines = []
+        for total in totals:
+            parts = [user for user in users[pool] if user.resource == total.resource]
+            lines += table.lines(total, parts)
+        place = "all pools" if pool.name is None else f"pool {pool.name}"
         terminal.result("")
-        terminal.result(f"{source}, {'all pools' if pool is None else f'pool {pool}'}")
-        output.table(head, lines, indent="  ")
+        terminal.result(f"{pool.source}, {place}")
+        output.print_table(table.headings(), lines, indent="  ")
 
 
-def _lines(
-    total: Demand, users: list[Demand], amounts: list[str], whose: str
-) -> Iterator[list[str]]:
-    """Each ends with its bar."""
-    scale = max([total.capacity or 0, *(it.running + it.pending for it in users)])
-    for it in (total, *sorted(users, key=lambda it: -it.running - it.pending)):
-        figures = ["" if (n := getattr(it, name)) is None else output.number(n) for name in amounts]
-        waited = "" if it.oldest_wait_seconds is None else spoken(it.oldest_wait_seconds)
-        if it.username:
-            yield ["", it.username, *figures, "", waited, _bar(it, scale)]
-        else:
-            yield [it.resource, whose, *figures, output.unit(it.resource), waited, ""]
+def _by_pool(demands: Sequence[Demand]) -> defaultdict[_Pool, list[Demand]]:
+    by_pool = defaultdict(list)
+    for demand in demands:
+        by_pool[_Pool(demand.source, demand.resource_pool)].append(demand)
+    return by_pool
 
 
-def _marks() -> str:
-    return "█░" if "utf" in (sys.stdout.encoding or "").lower() else "#-"
+class _PoolTable:
+    """The columns of the pools' tables. On a terminal, the last draws a bar for each user."""
+
+    def __init__(self, *, with_silent: bool, is_filtered: bool) -> None:
+        self._with_silent = with_silent
+        self._total_title = "(chosen)" if is_filtered else "(all)"
+        self._marks = _bar_marks()
+
+    def headings(self) -> list[str]:
+        headings = ["RESOURCE", "USER", ">RUNNING", ">PENDING"]
+        if self._with_silent:
+            headings.append(">SILENT")
+        headings += [">CAPACITY", "UNIT", ">OLDEST WAIT"]
+        if self._marks:
+            headings.append(f"{self._marks.running} RUNNING {self._marks.pending} PENDING")
+        return headings
+
+    def lines(self, total: Demand, users: list[Demand]) -> list[list[str]]:
+        """The line of one resource's total, and a line for each of its users, largest first."""
+        full_bar = max([total.capacity or 0, *map(_wanted, users)])
+        lines = [self._total_line(total)]
+        for user in sorted(users, key=_wanted, reverse=True):
+            lines.append(self._user_line(user, full_bar))
+        return lines
+
+    def _total_line(self, total: Demand) -> list[str]:
+        unit = output.unit(total.resource)
+        line = [total.resource, self._total_title, *self._amounts(total), unit, _oldest_wait(total)]
+        if self._marks:
+            line.append("")
+        return line
+
+    def _user_line(self, user: Demand, full_bar: float) -> list[str]:
+        line = ["", user.username or "", *self._amounts(user), "", _oldest_wait(user)]
+        if self._marks:
+            running = self._marks.running * _bar_length(user.running, full_bar)
+            pending = self._marks.pending * _bar_length(user.pending, full_bar)
+            line.append(running + pending)
+        return line
+
+    def _amounts(self, demand: Demand) -> list[str]:
+        cells = [output.number(demand.running), output.number(demand.pending)]
+        if self._with_silent:
+            cells.append(output.number(demand.silent))
+        cells.append("" if demand.capacity is None else output.number(demand.capacity))
+        return cells
 
 
-def _bar(it: Demand, scale: float) -> str:
-    widths = (n and max(round(n / scale * _BAR), 1) for n in (it.running, it.pending))
-    return "".join(mark * int(width) for mark, width in zip(_marks(), widths, strict=True))
+def _wanted(demand: Demand) -> float:
+    return demand.running + demand.pending
 
 
-def _print_list(state: Snapshot, offset: int) -> None:
-    lines = [
-        (
-            *(it.state, it.source, it.allocation_id, it.username, it.resource_pool),
-            output.number(it.slots),
-            spoken((state.at - it.since).total_seconds()) if it.since else "",
-            " ".join(f"{name}={output.number(n)}" for name, n in it.resources.items()),
-        )
-        for it in state.allocations
-    ]
+def _oldest_wait(demand: Demand) -> str:
+    return "" if demand.oldest_wait_seconds is None else spoken(demand.oldest_wait_seconds)
+
+
+def _bar_marks() -> _BarMarks | None:
+    """The marks that standard output can show. `None` if it is no terminal, and gets no bars."""
+    if not sys.stdout.isatty():
+        return None
+    if "utf" in (sys.stdout.encoding or "").lower():
+        return _BarMarks(running="█", pending="░")
+    return _BarMarks(running="#", pending="-")
+
+
+def _bar_length(amount: float, full_bar: float) -> int:
+    """How many marks stand for an amount. Any amount above zero gets at least one."""
+    if not amount:
+        return 0
+    return max(round(amount / full_bar * _BAR_WIDTH), 1)
+
+
+def _print_allocations(snapshot: Snapshot, offset: int) -> None:
+    """Print one page of the open allocations, and where in the whole list it lies."""
+    total = snapshot.running + snapshot.pending + snapshot.silent
     terminal.result("")
-    number = state.running + state.pending + state.silent
-    if lines:
-        output.table(
-            ("STATE", "SOURCE", "ALLOCATION", "USER", "POOL", ">SLOTS", ">FOR", "RESOURCES"), lines
-        )
-        terminal.result(f"{offset + 1:,} to {offset + len(lines):,} of {number:,}.")
-    else:
-        terminal.result(f"This page is empty: there are {number:,} allocations.")
+    if not snapshot.allocations:
+        terminal.result(f"This page is empty: there are {total:,} allocations.")
+        return
+    headings = ["STATE", "SOURCE", "ALLOCATION", "USER", "POOL", ">SLOTS", ">FOR", "RESOURCES"]
+    lines = [_allocation_line(allocation, snapshot.at) for allocation in snapshot.allocations]
+    output.print_table(headings, lines)
+    terminal.result(f"{offset + 1:,} to {offset + len(lines):,} of {total:,}.")
+
+
+def _allocation_line(allocation: OpenAllocation, at: datetime) -> list[str]:
+    age = spoken((at - allocation.since).total_seconds()) if allocation.since else ""
+    resources = [f"{name}={output.number(amount)}" for name, amount in allocation.resources.items()]
+    return [
+        allocation.state,
+        allocation.source,
+        allocation.allocation_id,
+        allocation.username,
+        allocation.resource_pool,
+        output.number(allocation.slots),
+        age,
+        " ".join(resources),
+    ]

@@ -1,15 +1,16 @@
-"""Options that several commands share: days, filters, groups and times."""
+"""Options that several commands share: days, filters and times.
+
+Each is parsed into an attribute that has the name of `Ledger`'s keyword for it.
+"""
 
 import argparse
 import re
 from datetime import datetime
-from typing import Any
 
 from accounting.errors import LedgerError
 from accounting.ledger import Ledger
 from accounting.model.days import zone_named
-
-_FILTERS = {"username": "user", "resource_pool": "pool", "project": "project", "source": "source"}
+from accounting.queries.scope import Owners, Selection
 
 
 def add_days(parser: argparse.ArgumentParser) -> None:
@@ -22,35 +23,68 @@ def add_days(parser: argparse.ArgumentParser) -> None:
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("filters, each of which may be repeated").add_argument
-    for name, option in _FILTERS.items():
-        add(f"--{option}", dest=name, action="append", metavar="NAME")
+    add("--user", dest="username", action="append", metavar="NAME")
+    add("--pool", dest="resource_pool", action="append", metavar="NAME")
+    add("--project", action="append", metavar="NAME")
+    add("--source", action="append", metavar="NAME")
     add("--label", action="append", metavar="KEY=VALUE")
 
 
-def selection(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("from_day", "to_day", "last", "month", *_FILTERS, "label")
-    return {name: getattr(args, name) for name in names if hasattr(args, name)}
+def filters(args: argparse.Namespace) -> Owners:
+    """The options of `add_filters`, as keyword arguments for `Ledger`."""
+    return {
+        "username": args.username,
+        "resource_pool": args.resource_pool,
+        "project": args.project,
+        "source": args.source,
+        "label": args.label,
+    }
 
 
-def moment(
-    option: str, text: str | None, ledger: Ledger, zone: str | None = None
+def days_and_filters(args: argparse.Namespace) -> Selection:
+    """The options of `add_days` and `add_filters`, as keyword arguments for `Ledger`."""
+    return {
+        "from_day": args.from_day,
+        "to_day": args.to_day,
+        "last": args.last,
+        "month": args.month,
+        **filters(args),
+    }
+
+
+def parse_time(
+    flag: str, text: str | None, ledger: Ledger, zone: str | None = None
 ) -> datetime | None:
-    """A time with no offset is in `zone`, else in the ledger's."""
+    """The time that was typed after `flag`, as an aware datetime. `None` if the flag is absent.
+
+    A time with no offset is in `zone`, or without one, in the ledger's zone.
+    """
     if text is None:
         return None
+    typed = _parse_iso(text)
+    if typed is None:
+        raise ValueError(f"{flag} {text!r} is not a time. Write it as 2026-03-01T12:00:00Z.")
+    if typed.tzinfo is not None:
+        return typed
+    return datetime.combine(typed.date(), typed.time(), zone_named(zone or _zone_of(ledger)))
+
+
+def _parse_iso(text: str) -> datetime | None:
+    """An ISO 8601 date, with or without a time and an offset. `None` for any other text."""
     import pendulum
 
+    # Pendulum alone would complete a bare time of day from the clock.
+    if not re.match(r"\d{4}-\d\d-\d\d", text):
+        return None
     try:
-        # Pendulum alone would complete a bare time of day from the clock.
-        found = pendulum.parse(text, tz=None) if re.match(r"\d{4}-\d\d-\d\d", text) else None
+        parsed = pendulum.parse(text, tz=None)
     except (ValueError, OverflowError):
-        found = None
-    if not isinstance(found, datetime):
-        raise ValueError(f"{option} {text!r} is not a time. Write it as 2026-03-01T12:00:00Z.")
-    if found.tzinfo is not None:
-        return found
+        return None
+    return parsed if isinstance(parsed, datetime) else None
+
+
+def _zone_of(ledger: Ledger) -> str:
     try:
-        zone = zone or ledger.timezone
-    except LedgerError:  # There is none yet, and a new one counts in UTC.
-        zone = "UTC"
-    return datetime.combine(found.date(), found.time(), zone_named(zone))
+        return ledger.timezone
+    except LedgerError:  # There is no ledger yet, and a new one counts in UTC.
+        return "UTC"

@@ -1,16 +1,16 @@
-"""Rows as a table for people, or as CSV or JSON for programs."""
+"""Printing rows: as a table for people, or as CSV or JSON for programs."""
 
 import argparse
 import csv
 import dataclasses
 import json
 import sys
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
 
 from accounting.cli import terminal
+from accounting.fileio import text_table
 from accounting.fileio.table_output import csv_cell
 
 _UNITS = {"cpu": "core", "memory": "GiB", "gpu": "device", "tpu": "device", "slots": "slot"}
@@ -22,72 +22,66 @@ def add_format(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def table(head: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    """A heading that begins with ">" has its column aligned to the right."""
-    cells = [[terminal.safe(cell) for cell in row] for row in rows]
-    cells.insert(0, [name.removeprefix(">") for name in head])
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            " " * (width - _width(cell)) + cell
-            if name.startswith(">")
-            else cell + " " * (width - _width(cell))
-            for cell, width, name in zip(row, widths, head, strict=True)
-        )
-        print(indent + "  ".join(padded).rstrip())
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    """Print a table. A heading that begins with ">" has its column aligned to the right."""
+    # Escaping changes a cell's width, so it comes before the columns are measured.
+    safe_rows = [[terminal.safe(cell) for cell in row] for row in rows]
+    for line in text_table.plain_lines(headings, safe_rows):
+        print(indent + line)
 
 
-def as_json(value: object) -> None:
+def print_json(value: object) -> None:
     sys.stdout.writelines(json_pieces(value))
 
 
 def json_pieces(value: object) -> Iterator[str]:
-    yield from json.JSONEncoder(indent=2, default=_plain).iterencode(value)
+    """A value as indented JSON, piece by piece. It may hold results, dates and decimals."""
+    yield from json.JSONEncoder(indent=2, default=_as_json_value).iterencode(value)
     yield "\n"
 
 
-def as_csv(head: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def print_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Print CSV: escaped for a terminal, and for a file or a pipe as it is, in UTF-8."""
     on_terminal = sys.stdout.isatty()
     if not on_terminal and hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     writer = csv.writer(sys.stdout)
-    writer.writerow(head)
+    writer.writerow(header)
     for row in rows:
-        cells = map(csv_cell, row)
-        writer.writerow((terminal.safe(cell) for cell in cells) if on_terminal else cells)
+        cells = [csv_cell(value) for value in row]
+        if on_terminal:
+            cells = [terminal.safe(cell) for cell in cells]
+        writer.writerow(cells)
 
 
-def as_data(format: str, head: Sequence[str], rows: Iterable[object]) -> None:
-    """These fields of each row, as CSV or JSON."""
-    values = ([getattr(row, name) for name in head] for row in rows)
+def print_fields(format: str, fields: Sequence[str], results: Iterable[object]) -> None:
+    """Print these fields of each result, in the format `csv` or `json`."""
     if format == "csv":
-        as_csv(head, values)
+        print_csv(fields, ([getattr(result, name) for name in fields] for result in results))
     else:
-        as_json([dict(zip(head, each, strict=True)) for each in values])
+        print_json([{name: getattr(result, name) for name in fields} for result in results])
 
 
-def field_names(kind: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind)]
+def field_names(result_class: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(result_class)]
 
 
 def unit(resource: str) -> str:
-    """Empty for a resource that the ledger's users have named."""
-    return _UNITS.get(resource.partition(":")[0], "")
+    """What a resource such as `gpu:a100` is counted in. Empty for one that users have named."""
+    parent, _, _model = resource.partition(":")
+    return _UNITS.get(parent, "")
 
 
 def number(value: float, decimals: int = 3) -> str:
+    """A number with commas between thousands, and up to so many decimals."""
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
-def _plain(value: object) -> object:
+def _as_json_value(value: object) -> object:
+    """What stands in JSON for a value that the encoder does not know."""
     if isinstance(value, Decimal):
         return float(value)
-    return value.isoformat() if isinstance(value, date) else vars(value)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
+    if isinstance(value, date):
+        return value.isoformat()
+    return vars(value)

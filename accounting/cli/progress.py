@@ -7,16 +7,19 @@ from contextlib import contextmanager
 
 @contextmanager
 def bar(title: str, unit: str) -> Iterator[Callable[[int, int], None] | None]:
-    """Yield a function that takes how much is done and how much there is, or `None`."""
+    """Show a bar during the block, and yield the `on_progress` callback that moves it.
+
+    If standard error is no terminal there is no bar, and this yields `None`.
+    """
     if not sys.stderr.isatty():
         yield None
         return
     from tqdm import tqdm
 
-    with tqdm(desc=title, unit=unit, unit_scale=unit == "B", leave=False, delay=0.5) as shown:
+    with tqdm(desc=title, unit=unit, unit_scale=unit == "B", leave=False, delay=0.5) as meter:
 
-        def update(done: int, total: int) -> None:
-            shown.total = total
-            shown.update(done - shown.n)
+        def on_progress(done: int, total: int) -> None:
+            meter.total = total
+            meter.update(done - meter.n)
 
-        yield update
+        yield on_progress

@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     refuse_if_input("--out", args.out, [args.rates])
-    ledger.report(rates=args.rates, **options.selection(args)).save(args.out)
+    report = ledger.report(rates=args.rates, **options.days_and_filters(args))
+    report.save(args.out)
     if args.out != "-":
         terminal.result(f"Wrote {args.out}.")
     return True

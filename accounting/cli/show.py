@@ -2,8 +2,8 @@
 
 import argparse
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Sequence
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from accounting.cli import output, terminal
@@ -14,6 +14,13 @@ from accounting.results import Attempt, Step
 EXAMPLES = """\
   accounting show train-7
   accounting show train-7.1 --source prod --format json"""
+
+_MAX_NODES = 8  # Any further nodes of an allocation are only counted.
+
+
+class _Task(NamedTuple):
+    source: str
+    id: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,74 +36,88 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     attempts = ledger.show(args.id, source=args.source)
     if args.format == "json":
-        output.as_json(attempts)
+        output.print_json(attempts)
     elif args.format == "csv":
         _print_csv(attempts)
     else:
-        zone = ZoneInfo(ledger.timezone)
-        totals = Counter(map(_task, attempts))
-        numbers: Counter[tuple[str, str]] = Counter()
-        for attempt in attempts:
-            task = _task(attempt)
-            numbers[task] += 1
-            title = (
-                f"{attempt.allocation_id}: attempt {numbers[task]} of {totals[task]} "
-                f"of task {attempt.task_id} in {attempt.source}"
-            )
-            print_attempt(attempt, title, zone)
-            terminal.result("")
-        terminal.result(f"Times in the tables are in {zone.key}.")
+        _print_attempts(attempts, ZoneInfo(ledger.timezone))
     return True
 
 
-def _print_csv(attempts: Sequence[Attempt]) -> None:
-    own = [name for name in output.field_names(Attempt) if name not in ("steps", "outcome")]
-    of_step = output.field_names(Step)
-    rows = (
-        [*(getattr(it, name) for name in own), *(getattr(step, name, None) for name in of_step)]
-        for it in attempts
-        for step in it.steps or [None]
-    )
-    output.as_csv(own + of_step, rows)
-
-
-def _task(attempt: Attempt) -> tuple[str, str]:
-    return attempt.source, attempt.task_id
-
-
-def print_attempt(it: Attempt, title: str, zone: ZoneInfo) -> None:
-    def local(moment: datetime | None, otherwise: str) -> str:
-        return on_the_wall(moment, zone) if moment else otherwise
-
+def print_attempt(attempt: Attempt, title: str, zone: ZoneInfo) -> None:
+    """Print one allocation: a title, what it asked for, a table of its steps, and the notes."""
     terminal.result(title)
-    terminal.result("  " + ", ".join(_description(it)))
-    rows = [
-        (
-            step.event_type,
-            local(step.start_time, "unknown"),
-            local(step.end_time, "open") + (" (inferred)" if step.end_inferred else ""),
-            "" if step.seconds is None else spoken(step.seconds),
-            step.outcome or "",
-        )
-        for step in it.steps
-    ]
-    if rows:
-        output.table(("STEP", "START", "END", ">LENGTH", "OUTCOME"), rows, indent="  ")
-    for note in it.notes:
+    terminal.result(f"  {_describe(attempt)}")
+    if attempt.steps:
+        lines = [_step_line(step, zone) for step in attempt.steps]
+        output.print_table(["STEP", "START", "END", ">LENGTH", "OUTCOME"], lines, indent="  ")
+    for note in attempt.notes:
         terminal.result(f"  {note}")
 
 
-def _description(it: Attempt) -> Iterator[str]:
-    amounts = {"slots": it.slots, **it.resources}
+def _print_attempts(attempts: Sequence[Attempt], zone: ZoneInfo) -> None:
+    """Print each attempt, numbered within its task."""
+    totals = Counter(map(_task_of, attempts))
+    printed: Counter[_Task] = Counter()
+    for attempt in attempts:
+        task = _task_of(attempt)
+        printed[task] += 1
+        title = (
+            f"{attempt.allocation_id}: attempt {printed[task]} of {totals[task]} "
+            f"of task {task.id} in {task.source}"
+        )
+        print_attempt(attempt, title, zone)
+        terminal.result("")
+    terminal.result(f"Times in the tables are in {zone.key}.")
+
+
+def _print_csv(attempts: Sequence[Attempt]) -> None:
+    """Print a row for each step, after its attempt's fields. An attempt with no step gets one."""
+    left_out = ("steps", "outcome")  # The column `outcome` is the step's.
+    attempt_fields = [name for name in output.field_names(Attempt) if name not in left_out]
+    step_fields = output.field_names(Step)
+    rows = []
+    for attempt in attempts:
+        attempt_cells = [getattr(attempt, name) for name in attempt_fields]
+        for step in attempt.steps:
+            rows.append(attempt_cells + [getattr(step, name) for name in step_fields])
+        if not attempt.steps:
+            rows.append(attempt_cells + [None] * len(step_fields))
+    output.print_csv(attempt_fields + step_fields, rows)
+
+
+def _task_of(attempt: Attempt) -> _Task:
+    return _Task(attempt.source, attempt.task_id)
+
+
+def _step_line(step: Step, zone: ZoneInfo) -> list[str]:
+    start = on_the_wall(step.start_time, zone) if step.start_time else "unknown"
+    end = on_the_wall(step.end_time, zone) if step.end_time else "open"
+    if step.end_inferred:
+        end += " (inferred)"
+    length = "" if step.seconds is None else spoken(step.seconds)
+    return [step.event_type, start, end, length, step.outcome or ""]
+
+
+def _describe(attempt: Attempt) -> str:
+    """One line on whose an allocation is and what it asked for, without the empty fields."""
     fields = {
-        "name": it.name,
-        "user": it.username,
-        "pool": it.resource_pool,
-        "project": it.project,
-        "parent": it.parent_id,
-        **{name: output.number(n, 9) for name, n in amounts.items() if n is not None},
-        "labels": " ".join(f"{key}={value}" for key, value in it.labels.items()),
-        "nodes": " ".join(it.nodes[:8])
-        + (f" and {len(it.nodes) - 8:,} more" * (len(it.nodes) > 8)),
+        "name": attempt.name,
+        "user": attempt.username,
+        "pool": attempt.resource_pool,
+        "project": attempt.project,
+        "parent": attempt.parent_id,
     }
-    return (f"{name} {value}" for name, value in fields.items() if value)
+    for resource, amount in {"slots": attempt.slots, **attempt.resources}.items():
+        if amount is not None:
+            fields[resource] = output.number(amount, 9)
+    fields["labels"] = " ".join(f"{key}={value}" for key, value in attempt.labels.items())
+    fields["nodes"] = _list_nodes(attempt.nodes)
+    return ", ".join(f"{name} {value}" for name, value in fields.items() if value)
+
+
+def _list_nodes(nodes: Sequence[str]) -> str:
+    listed = " ".join(nodes[:_MAX_NODES])
+    if len(nodes) > _MAX_NODES:
+        return f"{listed} and {len(nodes) - _MAX_NODES:,} more"
+    return listed

@@ -1,4 +1,8 @@
-"""Options and calls as the command line writes them, for the library's messages."""
+"""Options and calls as the command line writes them, for the library's messages.
+
+`main.py` runs every command under `CommandLineSpelling`. Work that a command hands to another
+thread keeps the spelling, because `Pipeline` copies the caller's context.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,16 +12,24 @@ from accounting.wording import OptionValue, Spelling
 _FLAGS = {
     "from_day": "--from",
     "ids": "--id",
+    "log": "--kai-log",
     "mapping": "--map",
+    "offset": "--page",
+    "on_reject": "--rejects",
     "resource_pool": "--pool",
+    "since": "--from",
     "to_day": "--to",
+    "until": "--to",
     "username": "--user",
 }
 _COMMANDS = {
     "aggregate_day": "aggregate-day",
     "import_file": "accounting import",
     "migrate": "accounting init",
+    "why_kai": "accounting why --kai-log",
 }
+# These take a list with commas. Any other flag is repeated for each value.
+_COMMA_SEPARATED = ("by", "columns")
 
 
 class CommandLineSpelling(Spelling):
@@ -27,11 +39,14 @@ class CommandLineSpelling(Spelling):
         flag = _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
         if value is None or value is True:
             return flag
-        if isinstance(value, Mapping):
-            return " ".join(f"{flag} {key}={each}" for key, each in value.items())
         if isinstance(value, str | int):
             return f"{flag} {value}"
-        return f"{flag} {','.join(value)}"
+        if isinstance(value, Mapping):
+            return " ".join(f"{flag} {key}={item}" for key, item in value.items())
+        if keyword in _COMMA_SEPARATED:
+            return f"{flag} {','.join(value)}"
+        return " ".join(f"{flag} {item}" for item in value)
 
     def call(self, method: str, arguments: Sequence[str], options: Sequence[str]) -> str:
-        return " ".join([_COMMANDS.get(method, f"accounting {method}"), *arguments, *options])
+        command = _COMMANDS.get(method, f"accounting {method}")
+        return " ".join([command, *arguments, *options])

@@ -1,7 +1,7 @@
 """Draw waits, phases and holds: as a page (.html), or as a trace for Perfetto (.json)."""
 
 import argparse
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from accounting.cli import options, terminal
 from accounting.ledger import Ledger
@@ -20,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--to", dest="until", metavar="TIME", help="a time, or the last day")
     add(
         "--last",
-        dest="number",
         type=int,
         metavar="N",
         help="default: 500, or 10,000 with a range or task",
@@ -31,21 +30,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    until = options.moment("--to", args.until, ledger)
-    if until and len(args.until) == len("2024-03-01") and until.date() < date.max:
-        until += timedelta(days=1)
-    since = options.moment("--from", args.since, ledger)
-    drawn = ledger.timeline(
+    until = _parse_until(args.until, ledger)
+    since = options.parse_time("--from", args.since, ledger)
+    timeline = ledger.timeline(
         since=since,
         until=until,
-        last=args.number,
+        last=args.last,
         task=args.task,
         lanes=args.lanes,
-        **options.selection(args),
+        **options.filters(args),
     )
-    drawn.save(args.out)
+    timeline.save(args.out)
     if args.out != "-":
         terminal.result(f"Wrote {args.out}.")
-    for note in drawn.notes:
+    for note in timeline.notes:
         terminal.message(note)
     return True
+
+
+def _parse_until(text: str | None, ledger: Ledger) -> datetime | None:
+    """The time after `--to`. A date with no time of day means the end of that day."""
+    until = options.parse_time("--to", text, ledger)
+    is_bare_date = text is not None and len(text) == len("YYYY-MM-DD")
+    if until is not None and is_bare_date and until.date() < date.max:
+        return until + timedelta(days=1)
+    return until

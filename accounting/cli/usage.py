@@ -4,13 +4,16 @@ import argparse
 
 from accounting.cli import grouped, options, output
 from accounting.ledger import Ledger
-from accounting.results import Usage
+from accounting.results import Rows, Usage
 
 EXAMPLES = """\
   accounting usage --by user --resource gpu --last 30d
   accounting usage --by pool,week --month 2024-03
   accounting usage --by label:team --user ada --format csv
   accounting usage --by project --month 2024-03 --rates rates.csv"""
+
+# The fields of CSV and JSON that are there with or without --rates, after those of the group.
+_FIGURES = ("resource", "seconds", "hours", "capacity_hours", "idle_hours", "utilisation")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,32 +33,54 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         resource=args.resource,
         top=args.top,
         rates=args.rates,
-        **options.selection(args),
+        **options.days_and_filters(args),
     )
-    groups = grouped.columns(args)
-    has_capacity = any(it.capacity_hours for it in (*rows, *rows.totals))
-
-    def figures(it: Usage) -> list[str]:
-        cells = [it.resource, _hours(it.hours), f"{output.unit(it.resource) or 'unit'}-hours"]
-        if has_capacity:
-            share = "" if it.utilisation is None else f"{it.utilisation:.1%}"
-            cells += [_hours(it.capacity_hours), _hours(it.idle_hours), share]
-        return cells + ["no rate" if it.cost is None else f"{it.cost:,}"] * bool(args.rates)
-
-    lines = [[*grouped.cells(it, groups), *figures(it)] for it in rows]
-    head = ["RESOURCE", ">USED", "UNIT", *[">CAPACITY", ">IDLE", ">UTILISATION"] * has_capacity]
-    head += [">COST"] * bool(args.rates)
-    if groups:
-        name = "Total, of all" if args.top else "Total"
-        lines += [[name, *[""] * (len(groups) - 1), *figures(it)] for it in rows.totals]
-    if costs := [it.cost for it in rows.totals if it.cost is not None]:
-        lines.append(["Total cost", *[""] * (len(groups) + len(head) - 2), f"{sum(costs):,}"])
-    fields = ["resource", "seconds", "hours", "capacity_hours", "idle_hours", "utilisation"]
-    grouped.print_rows(
-        args, rows, [*fields, *["cost"] * bool(args.rates), "provisional"], head, lines
-    )
+    groups = grouped.GroupColumns(args.by)
+    with_cost = bool(args.rates)
+    if args.format == "table":
+        _print_table(rows, groups, with_cost=with_cost, only_top=bool(args.top))
+    else:
+        cost = ["cost"] if with_cost else []
+        grouped.print_fields(args.format, [*groups.fields, *_FIGURES, *cost, "provisional"], rows)
     return True
 
 
+def _print_table(
+    rows: Rows[Usage], groups: grouped.GroupColumns, *, with_cost: bool, only_top: bool
+) -> None:
+    """Print a line for each group and resource, then each resource's total, then the total cost."""
+    with_capacity = any(row.capacity_hours for row in (*rows, *rows.totals))
+    headings = [*groups.headings, "RESOURCE", ">USED", "UNIT"]
+    if with_capacity:
+        headings += [">CAPACITY", ">IDLE", ">UTILISATION"]
+    if with_cost:
+        headings.append(">COST")
+
+    def figures(row: Usage) -> list[str]:
+        unit = output.unit(row.resource) or "unit"
+        cells = [row.resource, _hours(row.hours), f"{unit}-hours"]
+        if with_capacity:
+            utilisation = "" if row.utilisation is None else f"{row.utilisation:.1%}"
+            cells += [_hours(row.capacity_hours), _hours(row.idle_hours), utilisation]
+        if with_cost:
+            cells.append("no rate" if row.cost is None else f"{row.cost:,}")
+        return cells
+
+    lines = [groups.cells(row) + figures(row) for row in rows]
+    if groups.fields:
+        title = "Total, of all" if only_top else "Total"
+        lines += [groups.cells_of_total(title) + figures(total) for total in rows.totals]
+    costs = [total.cost for total in rows.totals if total.cost is not None]
+    if costs:
+        blanks = [""] * (len(headings) - 2)
+        lines.append(["Total cost", *blanks, f"{sum(costs):,}"])
+    grouped.print_table(rows, headings, lines)
+
+
 def _hours(hours: float | None) -> str:
-    return "" if hours is None else "<0.01" if 0 < hours < 0.005 else f"{hours:,.2f}"
+    """Hours with two decimals. A little use is not shown as none."""
+    if hours is None:
+        return ""
+    if 0 < hours < 0.005:
+        return "<0.01"
+    return f"{hours:,.2f}"

@@ -6,7 +6,7 @@ from itertools import groupby
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
 from accounting.model.text import counted
-from accounting.results import Finding, Verification
+from accounting.results import Finding
 
 EXAMPLES = """\
   accounting verify
@@ -14,8 +14,8 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--from", dest="first", metavar="DATE", help="the first day to check")
-    parser.add_argument("--to", dest="last", metavar="DATE", help="the last day to check")
+    parser.add_argument("--from", dest="from_day", metavar="DATE", help="the first day to check")
+    parser.add_argument("--to", dest="to_day", metavar="DATE", help="the last day to check")
     parser.add_argument(
         "--limit", type=int, default=20, metavar="N", help="findings of each kind (default: 20)"
     )
@@ -23,31 +23,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    done = ledger.verify(from_day=args.first, to_day=args.last, limit=args.limit)
+    verification = ledger.verify(from_day=args.from_day, to_day=args.to_day, limit=args.limit)
     summary = (
-        f"Recounted {counted(done.days, 'day')}: "
-        f"{counted(done.errors, 'error')}, {counted(done.warnings, 'warning')}."
+        f"Recounted {counted(verification.days, 'day')}: "
+        f"{counted(verification.errors, 'error')}, {counted(verification.warnings, 'warning')}."
     )
     if args.format == "json":
-        output.as_json(done)
+        output.print_json(verification)
     elif args.format == "csv":
-        output.as_csv(output.field_names(Finding), (vars(it).values() for it in done.findings))
+        output.print_fields("csv", output.field_names(Finding), verification.findings)
         terminal.message(summary)
     else:
-        _print(done)
+        for kind, findings in groupby(verification.findings, key=lambda finding: finding.kind):
+            _print_findings(list(findings), total=verification.counts[kind])
         terminal.result(summary)
-    return not done.errors
+    return not verification.errors
 
 
-def _print(done: Verification) -> None:
-    for kind, group in groupby(done.findings, key=lambda finding: finding.kind):
-        own = list(group)
-        terminal.result(f"{own[0].severity}: {kind} ({done.counts[kind]:,})")
-        for it in own:
-            place = "/".join(filter(None, (it.source, it.allocation_id)))
-            parts = (str(it.date or ""), place, it.message)
-            terminal.result("  " + "  ".join(filter(None, parts)))
-        if more := done.counts[kind] - len(own):
-            terminal.result(f"  And {more:,} more. Raise --limit to list them.")
-        terminal.result(f"  What to do: {own[0].advice}")
-        terminal.result("")
+def _print_findings(findings: list[Finding], *, total: int) -> None:
+    """Print the listed findings of one kind, of which there are `total`, and what to do."""
+    first = findings[0]  # Severity and advice go with the kind.
+    terminal.result(f"{first.severity}: {first.kind} ({total:,})")
+    for finding in findings:
+        terminal.result(f"  {_describe(finding)}")
+    if total > len(findings):
+        terminal.result(f"  And {total - len(findings):,} more. Raise --limit to list them.")
+    terminal.result(f"  What to do: {first.advice}")
+    terminal.result("")
+
+
+def _describe(finding: Finding) -> str:
+    """One line with a finding's day and its source/allocation, if it has them, and its message."""
+    day = str(finding.date) if finding.date else ""
+    place = "/".join(name for name in (finding.source, finding.allocation_id) if name)
+    return "  ".join(part for part in (day, place, finding.message) if part)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from accounting.cli import grouped, options, output
+from accounting.cli import grouped, options
 from accounting.ledger import Ledger
 from accounting.model.times import spoken
 from accounting.results import Waits
@@ -12,28 +12,51 @@ EXAMPLES = """\
   accounting waits --by size --pool gpu --month 2024-03
   accounting waits --by user --top 10 --format json"""
 
-_HEAD = (">WAITS", ">MEAN", ">MEDIAN", ">P90", ">P99", ">MAX", ">ABANDONED")
+_HEADINGS = (">WAITS", ">MEAN", ">MEDIAN", ">P90", ">P99", ">MAX", ">ABANDONED")
+# The fields of CSV and JSON, after those of the group.
+_FIGURES = (
+    "waits",
+    "wait_seconds",
+    "mean_seconds",
+    "median_seconds",
+    "p90_seconds",
+    "p99_seconds",
+    "max_seconds",
+    "abandoned",
+    "abandoned_seconds",
+    "provisional",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    grouped.add_arguments(parser, "size, ")
+    grouped.add_arguments(parser, by_size=True)
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    rows = ledger.waits(by=args.by, top=args.top, **options.selection(args))
-    groups = grouped.columns(args)
-    lines = [[*grouped.cells(it, groups), *_figures(it)] for it in rows]
-    if groups:
-        lines += [["All", *[""] * (len(groups) - 1), *_figures(it)] for it in rows.totals]
-    fields = output.field_names(Waits)
-    grouped.print_rows(args, rows, fields[fields.index("waits") :], _HEAD, lines)
+    rows = ledger.waits(by=args.by, top=args.top, **options.days_and_filters(args))
+    groups = grouped.GroupColumns(args.by)
+    if args.format == "table":
+        lines = [groups.cells(row) + _figures(row) for row in rows]
+        if groups.fields:
+            lines += [groups.cells_of_total("All") + _figures(total) for total in rows.totals]
+        grouped.print_table(rows, [*groups.headings, *_HEADINGS], lines)
+    else:
+        grouped.print_fields(args.format, [*groups.fields, *_FIGURES], rows)
     return True
 
 
-def _figures(it: Waits) -> list[str]:
-    lengths = it.mean_seconds, it.median_seconds, it.p90_seconds, it.p99_seconds, it.max_seconds
+def _figures(row: Waits) -> list[str]:
+    """A row's cells under `_HEADINGS`."""
     return [
-        f"{it.waits:,}",
-        *("" if n is None else spoken(n) for n in lengths),
-        f"{it.abandoned:,}",
+        f"{row.waits:,}",
+        _length(row.mean_seconds),
+        _length(row.median_seconds),
+        _length(row.p90_seconds),
+        _length(row.p99_seconds),
+        _length(row.max_seconds),
+        f"{row.abandoned:,}",
     ]
+
+
+def _length(seconds: float | None) -> str:
+    return "" if seconds is None else spoken(seconds)

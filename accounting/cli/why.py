@@ -2,13 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Mapping
-from typing import Any
 
 from accounting.cli import options, output, terminal
 from accounting.fileio import output_file
 from accounting.ledger import Ledger
 from accounting.model.text import counted
+from accounting.results import Diagnosis
 from accounting.why.kai import why_kai
 
 EXAMPLES = """\
@@ -36,36 +35,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    diagnosis = _diagnose(ledger, args)
+    text = _as_json(diagnosis) if args.format == "json" else diagnosis.markdown
+    encoding = "utf-8"
+    if not args.out and sys.stdout.encoding:
+        encoding = sys.stdout.encoding
+    with output_file.open_output(args.out or "-") as file:
+        file.write(text.encode(encoding, "backslashreplace"))
+    if args.out:
+        terminal.message(f"Wrote {args.out}. {_summary(diagnosis)}")
+    return True
+
+
+def _diagnose(ledger: Ledger, args: argparse.Namespace) -> Diagnosis:
+    """Diagnose from the log that `--kai-log` names, or without one, from the ledger."""
     if args.kai_log is not None:
         if args.at or args.source:
             raise ValueError("--at and --source are for the ledger, not for --kai-log")
         output_file.refuse_if_input("--out", args.out, [args.kai_log])
-        found = why_kai(args.kai_log, args.id, reasons=args.reasons)
-    elif args.id is None:
+        return why_kai(args.kai_log, args.id, reasons=args.reasons)
+    if args.id is None:
         raise ValueError("name a task, or a log with --kai-log")
-    else:
-        found = ledger.why(args.id, at=options.moment("--at", args.at, ledger), source=args.source)
-    text = found.markdown
-    if args.format == "json":
-        whole = {"subject": found.subject, "verdict": found.verdict, **found.facts}
-        text = "".join(output.json_pieces(whole))
-    with output_file.open_output(args.out or "-") as file:
-        file.write(
-            text.encode("utf-8" if args.out else sys.stdout.encoding or "utf-8", "backslashreplace")
-        )
-    if args.out:
-        terminal.message(f"Wrote {args.out}. {_summary(found.verdict, found.facts)}")
-    return True
+    at = options.parse_time("--at", args.at, ledger)
+    return ledger.why(args.id, at=at, source=args.source)
 
 
-def _summary(verdict: str | None, facts: Mapping[str, Any]) -> str:
-    if verdict is None:
+def _as_json(diagnosis: Diagnosis) -> str:
+    fields = {"subject": diagnosis.subject, "verdict": diagnosis.verdict, **diagnosis.facts}
+    return "".join(output.json_pieces(fields))
+
+
+def _summary(diagnosis: Diagnosis) -> str:
+    """One line for the terminal, when the diagnosis itself goes to a file."""
+    facts = diagnosis.facts
+    if diagnosis.verdict is None:
         return f"Pending: {counted(len(facts['jobs']), 'job')}."
-    parts = {
-        "Verdict": [verdict],
-        "Attempts": [
-            f"{it['action']} {it['outcome']} {it['attempts']:,}" for it in facts.get("outcomes", ())
-        ],
-        "Visits by rack": [f"{it['rack']} {it['visits']:,}" for it in facts.get("racks", ())],
-    }
-    return " ".join(f"{title}: {', '.join(own)}." for title, own in parts.items() if own)
+    sentences = [f"Verdict: {diagnosis.verdict}."]
+    attempts = [
+        f"{outcome['action']} {outcome['outcome']} {outcome['attempts']:,}"
+        for outcome in facts.get("outcomes", ())
+    ]
+    if attempts:
+        sentences.append(f"Attempts: {', '.join(attempts)}.")
+    visits = [f"{rack['rack']} {rack['visits']:,}" for rack in facts.get("racks", ())]
+    if visits:
+        sentences.append(f"Visits by rack: {', '.join(visits)}.")
+    return " ".join(sentences)
