@@ -1,0 +1,116 @@
+"""The library's messages name Python's keywords in Python, and real flags on the command line."""
+
+import ast
+import inspect
+import re
+import typing
+
+import pytest
+
+from accounting import Ledger, why_kai
+from accounting.cli import main
+from accounting.cli.spelling import CommandLineSpelling
+from accounting.pipeline import Pipeline
+from accounting.queries.scope import Owners, Selection
+from accounting.wording import call, option, spelled_as
+from support.books import ROOT
+
+METHODS_WITH_NO_COMMAND = {"close", "collector", "include_name", "recorder"}
+CALLS = {
+    name: method
+    for name, method in inspect.getmembers(Ledger, inspect.isfunction)
+    if not name.startswith("_") and name not in METHODS_WITH_NO_COMMAND
+} | {"why_kai": why_kai}
+# A command always shows its progress.
+KEYWORDS_WITH_NO_FLAG = {"on_progress"}
+# These are positional in Python, and flags on the command line.
+POSITIONAL_WITH_A_FLAG = {"export": {"out"}, "why_kai": {"log"}}
+
+
+def keywords_of(method):
+    """The names of a call's arguments that its command takes as flags."""
+    keywords = set(POSITIONAL_WITH_A_FLAG.get(method, ()))
+    for parameter in inspect.signature(CALLS[method]).parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            keywords.add(parameter.name)
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            accepted = {"selection": Selection, "owners": Owners}[parameter.name]
+            keywords.update(typing.get_type_hints(accepted))
+    return keywords - KEYWORDS_WITH_NO_FLAG
+
+
+def flags_of(cli, command):
+    """The flags in the usage of a command, such as "accounting import"."""
+    name, *_ = command.removeprefix("accounting ").split()
+    status, output, _ = cli(name, "--help")
+    assert status == 0, command
+    usage, _, _ = output.partition("\n\n")
+    return set(re.findall(r"--[a-z-]+", usage))
+
+
+def uses_of(function):
+    """Each call of `wording.option` or `wording.call` in the source that names a literal."""
+    for path in sorted((ROOT / "accounting").rglob("*.py")):
+        source = path.read_text()
+        if "wording" not in source:
+            continue
+        for node in ast.walk(ast.parse(source)):
+            match node:
+                case ast.Call(func=called, args=[ast.Constant(value=str(name)), *_]):
+                    if ast.unparse(called) in (function, f"wording.{function}"):
+                        yield name, {keyword.arg for keyword in node.keywords} - {None}
+
+
+@pytest.mark.parametrize("method", CALLS)
+def test_each_keyword_is_spelled_as_a_flag_that_its_command_has(cli, method):
+    spelling = CommandLineSpelling()
+    spelled = {spelling.option(keyword, None) for keyword in keywords_of(method)}
+    assert spelled <= flags_of(cli, spelling.call(method, [], []))
+
+
+def test_messages_name_only_calls_and_keywords_that_exist():
+    for method, keywords in uses_of("call"):
+        assert keywords <= keywords_of(method), method
+    known = {"db", "schema"}.union(*map(keywords_of, CALLS))
+    assert {keyword for keyword, _ in uses_of("option")} <= known
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "in_python", "in_a_command"),
+    [
+        ("as_of", None, "as_of=", "--as-of"),
+        ("replace", True, "replace=True", "--replace"),
+        ("date_order", "dmy", 'date_order="dmy"', "--date-order dmy"),
+        ("top", 3, "top=3", "--top 3"),
+        ("until", None, "until=", "--to"),
+        ("columns", ["a", "b"], 'columns=["a", "b"]', "--columns a,b"),
+        ("username", ["ada", "bo"], 'username=["ada", "bo"]', "--user ada --user bo"),
+        ("mapping", {"slots": "gpus"}, 'mapping={"slots": "gpus"}', "--map slots=gpus"),
+    ],
+)
+def test_an_option_has_two_spellings(keyword, value, in_python, in_a_command):
+    with spelled_as(CommandLineSpelling()):
+        assert option(keyword, value) == in_a_command
+    assert option(keyword, value) == in_python
+
+
+def test_a_call_has_two_spellings():
+    with spelled_as(CommandLineSpelling()):
+        assert call("import_file", "a.csv", replace=True) == "`accounting import a.csv --replace`"
+    assert call("import_file", "a.csv", replace=True) == '`import_file("a.csv", replace=True)`'
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments"), [(main.accounting, ["aggregate-day"]), (main.aggregate_day, [])]
+)
+def test_both_programs_spell_flags_on_their_second_thread_too(
+    program, arguments, tmp_path, monkeypatch, capsys
+):
+    def fail_on_another_thread(*_, **__):
+        with Pipeline() as pipeline:
+            raise ValueError(pipeline.submit(lambda: option("from_day")).result())
+
+    monkeypatch.setattr(Ledger, "aggregate_day", fail_on_another_thread)
+    assert program([*arguments, "--db", str(tmp_path / "ledger.db")]) == main.WRONG_USAGE
+    assert capsys.readouterr().err.endswith("aggregate-day: --from\n")
+    assert option("from_day") == "from_day="
