@@ -27,14 +27,14 @@ from accounting.results import (
     Verification,
     Waits,
 )
-from accounting.rollup.run import Wanted, roll_up
+from accounting.rollup.run import WantedDays, roll_up
 from accounting.store import daily
 from accounting.store.engine.database import Database
 from accounting.store.engine.target import Target
 from accounting.store.migrate import is_ours, migrate
 
 if TYPE_CHECKING:
-    from accounting.queries.scope import Names, Owners, Selection
+    from accounting.queries.selection import Names, Owners, Selection
     from accounting.recording.recorder import Recorder
     from accounting.reports.page import Report
     from accounting.reports.timeline import Timeline
@@ -119,7 +119,7 @@ class Ledger:
         if day is not None and (from_day is not None or to_day is not None):
             raise ValueError("give either one day or a range, not both")
         first, last = _range(from_day, to_day) if day is None else _range(day, day)
-        wanted = Wanted(first, last, every=rebuild or first is not None or last is not None)
+        wanted = WantedDays(first, last, afresh=rebuild or first is not None or last is not None)
         return roll_up(self._database, self._clock, wanted, on_progress)
 
     def import_file(
@@ -186,20 +186,23 @@ class Ledger:
         days, as `from_day` and `to_day`, `last="30d"` or `month="2026-03"`, and the filters
         `username`, `resource_pool`, `project`, `source` and `label`, each one name or several.
         """
+        from accounting.billing.bill import bill
         from accounting.billing.rates import Rates
-        from accounting.queries.scope import checked_scope, checked_top, resource_names
+        from accounting.queries.selection import checked_scope, checked_top, resource_names
         from accounting.queries.usage import usage
 
         asked = resource_names(resource) or ["slots" if rates is None else "all"]
         scope = checked_scope(selection, by)
-        prices = None if rates is None else Rates(os.fspath(rates))
-        return self._ask(usage, scope, None if "all" in asked else asked, checked_top(top), prices)
+        resources = None if "all" in asked else asked
+        if rates is None:
+            return self._ask(usage, scope, resources, checked_top(top))
+        return self._ask(bill, scope, resources, checked_top(top), Rates(os.fspath(rates)))
 
     def waits(
         self, *, by: "Names" = None, top: int | None = None, **selection: "Unpack[Selection]"
     ) -> Rows[Waits]:
         """The waits that ended in a selection of `usage`'s kind. `by` also takes `size`."""
-        from accounting.queries.scope import checked_scope, checked_top
+        from accounting.queries.selection import checked_scope, checked_top
         from accounting.queries.waits import waits
 
         return self._ask(waits, checked_scope(selection, by, sizes=True), checked_top(top))
@@ -215,7 +218,7 @@ class Ledger:
     ) -> Snapshot:
         """What is running and pending, or was `at` a time. `limit` and `offset` page the list."""
         from accounting.queries.now import snapshot
-        from accounting.queries.scope import checked_owners, resource_names
+        from accounting.queries.selection import checked_owners, resource_names
 
         if offset < 0 or (limit or 0) < 0:
             raise ValueError("the limit and the offset must not be negative")
@@ -237,7 +240,7 @@ class Ledger:
         `format` is `csv`, `jsonl` or `parquet`, and by default follows the file's suffix.
         """
         from accounting.queries.export import export
-        from accounting.queries.scope import checked_scope
+        from accounting.queries.selection import checked_scope
 
         return self._ask(export, table, os.fspath(out), format, checked_scope(selection))
 
@@ -261,7 +264,7 @@ class Ledger:
         It displays in a notebook, and has `html` and `save(path)`.
         """
         from accounting.billing.rates import Rates
-        from accounting.queries.scope import checked_scope
+        from accounting.queries.selection import checked_scope
         from accounting.reports.data.overview import overview
         from accounting.reports.page import Report, chart_library
 
@@ -284,7 +287,7 @@ class Ledger:
 
         It is a page as a report is. `save("x.json")` and `trace()` give Chrome trace events.
         """
-        from accounting.queries.scope import checked_owners
+        from accounting.queries.selection import checked_owners
         from accounting.queries.timeline import timeline_data
         from accounting.reports.timeline import Timeline
 
@@ -319,14 +322,9 @@ class Ledger:
 
     def explain(self, day: date | str, aggregation_type: str, aggregation_key: str) -> Explanation:
         """The allocations behind one row of `resource_aggregates`."""
-        from accounting.audit.explain import TYPES, explain
+        from accounting.audit.explain import explain
 
-        if aggregation_type not in TYPES:
-            raise ValueError(
-                f"unknown type {aggregation_type!r}. The types are: {', '.join(TYPES)}."
-            )
-        row = (checked_day(day), aggregation_type, aggregation_key)
-        return self._database.read(partial(explain, *row, read_clock(self._clock)))
+        return self._ask(explain, checked_day(day), aggregation_type, aggregation_key)
 
     def show(self, id: str, *, source: str | None = None) -> tuple[Attempt, ...]:
         """Every attempt of the tasks with this id, name or id prefix, or behind a Ray object."""

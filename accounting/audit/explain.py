@@ -1,85 +1,112 @@
-"""The allocations behind one row of `resource_aggregates`."""
+"""The allocations behind one row of `resource_aggregates`, and each one's share of it."""
 
 from collections.abc import Iterator
 from datetime import date
 from difflib import get_close_matches
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from accounting.errors import LedgerError
+from accounting.errors import NotFoundError
+from accounting.model import counting
 from accounting.model.amounts import UNIT
 from accounting.model.days import bounds, zone_named
-from accounting.model.times import SECOND
+from accounting.model.figures import MEAN_WAIT, QUEUED, TOTAL, AggregateKey
+from accounting.model.owner import Owner
+from accounting.model.times import SECOND, Window
 from accounting.results import Explanation, Share
-from accounting.rollup import counting
-from accounting.store import daily, intervals
-from accounting.store.daily import DayRows
+from accounting.rollup.day_rows import queued_key, usage_keys
+from accounting.store import daily, holds, waits
+from accounting.store.daily import DayResult, DayState
 from accounting.store.engine.database import Transaction
-from accounting.store.intervals import HoldGroup
 from accounting.store.records import clocks
+from accounting.wording import call
 
-TYPES = ("username", "resource_pool", "project", "label", "total", "queued")
+TYPES = ("username", "resource_pool", "project", "label", TOTAL, QUEUED)
 
 
-class _Part(NamedTuple):
-    who: tuple[str, str, str, str]
+class _Contribution(NamedTuple):
+    """What one allocation adds to a row."""
+
+    owner: Owner
+    allocation_id: str
     slots: int
-    micros: int
+    micros: int  # How long it held inside the day, or waited.
     seconds: Fraction
 
 
-def explain(day: date, kind: str, key: str, now: int, tx: Transaction) -> Explanation:
+def explain(
+    day: date, aggregation_type: str, aggregation_key: str, now: int, tx: Transaction
+) -> Explanation:
+    """A stored row's value, and the allocations that it counts now, the largest first."""
+    if aggregation_type not in TYPES:
+        raise ValueError(f"unknown type {aggregation_type!r}. The types are: {', '.join(TYPES)}.")
+    key = AggregateKey(aggregation_type, aggregation_key)
     [stored] = daily.stored(tx, [day])
-    value = _value(stored, kind, key)
-    start, end = bounds(day, zone_named(daily.settings(tx).timezone))
-    if kind == "queued":
-        parts = _waits(tx, key, start, end)
+    value = _stored_value(stored, key)
+    window = bounds(day, zone_named(daily.settings(tx).timezone))
+    if aggregation_type == QUEUED:
+        parts = _waits(tx, key, window)
     else:
-        parts = list(_holds(tx, (kind, key), start, end, stored, now))
-    parts.sort(key=lambda part: (-part.seconds, part.who))
+        parts = list(_holds(tx, key, window, stored.state, now))
+    parts.sort(key=lambda part: (-part.seconds, part.owner.source, part.allocation_id))
     whole = sum(part.seconds for part in parts)
     shares = (
-        Share(*who, slots / UNIT, micros / SECOND, float(seconds), float(seconds / (whole or 1)))
-        for who, slots, micros, seconds in parts
+        Share(
+            source=part.owner.source,
+            allocation_id=part.allocation_id,
+            username=part.owner.username,
+            resource_pool=part.owner.resource_pool,
+            slots=part.slots / UNIT,
+            duration=part.micros / SECOND,
+            seconds=float(part.seconds),
+            share=float(part.seconds / (whole or 1)),
+        )
+        for part in parts
     )
-    return Explanation(value, float(whole), tuple(shares))
+    return Explanation(stored=value, seconds=float(whole), shares=tuple(shares))
 
 
-def _value(stored: DayRows, kind: str, key: str) -> float:
-    if not stored.resource_aggregates:
-        day = stored.day
-        raise LedgerError(f"{day} is not rolled up. Run `aggregate-day {day}` first.")
-    rows: Any = stored.resource_aggregates
-    values: dict[str, float] = {own: value for of, own, value in rows if of == kind}
+def _stored_value(stored: DayResult, key: AggregateKey) -> float:
+    day, values = stored.day, stored.rows.aggregates()
+    if not values:
+        raise NotFoundError(f"{day} is not rolled up. Run {call('aggregate_day', str(day))} first.")
     if key not in values:
-        near = get_close_matches(key, values) or sorted(values)[:3]
+        kind, name = key.aggregation_type, key.aggregation_key
+        known = [other.aggregation_key for other in values if other.aggregation_type == kind]
+        near = get_close_matches(name, known) or sorted(known)[:3]
         advice = f"The nearest keys are {', '.join(map(repr, near))}." if near else "It has none."
-        raise LedgerError(f"{stored.day} has no {kind} row for {key!r}. {advice}")
+        raise NotFoundError(f"{day} has no {kind} row for {name!r}. {advice}")
     return values[key]
 
 
 def _holds(
-    tx: Transaction, row: tuple[str, str], start: int, end: int, stored: DayRows, now: int
-) -> Iterator[_Part]:
-    heartbeats = clocks.true_heartbeats(tx, now)
-    if stored.provisional:  # Its open holds were counted up to the time of the roll-up.
-        heartbeats, now = daily.counted_heartbeats(tx), stored.rolled_up_at
-    for id, hold in intervals.each_hold(tx, start, end):
-        so_far = (
-            [hold]
-            if isinstance(hold, HoldGroup)
-            else counting.held_so_far([hold], heartbeats, now, end)
-        )
-        for held in so_far:
-            if row in counting.keys_of(held[:4], held.labels) and (billed := counting.billed(held)):
-                who = (held.source, id, held.username, held.resource_pool)
-                yield _Part(who, held.slots, held.micros, Fraction(billed, UNIT * SECOND))
+    tx: Transaction, key: AggregateKey, window: Window, state: DayState, now: int
+) -> Iterator[_Contribution]:
+    if state.provisional:  # Its open holds were counted up to the time of the roll-up.
+        heartbeats, now = daily.counted_heartbeats(tx), state.rolled_up_at
+    else:
+        heartbeats = clocks.true_heartbeats(tx, now)
+    for held, allocation_id in holds.one_by_one(tx, window, heartbeats, now):
+        billed = counting.billed(held)
+        if billed and key in usage_keys(held.owner, held.labels):
+            seconds = Fraction(billed, UNIT * SECOND)
+            yield _Contribution(held.owner, allocation_id, held.slots, held.micros, seconds)
 
 
-def _waits(tx: Transaction, key: str, start: int, end: int) -> list[_Part]:
-    waits = [
-        (who, slots, micros)
-        for who, slots, micros in intervals.each_granted_wait(tx, start, end)
-        if key in (counting.TOTAL, counting.queued_key(who[3]))
+def _waits(tx: Transaction, key: AggregateKey, window: Window) -> list[_Contribution]:
+    """The row is a mean, so each wait adds its length divided by their number."""
+    counted = [
+        wait
+        for wait in waits.granted_one_by_one(tx, window)
+        if key in (MEAN_WAIT, queued_key(wait.owner.resource_pool))
     ]
-    return [_Part(*wait, Fraction(wait[2], len(waits) * SECOND)) for wait in waits]
+    return [
+        _Contribution(
+            owner=wait.owner,
+            allocation_id=wait.allocation_id,
+            slots=wait.slots,
+            micros=wait.length,
+            seconds=Fraction(wait.length, len(counted) * SECOND),
+        )
+        for wait in counted
+    ]

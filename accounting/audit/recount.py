@@ -14,11 +14,21 @@ from zoneinfo import ZoneInfo
 
 from accounting.model import percentiles
 from accounting.model.days import bounds
+from accounting.model.figures import (
+    AggregateKey,
+    AggregateRow,
+    DayRows,
+    QueueRow,
+    UsageRow,
+    WaitFigures,
+    WaitSum,
+)
 from accounting.model.life import Heartbeats
-from accounting.store.daily import Row
+from accounting.model.owner import Owner
 from accounting.store.scans import Hold, Wait
 
-Figures = tuple[list[Row], list[Row], list[Row], list[Row]]
+Figures = tuple[DayRows, list[WaitSum]]
+Aggregate = tuple[str, str, float]
 
 _MICROS = 10**6
 _NANOS = 10**9
@@ -56,7 +66,7 @@ def recount(
         while wait is not None and wait.end < end:
             count.add_wait(wait)
             wait = next(waits, None)
-        yield count.figures()
+        yield count.figures(day)
 
 
 @lru_cache(maxsize=4096)
@@ -102,18 +112,30 @@ class _Day:
         else:
             sums[3:] = sums[3] + 1, sums[4] + length
 
-    def figures(self) -> Figures:
-        usage: list[Row] = [
-            (*owner, name, _seconds(exact)) for (owner, name), exact in self._usage.items() if exact
+    def figures(self, day: date) -> Figures:
+        usage = [
+            UsageRow(Owner(*owner), name, _seconds(exact))
+            for (owner, name), exact in self._usage.items()
+            if exact
         ]
-        queue: list[Row] = [
-            (*owner, waits, waited / _MICROS, longest / _MICROS, left, left_after / _MICROS)
+        queue = [
+            QueueRow(
+                Owner(*owner),
+                WaitFigures(waits, waited / _MICROS, longest / _MICROS, left, left_after / _MICROS),
+            )
             for owner, (waits, waited, longest, left, left_after) in self._waits.items()
         ]
-        coded = [(*row, percentiles.encoded(self._lengths[row[:4]])) for row in queue]
-        return [*self._totals(), *self._means()], usage, queue, coded
+        coded = [
+            WaitSum(day, row.owner, row.figures, percentiles.encoded(self._lengths[row.owner]))
+            for row in queue
+        ]
+        aggregates = [
+            AggregateRow(AggregateKey(kind, key), seconds)
+            for kind, key, seconds in (*self._totals(), *self._means())
+        ]
+        return DayRows(aggregates, usage, queue), coded
 
-    def _totals(self) -> Iterator[Row]:
+    def _totals(self) -> Iterator[Aggregate]:
         totals: defaultdict[tuple[str, str], int | Fraction] = defaultdict(int)
         for ((_, user, pool, project), name), exact in self._usage.items():
             if name == "slots":
@@ -128,7 +150,7 @@ class _Day:
         yield "total", "total", _seconds(totals.pop(("total", "total"), 0))
         yield from ((*key, _seconds(exact)) for key, exact in totals.items() if exact)
 
-    def _means(self) -> Iterator[Row]:
+    def _means(self) -> Iterator[Aggregate]:
         pools: defaultdict[str | None, list[int]] = defaultdict(lambda: [0, 0])
         for (_, _, pool, _), (waits, waited, *_) in self._waits.items():
             for key in (None, pool):

@@ -1,42 +1,49 @@
 """For `verify`: whether the sums that `usage` and `waits` read agree with the recounted days."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date
 from math import isclose
-from typing import Any
+
+from msgspec import structs
 
 from accounting.audit.findings import Findings
-from accounting.rollup.periods import summed, summed_by_pool
+from accounting.model.figures import WaitSum
+from accounting.rollup.periods import summed_by_owner, summed_by_pool
 from accounting.store import sums
-from accounting.store.daily import Row
 from accounting.store.engine.database import Transaction
-from accounting.store.sums import DAY, MONTH, OWNER, YEAR, Period
+from accounting.store.sums import DAY, MONTH, OWNER, YEAR, Period, UsageSum
 
 _READ = "that `usage` and `waits` read"
 
 
 class SumsWatch:
-    """Give it the days in order. A fault is reported at the lowest level that has it."""
+    """Checks the stored sums of the days that it is shown, in order, and of their periods.
+
+    A fault is reported at the lowest level that has it.
+    """
 
     def __init__(self, tx: Transaction, found: Findings) -> None:
         self._tx, self._found = tx, found
         self._skipped = sums.outdated(tx)
         self._seen: dict[Period, date] = {}  # A day of each.
-        self._waits: dict[date, set[Row]] = {}  # Of one month at a time.
+        self._waits: defaultdict[date, set[WaitSum]] = defaultdict(set)  # Of one month at a time.
 
-    def see(self, day: date, waits: Iterable[Row], is_sound: bool) -> None:
-        """`waits` are the day's rows of `queue_daily`, each with its codes."""
-        if (month := sums.period_of(MONTH, day)) not in self._seen:
+    def see(self, day: date, waits: Iterable[WaitSum], is_sound: bool) -> None:
+        """Compare a day's stored sums with its recounted `waits`, if its public rows are sound."""
+        month = sums.period_of(MONTH, day)
+        if month not in self._seen:
             self._seen[month] = self._seen[sums.period_of(YEAR, day)] = day
             self._waits.clear()
-            for row in sums.waits(self._tx, DAY, month.first, month.last, {}):
-                self._waits.setdefault(row[0], set()).add(row[1:])
+            for stored in sums.waits(self._tx, Period(DAY, month.first, month.last), {}):
+                self._waits[stored.first_day].add(stored)
         if not is_sound:
             self._fail(day)
-        elif self._waits.get(day, set()) != set(waits):
+        elif self._waits[day] != set(waits):
             self._fail(day, f"The day's sums {_READ} differ from the records.")
 
     def check_periods(self) -> None:
+        """Check that each month seen is the sum of its days, and each year that of its months."""
         for period, day in sorted(self._seen.items()):
             if period not in self._skipped and not self._is_the_sum_of_its_parts(period):
                 name = f"{day:%Y-%m}" if period.level == MONTH else day.year
@@ -48,21 +55,18 @@ class SumsWatch:
             self._found.add("mismatch", day, message)
 
     def _is_the_sum_of_its_parts(self, period: Period) -> bool:
-        tx, (level, first, last) = self._tx, period
-        has, wants = (
-            {row[1:-1]: row[-1] for row in sums.usage(tx, run, set(OWNER), {})}
-            for run in (period, period._replace(level=level - 1))
-        )
-        parts, owners, pools = (
-            sums.waits(tx, it, first, last, {}) for it in (level - 1, level, -level)
-        )
+        stored, expected = self._usage(period), self._usage(period.parts)
+        parts = sums.waits(self._tx, period.parts, {})
+        owners = sums.waits(self._tx, period, {})
+        pools = sums.waits(self._tx, period, {}, of_pools=True)
         return (
-            has.keys() == wants.keys()
-            and all(isclose(has[key], wants[key], rel_tol=1e-13) for key in has)
-            and _undated(owners) == _undated(summed(first, parts))
-            and _undated(pools) == _undated(summed_by_pool(first, owners))
+            stored.keys() == expected.keys()
+            and all(isclose(stored[key], expected[key], rel_tol=1e-13) for key in stored)
+            and set(owners) == set(summed_by_owner(period.first, parts))
+            and set(pools) == set(summed_by_pool(period.first, owners))
         )
 
-
-def _undated(rows: Iterable[Sequence[Any]]) -> set[Sequence[Any]]:
-    return {row[1:] for row in rows}
+    def _usage(self, period: Period) -> dict[UsageSum, float]:
+        """The seconds of each owner and resource."""
+        rows = sums.usage(self._tx, period, OWNER, {})
+        return {structs.replace(row, seconds=0): row.seconds for row in rows}

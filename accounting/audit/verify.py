@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
 from accounting.audit.findings import Findings
 from accounting.audit.future import times_ahead
 from accounting.audit.overuse import CapacityWatch, UnitWatch
@@ -13,19 +15,19 @@ from accounting.audit.resum import SumsWatch
 from accounting.model.amounts import UNIT
 from accounting.model.checks import problems_of
 from accounting.model.days import ONE_DAY, day_of, days_between, runs, span_of, zone_named
+from accounting.model.figures import AggregateRow, DayRows, QueueRow, UsageRow
 from accounting.model.life import Heartbeats
 from accounting.model.times import written
 from accounting.results import Verification
 from accounting.rollup.stale import stale_days
 from accounting.store import daily, scans
-from accounting.store.daily import DayRows, Row
+from accounting.store.daily import DayResult
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, clocks, lookup
 from accounting.store.records.record_filter import RecordFilter
 from accounting.store.scans import Hold
 
-# Each daily table, and how many of its columns after the date name a row.
-_KEYS = (("resource_aggregates", 2), ("usage_daily", 5), ("queue_daily", 4))
+_DailyRow = AggregateRow | UsageRow | QueueRow
 
 
 def verify(
@@ -41,9 +43,9 @@ def verify(
     holds = _watched(with_ends(scans.holds(tx, *span), heartbeats, now), room, units)
     recounted = recount(compared, zone, holds, scans.waits(tx, *span))
     summed = SumsWatch(tx, found)
-    for stored, (*tables, waits) in zip(daily.stored(tx, compared), recounted, strict=True):
-        is_sound = _compare(stored, tables, found)
-        summed.see(stored.day, waits, is_sound and bool(stored.rolled_up_at))
+    for stored, (rows, waits) in zip(daily.stored(tx, compared), recounted, strict=True):
+        is_sound = _compare(stored, rows, found)
+        summed.see(stored.day, waits, is_sound and bool(stored.state.rolled_up_at))
     summed.check_periods()
     deque(holds, maxlen=0)  # The watches need the holds of the days that were not compared.
     _report_watches(room, units, zone, found)
@@ -71,17 +73,19 @@ def _days_that_stand(
     return sorted(day for day in have_rows - missing - stale - not_over if first <= day <= last)
 
 
-def _compare(stored: DayRows, figures: list[list[Row]], found: Findings) -> bool:
+def _compare(stored: DayResult, recounted: DayRows, found: Findings) -> bool:
+    """Report each table whose stored rows are not the recounted ones. Return whether none is."""
     is_sound = True
-    if not stored.rolled_up_at:  # It is no day of the ledger's, so it should have no rows.
-        figures = [[], [], []]
-    for (table, width), have, want in zip(_KEYS, stored.tables, figures, strict=True):
+    if not stored.state.rolled_up_at:  # It is no day of the ledger's, so it should have no rows.
+        recounted = DayRows()
+    for table in DayRows._fields:
+        have, want = getattr(stored.rows, table), getattr(recounted, table)
         has, wants = Counter(have), Counter(want)
         if has == wants:
             continue
-        keys = {row[:width] for row in (has - wants) + (wants - has)}
+        keys = {_names_of(row) for row in (has - wants) + (wants - has)}
         key = min(keys, key=repr)
-        name = "/".join(str(part) for part in key if part is not None)
+        name = "/".join(part for part in key if part is not None)
         others = f" {len(keys) - 1:,} more of its rows differ." if len(keys) > 1 else ""
         message = f"{table} has {_values(have, key)} for {name}; the records give "
         found.add("mismatch", stored.day, f"{message}{_values(want, key)}.{others}")
@@ -89,9 +93,23 @@ def _compare(stored: DayRows, figures: list[list[Row]], found: Findings) -> bool
     return is_sound
 
 
-def _values(rows: Iterable[Row], key: Row) -> str:
-    values = (", ".join(map(repr, row[len(key) :])) for row in rows if row[: len(key)] == key)
-    return " and ".join(values) or "no row"
+def _names_of(row: _DailyRow) -> tuple[str | None, ...]:
+    """The columns that tell a row from the others of its day."""
+    if isinstance(row, AggregateRow):
+        return tuple(row.key)
+    if isinstance(row, UsageRow):
+        return *row.owner, row.resource
+    return tuple(row.owner)
+
+
+def _values(rows: Iterable[_DailyRow], key: tuple[str | None, ...]) -> str:
+    """The figures of the rows with these names, for a message."""
+    written = []
+    for row in rows:
+        if _names_of(row) == key:
+            figures = structs.astuple(row.figures) if isinstance(row, QueueRow) else [row.seconds]
+            written.append(", ".join(map(repr, figures)))
+    return " and ".join(written) or "no row"
 
 
 def _watched(

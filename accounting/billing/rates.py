@@ -78,8 +78,8 @@ class Rates:
         fitting = (
             it
             for it in self._rates.get(resource, {}).values()
-            if it.pool in ("", part.key[3])
-            and it.source in ("", part.key[1])
+            if it.pool in ("", part.key.resource_pool)
+            and it.source in ("", part.key.source)
             and it.since <= (part.day or date.max)
         )
         best = max(fitting, default=None)
@@ -110,7 +110,11 @@ class Rates:
             for it in own.values():
                 named |= {("pool", it.pool), ("source", it.source)}
         for part in used:
-            named -= {("resource", part.resource), ("pool", part.key[3]), ("source", part.key[1])}
+            named -= {
+                ("resource", part.resource),
+                ("pool", part.key.resource_pool),
+                ("source", part.key.source),
+            }
         return [f"the {kind} {name!r}" for kind, name in sorted(named) if name]
 
     def _check_currency(self, mark: _Mark) -> None:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from accounting.cli import options, output, terminal
-from accounting.queries.scope import checked_scope
+from accounting.queries.selection import checked_scope
 from accounting.results import Rows, Usage, Waits
 
 # The fields of a row that name its group, in the order of their columns, which follow the period.

@@ -10,7 +10,7 @@ from datetime import datetime
 from accounting.errors import LedgerError
 from accounting.ledger import Ledger
 from accounting.model.days import zone_named
-from accounting.queries.scope import Owners, Selection
+from accounting.queries.selection import Owners, Selection
 
 
 def add_days(parser: argparse.ArgumentParser) -> None:

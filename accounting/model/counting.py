@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT, decode_resources
+from accounting.model.figures import WaitFigures
 from accounting.model.life import Heartbeats
 from accounting.model.owner import Owner
 from accounting.model.times import SECOND, Window
@@ -61,6 +62,31 @@ class Wait(NamedTuple):
     outcome: WaitOutcome
 
 
+class WaitTally:
+    """The lengths of some waits, in microseconds, by how they ended."""
+
+    __slots__ = ("abandoned", "granted")
+
+    def __init__(self) -> None:
+        self.granted: list[int] = []
+        self.abandoned: list[int] = []
+
+    def add(self, outcome: WaitOutcome, lengths: Iterable[int]) -> None:
+        if outcome == GRANTED:
+            self.granted += lengths
+        else:
+            self.abandoned += lengths
+
+    def figures(self) -> WaitFigures:
+        return WaitFigures(
+            waits=len(self.granted),
+            wait_seconds=sum(self.granted) / SECOND,
+            max_wait_seconds=max(self.granted, default=0) / SECOND,
+            abandoned=len(self.abandoned),
+            abandoned_seconds=sum(self.abandoned) / SECOND,
+        )
+
+
 def clip(
     start: Time,
     end: Time,
@@ -100,9 +126,14 @@ def open_end(
 
 def wait_outcome(*, granted: bool, is_open: bool) -> WaitOutcome | None:
     """How an allocation's wait ended. `None` while it still waits."""
-    if granted:
-        return GRANTED
-    return None if is_open else ABANDONED
+    if is_open and not granted:
+        return None
+    return outcome_of_ended_wait(granted)
+
+
+def outcome_of_ended_wait(granted: bool) -> WaitOutcome:
+    """How a wait ended, where it is known to be over."""
+    return GRANTED if granted else ABANDONED
 
 
 def counted_wait(allocation: Allocation) -> Wait | None:

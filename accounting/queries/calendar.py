@@ -4,48 +4,68 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cached_property
 from itertools import groupby
+from typing import Final, NamedTuple, TypeVar
 
+from accounting.model.counting import open_end
 from accounting.model.days import day_of, days_between, span_of, zone_named
 from accounting.model.life import Heartbeats
-from accounting.model.times import latest
-from accounting.queries.scope import Scope, recent_start
+from accounting.model.times import Window, latest
+from accounting.queries.scope import Scope
 from accounting.rollup.stale import standing
 from accounting.store import daily, intervals, sums
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
 from accounting.store.sums import DAY, MONTH, YEAR, Period
 
-RECORDS = -1  # In place of a level of sums.
+T = TypeVar("T")
+
+RECORDS: Final = -1  # In place of a level of sums: these days are counted from the records.
+
+
+class _Source(NamedTuple):
+    """Where a day's figures are read. Neighbouring days with equal sources are read together."""
+
+    level: int
+    # Records are counted for one period of the answer at a time, and never across a cut.
+    period: date | None = None
+    cuts_passed: int = 0
 
 
 class Calendar:
-    """An open side of the range is where the data ends."""
+    """The days that a question covers, and which of them are rolled up.
+
+    Where the question leaves a side of its range open, that is where the data ends.
+    """
 
     def __init__(self, tx: Transaction, scope: Scope, now: int) -> None:
         self.tx, self.scope, self.now = tx, scope, now
         self.zone = zone_named(daily.settings(tx).timezone)
         self.today = day_of(now, self.zone)
-        stands, self.began = standing(tx, now)
+        rolled_up = standing(tx, now)
+        self.began = rolled_up.first_time
         # A roll-up whose clock was ahead may have stored a day as over that is not.
-        self._stands = {day: stands[day] and day < self.today for day in stands}
+        self._stands = {day: stands and day < self.today for day, stands in rolled_up.days.items()}
         self._first_with_data = day_of(self.began, self.zone) if self.began else self.today
-        if scope.recent:
-            self.first, self.last = recent_start(self.today, *scope.recent), self.today
+        if scope.lookback:
+            self.first, self.last = scope.lookback.first_day(self.today), self.today
         else:
             self.first = scope.first or min(self._first_with_data, scope.last or self.today)
             self.last = scope.last or max(self.last_with_data, self.first)
-        unsettled = (day for day in self._days(self.first, self.last) if not self._stands.get(day))
-        self._unsettled = list(unsettled)
-        self._provisional = {scope.period_of(day) for day in self._unsettled}
+        self._provisional_days = [
+            day for day in self._days_with_data(self.first, self.last) if not self._stands.get(day)
+        ]
+        self._provisional_periods = {scope.period_of(day) for day in self._provisional_days}
 
     @property
     def not_rolled_up(self) -> int:
         """How many of the range's finished days are missing or stale."""
-        return sum(day < self.today for day in self._unsettled)
+        return sum(day < self.today for day in self._provisional_days)
 
     def is_provisional(self, period: date | None) -> bool:
-        """Whether it has a day that is not over, or not rolled up. `None` is the whole range."""
-        return period in self._provisional if period else bool(self._unsettled)
+        """Whether a period has a day that is not over, or not rolled up. `None` is the range."""
+        if period is None:
+            return bool(self._provisional_days)
+        return period in self._provisional_periods
 
     @cached_property
     def heartbeats(self) -> Heartbeats:
@@ -53,78 +73,102 @@ class Calendar:
 
     @cached_property
     def last_instant(self) -> int | None:
+        """Where the ledger's last hold or wait ends, open holds included."""
         open_ends = (
-            self.heartbeats.open_until(source, seen, watchers, self.now)
-            for source, seen, watchers in intervals.open_hold_signs(self.tx)
+            open_end(holds.source, holds.seen, holds.watchers, self.heartbeats, self.now)
+            for holds in intervals.open_holds(self.tx)
         )
         return latest(intervals.last_time(self.tx), self.began, *open_ends)
 
     @property
     def last_with_data(self) -> date:
-        last = self.last_instant
-        return min(day_of(last, self.zone), self.today) if last else self.today
+        if not self.last_instant:
+            return self.today
+        return min(day_of(self.last_instant, self.zone), self.today)
 
-    def span(self, first: date, last: date) -> tuple[int, int]:
+    def span(self, first: date, last: date) -> Window:
+        """The time that an inclusive range of days covers."""
         return span_of(first, last, self.zone)
 
     def stretches(
-        self, first: date, last: date, stored: bool, cuts: Iterable[date] = ()
+        self, first: date, last: date, use_sums: bool, cuts: Iterable[date] = ()
     ) -> Iterator[Period]:
-        """Runs of days, each with the coarsest level that is up to date.
+        """The range in runs of days, each with the coarsest level of sums that is up to date.
 
-        A run of records lies in one period. Neither it, a month nor a year has a cut inside.
+        The level is `RECORDS` where there is none, and throughout without `use_sums`. No month,
+        year or run of records crosses the start of a day in `cuts`, on which a price may change.
         """
-        wanted, cuts = list(self._days(first, last)), sorted(cuts)
-        levels = {day: DAY for day in wanted if stored and self._stands.get(day)}
-        coarse = {None: (MONTH, YEAR), "month": (MONTH,)}.get(self.scope.period, ())
-        outdated = sums.outdated(self.tx) if levels and coarse else set()
-        stale = [day for day, stands in self._stands.items() if not stands]
-        months = {day.replace(day=1) for day in levels}
-        for period in sorted({sums.period_of(it, day) for it in coarse for day in months}):
-            level, begins, final = period
-            own = dict.fromkeys(days_between(max(begins, self._first_with_data), final), level)
-            if (
-                own.keys() <= levels.keys()
-                and period not in outdated
-                and not any(begins <= day <= final for day in stale)  # Before the first record.
-                and not any(begins < cut <= final for cut in cuts)
-            ):
-                levels.update(own)
+        days, cuts = list(self._days_with_data(first, last)), sorted(cuts)
+        levels = self._coarsest_levels(days, cuts) if use_sums else {}
 
-        def key(day: date) -> tuple[int, date | None, int]:
+        def source_of(day: date) -> _Source:
             if day in levels:
-                return levels[day], None, 0
-            return RECORDS, self.scope.period_of(day), sum(cut <= day for cut in cuts)
+                return _Source(levels[day])
+            return _Source(RECORDS, self.scope.period_of(day), sum(cut <= day for cut in cuts))
 
-        for (level, *_), group in groupby(wanted, key):
+        for source, group in groupby(days, source_of):
             run = list(group)
-            begins = sums.period_of(level, run[0]).first if level > DAY else run[0]
-            yield Period(level, begins, run[-1])
+            # The ledger's first month and year are stored under days before its first record.
+            begins = sums.period_of(source.level, run[0]).first if source.level > DAY else run[0]
+            yield Period(source.level, begins, run[-1])
 
     def notes(self, is_empty: bool, what: str) -> Iterator[str]:
+        """A sentence on why an answer about `what` is empty or provisional, if it is."""
         if is_empty and self.began is None:
             yield "The ledger has no records yet."
         elif is_empty:
-            chosen = " that meet the filters" if self.scope.filters or self.scope.labels else ""
+            filtered = " that meet the filters" if self.scope.is_filtered else ""
             yield (
-                f"There are no {what}{chosen} from {self.first} to {self.last}. The ledger has "
+                f"There are no {what}{filtered} from {self.first} to {self.last}. The ledger has "
                 f"data from {self._first_with_data} to {self.last_with_data}."
             )
-        elif self._unsettled:
-            why = ["today is not over"] * (self.today in self._unsettled)
+        elif self._provisional_days:
+            reasons = []
+            if self.today in self._provisional_days:
+                reasons.append("today is not over")
             if late := self.not_rolled_up:
-                why.append(f"{late:,} of the days {'is' if late == 1 else 'are'} not rolled up")
-            yield f"These figures are provisional: {', and '.join(why)}."
+                reasons.append(f"{late:,} of the days {'is' if late == 1 else 'are'} not rolled up")
+            yield f"These figures are provisional: {', and '.join(reasons)}."
 
-    def _days(self, first: date, last: date) -> Iterator[date]:
+    def _coarsest_levels(self, days: list[date], cuts: list[date]) -> dict[date, int]:
+        """For each of these days that is rolled up, the coarsest level that may stand for it."""
+        levels: dict[date, int] = {day: DAY for day in days if self._stands.get(day)}
+        coarser = {None: (MONTH, YEAR), "month": (MONTH,)}.get(self.scope.period, ())
+        if not (levels and coarser):
+            return levels
+        outdated = sums.outdated(self.tx)
+        # A stale day may lie before the first record, if its records have been forgotten.
+        stale = [day for day, stands in self._stands.items() if not stands]
+        months = {day.replace(day=1) for day in levels}
+        for period in sorted({sums.period_of(level, day) for level in coarser for day in months}):
+            its_days = list(days_between(max(period.first, self._first_with_data), period.last))
+            if (
+                all(day in levels for day in its_days)
+                and period not in outdated
+                and not any(period.first <= day <= period.last for day in stale)
+                and not any(period.first < cut <= period.last for cut in cuts)
+            ):
+                levels.update(dict.fromkeys(its_days, period.level))
+        return levels
+
+    def _days_with_data(self, first: date, last: date) -> Iterator[date]:
         return days_between(max(first, self._first_with_data), min(last, self.today))
 
 
 def skipping_quiet(
-    tx: Transaction, spans: Iterable[tuple[int, int]], read: Callable[[int, int], bool]
-) -> None:
-    """Read each span, in order. After one that had nothing, go on to where something begins."""
+    tx: Transaction, windows: Iterable[Window], read: Callable[[Window], Iterable[T]]
+) -> Iterator[tuple[Window, Iterable[T]]]:
+    """Read windows in order, and yield each that has something, with what it has.
+
+    For one that has nothing, `read` gives an empty list or tuple. The windows from there to the
+    next start of a hold or end of a wait are then not read at all.
+    """
     quiet_until: float = 0
-    for start, end in spans:
-        if end > quiet_until and not read(start, end):
-            quiet_until = intervals.next_beginning(tx, end) or float("inf")
+    for window in windows:
+        if window.end <= quiet_until:
+            continue
+        found = read(window)
+        if found:
+            yield window, found
+        else:
+            quiet_until = intervals.next_beginning(tx, window.end) or float("inf")

@@ -119,7 +119,7 @@ def export(
 def _content(table: str, calendar: Calendar) -> _Content:
     tx, scope = calendar.tx, calendar.scope
     # A side that the caller left open stays open, where the calendar would end it with the data.
-    first = calendar.first if scope.recent else scope.first
+    first = calendar.first if scope.lookback else scope.first
     last = scope.last
     if table == "allocations":
         during = span_of(first, last, calendar.zone) if first or last else None

@@ -10,7 +10,7 @@ from accounting.model.counting import SLOTS
 from accounting.model.days import bounds, zone_named
 from accounting.model.times import SECOND
 from accounting.queries.now import snapshot
-from accounting.queries.scope import checked_scope
+from accounting.queries.selection import checked_scope
 from accounting.results import Demand
 from accounting.store import daily, scans
 from accounting.store.engine.database import Transaction

@@ -3,57 +3,78 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from accounting.errors import LedgerError
+from accounting.errors import NotFoundError
 from accounting.model.amounts import decode_resources
+from accounting.model.counting import SLOTS
 from accounting.model.description import label_keys
-from accounting.queries.scope import Key, Scope
+from accounting.queries.scope import GroupKey, Scope
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, lookup
 
 _NOUNS = {"username": "user", "resource_pool": "pool", "resources": "resource"}
+_NAMES_SUGGESTED = 5
 
 
 def check_names(tx: Transaction, scope: Scope, resources: list[str], is_empty: bool) -> None:
-    """This may read every record, so a name that alone gave the results is taken as known."""
+    """Raise `NotFoundError` if a filter or one of `resources` names what the ledger never had.
+
+    Looking a name up may read every record. So where the answer is not empty, a filter with only
+    one name is not looked up: it must have matched.
+    """
     for column, wanted in scope.filters.items():
-        for name in wanted if is_empty or len(wanted) > 1 else ():
-            if not lookup.has(tx, column, name):
-                _refuse(column, name, lookup.distinct(tx, column) + _offered(tx, column))
+        if is_empty or len(wanted) > 1:
+            for name in wanted:
+                if not lookup.has(tx, column, name):
+                    _require(column, name, _all_values(tx, column))
+
     for name in resources:
-        if name != "slots" and not lookup.has(tx, "resources", name):
-            texts = lookup.distinct(tx, "resources") + _offered(tx, "resources")
-            names = (it for text in texts for it, _ in decode_resources(text))
-            _refuse("resources", name, ["slots", *names])
-    doubtful = [(key, own) for key, own in scope.labels if is_empty or len(own) > 1]
-    known = _labels(tx) if doubtful else []
-    for key, values in doubtful:
-        for value in sorted(values):
-            _refuse("label", f"{key}={value}", known)
+        if name != SLOTS and not lookup.has(tx, "resources", name):
+            texts = _all_values(tx, "resources")
+            known = [resource for text in texts for resource, _ in decode_resources(text)]
+            _require("resources", name, [SLOTS, *known])
+
+    doubtful = [label for label in scope.labels if is_empty or len(label.values) > 1]
+    if doubtful:
+        known = _all_labels(tx)
+        for label in doubtful:
+            for value in sorted(label.values):
+                _require("label", f"{label.key}={value}", known)
 
 
-def check_label_keys(tx: Transaction, scope: Scope, groups: Iterable[Key]) -> None:
-    """Those that are grouped by."""
-    found = " ".join({key[5] or "" for key in groups}) if scope.label_keys else ""
+def check_label_keys(tx: Transaction, scope: Scope, groups: Iterable[GroupKey]) -> None:
+    """Raise `NotFoundError` if an answer is grouped by a label that the ledger never had."""
+    if not scope.label_keys:
+        return
+    in_the_answer = " ".join({group.label or "" for group in groups})
     for key in scope.label_keys:
-        if f"{key}=" not in found:
-            _refuse("label", key, [it.partition("=")[0] for it in _labels(tx)])
+        if f"{key}=" not in in_the_answer:
+            _require("label", key, [label.partition("=")[0] for label in _all_labels(tx)])
 
 
-def _labels(tx: Transaction) -> list[str]:
-    return [it for text in lookup.distinct(tx, "labels") for it in label_keys(text)]
+def _all_labels(tx: Transaction) -> list[str]:
+    """Every label on any record, as `key=value`."""
+    return [label for labels in lookup.distinct(tx, "labels") for label in label_keys(labels)]
 
 
-def _offered(tx: Transaction, column: str) -> list[str]:
-    offers = [(source, it) for (source, _), own in capacity.offers(tx).items() for it in own]
-    found = (source if column == "source" else getattr(it, column, None) for source, it in offers)
-    return list(filter(None, found))
+def _all_values(tx: Transaction, column: str) -> list[str]:
+    """What a column holds in any record, or in any statement of capacity."""
+    values = lookup.distinct(tx, column)
+    for (source, _), offers in capacity.offers(tx).items():
+        for offer in offers:
+            value = source if column == "source" else getattr(offer, column, None)
+            if value:
+                values.append(value)
+    return values
 
 
-def _refuse(column: str, name: str, known: list[str]) -> None:
+def _require(column: str, name: str, known: list[str]) -> None:
+    """Raise unless the name is known. A ledger that knows no such names gets the empty answer."""
     if name in known or not known:
         return
-    folded = {it.lower(): it for it in sorted(set(known))}
-    near = [folded[it] for it in get_close_matches(name.lower(), folded, cutoff=0.5)]
+    by_lower_case = {other.lower(): other for other in sorted(set(known))}
+    near = get_close_matches(name.lower(), by_lower_case, cutoff=0.5)
     advice = "The nearest are" if near else "It has"
-    names = ", ".join(map(repr, near or list(folded.values())[:5]))
-    raise LedgerError(f"the ledger has no {_NOUNS.get(column, column)} {name!r}. {advice} {names}.")
+    suggested = near or list(by_lower_case)[:_NAMES_SUGGESTED]
+    names = ", ".join(repr(by_lower_case[other]) for other in suggested)
+    noun = _NOUNS.get(column, column)
+    raise NotFoundError(f"the ledger has no {noun} {name!r}. {advice} {names}.")

@@ -8,8 +8,8 @@ from accounting.model.allocation import OPEN, Allocation
 from accounting.model.counting import WaitOutcome, counted_wait, wait_outcome
 from accounting.model.times import END_OF_TIME, Window
 from accounting.queries import show
-from accounting.queries.waits import size_of
-from accounting.store import daily, intervals
+from accounting.queries.scope import size_of
+from accounting.store import daily, waits
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
 from accounting.store.records.lookup import StoredRecord
@@ -84,11 +84,11 @@ def comparable_waits(tx: Transaction, wait: FoundWait, window: Window) -> Compar
     description = wait.allocation.description
     size = size_of(description.slots or 0)
     lengths = [
-        length
-        for (source, _, _, pool), slots, length in intervals.each_granted_wait(tx, *window)
-        if source == wait.stored.source
-        and pool == description.resource_pool
-        and size_of(slots) == size
+        other.length
+        for other in waits.granted_one_by_one(tx, window)
+        if other.owner.source == wait.stored.source
+        and other.owner.resource_pool == description.resource_pool
+        and size_of(other.slots) == size
     ]
     return ComparableWaits(size, lengths)
 

@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
-from itertools import chain
 from typing import NamedTuple
 
-from accounting.model.allocation import build
-from accounting.model.days import ONE_DAY, day_of
+from accounting.model import counting
+from accounting.model.days import ONE_DAY, bounds, day_of
+from accounting.model.times import Window
 from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
-from accounting.queries.scope import Key, Scope
-from accounting.rollup import counting
-from accounting.store import intervals, sums
+from accounting.queries.scope import GroupKey, Scope
+from accounting.store import holds, sums
+from accounting.store.sums import Period
 
 
 class Part(NamedTuple):
-    day: date | None  # One that tells its period and its rates, where those matter.
-    key: Key
+    """Some of one group's usage of one resource. An answer adds its parts up."""
+
+    day: date | None  # A day of the part, where its period or its rates depend on one.
+    key: GroupKey
     resource: str
     seconds: float
 
@@ -26,47 +28,61 @@ def parts(
     scope: Scope,
     resources: list[str] | None,
     cuts: Iterable[date] | None = None,
-    during: tuple[int, int] | None = None,
+    during: Window | None = None,
 ) -> Iterator[Part]:
-    """`None` is every resource. With `cuts`, no part runs across one of those days' starts."""
-    tx, by = calendar.tx, set(scope.by)
-    if scope.period or cuts is not None:
-        by.add("date")
-    filters = scope.filters | ({} if resources is None else {"resource": resources})
-    spans, days = [], (calendar.first, calendar.last)
+    """The usage in the calendar's days, or `during` any window, in the scope's groups.
+
+    With `None` for `resources`, all are given. With `cuts`, each part has a day, and none runs
+    across the start of one of those days.
+    """
+    first, last = calendar.first, calendar.last
+    from_records = []
     if during:
-        start, end = during
-        days = day_of(start - 1, calendar.zone) + ONE_DAY, day_of(end, calendar.zone) - ONE_DAY
-        # The whole days, and the parts of a day on either side. The two may be one.
-        inner = min(calendar.span(days[0], days[0])[0], end)
-        spans = [(start, inner), (max(calendar.span(days[1], days[1])[1], inner), end)]
-    for run in calendar.stretches(*days, not scope.needs_labels, cuts or ()):
-        if run.level == RECORDS:
-            spans.append(calendar.span(run.first, run.last))
-            continue
-        for day, *owner, name, seconds in sums.usage(tx, run, by, filters):
-            yield build(Part, (day, (scope.period_of(day), *owner, None), name, seconds))
+        # The whole days, and the parts of a day on either side. Those two may be one.
+        first = day_of(during.start - 1, calendar.zone) + ONE_DAY
+        last = day_of(during.end, calendar.zone) - ONE_DAY
+        head = Window(during.start, min(bounds(first, calendar.zone).start, during.end))
+        tail = Window(max(bounds(last, calendar.zone).end, head.end), during.end)
+        from_records = [head, tail]
+    needs_days = scope.period is not None or cuts is not None
+    for stretch in calendar.stretches(first, last, not scope.needs_records, cuts or ()):
+        if stretch.level == RECORDS:
+            from_records.append(calendar.span(stretch.first, stretch.last))
+        else:
+            yield from _from_sums(calendar, scope, resources, stretch, needs_days)
+    windows = sorted(window for window in from_records if window.start < window.end)
+    yield from _from_records(calendar, scope, resources, windows)
 
-    found: list[Part] = []
 
-    def read(start: int, end: int) -> bool:
-        still_open = intervals.open_holds(tx, start, end)
-        so_far = counting.held_so_far(still_open, calendar.heartbeats, calendar.now, end)
-        holds = list(chain(so_far, intervals.closed_holds(tx, start, end)))
-        day = day_of(start, calendar.zone)
-        used: defaultdict[Key, dict[str, counting.Exact]] = defaultdict(lambda: {"slots": 0})
-        for hold in holds:
-            if scope.admits(hold[:4], hold.labels):
-                key = scope.grouped((scope.period_of(day), *hold[:4], scope.label_of(hold.labels)))
-                used[key]["slots"] += counting.billed(hold)
-                counting.add_resources(used[key], hold)
-        found.extend(
-            Part(day, key, name, counting.in_seconds(exact))
-            for key, own in used.items()
-            for name, exact in own.items()
-            if exact and (resources is None or name in resources)
+def _from_sums(
+    calendar: Calendar, scope: Scope, resources: list[str] | None, stretch: Period, needs_days: bool
+) -> Iterator[Part]:
+    by = scope.by | {"date"} if needs_days else scope.by
+    filters = scope.filters if resources is None else scope.filters | {"resource": resources}
+    for used in sums.usage(calendar.tx, stretch, by, filters):
+        key = GroupKey(
+            period=scope.period_of(used.first_day),
+            source=used.source,
+            username=used.username,
+            resource_pool=used.resource_pool,
+            project=used.project,
         )
-        return bool(holds)
+        yield Part(used.first_day, key, used.resource, used.seconds)
 
-    skipping_quiet(tx, sorted(it for it in spans if it[0] < it[1]), read)
-    yield from found
+
+def _from_records(
+    calendar: Calendar, scope: Scope, resources: list[str] | None, windows: list[Window]
+) -> Iterator[Part]:
+    def read(window: Window) -> list[counting.HeldTime]:
+        return holds.in_window(calendar.tx, window, calendar.heartbeats, calendar.now)
+
+    for window, all_held in skipping_quiet(calendar.tx, windows, read):
+        day = day_of(window.start, calendar.zone)
+        usage: defaultdict[GroupKey, dict[str, counting.Exact]] = defaultdict(dict)
+        for held in all_held:
+            if scope.admits(held.owner, held.labels):
+                counting.add_usage(usage[scope.group_of(day, held.owner, held.labels)], held)
+        for key, used in usage.items():
+            for resource, exact in used.items():
+                if exact and (resources is None or resource in resources):
+                    yield Part(day, key, resource, counting.in_seconds(exact))

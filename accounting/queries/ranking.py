@@ -13,18 +13,19 @@ T = TypeVar("T", Usage, Waits)
 def ranked(
     rows: Iterable[T], kind: Callable[[T], str], weight: Callable[[T], float], top: int | None
 ) -> list[T]:
-    """By period and kind, and largest first. `top` applies to each period and kind."""
+    """The rows in order: by period, then by kind, then the largest first, then by name.
+
+    With `top`, only so many are kept of each period and kind.
+    """
 
     def order(row: T) -> tuple[object, ...]:
-        return (
-            *(row.period or date.min, kind(row), -weight(row), row.source or ""),
-            *(row.username or "", row.resource_pool or "", row.project or "", row.label or ""),
-        )
+        names = (row.source, row.username, row.resource_pool, row.project, row.label)
+        return row.period or date.min, kind(row), -weight(row), [name or "" for name in names]
 
     runs = groupby(sorted(rows, key=order), lambda row: (row.period, kind(row)))
     return [row for _, run in runs for row in islice(run, top)]
 
 
 def tidy(seconds: float) -> float:
-    """To 14 digits, which hides the order in which doubles were added."""
+    """A sum rounded to 14 digits, which hides the order in which its doubles were added."""
     return float(f"{seconds:.13e}")

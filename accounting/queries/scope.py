@@ -1,173 +1,161 @@
 """What a question is about: its days, its filters and its groups."""
 
 import json
-import re
-from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple
 
-from accounting.model.days import FIRST_DAY, check_order, checked_day, month_of
-from accounting.model.text import checked_text
-from accounting.store.sums import OWNER
+from msgspec import Struct, structs
 
-Names = str | Iterable[str] | None
-# A period, the owner's four fields and a label. Each is `None` unless it is grouped by.
-Key = tuple[Any, ...]
+from accounting.model.amounts import UNIT
+from accounting.model.days import FIRST_DAY
+from accounting.model.owner import Owner
 
-PERIODS = ("day", "week", "month")
-_ALIASES = {"user": "username", "pool": "resource_pool"}
+PERIODS = ("day", "week", "month")  # From the finest.
 
-
-class Owners(TypedDict, total=False):
-    source: Names
-    username: Names
-    resource_pool: Names
-    project: Names
-    label: Names
+# The stored sums keep these apart. Any other grouping is counted from the records.
+_STORED_GROUPINGS = frozenset((*Owner._fields, *PERIODS))
+# Both reach back past the first day of any ledger, and keep the arithmetic in range.
+_MOST_DAYS = 50_000
+_MOST_MONTHS = 2000
 
 
-class Selection(Owners, total=False):
-    from_day: date | str | None
-    to_day: date | str | None
-    last: str | None
-    month: str | None
+class GroupKey(Struct, frozen=True, gc=False):
+    """One group of an answer. Each field is `None` unless the answer is grouped by it."""
+
+    period: date | None = None  # The first day of the day, the week or the month.
+    source: str | None = None
+    username: str | None = None
+    resource_pool: str | None = None
+    project: str | None = None
+    label: str | None = None
+    size: int | None = None  # Only waits are grouped by it.
+
+
+class Lookback(NamedTuple):
+    """So many days, weeks, months or years, up to today, as in `last="30d"`."""
+
+    number: int
+    unit: str  # `d`, `w`, `m` or `y`.
+
+    def first_day(self, today: date) -> date:
+        """The day on which it begins. Today counts as one of its days."""
+        if self.unit in ("d", "w"):
+            days = self.number * 7 if self.unit == "w" else self.number
+            return max(today - timedelta(min(days, _MOST_DAYS) - 1), FIRST_DAY)
+        import pendulum
+
+        months = self.number * 12 if self.unit == "y" else self.number
+        same_day = pendulum.Date(today.year, today.month, today.day)
+        day_before = same_day.subtract(months=min(months, _MOST_MONTHS))
+        return max(date.fromordinal(day_before.toordinal() + 1), FIRST_DAY)
+
+
+class LabelFilter(NamedTuple):
+    """A label that an allocation must have, with one of these values."""
+
+    key: str
+    values: frozenset[str]
 
 
 class Scope(NamedTuple):
+    """The checked arguments of a question. `selection.checked_scope` makes one."""
+
+    # The inclusive range of days, or else a lookback. With neither, all days that have data.
     first: date | None
     last: date | None
-    recent: tuple[int, str] | None  # So many days, weeks or months, up to today.
-    filters: dict[str, list[str]]
-    labels: tuple[tuple[str, frozenset[str]], ...]  # Each key needs one of its values.
-    by: frozenset[str] = frozenset()
-    period: str | None = None
+    lookback: Lookback | None
+    filters: dict[str, list[str]]  # For some fields of `Owner`, the names that are wanted.
+    labels: tuple[LabelFilter, ...]
+    by: frozenset[str] = frozenset()  # Fields of `GroupKey`, and periods.
+    period: str | None = None  # The finest of the periods in `by`.
     label_keys: tuple[str, ...] = ()  # To group by. With none, all of an allocation's labels.
 
     @property
-    def needs_labels(self) -> bool:
-        return bool(self.labels) or "label" in self.by
+    def is_filtered(self) -> bool:
+        return bool(self.filters or self.labels)
+
+    @property
+    def needs_records(self) -> bool:
+        """Whether it asks about something that the stored sums do not keep, such as a label."""
+        return bool(self.labels or self.by - _STORED_GROUPINGS)
+
+    def ungrouped(self) -> "Scope":
+        """The same days and filters, as one group."""
+        return self._replace(by=frozenset(), period=None)
+
+    def by_place_too(self) -> "Scope":
+        """With its groups split by source and pool, on which capacity and rates depend."""
+        return self._replace(by=self.by | {"source", "resource_pool"})
+
+    def admits(self, owner: Owner, labels: str | None) -> bool:
+        """Whether an allocation with this owner and these labels passes the filters."""
+        for field, wanted in self.filters.items():
+            if getattr(owner, field) not in wanted:
+                return False
+        return all(_decoded(labels).get(label.key) in label.values for label in self.labels)
+
+    def admits_place(self, source: str, resource_pool: str | None) -> bool:
+        """Whether the filters pass all that runs in a pool, or with `None`, in a whole source."""
+        place = {"source": source, "resource_pool": resource_pool}
+        passes = all(place.get(field) in wanted for field, wanted in self.filters.items())
+        return passes and not self.labels
+
+    def group_of(
+        self, day: date, owner: Owner, labels: str | None = None, slots: int | None = None
+    ) -> GroupKey:
+        """The group in which an allocation counts on this day."""
+        by = self.by
+        return GroupKey(
+            period=self.period_of(day),
+            source=owner.source if "source" in by else None,
+            username=owner.username if "username" in by else None,
+            resource_pool=owner.resource_pool if "resource_pool" in by else None,
+            project=owner.project if "project" in by else None,
+            label=self._label_of(labels) if "label" in by else None,
+            size=size_of(slots or 0) if "size" in by else None,
+        )
+
+    def regrouped(self, key: GroupKey) -> GroupKey:
+        """The group of this scope that takes in a group of a finer scope."""
+        return structs.replace(key, **_not_grouped_by(self.by, self.period))
 
     def period_of(self, day: date | None) -> date | None:
-        if day is None or self.period in (None, "day"):
-            return day if self.period else None
-        return day - timedelta(day.weekday()) if self.period == "week" else day.replace(day=1)
-
-    def admits(self, owner: tuple[Any, ...], labels: str | None) -> bool:
-        for name, wanted in self.filters.items():
-            if owner[OWNER.index(name)] not in wanted:
-                return False
-        return all(_decoded(labels).get(key) in values for key, values in self.labels)
-
-    def label_of(self, labels: str | None) -> str | None:
-        if "label" not in self.by:
+        """The first day of the period that has this day. `None` unless it is grouped by time."""
+        if day is None or self.period is None:
             return None
-        pairs = (it for it in _decoded(labels).items() if it[0] in (self.label_keys or it))
-        return ",".join(map("=".join, pairs)) or None
+        if self.period == "week":
+            return day - timedelta(day.weekday())
+        if self.period == "month":
+            return day.replace(day=1)
+        return day
 
-    def grouped(self, key: Key) -> Key:
-        """Without the parts of its owner that are not grouped by."""
-        return _picker(self.by, len(key))((*key, None))
-
-
-def names(given: Names, what: str) -> list[str]:
-    each = [given] if isinstance(given, str) else given or ()
-    return list(dict.fromkeys(checked_text(it, what, 1000) for it in each))
-
-
-def resource_names(given: Names) -> list[str]:
-    return [it.strip() for name in names(given, "a resource") for it in name.lower().split(",")]
-
-
-def checked_scope(selection: Selection | Owners, by: Names = None, sizes: bool = False) -> Scope:
-    given: dict[str, Any] = dict(selection)
-    _check_keywords(given, Selection.__optional_keys__)
-    for name in Owners.__optional_keys__:
-        if given.get(name) is not None:
-            given[name] = names(given[name], name)
-            if not given[name]:
-                raise ValueError(f"{name} is an empty list. To take all, leave it out")
-    labels: dict[str, set[str]] = {}
-    for label in given.get("label") or ():
-        key, sign, value = label.partition("=")
-        if not sign:
-            raise ValueError(f"a label is written KEY=VALUE, not {label!r}")
-        labels.setdefault(key, set()).add(value)
-    filters = {name: given[name] for name in OWNER if given.get(name)}
-    wanted = tuple((key, frozenset(values)) for key, values in labels.items())
-    return Scope(*_days(given), filters, wanted, *_groups(by, sizes))
+    def _label_of(self, labels: str | None) -> str | None:
+        """The labels that are grouped by, as `key=value,key=value`."""
+        pairs = [
+            f"{key}={value}"
+            for key, value in _decoded(labels).items()
+            if not self.label_keys or key in self.label_keys
+        ]
+        return ",".join(pairs) or None
 
 
-def checked_owners(owners: Owners) -> Scope:
-    _check_keywords(owners, Owners.__optional_keys__)
-    return checked_scope(owners)
-
-
-def _check_keywords(given: Iterable[str], known: frozenset[str]) -> None:
-    if unknown := set(given) - known:
-        raise TypeError(f"unexpected argument {min(unknown)!r}. Try: {', '.join(sorted(known))}.")
-
-
-def checked_top(top: int | None) -> int | None:
-    if top is not None and top < 1:
-        raise ValueError(f"top must be 1 or more, not {top}")
-    return top
-
-
-def recent_start(today: date, number: int, unit: str) -> date:
-    """Today counts as one of the days."""
-    if unit in "dw":
-        return max(
-            today - timedelta(min(number * (7 if unit == "w" else 1), 50_000) - 1), FIRST_DAY
-        )
-    import pendulum
-
-    months = min(number * (12 if unit == "y" else 1), 2000)
-    before = pendulum.Date(today.year, today.month, today.day).subtract(months=months)
-    return max(date.fromordinal(before.toordinal() + 1), FIRST_DAY)
-
-
-def _days(given: dict[str, Any]) -> tuple[date | None, date | None, tuple[int, str] | None]:
-    first, last = (
-        None if given.get(it) is None else checked_day(given[it]) for it in ("from_day", "to_day")
-    )
-    recent, month = given.get("last"), given.get("month")
-    if bool(first or last) + (recent is not None) + (month is not None) > 1:
-        raise ValueError("give the days in one way: from and to, or last, or month")
-    if month is not None:
-        if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", str(month)):
-            raise ValueError(f"{month!r} is not a month. Write it as YYYY-MM.")
-        return *month_of(checked_day(f"{month}-01")), None
-    if recent is not None:
-        if not (span := re.fullmatch(r"([1-9]\d{0,5}) ?([dwmy])", str(recent))):
-            raise ValueError(f"{recent!r} is not a span. Write it as 30d, 4w, 6m or 1y.")
-        return None, None, (int(span[1]), span[2])
-    check_order(first, last)
-    return first, last, None
-
-
-def _groups(by: Names, sizes: bool) -> tuple[frozenset[str], str | None, tuple[str, ...]]:
-    words = [it.strip() for name in names(by, "by") for it in name.split(",")]
-    keys = tuple(word.removeprefix("label:") for word in words if word.startswith("label:"))
-    groups = {"label" if it.startswith("label:") else _ALIASES.get(it, it) for it in words}
-    if unknown := groups - {*OWNER, "label", *PERIODS, *["size"] * sizes}:
-        known = f"user, pool, project, source, label, label:KEY, {'size, ' * sizes}day, week, month"
-        raise ValueError(f"cannot group by {min(unknown)!r}. The groups are: {known}.")
-    # The finest period tells the coarser ones, but for a week that lies in two months.
-    if {"week", "month"} <= groups and "day" not in groups:
-        raise ValueError("a week may lie in two months, so group by one of them")
-    return frozenset(groups), next((it for it in PERIODS if it in groups), None), keys
+def size_of(slots: int) -> int:
+    """The size class of so many billionths: the power of two that they do not exceed, or 0."""
+    if slots == 0:
+        return 0
+    whole_slots = (slots + UNIT - 1) // UNIT
+    return 1 << (whole_slots - 1).bit_length()
 
 
 @lru_cache
-def _picker(by: frozenset[str], length: int) -> Callable[[Key], Key]:
-    """It takes the last of its values in place of each that is left out."""
-    left_out = {place for place, name in enumerate(OWNER, 1) if name not in by}
-    return itemgetter(*(-1 if place in left_out else place for place in range(length)))
+def _not_grouped_by(by: frozenset[str], period: str | None) -> dict[str, None]:
+    """`None` for each field of `GroupKey` that these groupings leave out."""
+    grouped = by if period is None else by | {"period"}
+    return {field: None for field in GroupKey.__struct_fields__ if field not in grouped}
 
 
 @lru_cache(maxsize=4096)
 def _decoded(labels: str | None) -> dict[str, str]:
-    found: dict[str, str] = json.loads(labels or "{}")
-    return found
+    decoded: dict[str, str] = json.loads(labels or "{}")
+    return decoded

@@ -1,124 +1,108 @@
-"""Resource-hours over a range, with utilisation and cost."""
+"""Resource-hours over a range of days, grouped, with utilisation where the capacity is known."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from fractions import Fraction
 from math import fsum
-from typing import Any
+from operator import attrgetter
 
-from accounting.billing.rates import Rates, added, in_cents
+from msgspec import structs
+
+from accounting.model.times import HOUR, SECOND
 from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_label_keys, check_names
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import ranked, tidy
-from accounting.queries.scope import Key, Scope
-from accounting.queries.utilisation import Utilisation
+from accounting.queries.scope import Scope
+from accounting.queries.utilisation import Line, Load, Utilisation
 from accounting.results import Rows, Usage
 from accounting.store.engine.database import Transaction
 
-Line = tuple[Key, str, bool]  # A group, a resource, and whether that has a rate.
-Lines = dict[Line, tuple[float, Fraction]]  # The seconds of each, and its exact cost.
-
-_FREE = Fraction(0)
-_ALL: Key = (None,) * 6
+SECONDS_IN_AN_HOUR = HOUR // SECOND
 
 
 def usage(
-    scope: Scope,
-    resources: list[str] | None,
-    top: int | None,
-    rates: Rates | None,
-    now: int,
-    tx: Transaction,
+    scope: Scope, resources: list[str] | None, top: int | None, now: int, tx: Transaction
 ) -> Rows[Usage]:
-    """`None` is every resource."""
+    """Resource-hours in the scope's days and groups. With `None` for `resources`, all are given."""
     calendar = Calendar(tx, scope, now)
-    room = Utilisation(calendar, resources)
-    by = scope.by | {"source", "resource_pool"} if rates or room.supplies else scope.by
-    priced: list[tuple[Part, Fraction | None]]
-    if rates:
-        used = list(parts(calendar, scope._replace(by=by), None, rates.cuts))
-        priced = list(rates.priced(used, resources))
-    else:
-        used = list(parts(calendar, scope._replace(by=by), room.needs))
-        priced = [(it, None) for it in used if it.resource in (resources or [it.resource])]
+    utilisation = Utilisation(calendar, resources)
+    finest = scope.by_place_too() if utilisation.supplies else scope
+    used = list(parts(calendar, finest, utilisation.needs))
+    check_names_used(tx, scope, resources, used)
+    asked = [part for part in used if resources is None or part.resource in resources]
+
+    def rows(grouping: Scope) -> Iterator[Usage]:
+        amounts: defaultdict[Line, list[float]] = defaultdict(list)
+        for part in asked:
+            amounts[Line(grouping.regrouped(part.key), part.resource)].append(part.seconds)
+        loads = utilisation.by_group(grouping, used) if asked else {}
+        # A line that has capacity and no usage is shown too, as idle.
+        for line in loads | amounts:
+            yield usage_row(calendar, line, tidy(fsum(amounts[line])), load=loads.get(line))
+
+    notes = range_notes(calendar, resources, is_empty=not asked)
+    return usage_answer(calendar, rows(scope), rows(scope.ungrouped()), top, notes)
+
+
+def check_names_used(
+    tx: Transaction, scope: Scope, resources: list[str] | None, used: Sequence[Part]
+) -> None:
+    """Raise if the question has a name that neither this usage nor the ledger knows."""
     found = {part.resource for part in used}
-    check_names(tx, scope, [it for it in resources or () if it not in found], not used)
+    check_names(tx, scope, [name for name in resources or () if name not in found], not used)
     check_label_keys(tx, scope, (part.key for part in used))
 
-    whole = scope._replace(by=frozenset(), period=None)
-    lines, totals = _lines(scope, priced), _lines(whole, priced)
-    costs = _costs(lines)
-    costs_of_total: defaultdict[Line, list[Decimal]] = defaultdict(list)
-    for (_, name, has_rate), cost in costs.items():
-        costs_of_total[_ALL, name, has_rate].append(cost)
-    total_costs = {line: added(own) for line, own in costs_of_total.items()}
 
-    def rows(own: Scope, lines: Lines, costs: dict[Line, Decimal]) -> Iterator[Usage]:
-        # On a bill a parent's line lacks its models, so capacity has no place beside it.
-        offered = room.by_group(own, used) if priced and not rates else {}
-        idle = {(*it, False): (0.0, _FREE) for it in offered}
-        for line, (seconds, _) in (idle | lines).items():
-            key, name, _ = line
-            figures = seconds, seconds / 3600, *_beside_capacity(*offered.get((key, name), (0, 0)))
-            fields: Any = *key, name, *figures, costs.get(line), calendar.is_provisional(key[0])
-            yield Usage(*fields)
-
+def range_notes(calendar: Calendar, resources: list[str] | None, is_empty: bool) -> list[str]:
+    """Why an answer about these resources is empty or provisional, if it is."""
     what = "holds" if resources is None else f"holds of {', '.join(resources)}"
-    notes = list(calendar.notes(not lines, what))
-    if rates and used:
-        notes += _unpriced(totals)
-        if not (scope.filters or scope.labels) and (unmet := rates.unmet(used)):
-            notes.append(f"The rates name what no usage here has: {', '.join(unmet[:20])}.")
-    return Rows(
-        ranked(rows(scope, lines, costs), _kind, _seconds, top),
-        ranked(rows(whole, totals, total_costs), _kind, _seconds, None),
-        calendar.first,
-        calendar.last,
-        calendar.zone.key,
-        notes,
+    return list(calendar.notes(is_empty, what))
+
+
+def usage_row(
+    calendar: Calendar,
+    line: Line,
+    seconds: float,
+    *,
+    load: Load | None = None,
+    cost: Decimal | None = None,
+) -> Usage:
+    """One row of an answer."""
+    capacity_hours = idle_hours = utilisation = None
+    if load and load.offered:
+        capacity_hours = tidy(load.offered / SECONDS_IN_AN_HOUR)
+        idle_hours = tidy(max(load.offered - load.taken, 0) / SECONDS_IN_AN_HOUR)
+        utilisation = tidy(load.taken / load.offered)
+    group = structs.asdict(line.group)
+    del group["size"]
+    return Usage(
+        **group,
+        resource=line.resource,
+        seconds=seconds,
+        hours=seconds / SECONDS_IN_AN_HOUR,
+        capacity_hours=capacity_hours,
+        idle_hours=idle_hours,
+        utilisation=utilisation,
+        cost=cost,
+        provisional=calendar.is_provisional(line.group.period),
     )
 
 
-def _beside_capacity(offered: float, taken: float) -> tuple[float | None, ...]:
-    if not offered:
-        return None, None, None
-    return tidy(offered / 3600), tidy(max(offered - taken, 0) / 3600), tidy(taken / offered)
-
-
-def _unpriced(totals: Lines) -> Iterator[str]:
-    if each := [
-        f"{name} ({seconds / 3600:,.2f} h)"
-        for (_, name, has_rate), (seconds, _) in sorted(totals.items())
-        if not has_rate
-    ]:
-        yield f"No rate applies to, and no cost includes: {', '.join(each)}."
-
-
-def _lines(scope: Scope, priced: Iterable[tuple[Part, Fraction | None]]) -> Lines:
-    seconds: defaultdict[tuple[Key, str, Fraction | None], list[float]] = defaultdict(list)
-    for (_, key, name, amount), price in priced:
-        seconds[scope.grouped(key) if scope.by else _ALL, name, price].append(amount)
-    lines: Lines = {}
-    for (key, name, price), own in seconds.items():
-        # What is left of a parent whose models are all taken out is only rounding.
-        if (amount := tidy(fsum(own))) > max(own) * 1e-13:
-            before, cost = lines.get(line := (key, name, price is not None), (0.0, _FREE))
-            if price:
-                cost += Fraction(repr(amount)) * price / 3600
-            lines[line] = tidy(before + amount) if before else amount, cost
-    return lines
-
-
-def _costs(lines: Lines) -> dict[Line, Decimal]:
-    billed = sorted((line for line in lines if line[2]), key=repr)
-    return dict(zip(billed, in_cents([lines[line][1] for line in billed]), strict=True))
-
-
-def _kind(row: Usage) -> str:
-    return row.resource
-
-
-def _seconds(row: Usage) -> float:
-    return row.seconds
+def usage_answer(
+    calendar: Calendar,
+    rows: Iterable[Usage],
+    totals: Iterable[Usage],
+    top: int | None,
+    notes: Iterable[str],
+) -> Rows[Usage]:
+    """The rows and the totals in order, as `Ledger.usage` returns them."""
+    resource, seconds = attrgetter("resource"), attrgetter("seconds")
+    return Rows(
+        rows=ranked(rows, resource, seconds, top),
+        totals=ranked(totals, resource, seconds, None),
+        first_day=calendar.first,
+        last_day=calendar.last,
+        timezone=calendar.zone.key,
+        notes=notes,
+    )

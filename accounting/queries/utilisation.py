@@ -3,96 +3,157 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
+from accounting.model.counting import in_seconds
 from accounting.model.days import days_between
+from accounting.model.times import Window
 from accounting.queries.calendar import Calendar
-from accounting.queries.offered import Place, supplies
+from accounting.queries.offered import Place, Supply, supplies
 from accounting.queries.parts import Part, parts
-from accounting.queries.scope import Key, Scope
-from accounting.rollup.counting import in_seconds
+from accounting.queries.scope import PERIODS, GroupKey, Scope
+
+# Capacity is stated for places, over time. No other group, such as a user, has any.
+_GROUPINGS_WITH_CAPACITY = {*Place._fields, *PERIODS}
+_ROUNDING = 1e-12
+
+
+class Line(NamedTuple):
+    """What one row of a usage answer is about: a group, and a resource."""
+
+    group: GroupKey
+    resource: str
+
+
+class Load(NamedTuple):
+    """The resource-seconds on offer, and those that were used while the offer was known."""
+
+    offered: float
+    taken: float
 
 
 class Utilisation:
-    """Give it parts that are grouped by source and pool at least, of the resources in `needs`."""
+    """The capacity of the places that a question takes in whole.
+
+    The parts given to it must be grouped by source and pool at least, and be of the resources in
+    `needs`.
+    """
 
     def __init__(self, calendar: Calendar, resources: list[str] | None) -> None:
-        scope = calendar.scope
         self._calendar, self._resources = calendar, resources
-        of_some_users = scope.labels or scope.filters.keys() & {"username", "project"}
-        self.supplies = {
-            place: supply
-            for place, supply in ({} if of_some_users else supplies(calendar.tx)).items()
-            if scope.admits((place[0], None, place[1], None), None)
-        }
-        has_models = self.supplies and any(":" in name for name in resources or ())
-        self.needs = None if has_models else resources
-        self._in_gaps: dict[tuple[Place, tuple[int, int]], list[Part]] = {}
+        self.supplies = _supplies_in_scope(calendar)
+        # A model's utilisation is known only if no use of its parent is of an unnamed model.
+        asks_for_models = any(":" in name for name in resources or ())
+        self.needs = None if self.supplies and asks_for_models else resources
+        self._used_in_gaps: dict[tuple[Place, Window], list[Part]] = {}
 
-    def by_group(
-        self, scope: Scope, used: Sequence[Part]
-    ) -> dict[tuple[Key, str], tuple[float, float]]:
-        """For each group and resource: the seconds offered, and those used while that is known."""
-        if not self.supplies or scope.by & {"username", "project", "label"}:
+    def by_group(self, scope: Scope, used: Sequence[Part]) -> dict[Line, Load]:
+        """The load on each group and resource whose whole capacity is known."""
+        if not self.supplies or scope.by - _GROUPINGS_WITH_CAPACITY:
             return {}
 
-        def group(key: Key) -> Key:
-            return scope.grouped((key[0] if scope.period else None, *key[1:5], None))
+        def line_of(part: Part) -> Line:
+            return Line(scope.regrouped(part.key), part.resource)
 
-        offered: defaultdict[tuple[Key, str], float] = defaultdict(float)
-        taken: defaultdict[tuple[Key, str], float] = defaultdict(float)
-        known = set()
-        for place in self.places("resource_pool" in scope.by):
-            for key, name, seconds in self._offered(place):
-                offered[group(key), name] += seconds
-                known.add((place, name))
-        for place, name in known:
-            for _, key, _, seconds in self._while_unknown(place, name):
-                taken[group(key), name] -= seconds
-        unknown = set()
-        for _, key, name, seconds in used:
-            taken[group(key), name] += seconds
-            if not {((key[1], key[3]), name), ((key[1], None), name)} & known:
-                unknown.add((group(key), name))
-        vague = _of_no_model([part._replace(key=group(part.key)) for part in used])
+        offered: defaultdict[Line, float] = defaultdict(float)
+        known: set[tuple[Place, str]] = set()
+        for place in self.places(by_pool="resource_pool" in scope.by):
+            for part in self._offered(place):
+                offered[line_of(part)] += part.seconds
+                known.add((place, part.resource))
+
+        taken: defaultdict[Line, float] = defaultdict(float)
+        for place, resource in known:
+            for part in self._used_while_unknown(place, resource):
+                taken[line_of(part)] -= part.seconds
+        partly_unknown = set()
+        by_line: defaultdict[Line, float] = defaultdict(float)
+        for part in used:
+            line = line_of(part)
+            taken[line] += part.seconds
+            by_line[line] += part.seconds
+            if not any((place, part.resource) in known for place in _places_of(part.key)):
+                partly_unknown.add(line)
+
+        of_unnamed_models = _of_unnamed_models(by_line)
         return {
-            (key, name): (seconds, max(taken[key, name], 0))
-            for (key, name), seconds in offered.items()
-            if (key, name) not in unknown
-            and not (":" in name and (key, name.partition(":")[0]) in vague)
+            line: Load(seconds, max(taken[line], 0))
+            for line, seconds in offered.items()
+            if line not in partly_unknown and _parent_of(line) not in of_unnamed_models
         }
 
     def places(self, by_pool: bool) -> list[Place]:
-        """A source's own capacity takes in that of its pools."""
+        """The places whose capacity adds up. A source's own takes in that of its pools."""
         if by_pool:
-            return [place for place in self.supplies if place[1] is not None]
-        return [it for it in self.supplies if it[1] is None or (it[0], None) not in self.supplies]
+            return [place for place in self.supplies if place.resource_pool is not None]
+        return [
+            place
+            for place in self.supplies
+            if place.resource_pool is None or Place(place.source, None) not in self.supplies
+        ]
 
-    def _offered(self, place: Place) -> Iterator[tuple[Key, str, float]]:
+    def _offered(self, place: Place) -> Iterator[Part]:
+        """What a place offered in each period, up to now."""
         calendar = self._calendar
-        wanted = days_between(calendar.first, min(calendar.last, calendar.today))
-        for period, own in groupby(wanted, calendar.scope.period_of):
-            run = list(own)
-            start, end = calendar.span(run[0], run[-1])
-            for name, exact in self.supplies[place].over(start, min(end, calendar.now)).items():
-                if exact and (self._resources is None or name in self._resources):
-                    yield (period, place[0], None, place[1], None, None), name, in_seconds(exact)
+        all_days = days_between(calendar.first, min(calendar.last, calendar.today))
+        for period, days in groupby(all_days, calendar.scope.period_of):
+            run = list(days)
+            window = calendar.span(run[0], run[-1])
+            key = GroupKey(period=period, source=place.source, resource_pool=place.resource_pool)
+            offered = self.supplies[place].over(window.start, min(window.end, calendar.now))
+            for resource, exact in offered.items():
+                if exact and (self._resources is None or resource in self._resources):
+                    yield Part(period, key, resource, in_seconds(exact))
 
-    def _while_unknown(self, place: Place, name: str) -> Iterator[Part]:
+    def _used_while_unknown(self, place: Place, resource: str) -> Iterator[Part]:
+        """What was used of a resource in a place, at times when its capacity was not stated."""
         calendar = self._calendar
-        start, end = calendar.span(calendar.first, calendar.last)
-        there = {"source": [place[0]]} | ({"resource_pool": [place[1]]} if place[1] else {})
-        scope = calendar.scope._replace(by=frozenset(there), filters=there)
-        for gap in self.supplies[place].gaps(name, max(start, calendar.began or 0), end):
-            if (place, gap) not in self._in_gaps:
-                self._in_gaps[place, gap] = list(parts(calendar, scope, self.needs, during=gap))
-            yield from (it for it in self._in_gaps[place, gap] if it.resource == name)
+        window = calendar.span(calendar.first, calendar.last)
+        filters = {"source": [place.source]}
+        if place.resource_pool:
+            filters["resource_pool"] = [place.resource_pool]
+        there = calendar.scope._replace(by=frozenset(filters), filters=filters)
+        start = max(window.start, calendar.began or 0)
+        for gap in self.supplies[place].gaps(resource, start, window.end):
+            if (place, gap) not in self._used_in_gaps:
+                self._used_in_gaps[place, gap] = list(
+                    parts(calendar, there, self.needs, during=gap)
+                )
+            yield from (
+                part for part in self._used_in_gaps[place, gap] if part.resource == resource
+            )
 
 
-def _of_no_model(used: Sequence[Part]) -> set[tuple[Key, str]]:
-    """Where some use of a resource names no model. Then any of its models may have been busy."""
-    whole: defaultdict[tuple[Key, str], float] = defaultdict(float)
-    named: defaultdict[tuple[Key, str], float] = defaultdict(float)
-    for _, key, name, seconds in used:
-        parent, is_model, _ = name.partition(":")
-        (named if is_model else whole)[key, parent] += seconds
-    return {it for it, seconds in whole.items() if seconds > named[it] * (1 + 1e-12)}
+def _supplies_in_scope(calendar: Calendar) -> dict[Place, Supply]:
+    scope = calendar.scope
+    if scope.labels or scope.filters.keys() - set(Place._fields):
+        return {}  # It is about only some of any place's users.
+    return {
+        place: supply
+        for place, supply in supplies(calendar.tx).items()
+        if scope.admits_place(place.source, place.resource_pool)
+    }
+
+
+def _places_of(key: GroupKey) -> tuple[Place, Place]:
+    """The pool of a group, and its whole source."""
+    source = key.source or ""
+    return Place(source, key.resource_pool), Place(source, None)
+
+
+def _parent_of(line: Line) -> Line | None:
+    """For a model such as `gpu:a100`, the same group's line for `gpu`."""
+    parent, is_model, _ = line.resource.partition(":")
+    return Line(line.group, parent) if is_model else None
+
+
+def _of_unnamed_models(used: dict[Line, float]) -> set[Line]:
+    """The parents of which some use names no model. Any of their models may have been busy."""
+    of_named_models: defaultdict[Line | None, float] = defaultdict(float)
+    for line, seconds in used.items():
+        of_named_models[_parent_of(line)] += seconds
+    return {
+        line
+        for line, seconds in used.items()
+        if _parent_of(line) is None and seconds > of_named_models[line] * (1 + _ROUNDING)
+    }

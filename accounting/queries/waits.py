@@ -1,119 +1,138 @@
-"""The waits that ended in a range: how many, how long, and how many were given up."""
+"""The waits that ended in a range of days: how many, how long, and how many were given up."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import date
-from math import fsum
-from typing import Any
+from operator import attrgetter
+
+from msgspec import structs
 
 from accounting.model import percentiles
-from accounting.model.amounts import UNIT
+from accounting.model.counting import WaitTally
 from accounting.model.days import day_of, days_between
-from accounting.model.times import SECOND
+from accounting.model.figures import WaitFigures, added_waits
+from accounting.model.times import SECOND, Window
 from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
 from accounting.queries.names import check_label_keys, check_names
 from accounting.queries.ranking import ranked, tidy
-from accounting.queries.scope import Key, Scope
+from accounting.queries.scope import GroupKey, Scope
 from accounting.results import Rows, Waits
-from accounting.rollup.counting import wait_figures
-from accounting.store import intervals, sums
+from accounting.store import sums
+from accounting.store import waits as stored_waits
 from accounting.store.engine.database import Transaction
+from accounting.store.sums import Period
 
-_DAYS_AT_ONCE = 16
+_DAYS_AT_ONCE = 16  # Of records. It bounds how many lengths are in memory.
+_PERCENTILES = (0.5, 0.9, 0.99)
 
 
-def size_of(slots: int) -> int:
-    """The power of two that these billionths do not exceed, or 0."""
-    return slots and 1 << (-(-slots // UNIT) - 1).bit_length()
+class _Group:
+    """One group's waits, in the parts in which they were read."""
+
+    def __init__(self) -> None:
+        self.figures: list[WaitFigures] = []
+        self.lengths: list[bytes] = []  # Of the granted waits, encoded for percentiles.
 
 
 def waits(scope: Scope, top: int | None, now: int, tx: Transaction) -> Rows[Waits]:
+    """The waits that ended in the scope's days, in its groups."""
     calendar = Calendar(tx, scope, now)
     groups = _gathered(calendar, scope)
     check_names(tx, scope, [], not groups)
     check_label_keys(tx, scope, groups)
-    rows = [_row(key, own, calendar.is_provisional(key[0])) for key, own in groups.items()]
-    totals = []
-    if groups:
-        # Stored sums by pool are far fewer than those by user.
-        fewer = _by_owner(scope) and not _by_owner(whole := scope._replace(by=frozenset()))
-        parts = _gathered(calendar, whole) if fewer and _is_stored(scope) else groups
-        everything = [part for own in parts.values() for part in own]
-        totals = [_row((None,) * 7, everything, calendar.is_provisional(None))]
+    rows = [_row(calendar, key, group) for key, group in groups.items()]
+    largest = ranked(rows, lambda _: "", attrgetter("wait_seconds"), top)
     return Rows(
-        sorted(ranked(rows, lambda _: "", lambda it: it.wait_seconds, top), key=_by_size),
-        *(totals, calendar.first, calendar.last, calendar.zone.key),
-        calendar.notes(not rows, "ended waits"),
+        rows=sorted(largest, key=lambda row: (row.period or date.min, row.size or 0)),
+        totals=[_total(calendar, groups)] if groups else [],
+        first_day=calendar.first,
+        last_day=calendar.last,
+        timezone=calendar.zone.key,
+        notes=calendar.notes(not rows, "ended waits"),
     )
 
 
-def _by_size(row: Waits) -> tuple[date, int]:
-    return row.period or date.min, row.size or 0
+def _total(calendar: Calendar, groups: dict[GroupKey, _Group]) -> Waits:
+    """The row for all groups together."""
+    scope = calendar.scope
+    whole = scope._replace(by=frozenset())
+    if _needs_owners(scope) and not _needs_owners(whole) and not scope.needs_records:
+        # The stored sums of pools are far fewer than those of users, so they are quicker to merge.
+        groups = _gathered(calendar, whole)
+    total = _Group()
+    for group in groups.values():
+        total.figures += group.figures
+        total.lengths += group.lengths
+    return _row(calendar, GroupKey(), total)
 
 
-def _by_owner(scope: Scope) -> bool:
+def _needs_owners(scope: Scope) -> bool:
+    """Whether it tells apart what the sums of whole pools do not."""
     return bool({"username", "project"} & {*scope.by, *scope.filters})
 
 
-def _is_stored(scope: Scope) -> bool:
-    return not scope.needs_labels and "size" not in scope.by
-
-
-def _gathered(calendar: Calendar, scope: Scope) -> dict[Key, list[Sequence[Any]]]:
-    """Each group's parts, which are the figures of `queue_daily` and the codes of the lengths."""
+def _gathered(calendar: Calendar, scope: Scope) -> dict[GroupKey, _Group]:
+    """Each group's waits: from the stored sums where they stand, else from the records."""
     tx = calendar.tx
-    spans: list[tuple[int, int]] = []
-    found: defaultdict[Key, list[Sequence[Any]]] = defaultdict(list)
-    for level, first, last in calendar.stretches(calendar.first, calendar.last, _is_stored(scope)):
-        if level == RECORDS:
-            spans += _in_pieces(calendar, first, last)
+    groups: defaultdict[GroupKey, _Group] = defaultdict(_Group)
+    from_records: list[Window] = []
+    for stretch in calendar.stretches(calendar.first, calendar.last, not scope.needs_records):
+        if stretch.level == RECORDS:
+            from_records += _in_pieces(calendar, stretch)
             continue
-        for row in sums.waits(
-            tx, level if _by_owner(scope) else -level, first, last, scope.filters
-        ):
-            found[scope.period_of(row[0]), *row[1:5], None, None].append(row[5:])
+        for stored in sums.waits(tx, stretch, scope.filters, of_pools=not _needs_owners(scope)):
+            group = groups[scope.group_of(stored.first_day, stored.owner)]
+            group.figures.append(stored.figures)
+            group.lengths.append(stored.lengths)
 
-    def read(start: int, end: int) -> bool:
-        period = scope.period_of(day_of(start, calendar.zone))
-        lengths: defaultdict[Key, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        ended = list(intervals.waits(tx, start, end, detailed=not _is_stored(scope)))
-        for it in ended:
-            if scope.admits(it.owner, it.labels):
-                size = size_of(it.slots) if "size" in scope.by else None
-                key = scope.grouped((period, *it.owner, scope.label_of(it.labels), size))
-                lengths[key][not it.granted].extend(it.lengths)
-        for key, own in lengths.items():
-            found[key].append((*wait_figures(*own), percentiles.encoded(own[0])))
-        return bool(ended)
+    def read(window: Window) -> list[stored_waits.EndedWaits]:
+        return stored_waits.in_window(tx, window, detailed=scope.needs_records)
 
-    skipping_quiet(tx, spans, read)
-    groups: defaultdict[Key, list[Sequence[Any]]] = defaultdict(list)
-    for key, own in found.items():
-        groups[scope.grouped(key)] += own
+    for window, all_ended in skipping_quiet(tx, from_records, read):
+        day = day_of(window.start, calendar.zone)
+        tallies: defaultdict[GroupKey, WaitTally] = defaultdict(WaitTally)
+        for ended in all_ended:
+            if scope.admits(ended.owner, ended.labels):
+                key = scope.group_of(day, ended.owner, ended.labels, ended.slots)
+                tallies[key].add(ended.outcome, ended.lengths)
+        for key, tally in tallies.items():
+            groups[key].figures.append(tally.figures())
+            groups[key].lengths.append(percentiles.encoded(tally.granted))
     return groups
 
 
-def _in_pieces(calendar: Calendar, first: date, last: date) -> Iterator[tuple[int, int]]:
-    run = list(days_between(first, last))
-    for offset in range(0, len(run), _DAYS_AT_ONCE):
-        yield calendar.span(run[offset], run[offset : offset + _DAYS_AT_ONCE][-1])
+def _in_pieces(calendar: Calendar, stretch: Period) -> Iterator[Window]:
+    days = list(days_between(stretch.first, stretch.last))
+    for offset in range(0, len(days), _DAYS_AT_ONCE):
+        piece = days[offset : offset + _DAYS_AT_ONCE]
+        yield calendar.span(piece[0], piece[-1])
 
 
-def _row(key: Key, parts: list[Sequence[Any]], provisional: bool) -> Waits:
-    numbers, seconds, longests, left, left_after, codes = zip(*parts, strict=True)
-    number, waited, longest = sum(numbers), fsum(seconds), max(longests)
-    lengths: Sequence[float | None] = [None] * 5
-    if number:
-        ranks = percentiles.percentiles(codes, (0.5, 0.9, 0.99))
-        spread = (tidy(min(it / SECOND, longest)) if number > 1 else longest for it in ranks)
-        lengths = tidy(waited / number), *spread, longest
-    fields: Any = (
-        *key,
-        number,
-        tidy(waited),
-        *lengths,
-        sum(left),
-        tidy(fsum(left_after)),
-        provisional,
+def _row(calendar: Calendar, key: GroupKey, group: _Group) -> Waits:
+    figures = added_waits(group.figures)
+    mean = median = p90 = p99 = longest = None
+    if figures.waits:
+        mean, longest = tidy(figures.wait_seconds / figures.waits), figures.max_wait_seconds
+        median, p90, p99 = _percentiles(figures, group.lengths)
+    return Waits(
+        **structs.asdict(key),
+        waits=figures.waits,
+        wait_seconds=tidy(figures.wait_seconds),
+        mean_seconds=mean,
+        median_seconds=median,
+        p90_seconds=p90,
+        p99_seconds=p99,
+        max_seconds=longest,
+        abandoned=figures.abandoned,
+        abandoned_seconds=tidy(figures.abandoned_seconds),
+        provisional=calendar.is_provisional(key.period),
     )
-    return Waits(*fields)
+
+
+def _percentiles(figures: WaitFigures, lengths: list[bytes]) -> list[float]:
+    """The percentiles in seconds. The lengths are rounded, so the exact longest wait caps them."""
+    longest = figures.max_wait_seconds
+    if figures.waits == 1:
+        return [longest] * len(_PERCENTILES)
+    rounded = percentiles.percentiles(lengths, _PERCENTILES)
+    return [tidy(min(micros / SECOND, longest)) for micros in rounded]

@@ -1,19 +1,70 @@
-"""Finding the rolled-up days that events, imports and heartbeats have touched since."""
+"""Finding the rolled-up days that events, imports and heartbeats have touched since.
+
+Writers only append to a list of changes. Each roll-up begins a *generation*: it takes that list,
+marks the days that it touches as stale, and fixes the heartbeats that open holds are counted by.
+"""
 
 import logging
 from collections.abc import Callable
 from datetime import date
+from typing import NamedTuple
 
 from accounting.model.changes import Interval, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import CLOCK_SKEW, earliest
 from accounting.store import daily, intervals
+from accounting.store.daily import Settings
 from accounting.store.engine import dialects
 from accounting.store.engine.database import Transaction
 from accounting.store.records import changes, clocks, lookup
 
 _log = logging.getLogger("accounting")
+
+
+class Standing(NamedTuple):
+    """The ledger's days as the next roll-up would find them."""
+
+    days: dict[date, bool]  # For each day with results, whether they would be left as they are.
+    first_time: int | None  # The earliest time on any record.
+
+
+class _Touched(NamedTuple):
+    """What has happened since the present generation began."""
+
+    days: list[tuple[date, date]]  # Inclusive ranges of stored days.
+    pending: changes.Pending
+    heartbeats: dict[str, int]  # Those that have moved, by recorder id.
+
+
+def mark_stale_days(now: int, tx: Transaction) -> None:
+    """Begin a generation: mark what has been touched, and fix the heartbeats that will count.
+
+    A change that commits while this runs stays in the list, for the next generation. A day
+    without results needs no mark, since whoever counts it reads the records later than this.
+    """
+    settings = daily.lock(tx)
+    dialects.group_by_hashing(tx)
+    _undo_wrong_clocks(tx, settings, now)
+    touched = _touched(tx, settings, now, changes.take)
+    daily.mark_stale(tx, touched.days)
+    daily.count_heartbeats(tx, touched.heartbeats)
+    daily.keep_last_events(tx, touched.pending.last_events)
+    daily.begin_generation(tx, _first_time(tx, settings, touched.pending))
+
+
+def standing(tx: Transaction, now: int) -> Standing:
+    """Which stored days still stand. This writes nothing, so any reader may ask."""
+    settings = daily.settings(tx)
+    touched = _touched(tx, settings, now, changes.peek)
+    touched_days = {day for first, last in touched.days for day in days_between(first, last)}
+    days = {day: stands and day not in touched_days for day, stands in daily.rolled_up(tx).items()}
+    return Standing(days, _first_time(tx, settings, touched.pending))
+
+
+def stale_days(tx: Transaction, now: int) -> set[date]:
+    """The stored days that the next roll-up would count again."""
+    return {day for day, stands in standing(tx, now).days.items() if not stands}
 
 
 def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Interval]:
@@ -25,63 +76,44 @@ def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Int
     return joined(net_intervals(changes.peek(tx, horizon).spans, heartbeats, heartbeats))
 
 
-def mark_stale_days(now: int, tx: Transaction) -> None:
-    """Begin a generation: mark what has been touched, and fix the heartbeats that will count.
-
-    A change that commits while this runs stays in the list, for the next generation. A day
-    without results needs no mark, since whoever counts it reads the records later than this.
-    """
-    settings = daily.lock(tx)
-    dialects.group_by_hashing(tx)
-    _undo_wrong_clocks(tx, settings.timezone, now)
-    ranges, pending, heartbeats = _touched(tx, settings.timezone, now, changes.take)
-    daily.mark_stale(tx, ranges)
-    daily.count_heartbeats(tx, heartbeats)
-    daily.keep_last_events(tx, pending.last_events)
+def _first_time(tx: Transaction, settings: Settings, pending: changes.Pending) -> int | None:
+    """The earliest time on any record. It is looked up only after a record has been removed."""
     first = earliest(settings.first, pending.first)
-    daily.begin_generation(tx, lookup.first_time(tx) if first == changes.REMOVED else first)
+    return lookup.first_time(tx) if first == changes.REMOVED else first
 
 
-def standing(tx: Transaction, now: int) -> tuple[dict[date, bool], int | None]:
-    """For each day with results, whether the next roll-up would leave it. And the first time."""
-    settings = daily.settings(tx)
-    ranges, pending, _ = _touched(tx, settings.timezone, now, changes.peek)
-    touched = {day for first, last in ranges for day in days_between(first, last)}
-    stands = {day: stands and day not in touched for day, stands in daily.rolled_up(tx).items()}
-    first = earliest(settings.first, pending.first)
-    return stands, lookup.first_time(tx) if first == changes.REMOVED else first
-
-
-def stale_days(tx: Transaction, now: int) -> set[date]:
-    return {day for day, stands in standing(tx, now)[0].items() if not stands}
-
-
-def _undo_wrong_clocks(tx: Transaction, timezone: str, now: int) -> None:
+def _undo_wrong_clocks(tx: Transaction, settings: Settings, now: int) -> None:
     """Take back false heartbeats, and reopen the days that were stored as over and are not."""
     for source in clocks.take_back_false_heartbeats(tx, now):
         _log.warning("%s: a heartbeat in the future came from a wrong clock, and is void", source)
-    daily.mark_provisional(tx, day_of(now + CLOCK_SKEW, zone_named(timezone)))
+    daily.mark_provisional(tx, day_of(now + CLOCK_SKEW, zone_named(settings.timezone)))
 
 
 def _touched(
-    tx: Transaction, timezone: str, now: int, read: Callable[[Transaction, int], changes.Pending]
-) -> tuple[list[tuple[date, date]], changes.Pending, dict[str, int]]:
-    """The ranges of days touched in this generation, its changes, and its new heartbeats."""
-    zone = zone_named(timezone)
+    tx: Transaction,
+    settings: Settings,
+    now: int,
+    read_changes: Callable[[Transaction, int], changes.Pending],
+) -> _Touched:
+    zone = zone_named(settings.timezone)
     last_day = daily.last_day(tx)
-    horizon = 0 if last_day is None else bounds(last_day, zone)[1]
+    horizon = 0 if last_day is None else bounds(last_day, zone).end
 
     # In this order: a hold that closes after it is looked for has left a change to be read.
     old, new = daily.counted_heartbeats(tx), clocks.true_heartbeats(tx, now)
     spans = []
     if old != new:
+        # No record changed, but each open hold's end has moved with its watchers' heartbeats.
         spans = [
-            (source, Span(seen, seen, watchers, watchers))
-            for source, seen, watchers in intervals.open_hold_signs(tx)
+            (holds.source, Span(holds.seen, holds.seen, holds.watchers, holds.watchers))
+            for holds in intervals.open_holds(tx)
         ]
-    pending = read(tx, horizon)
+    pending = read_changes(tx, horizon)
 
     moved = net_intervals(spans + pending.spans, old, new)
     touched = joined((start, min(end, horizon)) for start, end in moved)
-    ranges = [(day_of(start, zone), day_of(end - 1, zone)) for start, end in touched]
-    return ranges, pending, dict(new.latest.items() - old.latest.items())
+    return _Touched(
+        days=[(day_of(start, zone), day_of(end - 1, zone)) for start, end in touched],
+        pending=pending,
+        heartbeats=dict(new.latest.items() - old.latest.items()),
+    )

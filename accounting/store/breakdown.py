@@ -1,14 +1,19 @@
-"""The sums behind a report. SQL adds up what is alike, so that few rows reach Python."""
+"""The queries behind a report. SQL adds up what is alike, so that few rows reach Python.
 
-from collections.abc import Iterable, Iterator, Sequence
+Holds come from `holds.HoldQuery` and waits from `waits.ended_in_window`, as for the roll-up.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
-    BigInteger,
+    ColumnElement,
     Double,
+    Executable,
+    Subquery,
     and_,
-    bindparam,
     case,
     cast,
     func,
@@ -18,224 +23,280 @@ from sqlalchemy import (
     union_all,
 )
 
-from accounting.model.allocation import OPEN, build
-from accounting.store.codec import LIVE
+from accounting.model.allocation import OPEN
+from accounting.model.counting import ABANDONED, HeldTime, open_end, wait_outcome
+from accounting.model.life import Heartbeats
+from accounting.model.owner import Owner
+from accounting.model.times import Window
+from accounting.store import intervals, waits
+from accounting.store.codec import split_watchers
 from accounting.store.engine import dialects
-from accounting.store.intervals import HoldGroup, fixed, may_reach
+from accounting.store.engine.dialects import Condition
+from accounting.store.holds import NEAR_WINDOW, HoldQuery
+from accounting.store.intervals import OWNER_COLUMNS, WINDOW, Micros, fixed
 from accounting.store.records.allocations import UNENDED
-from accounting.store.records.lookup import BEGAN, TASK
+from accounting.store.records.lookup import BEGAN, TASK, Task
 from accounting.store.records.record_filter import RecordFilter
 from accounting.store.schema import records
 
 _c = records.c
 _ZERO, _ONE = fixed(0), fixed(1)
-_START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigInteger)
-_OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
-_IS_LIVE = _c.hold_class == fixed(LIVE)
-_KEYS = 14  # The columns of `Overview._alike`.
+
+# An allocation's outcome, or for lack of one: `abandoned`, `silent`, `running` or `pending`.
+State = str | None
 
 
-class Alike(NamedTuple):
-    """Allocations that are billed alike and ended alike."""
+class Unstarted(NamedTuple):
+    """An allocation that began in the report's range, and held nothing in it."""
 
-    held: HoldGroup
-    # These three are given where heartbeats may extend the hold. Then `held` has no time.
-    since: int
-    seen: int
-    watchers: str | None
-    state: str | None  # Its outcome, or what stands in for one.
+    owner: Owner
+    labels: str | None
+    state: State
+    began: int
+
+
+class Waiting(NamedTuple):
+    """Some waits for the same resources, which lasted from `start` to `end`."""
+
+    slots: int
+    resources: str | None
+    number: int
+    start: int
+    end: int
+
+
+class EndedWaiting(NamedTuple):
+    """Some waits for the same resources, which ended inside one window."""
+
+    before: Waiting  # Their time before the window. It is empty if they began inside it.
+    micros_inside: float  # Of all of them together.
+
+
+class LengthBins(NamedTuple):
+    """How many allocations have lengths in these three bins. `None` did not end in the range."""
+
+    wait: int | None
+    hold: int | None
+    life: int | None  # From the request to the end.
     number: int
 
 
-class Tasks(NamedTuple):
-    """Where allocations stand among tasks. Lone attempts with no children have no `task`."""
+class TaskPlace(NamedTuple):
+    """Where some allocations stand among tasks."""
 
+    state: State
     parent: str | None
     name: str | None
+    # These two are `None` for a task's only attempt if it has no children. Such are added up.
     task: str | None
     attempt: str | None
     has_children: bool
-    waited: float
+    micros_waited: float
     first_id: str
 
 
-class Overview:
-    """For one range. A query that takes a half-open stretch of time takes one inside it."""
+class Breakdown:
+    """The queries about the records that pass a filter, in one range of time.
 
-    def __init__(self, chosen: RecordFilter, start: int, end: int) -> None:
-        self._connection = connection = chosen.connection
-        self._chosen, self._during = chosen.conditions, chosen.during
-        self._start, self._end = start, end
-        self._foreign_parents = chosen.foreign_parents
-        self._state = case(
-            (_c.ending != OPEN, func.coalesce(_c.outcome, case((~_c.granted, "abandoned")))),
-            (chosen.silent(), "silent"),
-            (_c.granted, "running"),
-            else_="pending",
-        ).label("state")
-        self._still_live = and_(_IS_LIVE, chosen.watched_after(start))
-        dialects.group_by_hashing(connection)
-        postgresql = dialects.is_postgresql(connection)
-        self._max, self._min = dialects.greatest_and_least(postgresql)
-        self._wait_end = dialects.surface_time(postgresql, "wait_end_us")
+    A method that takes a window takes one inside that range.
+    """
 
-    def holds(self, start: int, end: int, counted_from: int) -> Iterator[tuple[Alike, int]]:
-        """Each with how many start from `counted_from` on. All are fetched before it returns."""
-        rows = self._run(self._holds.query, start, end, counted_from=counted_from)
-        return ((_alike(row), row[_KEYS]) for row in self._holds.unpacked(rows))
+    def __init__(
+        self, record_filter: RecordFilter, whole: Window, heartbeats: Heartbeats, now: int
+    ) -> None:
+        self._filter, self._whole = record_filter, whole
+        self._heartbeats, self._now = heartbeats, now
+        self._connection = record_filter.connection
+        self._postgresql = dialects.is_postgresql(self._connection)
+        self._state = _state(record_filter.silent())
+        dialects.group_by_hashing(self._connection)
 
-    def on_nodes(self, start: int, end: int) -> Iterable[Any]:
-        """Nodes, source, `since`, `seen`, `watchers`, and slots, times their time unless live."""
-        return self._on_nodes.unpacked(self._run(self._on_nodes.query, start, end))
+    def holds(self, window: Window) -> Iterator[tuple[HeldTime, State]]:
+        """The time held in a window. Another thread may go through the results."""
+        return self._holds.in_window(self._connection, window, self._heartbeats, self._now)
 
-    def waiting(self, start: int, end: int) -> Sequence[Any]:
-        """Waits that end here: slots, resources, an earlier request, number, time inside."""
-        return self._run(self._waiting, start, end)
+    def holds_on_nodes(self, window: Window) -> Iterator[tuple[HeldTime, list[str]]]:
+        """The time held in a window, by the nodes that it was on. Only its slots are given."""
+        return self._on_nodes.in_window(self._connection, window, self._heartbeats, self._now)
 
-    def never_started(self) -> Iterator[Any]:
-        """Owner, labels, state, and when it began."""
-        query = select(*_OWNER, _c.labels, self._state, BEGAN)
-        unstarted = or_(_c.hold_class.is_(None), _c.start_us >= self._end)
-        wanted = unstarted, self._during(self._start, self._end), *self._chosen
-        return dialects.stream(self._connection, query.where(*wanted))
-
-    def open_waits(self) -> Iterator[Any]:
-        """Slots, resources, request, source, last own sign of life and watchers."""
-        query = select(
-            _c.slots_nano, _c.resources, _c.request_us, _c.source, _c.seen_us, _c.watchers
+    def unstarted(self) -> Iterator[Unstarted]:
+        """The allocations in the range whose hold starts after it, or never."""
+        statement = select(*OWNER_COLUMNS, _c.labels, self._state, BEGAN).where(
+            or_(_c.hold_class.is_(None), _c.start_us >= self._whole.end), *self._in_range()
         )
-        wanted = UNENDED, _c.ending == OPEN, ~_c.granted, _c.request_us.is_not(None)
-        return dialects.stream(self._connection, query.where(*wanted, *self._chosen))
+        rows = dialects.stream(self._connection, statement)
+        for source, username, resource_pool, project, labels, state, began in rows:
+            yield Unstarted(Owner(source, username, resource_pool, project), labels, state, began)
 
-    def lengths(self, edges: Sequence[int]) -> Iterable[Any]:
-        """Counts by three bins: of the wait, the hold and the whole life, where each ended here."""
-        start, end = self._start, self._end
-
-        def binned(since: Any, until: Any) -> Any:
-            steps = [(until - since < fixed(edge), fixed(n)) for n, edge in enumerate(edges)]
-            inside = and_(until >= start, until < end, until >= since, _c.granted)
-            return case((inside, case(*steps, else_=fixed(len(edges)))))
-
-        pairs = (_c.request_us, _c.grant_us), (_c.start_us, _c.end_us), (_c.request_us, _c.end_us)
-        bins = select(*(binned(*pair).label(f"b{n}") for n, pair in enumerate(pairs)))
-        rows = bins.where(self._during(start - 1, end), *self._chosen).subquery()
-        grouped = dialects.Grouped(self._connection, list(rows.c), func.count())
-        return grouped.unpacked(self._connection.execute(grouped.query).all())
-
-    def tasks(self) -> Iterator[tuple[Alike, Tasks]]:
-        """Tasks with children come first, and otherwise the largest."""
-        wanted = self._during(self._start, self._end), *self._chosen
-        parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *wanted)
-        p, r = parents.distinct().subquery(), _retried(wanted).subquery()
-        apart = or_(p.c.source.is_not(None), r.c.source.is_not(None))
-        was_granted = _c.grant_us >= _START, _c.grant_us < _END, _c.grant_us > _c.request_us
-        waited = case((and_(*was_granted), _c.grant_us - _c.request_us), else_=_ZERO)
-        place = (
-            *(_c.parent_id, _c.name),
-            *(case((apart, TASK)).label("task"), case((apart, _c.allocation_id)).label("attempt")),
-            case((p.c.source.is_not(None), _ONE), else_=_ZERO).label("has_children"),
-        )
-        rows = (
-            select(
-                *self._alike(_ZERO), *place, self._inside, waited.label("waited"), _c.allocation_id
+    def ended_waits(self, window: Window) -> Iterator[EndedWaiting]:
+        """The waits that ended in a window."""
+        rows = intervals.fetch(self._connection, self._ended_waits, window)
+        for slots, resources, earlier_request, number, micros_inside in rows:
+            start = earlier_request or window.start
+            yield EndedWaiting(
+                Waiting(slots, resources, number, start, window.start), micros_inside
             )
-            .outerjoin(p, and_(p.c.source == _c.source, p.c.parent_id == TASK))
-            .outerjoin(r, and_(r.c.source == _c.source, r.c.task == TASK))
-            .where(*wanted)
-            .subquery()
+
+    def open_waits(self) -> Iterator[Waiting]:
+        """Each wait that goes on, as far as it counts."""
+        statement = select(
+            _c.slots_nano, _c.resources, _c.request_us, _c.source, _c.seen_us, _c.watchers
+        ).where(
+            UNENDED,
+            _c.ending == OPEN,
+            ~_c.granted,
+            _c.request_us.is_not(None),
+            *self._filter.conditions,
         )
-        c = rows.c
-        inside, first_id = func.sum(cast(c.inside, Double)), func.min(c.allocation_id)
-        sums = func.sum(cast(c.waited, Double)), first_id, inside, func.count()
-        grouped = dialects.Grouped(self._connection, list(c)[:-3], *sums)
-        size = inside * (c.slots_nano + _ONE)
-        query = grouped.query.order_by(
-            c.has_children.desc(), c.watchers.is_(None), size.desc(), first_id
+        for row in dialects.stream(self._connection, statement):
+            watchers = split_watchers(row.watchers)
+            end = open_end(row.source, row.seen_us, watchers, self._heartbeats, self._now)
+            yield Waiting(row.slots_nano, row.resources, 1, row.request_us, end)
+
+    def lengths(self, edges: Sequence[int]) -> Iterator[LengthBins]:
+        """The granted allocations, by how long they took. Bin n is shorter than `edges[n]`."""
+        start, end = self._whole
+
+        def binned(since: Micros, until: Micros) -> ColumnElement[Any]:
+            bins = [(until - since < fixed(edge), fixed(n)) for n, edge in enumerate(edges)]
+            ends_in_range = and_(until >= start, until < end, until >= since, _c.granted)
+            return case((ends_in_range, case(*bins, else_=fixed(len(edges)))))
+
+        each_record = select(
+            binned(_c.request_us, _c.grant_us).label("wait"),
+            binned(_c.start_us, _c.end_us).label("hold"),
+            binned(_c.request_us, _c.end_us).label("life"),
+        ).where(self._filter.during(start - 1, end), *self._filter.conditions)
+        keys = list(each_record.subquery().c)
+        grouped = dialects.Grouped(keys, [func.count()], postgresql=self._postgresql)
+        rows = self._connection.execute(grouped.statement).all()
+        return map(LengthBins._make, grouped.unpacked(rows))
+
+    def tasks(self) -> Iterator[tuple[HeldTime, TaskPlace]]:
+        """All allocations in the range, with the time that they held in it, by task.
+
+        Tasks with children come first, then open holds, and otherwise the largest.
+        """
+        query = self._tasks()
+        size = query.micros * (query.columns.slots_nano + _ONE)
+        statement = query.statement.order_by(
+            query.columns.has_children.desc(),
+            query.columns.watchers.is_(None),
+            size.desc(),
+            func.min(query.columns.first_id),
         )
         dialects.join_by_hashing(self._connection)
-        times = {"start": self._start, "end": self._end}
-        for row in grouped.unpacked(dialects.stream(self._connection, query, times)):
-            holds, tasks = _alike(row), build(Tasks, row[_KEYS:-2])
-            if (holds.held.source, tasks.parent) in self._foreign_parents:
-                tasks = tasks._replace(parent=None)
-            yield holds, tasks
+        values = intervals.parameters(self._connection, self._whole)
+        rows = dialects.stream(self._connection, statement, values)
+        foreign_parents = self._filter.foreign_parents
+        for held, place in query.read(rows, self._whole, self._heartbeats, self._now):
+            if place.parent and Task(held.owner.source, place.parent) in foreign_parents:
+                place = place._replace(parent=None)
+            yield held, place
 
-    def _alike(self, labels: Any) -> list[Any]:
-        whole = case((_c.suspended_us > _ZERO, _c.held_until_us - _c.start_us), else_=_ZERO)
-        return [
-            *(*_OWNER, _c.slots_nano, _c.resources, labels.label("labels")),
-            *(_c.suspended_us, whole.label("whole"), _c.slots_are_cpus, *self._live()),
-            self._state,
-        ]
-
-    @property
-    def _inside(self) -> Any:
-        inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
-        return case((_c.hold_class >= _ZERO, self._max(inside, _ZERO)), else_=_ZERO).label("inside")
-
-    def _live(self) -> list[Any]:
-        seen = self._min(self._max(_c.held_until_us, _START), _END)
-        live = {"since": self._max(_c.start_us, _START), "seen": seen, "watchers": _c.watchers}
-        return [case((_IS_LIVE, it)).label(name) for name, it in live.items()]
+    def _in_range(self) -> list[Condition]:
+        return [self._filter.during(self._whole.start, self._whole.end), *self._filter.conditions]
 
     @cached_property
-    def _holding(self) -> list[Any]:
-        reaches = or_(_c.held_until_us > _START, _c.start_us >= _START, self._still_live)
-        near = or_(*may_reach(_START, _END).clauses, and_(_IS_LIVE, _c.start_us < _END))
-        return [near, reaches, *self._chosen]
+    def _holds(self) -> HoldQuery[State]:
+        selection = select(self._state).where(NEAR_WINDOW, *self._filter.conditions)
+        return HoldQuery(selection, lambda state: state, postgresql=self._postgresql)
 
     @cached_property
-    def _holds(self) -> dialects.Grouped:
-        is_new = _c.start_us >= bindparam("counted_from", type_=BigInteger)
-        counted = case((is_new, _ONE), else_=_ZERO).label("counted")
-        rows = select(*self._alike(_c.labels), counted, self._inside).where(*self._holding)
-        columns = list(rows.subquery().c)
-        sums = (cast(func.sum(it), BigInteger) for it in columns[_KEYS:])
-        return dialects.Grouped(self._connection, columns[:_KEYS], *sums, func.count())
-
-    @cached_property
-    def _on_nodes(self) -> dialects.Grouped:
-        inside = self._min(_c.held_until_us, _END) - self._max(_c.start_us, _START)
-        whole = _c.held_until_us - _c.start_us
-        running = cast(self._max(whole - _c.suspended_us, _ZERO), Double) / whole
-        paused = and_(_c.slots_are_cpus, _c.suspended_us > _ZERO, whole > _ZERO)
-        billed = case((_IS_LIVE, _ONE), (paused, inside * running), else_=inside)
-        weight = cast(_c.slots_nano, Double) * billed
-        rows = select(_c.nodes, _c.source, *self._live(), weight.label("weight"))
-        *keys, weights = rows.where(_c.nodes.is_not(None), *self._holding).subquery().c
-        return dialects.Grouped(self._connection, keys, func.sum(weights))
-
-    @cached_property
-    def _waiting(self) -> Any:
-        ended = self._wait_end >= bindparam("since"), self._wait_end < bindparam("until")
-        early = case((_c.request_us < _START, _c.request_us)).label("early")
-        inside = (_c.wait_end_us - self._max(_c.request_us, _START)).label("inside")
-        rows = select(_c.slots_nano, _c.resources, early, inside)
-        *keys, times = (
-            rows.where(*ended, _c.wait_end_us > _c.request_us, *self._chosen).subquery().c
+    def _on_nodes(self) -> HoldQuery[list[str]]:
+        selection = select(_c.nodes).where(
+            _c.nodes.is_not(None), NEAR_WINDOW, *self._filter.conditions
         )
-        return select(*keys, func.count(), func.sum(cast(times, Double))).group_by(*keys)
-
-    def _run(self, query: Any, start: int, end: int, **more: int) -> Sequence[Any]:
-        since, until = (dialects.surface_value(self._connection, at) for at in (start, end))
-        values = {"start": start, "end": end, "since": since, "until": until, **more}
-        return self._connection.execute(query, values).all()
-
-
-def _retried(wanted: Sequence[Any]) -> Any:
-    """The tasks with several attempts. Of those, all but one name their task."""
-    named = select(_c.source, _c.task_id).where(_c.task_id != _c.allocation_id, *wanted)
-    first = select(_c.source, TASK).where(_c.allocation_id == TASK, *wanted)
-    first = first.where(
-        tuple_(_c.allocation_id, _c.source).in_(
-            named.with_only_columns(_c.task_id, _c.source).correlate(None)
+        ignoring = ("username", "resource_pool", "project", "resources", "labels")
+        return HoldQuery(
+            selection, json.loads, postgresql=self._postgresql, ignoring=ignoring, approximate=True
         )
+
+    @cached_property
+    def _ended_waits(self) -> Executable:
+        since, until = intervals.clipped(_c.request_us, _c.wait_end_us, postgresql=self._postgresql)
+        each_wait = select(
+            _c.slots_nano,
+            _c.resources,
+            case((_c.request_us < WINDOW.start, _c.request_us)).label("earlier_request"),
+            (until - since).label("inside"),
+        ).where(waits.ended_in_window(postgresql=self._postgresql), *self._filter.conditions)
+        c = each_wait.subquery().c
+        keys = c.slots_nano, c.resources, c.earlier_request
+        return select(*keys, func.count(), func.sum(cast(c.inside, Double))).group_by(*keys)
+
+    def _tasks(self) -> HoldQuery[TaskPlace]:
+        in_range = self._in_range()
+        parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *in_range)
+        parent, retried = parents.distinct().subquery(), _retried(in_range)
+        has_children = parent.c.source.is_not(None)
+        stands_apart = or_(has_children, retried.c.source.is_not(None))
+        was_granted = and_(
+            _c.granted,
+            waits.IS_COUNTED,
+            _c.wait_end_us >= WINDOW.start,
+            _c.wait_end_us < WINDOW.end,
+        )
+        # These are the fields of `TaskPlace`.
+        selection = (
+            select(
+                self._state,
+                _c.parent_id,
+                _c.name,
+                case((stands_apart, TASK)).label("task"),
+                case((stands_apart, _c.allocation_id)).label("attempt"),
+                case((has_children, _ONE), else_=_ZERO).label("has_children"),
+                cast(case((was_granted, waits.LENGTH), else_=_ZERO), Double).label("waited"),
+                _c.allocation_id.label("first_id"),
+            )
+            .select_from(records)
+            .outerjoin(parent, and_(parent.c.source == _c.source, parent.c.parent_id == TASK))
+            .outerjoin(retried, and_(retried.c.source == _c.source, retried.c.task == TASK))
+            .where(*in_range)
+        )
+        return HoldQuery(
+            selection,
+            TaskPlace,
+            postgresql=self._postgresql,
+            totals={"waited": func.sum, "first_id": func.min},
+            ignoring=("labels",),
+            approximate=True,
+        )
+
+
+def _state(is_silent: Condition) -> ColumnElement[Any]:
+    """A record's `State`."""
+
+    def unnamed(*, is_open: bool) -> ColumnElement[Any]:
+        if_granted = _unnamed_state(granted=True, is_open=is_open)
+        return case((_c.granted, if_granted), else_=_unnamed_state(granted=False, is_open=is_open))
+
+    return case(
+        (_c.ending != OPEN, func.coalesce(_c.outcome, unnamed(is_open=False))),
+        (is_silent, "silent"),
+        else_=unnamed(is_open=True),
+    ).label("state")
+
+
+def _unnamed_state(*, granted: bool, is_open: bool) -> State:
+    """The state of an allocation that is not silent, and was given no outcome."""
+    outcome = wait_outcome(granted=granted, is_open=is_open)
+    if outcome is None:
+        return "pending"
+    if outcome == ABANDONED:
+        return outcome
+    return "running" if is_open else None
+
+
+def _retried(conditions: Sequence[Condition]) -> Subquery:
+    """The `source` and `task` of each task that has several attempts among these records."""
+    # At most one attempt has its task's own id. Only tasks that another one names are looked at.
+    names_its_task = _c.task_id != _c.allocation_id
+    later_attempts = select(_c.source, _c.task_id).where(names_its_task, *conditions)
+    named_tasks = later_attempts.with_only_columns(_c.task_id, _c.source).correlate(None)
+    first_attempts = select(_c.source, TASK).where(
+        _c.allocation_id == TASK, *conditions, tuple_(_c.allocation_id, _c.source).in_(named_tasks)
     )
-    source, id = union_all(named, first).subquery().c
-    return select(source, id.label("task")).group_by(source, id).having(func.count() > 1)
-
-
-def _alike(row: Sequence[Any]) -> Alike:
-    """From a row that begins with its keys, and ends with its time inside and its number."""
-    held = build(HoldGroup, (*row[:7], row[-2], *row[7:10]))
-    return build(Alike, (held, *row[10:_KEYS], row[-1]))
+    attempts = union_all(later_attempts, first_attempts).subquery().c
+    tasks = select(attempts.source, attempts.task_id.label("task"))
+    return tasks.group_by(attempts.source, attempts.task_id).having(func.count() > 1).subquery()

@@ -1,49 +1,57 @@
-"""The roll-up's own state, and its results. Every write here needs `lock` first."""
+"""The roll-up's own state, and the days that it has stored. Every write here needs `lock` first."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from accounting.model.days import runs
+from accounting.model.figures import AggregateKey, DayRows, WaitSum
 from accounting.model.life import Heartbeats, RecorderIdentity
-from accounting.store import schema, sums
+from accounting.store import daily_rows, schema, sums
 from accounting.store.engine import bulk, dialects
+from accounting.store.engine.dialects import Condition, SqlRow
 from accounting.store.records import recorders
 from accounting.store.schema import counted, days, ledger
 
-Row = tuple[object, ...]
+T = TypeVar("T")
+
+_DAILY_TABLES = (schema.resource_aggregates, schema.usage_daily, schema.queue_daily)
+_SETTINGS = select(ledger.c.timezone, ledger.c.first_us, ledger.c.generation)
 
 
 class Settings(NamedTuple):
+    """The one row that describes the whole ledger."""
+
     timezone: str
     first: int | None  # The earliest time on any record.
     generation: int  # Goes up whenever days may have been marked stale.
 
 
-class DayRows(NamedTuple):
-    """One day's results. Each row leaves out the date, and has the other columns in order."""
+class DayState(NamedTuple):
+    """What is known about a day's results. The defaults are those of a day that has none."""
+
+    provisional: bool = False  # The day was not over when it was counted.
+    stale: bool = False  # Its records have changed since.
+    rolled_up_at: int = 0
+
+
+class DayResult(NamedTuple):
+    """All that is stored for one day."""
 
     day: date
-    provisional: bool
-    stale: bool
-    rolled_up_at: int  # 0 if it never was.
-    resource_aggregates: Sequence[Row]
-    usage_daily: Sequence[Row]
-    queue_daily: Sequence[Row]
-    coded_waits: Sequence[Row] = ()  # Those rows with their codes. They are not read back.
-
-    @property
-    def tables(self) -> tuple[Sequence[Row], ...]:
-        return self.resource_aggregates, self.usage_daily, self.queue_daily
+    state: DayState
+    rows: DayRows
+    wait_sums: Sequence[WaitSum] = ()  # These are written, and `stored` does not read them back.
 
 
-_DAILY = (schema.resource_aggregates, schema.usage_daily, schema.queue_daily)
-_BY_DAY = (days, *_DAILY)
-_INSIDE = {it: it.c.date.between(bindparam("first"), bindparam("last")) for it in _BY_DAY}
-_OF_DAYS = [select(it).where(_INSIDE[it]).order_by(it.c.date) for it in _BY_DAY]
-_SETTINGS = select(ledger.c.timezone, ledger.c.first_us, ledger.c.generation)
+class RevisedFigure(NamedTuple):
+    """A row of `aggregate_revisions`. `None` is a figure that was, or is, absent."""
+
+    key: AggregateKey
+    old_seconds: float | None
+    new_seconds: float | None
 
 
 def settings(connection: Connection) -> Settings:
@@ -56,114 +64,161 @@ def lock(connection: Connection) -> Settings:
 
 
 def begin_generation(connection: Connection, first: int | None) -> None:
+    """Make roll-ups that are under way start over, and store the earliest time on any record."""
     connection.execute(ledger.update().values(first_us=first, generation=ledger.c.generation + 1))
 
 
 def set_timezone(connection: Connection, timezone: str) -> None:
-    """Drop every day's results. This takes the lock itself, and roll-ups under way start over."""
+    """Change the zone, and drop every day's results.
+
+    This takes the lock itself, and roll-ups that are under way start over.
+    """
     generation = ledger.c.generation + 1
     connection.execute(ledger.update().values(timezone=timezone, generation=generation))
-    for table in (*_BY_DAY, schema.usage_sums, schema.wait_sums, schema.unsummed):
+    for table in (days, *_DAILY_TABLES, schema.usage_sums, schema.wait_sums, schema.unsummed):
         connection.execute(table.delete())
 
 
 def last_day(connection: Connection) -> date | None:
+    """The last day that has results."""
     day: date | None = connection.scalar(select(func.max(days.c.date)))
     return day
 
 
 def rolled_up(connection: Connection) -> dict[date, bool]:
-    """Each day that has results, and whether they still stand."""
+    """Each day that has results, and whether they stand: they are not provisional, nor stale."""
     rows = connection.execute(select(days.c.date, days.c.provisional, days.c.stale))
     return {day: not (provisional or stale) for day, provisional, stale in rows}
 
 
+def having_results(connection: Connection, first: date, last: date) -> set[date]:
+    """The days of an inclusive range that have results."""
+    return set(connection.scalars(select(days.c.date).where(days.c.date.between(first, last))))
+
+
 def with_rows(connection: Connection) -> set[date]:
-    queries = (select(table.c.date).distinct() for table in _DAILY)
-    return {day for query in queries for day in connection.scalars(query)}
+    """The days that have a row in any daily table, whether or not a roll-up wrote it."""
+    statements = (select(table.c.date).distinct() for table in _DAILY_TABLES)
+    return {day for statement in statements for day in connection.scalars(statement)}
 
 
-def stored(connection: Connection, wanted: Iterable[date]) -> Iterator[DayRows]:
-    """What these days, which are in order, have now. One day is in memory at a time."""
+def stored(connection: Connection, wanted: Iterable[date]) -> Iterator[DayResult]:
+    """What is stored for each of these days, in order. One day is in memory at a time."""
     for run in runs(wanted):
-        span = {"first": run[0], "last": run[-1]}
-        readers = [_by_day(dialects.stream(connection, query, span), run) for query in _OF_DAYS]
-        for day, own, *rows in zip(run, *readers, strict=True):
-            provisional, stale, rolled_up_at = own[0][:3] if own else (False, False, 0)
-            yield DayRows(day, provisional, stale, rolled_up_at, *rows)
+        states = _by_day(connection, days, run, _state_in)
+        aggregates = _by_day(connection, schema.resource_aggregates, run, daily_rows.aggregate_in)
+        usage = _by_day(connection, schema.usage_daily, run, daily_rows.usage_in)
+        queue = _by_day(connection, schema.queue_daily, run, daily_rows.queue_in)
+        all_rows = map(DayRows, aggregates, usage, queue)
+        for day, state, rows in zip(run, states, all_rows, strict=True):
+            yield DayResult(day, state.pop() if state else DayState(), rows)
 
 
-def _by_day(rows: Iterator[Any], run: list[date]) -> Iterator[list[Any]]:
-    row = next(rows, None)
-    for day in run:
-        own = []
-        while row is not None and row[0] == day:
-            own.append(row[1:])
-            row = next(rows, None)
-        yield own
+def replace(connection: Connection, results: Sequence[DayResult], unchanged: Set[date]) -> None:
+    """Store these days in place of what they had. The `unchanged` ones keep their public rows."""
+    all_days = [result.day for result in results]
+    _delete(connection, days, all_days)
+    bulk.insert(connection, days, [(result.day.isoformat(), *result.state) for result in results])
+
+    changed = {result.day: result.rows for result in results if result.day not in unchanged}
+    aggregates, usage, queue = [], [], []
+    for day, rows in changed.items():
+        aggregates += daily_rows.from_aggregates(day, rows.resource_aggregates)
+        usage += daily_rows.from_usage(day, rows.usage_daily)
+        queue += daily_rows.from_queue(day, rows.queue_daily)
+    for table, values in zip(_DAILY_TABLES, (aggregates, usage, queue), strict=True):
+        _delete(connection, table, changed)
+        bulk.insert(connection, table, values)
+
+    periods = [sums.Period(sums.DAY, run[0], run[-1]) for run in runs(all_days)]
+    wait_sums = [wait_sum for result in results for wait_sum in result.wait_sums]
+    sums.replace_waits(connection, periods, wait_sums, {})
+
+
+def remove(connection: Connection, quiet_days: Sequence[date]) -> None:
+    """Make it as if these days, on which nothing happened, had never been rolled up."""
+    for table in (days, schema.resource_aggregates):
+        _delete(connection, table, quiet_days)
 
 
 def mark_stale(connection: Connection, ranges: Sequence[tuple[date, date]]) -> None:
+    """Mark the stored days in these inclusive ranges as stale."""
     if ranges:
         connection.execute(
-            days.update().where(_INSIDE[days]).values(stale=True),
+            days.update().where(_in_range(days)).values(stale=True),
             [{"first": first, "last": last} for first, last in ranges],
         )
 
 
 def mark_provisional(connection: Connection, first: date) -> None:
-    """Make the stored days from `first` on provisional."""
-    wanted = days.c.date >= first, ~days.c.provisional
-    connection.execute(days.update().where(*wanted).values(provisional=True))
+    """Mark the stored days from `first` on as provisional."""
+    finished = days.update().where(days.c.date >= first, ~days.c.provisional)
+    connection.execute(finished.values(provisional=True))
 
 
-def remove(connection: Connection, empty_days: Sequence[date]) -> None:
-    """Make it as if these days, on which nothing happened, had never been rolled up."""
-    if empty_days:
-        spans = [{"first": run[0], "last": run[-1]} for run in runs(empty_days)]
-        for table in (days, schema.resource_aggregates):
-            connection.execute(table.delete().where(_INSIDE[table]), spans)
+def note_revision(
+    connection: Connection, day: date, at: int, figures: Sequence[RevisedFigure]
+) -> None:
+    """Keep for good how a day's figures were changed at the time `at`."""
+    revised_time = dialects.surface_value(connection, at)
+    values = [
+        (day.isoformat(), revised_time, *figure.key, figure.old_seconds, figure.new_seconds)
+        for figure in figures
+    ]
+    bulk.insert(connection, schema.aggregate_revisions, values)
 
 
 def counted_heartbeats(connection: Connection) -> Heartbeats:
-    """The heartbeats as this generation counts them."""
+    """The heartbeats as this generation counts them. They stay fixed until the next begins."""
     return recorders.heartbeats(connection, table=counted)
 
 
 def count_heartbeats(connection: Connection, heartbeats: Mapping[str, int]) -> None:
-    """Take these recorders' heartbeats into `counted_heartbeats`."""
-    if heartbeats:
-        known = select(schema.recorders.c.id, schema.recorders.c.source, schema.recorders.c.made_us)
-        wanted = dialects.one_of(connection, schema.recorders.c.id, list(heartbeats))
-        rows = connection.execute(known.where(wanted)).all()
-        times = {RecorderIdentity(*row): heartbeats[row[0]] for row in rows}
-        recorders.advance(connection, counted, "heartbeat_us", times, back_too=True)
+    """Take these heartbeats, by recorder id, into `counted_heartbeats`."""
+    if not heartbeats:
+        return
+    known = schema.recorders.c
+    statement = select(known.id, known.source, known.made_us)
+    statement = statement.where(dialects.one_of(connection, known.id, list(heartbeats)))
+    times = {
+        RecorderIdentity(row.id, row.source, row.made_us): heartbeats[row.id]
+        for row in connection.execute(statement).all()
+    }
+    recorders.advance(connection, counted, "heartbeat_us", times, back_too=True)
 
 
 def keep_last_events(connection: Connection, last_events: Mapping[RecorderIdentity, int]) -> None:
+    """Keep the time of each recorder's last event, which a later `recover()` may need."""
     recorders.advance(connection, counted, "event_us", last_events)
 
 
-def replace(connection: Connection, results: Sequence[DayRows], unchanged: Set[date]) -> None:
-    """Store these days, which are in order, in place of what they had."""
-    for number, table in enumerate(_BY_DAY):
-        due = [it for it in results if table is days or it.day not in unchanged]
-        if spans := [{"first": run[0], "last": run[-1]} for run in runs(it.day for it in due)]:
-            connection.execute(table.delete().where(_INSIDE[table]), spans)
-        rows: list[Row] = []
-        for result in due:
-            day = result.day.isoformat()
-            rows += [(day, *row) for row in ([result[1:4]], *result.tables)[number]]
-        bulk.insert(connection, table, rows)
-    ranges = [(run[0], run[-1]) for run in runs(it.day for it in results)]
-    coded = [(it.day.isoformat(), *row) for it in results for row in it.coded_waits]
-    sums.replace_waits(connection, sums.DAY, ranges, coded, {})
+def _in_range(table: Table) -> Condition:
+    return table.c.date.between(bindparam("first"), bindparam("last"))
 
 
-def having_results(connection: Connection, first: date, last: date) -> set[date]:
-    return set(connection.scalars(select(days.c.date).where(days.c.date.between(first, last))))
+def _delete(connection: Connection, table: Table, wanted: Iterable[date]) -> None:
+    ranges = [{"first": run[0], "last": run[-1]} for run in runs(wanted)]
+    if ranges:
+        connection.execute(table.delete().where(_in_range(table)), ranges)
 
 
-def note_revision(connection: Connection, day: date, at: int, rows: Sequence[Row]) -> None:
-    head = (day.isoformat(), dialects.surface_value(connection, at))
-    bulk.insert(connection, schema.aggregate_revisions, [(*head, *row) for row in rows])
+def _state_in(row: SqlRow) -> DayState:
+    return DayState(row.provisional, row.stale, row.rolled_up_us)
+
+
+def _by_day(
+    connection: Connection,
+    table: Table,
+    run: list[date],
+    read: Callable[[SqlRow], T],
+) -> Iterator[list[T]]:
+    """A table's rows for each of some consecutive days. A day with none gets an empty list."""
+    statement = select(table).where(_in_range(table)).order_by(table.c.date)
+    rows = dialects.stream(connection, statement, {"first": run[0], "last": run[-1]})
+    row = next(rows, None)
+    for day in run:
+        of_the_day = []
+        while row is not None and row.date == day:
+            of_the_day.append(read(row))
+            row = next(rows, None)
+        yield of_the_day

@@ -1,116 +1,176 @@
-"""Stored sums by day, month and year, which spare long ranges the reading of records."""
+"""Stored sums by day, month and year, so that a long range needs neither records nor many rows."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, Final, NamedTuple
 
+from msgspec import Struct
 from sqlalchemy import Connection, FromClause, bindparam, func, literal, null, select
 
 from accounting.model.days import month_of
+from accounting.model.figures import WaitSum
+from accounting.model.owner import Owner
+from accounting.store import daily_rows
 from accounting.store.engine import bulk, dialects
+from accounting.store.engine.dialects import Condition, SqlSelect
 from accounting.store.schema import Day, metadata, unsummed, usage_daily, usage_sums, wait_sums
 
-OWNER = ("source", "username", "resource_pool", "project")
-EVERYONE = ""  # No user has this name.
+OWNER = Owner._fields  # The names of the owner's columns.
+EVERYONE = ""  # In place of a user's name. No user has this one.
 Filters = Mapping[str, list[str]]  # For some columns, the values that are wanted.
 
-# What a row covers. These numbers are stored. Their negatives mark the waits of whole pools.
+# The levels: how much time one row covers. These numbers are stored.
 DAY: Final = 0
 MONTH: Final = 1
 YEAR: Final = 2
 
 
 class Period(NamedTuple):
+    """An inclusive range of days, and the level of the rows that cover it."""
+
     level: int
     first: date
     last: date
 
+    @property
+    def parts(self) -> "Period":
+        """The same days one level down: a year's months, or a month's days."""
+        return self._replace(level=self.level - 1)
+
+
+class UsageSum(Struct, frozen=True, gc=False):
+    """The usage of one resource. Each of the first five is `None` if it was summed over."""
+
+    first_day: date | None
+    source: str | None
+    username: str | None
+    resource_pool: str | None
+    project: str | None
+    resource: str
+    seconds: float
+
 
 def period_of(level: int, day: date) -> Period:
-    """The month or the year."""
+    """The month or the year that has this day."""
     if level == MONTH:
-        return Period(level, *month_of(day))
+        first, last = month_of(day)
+        return Period(level, first, last)
     return Period(level, date(day.year, 1, 1), date(day.year, 12, 31))
 
 
-def wanted(connection: Connection, table: FromClause, filters: Filters) -> list[Any]:
-    return [dialects.one_of(connection, table.c[name], own) for name, own in filters.items()]
+def wanted(connection: Connection, table: FromClause, filters: Filters) -> list[Condition]:
+    """The conditions that a table's rows must meet to pass the filters."""
+    return [dialects.one_of(connection, table.c[name], values) for name, values in filters.items()]
 
 
-def usage(connection: Connection, run: Period, by: set[str], filters: Filters) -> Sequence[Any]:
-    """Rows as in `usage_daily`, summed over the columns that are not in `by`, which are null."""
-    return connection.execute(_usage(connection, run, by, filters)).all()
+def usage(
+    connection: Connection, period: Period, by: Collection[str], filters: Filters
+) -> list[UsageSum]:
+    """A period's usage, by resource and by those of `date` and the owner's columns in `by`."""
+    return [UsageSum(*row) for row in connection.execute(_usage(connection, period, by, filters))]
 
 
 def sum_usage(connection: Connection, period: Period, filters: Filters) -> None:
-    """Store it anew, from the level below."""
-    level, first, _ = period
-    c = usage_sums.c
-    old = c.level == level, c.date == first, *wanted(connection, usage_sums, filters)
-    connection.execute(usage_sums.delete().where(*old))
-    new = _usage(connection, period._replace(level=level - 1), set(OWNER), filters)
-    new = new.with_only_columns(literal(level), literal(first, Day), *new.selected_columns[1:])
-    connection.execute(usage_sums.insert().from_select(c.keys(), new))
-
-
-def _usage(connection: Connection, run: Period, by: set[str], filters: Filters) -> Any:
-    table = usage_daily if run.level == DAY else usage_sums
-    keys = [table.c[name] for name in ("date", *OWNER) if name in by]
-    shown = (table.c[name] if name in by else null() for name in ("date", *OWNER))
-    query = select(*shown, table.c.resource, func.sum(table.c.seconds))
-    query = query.where(table.c.date.between(*run[1:]), *wanted(connection, table, filters))
-    if table is usage_sums:
-        query = query.where(table.c.level == run.level)
-    return query.group_by(*keys, table.c.resource)
+    """Store a month's or a year's usage anew, from the level below."""
+    old_sums = usage_sums.delete().where(
+        usage_sums.c.level == period.level,
+        usage_sums.c.date == period.first,
+        *wanted(connection, usage_sums, filters),
+    )
+    connection.execute(old_sums)
+    by_owner = _usage(connection, period.parts, OWNER, filters)
+    figures = [by_owner.selected_columns[name] for name in (*OWNER, "resource", "seconds")]
+    new_sums = by_owner.with_only_columns(
+        literal(period.level), literal(period.first, Day), *figures
+    )
+    connection.execute(usage_sums.insert().from_select(usage_sums.c.keys(), new_sums))
 
 
 def waits(
-    connection: Connection, level: int, first: date, last: date, filters: Filters
-) -> Sequence[Any]:
-    """Rows as in `queue_daily`, each followed by the codes of its granted waits."""
-    c = wait_sums.c
-    query = select(*list(c)[1:]).where(c.level == level, c.date.between(first, last))
-    return connection.execute(query.where(*wanted(connection, wait_sums, filters))).all()
+    connection: Connection, period: Period, filters: Filters, *, of_pools: bool = False
+) -> list[WaitSum]:
+    """A period's waits, for each owner. With `of_pools`, a month or a year gives each pool's."""
+    statement = select(wait_sums).where(
+        wait_sums.c.level == _stored_level(period.level, of_pools),
+        wait_sums.c.date.between(period.first, period.last),
+        *wanted(connection, wait_sums, filters),
+    )
+    return list(map(daily_rows.wait_sum_in, connection.execute(statement).all()))
 
 
 def replace_waits(
     connection: Connection,
-    level: int,
-    ranges: Sequence[tuple[date, date]],
-    rows: Sequence[Sequence[object]],
+    periods: Sequence[Period],
+    rows: Iterable[WaitSum],
     filters: Filters,
+    *,
+    of_pools: bool = False,
 ) -> None:
-    inside = wait_sums.c.date.between(bindparam("first"), bindparam("last"))
-    old = wait_sums.c.level == level, inside, *wanted(connection, wait_sums, filters)
-    spans = [{"first": first, "last": last} for first, last in ranges]
-    connection.execute(wait_sums.delete().where(*old), spans)
-    bulk.insert(connection, wait_sums, [(level, *row) for row in rows])
+    """Store `rows` in place of those that pass the filters, in some periods of one level."""
+    [level] = {_stored_level(period.level, of_pools) for period in periods}
+    old_sums = wait_sums.delete().where(
+        wait_sums.c.level == level,
+        wait_sums.c.date.between(bindparam("first"), bindparam("last")),
+        *wanted(connection, wait_sums, filters),
+    )
+    ranges = [{"first": period.first, "last": period.last} for period in periods]
+    connection.execute(old_sums, ranges)
+    bulk.insert(connection, wait_sums, daily_rows.from_wait_sums(level, rows))
 
 
 def outdate(connection: Connection, level: int, users: Mapping[date, Iterable[str]]) -> None:
-    """Note that these users' sums no longer hold, in the periods that have these days."""
-    marks = {(period_of(level, day).first, user) for day, own in users.items() for user in own}
-    bulk.insert(connection, unsummed, [(level, day.isoformat(), user) for day, user in marks])
+    """Mark these users' sums as out of date, in the months or the years that have these days."""
+    marks = {
+        (level, period_of(level, day).first.isoformat(), username)
+        for day, usernames in users.items()
+        for username in usernames
+    }
+    bulk.insert(connection, unsummed, list(marks))
 
 
 def outdated(connection: Connection) -> set[Period]:
     """The periods that await summing. A year does so while any of its months does."""
-    marks = connection.execute(select(unsummed.c.level, unsummed.c.date).distinct())
-    return {period_of(it, day) for level, day in marks for it in (level, YEAR)}
+    periods = set()
+    for mark in connection.execute(select(unsummed.c.level, unsummed.c.date).distinct()):
+        periods |= {period_of(mark.level, mark.date), period_of(YEAR, mark.date)}
+    return periods
 
 
 def take_outdated(connection: Connection, period: Period) -> set[str]:
-    mine = unsummed.c.level == period.level, unsummed.c.date == period.first
-    users = set(connection.scalars(select(unsummed.c.username).where(*mine)))
-    connection.execute(unsummed.delete().where(*mine))
+    """The users whose sums in this period are out of date. Their marks are removed."""
+    in_period = unsummed.c.level == period.level, unsummed.c.date == period.first
+    users = set(connection.scalars(select(unsummed.c.username).where(*in_period)))
+    connection.execute(unsummed.delete().where(*in_period))
     return users
 
 
 def each_row(
     connection: Connection, name: str, first: date, last: date, filters: Filters
 ) -> tuple[list[str], Generator[Any, None, None]]:
-    """The columns and the rows of one of the public daily tables."""
+    """The names of the columns of one public daily table, and its rows in a range of days."""
     table = metadata.tables[name]
-    query = select(table).where(table.c.date.between(first, last))
-    query = query.where(*wanted(connection, table, filters)).order_by(*table.c)
-    return table.c.keys(), dialects.stream(connection, query)
+    statement = select(table).where(table.c.date.between(first, last))
+    statement = statement.where(*wanted(connection, table, filters)).order_by(*table.c)
+    return table.c.keys(), dialects.stream(connection, statement)
+
+
+def _stored_level(level: int, of_pools: bool) -> int:
+    """The waits of whole pools are stored under the negative of their level. Days have none."""
+    return -level if of_pools else level
+
+
+def _usage(
+    connection: Connection, period: Period, by: Collection[str], filters: Filters
+) -> SqlSelect:
+    """The statement for `usage`. Its columns are the fields of `UsageSum`."""
+    table = usage_daily if period.level == DAY else usage_sums
+    groupable = ("date", *OWNER)
+    columns = [table.c[name] if name in by else null() for name in groupable]
+    statement = select(*columns, table.c.resource, func.sum(table.c.seconds).label("seconds"))
+    statement = statement.where(
+        table.c.date.between(period.first, period.last), *wanted(connection, table, filters)
+    )
+    if table is usage_sums:
+        statement = statement.where(table.c.level == period.level)
+    keys = [table.c[name] for name in groupable if name in by]
+    return statement.group_by(*keys, table.c.resource)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accounting import LedgerError
-from accounting.rollup import counting
+from accounting.model import counting
 from support import oracle
 from support.books import at
 from support.workloads import play, troubled_runs, workloads

@@ -1,79 +1,94 @@
-"""The figures that each part of a report carries: a count, unsized seconds, and each resource's."""
+"""The figures that each part of a report carries, as one list of numbers.
 
-from collections.abc import Iterable, MutableSequence, Sequence
+The list has the number of allocations at `COUNT`, the seconds held by those of unknown size at
+`UNSIZED`, and from `RESOURCES` on, the seconds of each resource. The page reads it the same way.
+"""
+
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
+from accounting.model import counting
+from accounting.model.counting import SLOTS, HeldTime
+from accounting.model.owner import Owner
 from accounting.model.times import SECOND
-from accounting.queries.calendar import Calendar
 from accounting.results import Usage
-from accounting.rollup import counting
-from accounting.store.breakdown import Alike
-from accounting.store.intervals import HoldGroup
 
 COUNT, UNSIZED, RESOURCES = range(3)
 
+Figures = list[float]
+
 _MAX_RESOURCES = 16
-_FIRST = ("slots", "cpu", "gpu", "memory", "tpu")
+_LISTED_FIRST = (SLOTS, "cpu", "gpu", "memory", "tpu")
+_NOBODY = Owner(source="", username="", resource_pool="", project=None)
+
+
+class Rate(NamedTuple):
+    """What one microsecond of a hold or a wait adds to one of the figures."""
+
+    place: int
+    seconds: float
 
 
 class Measures:
-    def __init__(self, calendar: Calendar, totals: Sequence[Usage]) -> None:
-        self._calendar = calendar
-        names = sorted(
-            {"slots", *(it.resource for it in totals)},
-            key=lambda it: (_FIRST.index(it) if it in _FIRST else 9, it),
-        )
+    """The resources that a report shows, and how holds add to their figures."""
+
+    def __init__(self, totals: Sequence[Usage]) -> None:
+        used = {SLOTS, *(total.resource for total in totals)}
+        names = [name for name in _LISTED_FIRST if name in used] + sorted(used - {*_LISTED_FIRST})
         self.names = names[:_MAX_RESOURCES]
-        self.notes = [
-            f"The charts leave out {len(names) - _MAX_RESOURCES:,} further resources."
-        ] * (len(names) > _MAX_RESOURCES)
-        self.with_capacity = {it.resource for it in totals if it.utilisation is not None}
+        self.notes = []
+        if left_out := len(names) - len(self.names):
+            self.notes.append(f"The charts leave out {left_out:,} further resources.")
+        self.with_capacity = {total.resource for total in totals if total.utilisation is not None}
         self.width = RESOURCES + len(self.names)
-        self._places = {name: place for place, name in enumerate(self.names, RESOURCES)}
-        self.per_microsecond = lru_cache(maxsize=4096)(self._per_microsecond)
+        self.places = {name: place for place, name in enumerate(self.names, RESOURCES)}
+        # Jobs come in few shapes.
+        self.rates_of_request = lru_cache(maxsize=4096)(self._rates_of_request)
 
-    def live_until(self, source: str, seen: int, watchers: str | None) -> int:
-        if watchers is None:
-            return seen
-        return self._calendar.heartbeats.open_until(
-            source, seen, watchers.split(), self._calendar.now
+    def blank(self) -> Figures:
+        return [0.0] * self.width
+
+    def add_holds(self, figures: Figures, held: HeldTime) -> None:
+        """Add the time of some holds to the figures, but not their number."""
+        if held.suspended:
+            rates = self._rates(msgspec.structs.replace(held, micros=1))
+        else:
+            rates = self.rates_of_request(held.slots, held.resources)
+        for place, seconds in rates:
+            figures[place] += seconds * held.micros
+
+    def _rates_of_request(self, slots: int, resources: str | None) -> list[Rate]:
+        """The rates of a hold that is never suspended, or of a wait."""
+        return self._rates(
+            HeldTime(_NOBODY, slots, resources, labels=None, micros=1, holds=1, starts=0)
         )
 
-    def add_holds(self, figures: MutableSequence[float], holds: Alike, end: int) -> None:
-        held, since, seen, watchers, _, number = holds
-        micros = held.micros
-        if watchers is not None:
-            micros = number * max(min(self.live_until(held.source, seen, watchers), end) - since, 0)
-        if held.suspended:
-            rates = self._rates(held._replace(micros=1))
-        else:
-            rates = self.per_microsecond(held.slots, held.resources)
-        for place, rate in rates:
-            figures[place] += rate * micros
-
-    def _per_microsecond(self, slots: int, resources: str | None) -> list[tuple[int, float]]:
-        return self._rates(HoldGroup("", "", "", None, slots, resources, None, 1, 0, 0, False))
-
-    def _rates(self, hold: HoldGroup) -> list[tuple[int, float]]:
-        used = {"slots": counting.billed(hold)}
-        counting.add_resources(used, hold)
+    def _rates(self, one_microsecond: HeldTime) -> list[Rate]:
+        used: dict[str, counting.Exact] = {}
+        counting.add_usage(used, one_microsecond)
         rates = [
-            (self._places[name], counting.in_seconds(n))
-            for name, n in used.items()
-            if name in self._places
+            Rate(self.places[name], counting.in_seconds(exact))
+            for name, exact in used.items()
+            if name in self.places
         ]
-        return rates + [(UNSIZED, 1 / SECOND)] * (hold.resources is None)
+        if one_microsecond.resources is None:
+            rates.append(Rate(UNSIZED, 1 / SECOND))
+        return rates
 
 
-def rounded(figures: Iterable[float]) -> list[float]:
-    """Short to write, and still good to a microsecond or to twelve digits."""
-    return [
-        int(it) if (it := round(each, 6 if each < 1e6 else 3)) % 1 == 0 else it for each in figures
-    ]
+def rounded(figures: Iterable[float]) -> Figures:
+    """The figures made short to write. They are still good to a microsecond, or to ten digits."""
+    short: Figures = []
+    for figure in figures:
+        figure = round(figure, 6 if figure < 1e6 else 3)
+        short.append(int(figure) if figure % 1 == 0 else figure)
+    return short
 
 
 def bytes_in_a_page(value: object) -> int:
+    """How much room a value takes in the page's JSON, where `<` is spelled in six characters."""
     written = msgspec.json.encode(value)
-    return len(written) + 5 * written.count(b"<")  # Each is spelled as \u003c.
+    return len(written) + 5 * written.count(b"<")

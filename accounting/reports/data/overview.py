@@ -1,15 +1,16 @@
-"""All the figures of a report, as plain values, from one snapshot."""
+"""All the figures of a report, from one snapshot, as plain values for its page."""
 
-from datetime import date
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 from accounting.audit.findings import Findings
 from accounting.audit.verify import check_records
+from accounting.billing.bill import bill
 from accounting.billing.rates import Rates, added
-from accounting.model.days import FIRST_DAY, day_of
-from accounting.model.times import HOUR, SECOND, latest
-from accounting.overlap import Overlap
-from accounting.queries.calendar import Calendar
+from accounting.model.times import HOUR, SECOND
+from accounting.pipeline import Pipeline
+from accounting.queries.breakdown import Breakdown, ReportRange, report_range
 from accounting.queries.now import snapshot
 from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
@@ -18,102 +19,136 @@ from accounting.reports.data.measures import Measures
 from accounting.reports.data.pivot import Pivot
 from accounting.reports.data.series import Series
 from accounting.reports.data.tree import task_tree
-from accounting.store.breakdown import Overview
+from accounting.results import Verification
 from accounting.store.engine.database import Transaction
-from accounting.store.records.record_filter import RecordFilter
 
-_BINS = {
-    "1 s": 1,
-    "10 s": 10,
-    "30 s": 30,
-    "1 min": 60,
-    "5 min": 300,
-    "15 min": 900,
-    **{f"{n} h": n * HOUR // SECOND for n in (1, 4, 12)},
-    **{f"{n} d": n * 24 * HOUR // SECOND for n in (1, 3, 7)},
+# The upper edges of the histograms' bins. One more bin takes all that is longer.
+_BIN_EDGES = {
+    "1 s": SECOND,
+    "10 s": 10 * SECOND,
+    "30 s": 30 * SECOND,
+    **{f"{minutes} min": minutes * 60 * SECOND for minutes in (1, 5, 15)},
+    **{f"{hours} h": hours * HOUR for hours in (1, 4, 12)},
+    **{f"{days} d": days * 24 * HOUR for days in (1, 3, 7)},
 }
 _USERS_SHOWN = 30
+_RESOURCES_SHOWN = 50
 _FINDINGS_OF_A_KIND = 5
 
 
-def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> dict[str, Any]:
-    calendar = Calendar(tx, scope, now)
-    first, last = calendar.first, calendar.last
-    chosen = RecordFilter(tx, scope.filters, scope.labels, calendar.heartbeats, now)
-    # An open wait is in no usage, but it is in a report.
-    until = latest(calendar.last_instant, chosen.last_open_time()) or now
-    if not (scope.last or scope.recent):
-        own_end = chosen.last_time() if chosen.filters else None
-        last = max(first, day_of(min(own_end or now, until, now), calendar.zone))
-    if not (scope.first or scope.recent):
-        year, month = divmod(last.year * 12 + last.month - 12, 12)
-        first = max(first, date(year, month + 1, 1), FIRST_DAY)
-    scope = scope._replace(first=first, last=last, recent=None)
-    calendar = Calendar(tx, scope, now)
-    span = calendar.span(first, last)
-    sums = Overview(chosen, *span)
+@dataclass
+class _Demand:
+    """How much of one resource someone holds and asks for."""
 
-    used, waited = usage(scope, None, None, None, now, tx), waits(scope, None, now, tx)
-    bill = usage(scope, None, None, rates, now, tx) if rates else None
-    measures = Measures(calendar, used.totals)
-    cube = Pivot(calendar, sums, measures)
-    with Overlap[dict[str, Any]](threaded=True) as folding:
-        folding.start(cube.tables)  # It needs no database.
-        tree = task_tree(sums.tasks(), measures, span[1])
-        pivot = folding.wait() or {}
-    findings = Findings(_FINDINGS_OF_A_KIND)
-    check_records(tx, span, calendar.heartbeats, calendar.zone, now, findings, chosen)
-    audit = findings.result(0)
-    last_sign = max(until, span[0])
-    moment = now if last >= calendar.today else min(span[1] - 1, last_sign)
+    running: float = 0.0
+    pending: float = 0.0
+    silent: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.running + self.pending + self.silent
+
+    def add(self, running: float, pending: float, silent: float) -> None:
+        self.running += running
+        self.pending += pending
+        self.silent += silent
+
+
+def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> dict[str, Any]:
+    """The data of a report's page. Times in it are milliseconds, as JavaScript counts them."""
+    subject = report_range(scope, now, tx)
+    calendar, breakdown = subject.calendar, subject.breakdown
+    scope = calendar.scope
+
+    used = usage(scope, None, None, now, tx)
+    waited = waits(scope, None, now, tx)
+    notes, cost = list(used.notes), None
+    if rates:
+        billed = bill(scope, None, None, rates, now, tx)
+        notes += billed.notes
+        cost = f"{added(total.cost for total in billed.totals):,}"
+
+    measures = Measures(used.totals)
+    pivot = Pivot(calendar, breakdown, measures)
+    with Pipeline() as pipeline:
+        folding = pipeline.submit(pivot.tables)  # It needs no database, and the tree does.
+        tree = task_tree(breakdown.tasks(), measures)
+        pivot_tables = folding.result()
+    audit = _audit(subject)
+    moment = _moment(subject)
     return {
-        "first": first,
-        "last": last,
+        "first": calendar.first,
+        "last": calendar.last,
         "zone": calendar.zone.key,
         "asOf": now // 1000,
-        "filters": [f"{name} {', '.join(own)}" for name, own in scope.filters.items()]
-        + [f"label {key}={', '.join(sorted(own))}" for key, own in scope.labels],
-        "notes": list(
-            dict.fromkeys((*used.notes, *(bill.notes if bill is not None else ()), *measures.notes))
-        ),
+        "filters": _described_filters(scope),
+        "notes": list(dict.fromkeys(notes + measures.notes)),
         "totals": used.totals,
-        "waits": waited.totals[0] if waited.totals else None,
-        "cost": None if bill is None else f"{added(total.cost for total in bill.totals):,}",
+        "waits": next(iter(waited.totals), None),
+        "cost": cost,
         "resources": measures.names,
-        **pivot,
+        **pivot_tables,
         **tree,
-        **Series(calendar, sums, measures, cube, until).tables(),
-        "lengths": _lengths(sums),
+        **Series(subject, measures, pivot).tables(),
+        "lengths": _histograms(breakdown),
         "moment": moment // 1000,
-        "now": _demand(scope, moment, now, tx),
+        "now": _demand_tables(scope, moment, now, tx),
         "findingCounts": audit.counts,
         "findings": audit.findings,
     }
 
 
-def _lengths(sums: Overview) -> dict[str, Any]:
-    counts = [[0] * (len(_BINS) + 1) for _ in range(3)]
-    for *bins, number in sums.lengths([it * SECOND for it in _BINS.values()]):
-        for own, place in zip(counts, bins, strict=True):
+def _audit(subject: ReportRange) -> Verification:
+    """What looks wrong in the report's own records."""
+    calendar = subject.calendar
+    findings = Findings(_FINDINGS_OF_A_KIND)
+    window = calendar.span(calendar.first, calendar.last)
+    heartbeats, zone, now = calendar.heartbeats, calendar.zone, calendar.now
+    check_records(calendar.tx, window, heartbeats, zone, now, findings, subject.record_filter)
+    return findings.result(0)
+
+
+def _moment(subject: ReportRange) -> int:
+    """The instant whose demand is shown: now, or in a past range, its last instant with data."""
+    calendar = subject.calendar
+    if calendar.last >= calendar.today:
+        return calendar.now
+    window = calendar.span(calendar.first, calendar.last)
+    return min(window.end - 1, max(subject.data_end, window.start))
+
+
+def _described_filters(scope: Scope) -> list[str]:
+    owners = [f"{field} {', '.join(names)}" for field, names in scope.filters.items()]
+    labels = [f"label {label.key}={', '.join(sorted(label.values))}" for label in scope.labels]
+    return owners + labels
+
+
+def _histograms(breakdown: Breakdown) -> dict[str, Any]:
+    """How many waits, holds and whole lives fall in each bin."""
+    of_waits, of_holds, of_lives = ([0] * (len(_BIN_EDGES) + 1) for _ in range(3))
+    for bins in breakdown.lengths(list(_BIN_EDGES.values())):
+        for counts, place in ((of_waits, bins.wait), (of_holds, bins.hold), (of_lives, bins.life)):
             if place is not None:
-                own[place] += number
-    return {"edges": list(_BINS), "counts": counts}
+                counts[place] += bins.number
+    return {"edges": list(_BIN_EDGES), "counts": [of_waits, of_holds, of_lives]}
 
 
-def _demand(scope: Scope, at: int, now: int, tx: Transaction) -> dict[str, Any]:
-    """By resource: each user's running, pending and silent amounts. The smallest are one row."""
-    found: dict[str, dict[str | None, list[float]]] = {}
-    for it in snapshot(scope, [], at, slice(0), now, tx).users:
-        amounts = it.running, it.pending, it.silent
-        if any(amounts):
-            own = found.setdefault(it.resource, {}).setdefault(it.username, [0.0] * 3)
-            own[:] = map(sum, zip(own, amounts, strict=True))
-    tables = {}
-    for name, users in list(found.items())[:50]:
-        rows: list[list[Any]] = sorted(
-            ([user, *own] for user, own in users.items()), key=lambda it: -sum(it[1:])
-        )
-        tables[name] = rows[:_USERS_SHOWN]
-        if rest := [it[1:] for it in rows[_USERS_SHOWN:]]:
-            tables[name].append([None, *map(sum, zip(*rest, strict=True))])
-    return tables
+def _demand_tables(scope: Scope, at: int, now: int, tx: Transaction) -> dict[str, Any]:
+    """For each resource, a table of what its users held and asked for at one instant."""
+    by_resource: defaultdict[str, defaultdict[str | None, _Demand]]
+    by_resource = defaultdict(lambda: defaultdict(_Demand))
+    for row in snapshot(scope, [], at, slice(0), now, tx).users:
+        if row.running or row.pending or row.silent:
+            by_resource[row.resource][row.username].add(row.running, row.pending, row.silent)
+    shown = list(by_resource)[:_RESOURCES_SHOWN]
+    return {resource: _demand_table(by_resource[resource]) for resource in shown}
+
+
+def _demand_table(by_user: dict[str | None, _Demand]) -> list[list[Any]]:
+    """Rows of user, running, pending and silent. The smallest are one row, with no user."""
+    ranked = sorted(by_user, key=lambda user: -by_user[user].total)
+    rows = {user: by_user[user] for user in ranked[:_USERS_SHOWN]}
+    for user in ranked[_USERS_SHOWN:]:
+        demand = by_user[user]
+        rows.setdefault(None, _Demand()).add(demand.running, demand.pending, demand.silent)
+    return [[user, demand.running, demand.pending, demand.silent] for user, demand in rows.items()]

@@ -1,174 +1,254 @@
-"""The rows behind a report's pivot: by day and by month, each folded to fit in a page."""
+"""The rows behind a report's pivot table: by day and by month, each folded to fit in a page.
+
+To fold is to replace the smallest values of a dimension, such as its least busy users, by one
+value that stands for them all. Totals stay the same.
+"""
 
 import json
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from datetime import date
+from enum import Enum
 from functools import partial
 from itertools import chain
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
+from accounting.model.counting import HeldTime
 from accounting.model.days import day_of, days_between
-from accounting.overlap import Overlap
+from accounting.model.owner import Owner
+from accounting.model.times import Window
+from accounting.pipeline import Pipeline
+from accounting.queries.breakdown import Breakdown, State
 from accounting.queries.calendar import Calendar, skipping_quiet
-from accounting.reports.data.measures import COUNT, RESOURCES, Measures, bytes_in_a_page, rounded
-from accounting.store.breakdown import Alike, Overview
-
-DIMENSIONS = ("source", "user", "pool", "project", "label", "outcome")
+from accounting.reports.data.measures import (
+    COUNT,
+    RESOURCES,
+    Figures,
+    Measures,
+    bytes_in_a_page,
+    rounded,
+)
 
 _MAX_BYTES = 1_300_000  # Of each of the two tables.
 _MAX_LABEL_SETS = 5000
 _MAX_TEXT = 150_000  # Bytes in the names of one dimension.
-_FOLDED = object()
+_LEAST_BYTES_FOR_A_NUMBER = 3
+_FOLDED_RANK = -1
 
-Key = tuple[Any, ...]
+# For each dimension, the rank of a value among that dimension's values, the largest being 0.
+_Ranks = tuple[int, ...]
+
+
+class _Folded(Enum):
+    LABELS = "The sets of labels that came after the limit was reached."
+
+
+class _Key(NamedTuple):
+    """What a row of the pivot is about. Its fields are the page's dimensions, in its order."""
+
+    source: str
+    user: str
+    pool: str
+    project: str | None
+    label: str | _Folded | None
+    outcome: State
+
+
+DIMENSIONS = _Key._fields
 
 
 class Pivot:
-    """An allocation is counted once: on the day its hold starts, else on the day it began."""
+    """Each day's figures, for each combination of the dimensions.
 
-    def __init__(self, calendar: Calendar, sums: Overview, measures: Measures) -> None:
-        self._measures = measures
-        self._keys: dict[Key, int] = {}
-        self._label_sets: set[str | None] = {None}
-        # A row's day, key and figures. Arrays hold a year of a large cluster in a few megabytes.
+    An allocation is counted once: on the day when its hold starts, or else on the day it began.
+    One that is older than the range is counted on the range's first day.
+    """
+
+    def __init__(self, calendar: Calendar, breakdown: Breakdown, measures: Measures) -> None:
+        self._zone, self._measures = calendar.zone, measures
+        self._range_start = calendar.span(calendar.first, calendar.last).start
+        self._key_ids: dict[_Key, int] = {}
+        self._label_sets: set[object] = {None}
+        # The rows, in columns. Arrays hold a year of a large cluster in a few megabytes.
         self._days, self._ids, self._figures = array("l"), array("l"), array("d")
-        first, last = calendar.first, min(calendar.last, calendar.today)
-        begins, _ = calendar.span(first, calendar.last)
+        self._add_holds(calendar, breakdown)
+        self._add_unstarted(breakdown)
 
-        def add_day(found: Iterable[tuple[Alike, int]], start: int, end: int) -> None:
-            day: defaultdict[Key, list[float]] = defaultdict(lambda: [0.0] * measures.width)
-            for holds, counted in found:
-                figures = day[*holds.held[:4], holds.held.labels, holds.state]
-                figures[COUNT] += counted
-                measures.add_holds(figures, holds, end)
-            which = day_of(start, calendar.zone)
-            for key, figures in day.items():
-                self._add(which, key, figures)
-
-        def read(start: int, end: int) -> bool:
-            found = sums.holds(start, end, 0 if start == begins else start)
-            adding.wait()
-            if (one := next(found, None)) is not None:
-                adding.start(partial(add_day, chain([one], found), start, end))
-            return one is not None
-
-        with Overlap[None](threaded=True) as adding:
-            days = (calendar.span(it, it) for it in days_between(first, last))
-            skipping_quiet(calendar.tx, days, read)
-            adding.wait()
-        unstarted: defaultdict[tuple[date, Key], int] = defaultdict(int)
-        for *key, began in sums.never_started():
-            day = day_of(max(began, begins), calendar.zone)
-            unstarted[day, tuple(key)] += 1
-        for (day, own), number in unstarted.items():
-            self._add(day, own, [number] + [0.0] * (measures.width - 1))
-
-    def by_day(self) -> dict[date, list[float]]:
-        totals = self._summed({day: day for day in self._days}, [()] * len(self._keys))
-        return {date.fromordinal(key[0]): own for key, own in totals.items()}
+    def by_day(self) -> dict[date, Figures]:
+        """Each day's figures, over all dimensions."""
+        no_dimensions: list[_Ranks] = [()] * len(self._key_ids)
+        totals = self._summed({day: day for day in self._days}, no_dimensions)
+        return {date.fromordinal(day): figures for (day, _), figures in totals.items()}
 
     def tables(self) -> dict[str, Any]:
-        weights = [0.0] * len(self._keys)
-        for _, id, figures in self._rows():
-            weights[id] += figures[RESOURCES] + figures[COUNT]
-        ranked = [self._ranked(place, weights) for place in range(len(DIMENSIONS))]
-        ranks = [{value: rank for rank, value in enumerate(own)} for own in ranked]
-        keys = [
-            [own.get(value, len(own)) for own, value in zip(ranks, key, strict=True)]
-            for key in self._keys
-        ]
-        days = set(self._days)
+        """The page's `values` of each dimension, and its `days` and `months` that index them."""
+        weights = [0.0] * len(self._key_ids)
+        for _day, key_id, figures in self._rows():
+            weights[key_id] += figures[RESOURCES] + figures[COUNT]  # Slot-seconds, and allocations.
+        values = {dimension: self._largest_first(dimension, weights) for dimension in DIMENSIONS}
+        keys = _as_ranks(self._key_ids, list(values.values()))
+        sizes = [len(kept) for kept in values.values()]
+        days = {day: day for day in self._days}
         months = {day: date.fromordinal(day).replace(day=1).toordinal() for day in days}
-        sizes = [len(own) for own in ranked]
+        label_pairs = [list(json.loads(labels or "{}").items()) for labels in values["label"]]
         return {
-            "values": {
-                name: [_shown(name, it) for it in own]
-                for name, own in zip(DIMENSIONS, ranked, strict=True)
-            },
-            "days": self._table({day: day for day in days}, keys, sizes),
+            "values": values | {"label": label_pairs},
+            "days": self._table(days, keys, sizes),
             "months": self._table(months, keys, sizes),
         }
 
-    def _add(self, day: date, key: Key, figures: list[float]) -> None:
-        if any(figures):
-            if len(self._label_sets) < _MAX_LABEL_SETS:
-                self._label_sets.add(key[4])
-            if key[4] not in self._label_sets:
-                key = (*key[:4], _FOLDED, key[5])
-            self._days.append(day.toordinal())
-            self._ids.append(self._keys.setdefault(key, len(self._keys)))
-            self._figures.extend(figures)
+    def _add_holds(self, calendar: Calendar, breakdown: Breakdown) -> None:
+        """Add each day's holds. One day is added up on a second thread while the next is read."""
 
-    def _rows(self) -> Iterator[tuple[int, int, tuple[float, ...]]]:
-        each = zip(*[iter(self._figures)] * self._measures.width, strict=True)
-        return zip(self._days, self._ids, each, strict=True)
+        def read(window: Window) -> Iterable[tuple[HeldTime, State]]:
+            holds = breakdown.holds(window)
+            first = next(holds, None)
+            return () if first is None else chain([first], holds)
 
-    def _ranked(self, place: int, weights: list[float]) -> list[Any]:
-        """A dimension's values, largest first."""
+        days = days_between(calendar.first, min(calendar.last, calendar.today))
+        windows = (calendar.span(day, day) for day in days)
+        adding: Future[None] | None = None
+        with Pipeline() as pipeline:
+            for window, holds in skipping_quiet(calendar.tx, windows, read):
+                if adding:
+                    adding.result()
+                adding = pipeline.submit(partial(self._add_day, window, holds))
+            if adding:
+                adding.result()
+
+    def _add_day(self, window: Window, holds: Iterable[tuple[HeldTime, State]]) -> None:
+        is_first_day = window.start == self._range_start
+        rows: defaultdict[tuple[Owner, str | None, State], Figures]
+        rows = defaultdict(self._measures.blank)
+        for held, state in holds:
+            figures = rows[held.owner, held.labels, state]
+            figures[COUNT] += held.holds if is_first_day else held.starts
+            self._measures.add_holds(figures, held)
+        day = day_of(window.start, self._zone)
+        for (owner, labels, state), figures in rows.items():
+            self._add_row(day, _key(owner, labels, state), figures)
+
+    def _add_unstarted(self, breakdown: Breakdown) -> None:
+        numbers: Counter[tuple[date, _Key]] = Counter()
+        for allocation in breakdown.unstarted():
+            day = day_of(max(allocation.began, self._range_start), self._zone)
+            numbers[day, _key(allocation.owner, allocation.labels, allocation.state)] += 1
+        for (day, key), number in numbers.items():
+            figures = self._measures.blank()
+            figures[COUNT] = number
+            self._add_row(day, key, figures)
+
+    def _add_row(self, day: date, key: _Key, figures: Figures) -> None:
+        if not any(figures):
+            return
+        # Labels may be unique to each job, so they are folded at once, to bound the memory.
+        if len(self._label_sets) < _MAX_LABEL_SETS:
+            self._label_sets.add(key.label)
+        if key.label not in self._label_sets:
+            key = key._replace(label=_Folded.LABELS)
+        self._days.append(day.toordinal())
+        self._ids.append(self._key_ids.setdefault(key, len(self._key_ids)))
+        self._figures.extend(figures)
+
+    def _rows(self) -> Iterator[tuple[int, int, Sequence[float]]]:
+        """Each row's day as an ordinal, the id of its key, and its figures."""
+        numbers = iter(self._figures)
+        figures_of_each_row = zip(*[numbers] * self._measures.width, strict=True)
+        return zip(self._days, self._ids, figures_of_each_row, strict=True)
+
+    def _largest_first(self, dimension: str, weights: list[float]) -> list[Any]:
+        """A dimension's values by their weight, as many as the page has room to name."""
         totals: defaultdict[Any, float] = defaultdict(float)
-        for key, weight in zip(self._keys, weights, strict=True):
-            totals[key[place]] += weight
-        totals.pop(_FOLDED, None)
-        kept, length = [], 0
-        for value in sorted(totals, key=lambda it: (-totals[it], it or "")):
-            if (length := length + bytes_in_a_page(value)) < _MAX_TEXT:
-                kept.append(value)
+        for key, weight in zip(self._key_ids, weights, strict=True):
+            totals[getattr(key, dimension)] += weight
+        totals.pop(_Folded.LABELS, None)
+        kept, size = [], 0
+        for value in sorted(totals, key=lambda value: (-totals[value], value or "")):
+            size += bytes_in_a_page(value)
+            if size >= _MAX_TEXT:
+                break
+            kept.append(value)
         return kept
 
     def _table(
-        self, periods: dict[int, int], keys: list[list[int]], sizes: list[int]
+        self, period_of_day: Mapping[int, int], keys: list[_Ranks], sizes: list[int]
     ) -> dict[str, Any]:
-        """Each row has its period, its values' ranks (-1 for the folded rest) and its figures."""
-        order = {period: n for n, period in enumerate(sorted(set(periods.values())))}
-        present = [0] * len(keys)  # A bit for each period in which the key has a row.
-        for day, id in zip(self._days, self._ids, strict=True):
-            present[id] |= 1 << order[periods[day]]
-        kept, most = list(sizes), _MAX_BYTES // (3 * (1 + len(DIMENSIONS) + self._measures.width))
-        places = {day: order[period] for day, period in periods.items()}
+        """One of the page's tables. A row has its period's index, its ranks and its figures."""
+        periods = sorted(set(period_of_day.values()))
+        indexes = {period: index for index, period in enumerate(periods)}
+        index_of_day = {day: indexes[period] for day, period in period_of_day.items()}
+        presence = [0] * len(keys)  # For each key, a bit for each period in which it has a row.
+        for day, key_id in zip(self._days, self._ids, strict=True):
+            presence[key_id] |= 1 << index_of_day[day]
+
+        numbers_in_a_row = 1 + len(DIMENSIONS) + self._measures.width
+        most_rows = _MAX_BYTES // (_LEAST_BYTES_FOR_A_NUMBER * numbers_in_a_row)
+        kept = list(sizes)
         while True:
-            folded = _folded(keys, present, kept, most)
-            summed = self._summed(places, folded)
-            rows = [[*key, *rounded(figures)] for key, figures in sorted(summed.items())]
-            if (size := bytes_in_a_page(rows)) <= _MAX_BYTES or not any(kept):
+            folded = _fold_to_fit(keys, presence, kept, most_rows)
+            summed = sorted(self._summed(index_of_day, folded).items())
+            rows = [[index, *ranks, *rounded(figures)] for (index, ranks), figures in summed]
+            size = bytes_in_a_page(rows)
+            if size <= _MAX_BYTES or not any(kept):
                 break
-            most = int(0.9 * len(rows) * _MAX_BYTES / size)
+            most_rows = int(0.9 * len(rows) * _MAX_BYTES / size)
         return {
-            "periods": [date.fromordinal(it) for it in order],
+            "periods": [date.fromordinal(period) for period in periods],
             "folded": {
-                name: n
-                for place, (name, n) in enumerate(zip(DIMENSIONS, kept, strict=True))
-                if any(key[place] < 0 for key in folded)
+                dimension: kept[place]
+                for place, dimension in enumerate(DIMENSIONS)
+                if any(ranks[place] == _FOLDED_RANK for ranks in folded)
             },
             "rows": rows,
         }
 
-    def _summed(self, periods: dict[int, int], keys: list[Key]) -> dict[Key, list[float]]:
-        found: dict[tuple[int, Key], list[Any]] = {}
-        for day, id, figures in self._rows():
-            before = found.get(key := (periods[day], keys[id]))
-            found[key] = list(map(add, before, figures) if before else figures)
-        return {(period, *key): own for (period, key), own in found.items()}
+    def _summed(
+        self, period_of_day: Mapping[int, int], keys: list[_Ranks]
+    ) -> dict[tuple[int, _Ranks], Figures]:
+        """The rows added up by period, and by what `keys` has in place of each key."""
+        totals: dict[tuple[int, _Ranks], Figures] = {}
+        for day, key_id, figures in self._rows():
+            group = period_of_day[day], keys[key_id]
+            so_far = totals.get(group)
+            totals[group] = list(map(add, so_far, figures) if so_far else figures)
+        return totals
 
 
-def _folded(keys: list[list[int]], present: list[int], kept: list[int], most: int) -> list[Key]:
-    """Cut down `kept`, the number of each dimension's values, until the keys make `most` rows."""
+def _key(owner: Owner, labels: str | None, state: State) -> _Key:
+    return _Key(owner.source, owner.username, owner.resource_pool, owner.project, labels, state)
+
+
+def _as_ranks(keys: Iterable[_Key], values: Sequence[Sequence[Any]]) -> list[_Ranks]:
+    """Each key as ranks among these values. One that is not among them ranks after them all."""
+    rankings = [{value: rank for rank, value in enumerate(ranked)} for ranked in values]
+    return [
+        tuple(ranks.get(value, len(ranks)) for ranks, value in zip(rankings, key, strict=True))
+        for key in keys
+    ]
+
+
+def _fold_to_fit(
+    keys: list[_Ranks], presence: list[int], kept: list[int], most_rows: int
+) -> list[_Ranks]:
+    """The keys, folded until they make no more than `most_rows` rows.
+
+    `kept` is the number of values that each dimension keeps. It is cut down in place.
+    """
     while True:
         folded = [
-            tuple(rank if rank < n else -1 for rank, n in zip(key, kept, strict=True))
-            for key in keys
+            tuple(
+                rank if rank < limit else _FOLDED_RANK
+                for rank, limit in zip(ranks, kept, strict=True)
+            )
+            for ranks in keys
         ]
-        together: defaultdict[Key, int] = defaultdict(int)
-        for key, bits in zip(folded, present, strict=True):
-            together[key] |= bits
-        if sum(bits.bit_count() for bits in together.values()) <= most or not any(kept):
+        merged: defaultdict[_Ranks, int] = defaultdict(int)
+        for ranks, periods in zip(folded, presence, strict=True):
+            merged[ranks] |= periods
+        if sum(periods.bit_count() for periods in merged.values()) <= most_rows or not any(kept):
             return folded
         widest = kept.index(max(kept))
         kept[widest] = kept[widest] * 2 // 3
-
-
-def _shown(dimension: str, value: str | None) -> object:
-    """A set of labels is its pairs."""
-    return list(json.loads(value or "{}").items()) if dimension == "label" else value

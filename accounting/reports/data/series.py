@@ -1,148 +1,206 @@
 """A report's figures over time: use, capacity and pending demand, and the load on each node."""
 
-import json
 from bisect import bisect_right
 from collections import defaultdict
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
+from math import ceil
+from operator import add
 from typing import Any
 
-from accounting.model.amounts import UNIT
+from accounting.model import counting
 from accounting.model.days import day_of, days_between
-from accounting.model.times import END_OF_TIME, HOUR, SECOND
-from accounting.queries.calendar import Calendar
+from accounting.model.times import END_OF_TIME, HOUR, SECOND, Window
+from accounting.queries.breakdown import ReportRange, Waiting
 from accounting.queries.utilisation import Utilisation
-from accounting.reports.data.measures import RESOURCES, Measures
+from accounting.reports.data.measures import Figures, Measures
 from accounting.reports.data.pivot import Pivot
-from accounting.rollup.counting import in_seconds
-from accounting.store.breakdown import Overview
 
-_STEPS = [n * SECOND for n in (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400)]
-_MAX_STEPS = 120
+_SHORT_STEPS = [
+    seconds * SECOND for seconds in (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400)
+]
+_MAX_SHORT_STEPS = 120
 _MAX_DAY_STEPS = 400
+_SHORTEST_DAY = 20 * HOUR  # Longer than any short step, and shorter than any real day.
 _HEAT_COLUMNS = 60
 _HEAT_NODES = 150
 
 
 class Series:
-    """Each figure is a mean over one step. A short history gets steps of less than a day."""
+    """The range cut into steps, and the mean of each figure over each step.
 
-    def __init__(
-        self, calendar: Calendar, sums: Overview, measures: Measures, cube: Pivot, until: int
-    ) -> None:
-        self._calendar, self._sums, self._measures, self._cube = calendar, sums, measures, cube
-        self._until = until  # Where the data ends.
+    A step is one or more days. A short history gets steps of less than a day.
+    """
+
+    def __init__(self, subject: ReportRange, measures: Measures, pivot: Pivot) -> None:
+        self._calendar, self._breakdown = subject.calendar, subject.breakdown
+        self._data_end = subject.data_end
+        self._measures, self._pivot = measures, pivot
 
     def tables(self) -> dict[str, Any]:
-        edges = self._edges
-        if len(edges) < 2:
+        """The page's `series` and `heat`."""
+        if not self._steps:
             return {"series": None, "heat": None}
-        parts = {"used": self._used(), "pending": self._pending(), "capacity": self._offered()}
-        lengths = [(end - start) / SECOND for start, end in pairwise(edges)]
         series = {
-            kind: [
-                [
-                    float(f"{own[place] / length:.6g}")
-                    for own, length in zip(steps, lengths, strict=True)
-                ]
-                for place in range(RESOURCES, self._measures.width)
-            ]
-            for kind, steps in parts.items()
+            "edges": _in_milliseconds(self._edges),
+            "used": self._means(self._used()),
+            "pending": self._means(self._pending()),
+            "capacity": self._means(self._offered()),
         }
-        return {"series": {"edges": [at // 1000 for at in edges], **series}, "heat": self._heat()}
+        return {"series": series, "heat": self._heat()}
 
     @cached_property
     def _edges(self) -> list[int]:
+        """Where each step starts, and then where the last one ends."""
         calendar = self._calendar
-        begins, ends = calendar.span(calendar.first, calendar.last)
-        start = max(begins, calendar.began or END_OF_TIME)
-        end = min(ends, self._until, calendar.now)
+        whole = calendar.span(calendar.first, calendar.last)
+        data = calendar.began or END_OF_TIME, min(self._data_end, calendar.now)
+        start, end = counting.clip(*data, whole)
         if start >= end:
             return []
-        for step in _STEPS:
-            if end - start <= step * _MAX_STEPS:
-                return [*range(max(start - start % step, begins), end, step), end]
-        days = list(days_between(*(day_of(at, calendar.zone) for at in (start, end - 1))))
-        starts = (calendar.span(day, day)[0] for day in days[:: -(-len(days) // _MAX_DAY_STEPS)])
-        return sorted({*starts, end})
+        for step in _SHORT_STEPS:
+            if end - start <= step * _MAX_SHORT_STEPS:
+                return [*range(max(start - start % step, whole.start), end, step), end]
+        days = list(days_between(day_of(start, calendar.zone), day_of(end - 1, calendar.zone)))
+        days_in_a_step = ceil(len(days) / _MAX_DAY_STEPS)
+        return sorted({*(calendar.span(day, day).start for day in days[::days_in_a_step]), end})
 
-    def _blank(self) -> list[list[float]]:
-        return [[0.0] * self._measures.width for _ in self._edges[1:]]
+    @cached_property
+    def _steps(self) -> list[Window]:
+        return [Window(start, end) for start, end in pairwise(self._edges)]
 
-    def _used(self) -> list[list[float]]:
-        edges, steps = self._edges, self._blank()
-        if edges[1] - edges[0] < 20 * HOUR:
-            for figures, (start, end) in zip(steps, pairwise(edges), strict=True):
-                for holds, _ in self._sums.holds(start, end, start):
-                    self._measures.add_holds(figures, holds, end)
-            return steps
-        for day, own in self._cube.by_day().items():
-            step = min(bisect_right(edges, self._calendar.span(day, day)[0]), len(steps)) - 1
-            steps[step] = list(map(sum, zip(steps[step], own, strict=True)))
-        return steps
+    def _blank(self) -> list[Figures]:
+        return [self._measures.blank() for _ in self._steps]
 
-    def _pending(self) -> list[list[float]]:
-        edges, steps, measures = self._edges, self._blank(), self._measures
-        # How the amount that waits through whole steps changes at each edge.
-        changes = [[0.0] * measures.width for _ in edges]
-
-        def wait(rates: list[tuple[int, float]], number: int, start: int, end: int) -> None:
-            start, end = max(start, edges[0]), min(end, edges[-1])
-            for at, sign in ((start, number), (end, -number)) if start < end else ():
-                following = min(bisect_right(edges, at), len(steps))
-                for place, rate in rates:
-                    steps[following - 1][place] += sign * rate * (edges[following] - at)
-                    changes[following][place] += sign * rate
-
-        for step, (start, end) in enumerate(pairwise([*edges, END_OF_TIME])):
-            for slots, resources, request, number, inside in self._sums.waiting(start, end):
-                rates = measures.per_microsecond(slots, resources)
-                wait(rates, number, request or start, start)
-                for place, rate in rates if step < len(steps) else ():
-                    steps[step][place] += rate * inside
-        for slots, resources, request, *life in self._sums.open_waits():
-            wait(measures.per_microsecond(slots, resources), 1, request, measures.live_until(*life))
-        levels = zip(*map(accumulate, zip(*changes, strict=True)), strict=True)
+    def _means(self, totals: list[Figures]) -> list[list[float]]:
+        """For each resource, its mean amount in each step, from its seconds in each step."""
         return [
             [
-                max(round(own + level * (end - start), 6), 0)
-                for own, level in zip(figures, through, strict=True)
+                float(f"{figures[place] / _seconds_in(step):.6g}")
+                for figures, step in zip(totals, self._steps, strict=True)
             ]
-            for figures, through, (start, end) in zip(steps, levels, pairwise(edges), strict=False)
+            for place in self._measures.places.values()
         ]
 
-    def _offered(self) -> list[list[float]]:
-        """None in a step that no place's capacity covers, or beside use of which it covers part."""
-        room, steps = Utilisation(self._calendar, None), self._blank()
-        supplies = [room.supplies[place] for place in room.places(by_pool=False)]
-        for figures, (start, end) in zip(steps, pairwise(self._edges), strict=True):
-            offers = [it.over(start, end) for it in supplies]
-            for n, name in enumerate(self._measures.names, RESOURCES):
-                if name in self._measures.with_capacity and any(
-                    not any(it.gaps(name, start, end)) for it in supplies
-                ):
-                    figures[n] = in_seconds(sum(it[name] for it in offers))
-        return steps
+    def _used(self) -> list[Figures]:
+        totals = self._blank()
+        first_step = self._steps[0]
+        if first_step.end - first_step.start < _SHORTEST_DAY:
+            for figures, step in zip(totals, self._steps, strict=True):
+                for held, _state in self._breakdown.holds(step):
+                    self._measures.add_holds(figures, held)
+            return totals
+        # The pivot has counted the days already.
+        for day, figures in self._pivot.by_day().items():
+            index = _step_at(self._edges, self._calendar.span(day, day).start)
+            totals[index] = list(map(add, totals[index], figures))
+        return totals
+
+    def _pending(self) -> list[Figures]:
+        pending = _Pending(self._edges, self._measures)
+        for index, step in enumerate(self._steps):
+            for ended in self._breakdown.ended_waits(step):
+                pending.add(ended.before)
+                pending.add_inside(index, ended.before, ended.micros_inside)
+        for ended in self._breakdown.ended_waits(Window(self._edges[-1], END_OF_TIME)):
+            pending.add(ended.before)
+        for waiting in self._breakdown.open_waits():
+            pending.add(waiting)
+        return pending.totals()
+
+    def _offered(self) -> list[Figures]:
+        """The capacity. A step has it only if that of some place is known throughout the step.
+
+        A resource whose capacity covers only a part of its use has none in any step.
+        """
+        utilisation, totals = Utilisation(self._calendar, None), self._blank()
+        supplies = [utilisation.supplies[place] for place in utilisation.places(by_pool=False)]
+        for figures, step in zip(totals, self._steps, strict=True):
+            offers = [supply.over(step.start, step.end) for supply in supplies]
+            for name, place in self._measures.places.items():
+                if name not in self._measures.with_capacity:
+                    continue
+                if any(not any(supply.gaps(name, step.start, step.end)) for supply in supplies):
+                    figures[place] = counting.in_seconds(sum(offer[name] for offer in offers))
+        return totals
 
     def _heat(self) -> dict[str, Any] | None:
-        """Mean slots on each node. A hold's are shared evenly among its nodes."""
-        edges = sorted({*self._edges[:: -(-len(self._edges) // _HEAT_COLUMNS)], self._edges[-1]})
-        nodes: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * (len(edges) - 1))
-        for step, (start, end) in enumerate(pairwise(edges)):
-            for names, source, since, seen, watchers, weight in self._sums.on_nodes(start, end):
-                if watchers is not None:
-                    weight *= max(
-                        min(self._measures.live_until(source, seen, watchers), end) - since, 0
-                    )
-                for name in (own := json.loads(names)):
-                    nodes[name][step] += weight / UNIT / (end - start) / len(own)
-        busiest = sorted(nodes, key=lambda name: (-sum(nodes[name]), name))[:_HEAT_NODES]
+        """The mean slots on each of the busiest nodes. A hold's are shared evenly by its nodes."""
+        edges_in_a_column = ceil(len(self._edges) / _HEAT_COLUMNS)
+        edges = sorted({*self._edges[::edges_in_a_column], self._edges[-1]})
+        columns = [Window(start, end) for start, end in pairwise(edges)]
+        loads: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * len(columns))
+        for index, column in enumerate(columns):
+            for held, nodes in self._breakdown.holds_on_nodes(column):
+                mean_slots = counting.in_seconds(counting.billed(held)) / _seconds_in(column)
+                for node in nodes:
+                    loads[node][index] += mean_slots / len(nodes)
+        busiest = sorted(loads, key=lambda node: (-sum(loads[node]), node))[:_HEAT_NODES]
         if not busiest:
             return None
-        rows = [[float(f"{it:.4g}") for it in nodes[name]] for name in busiest]
         return {
-            "edges": [at // 1000 for at in edges],
+            "edges": _in_milliseconds(edges),
             "nodes": busiest,
-            "rows": rows,
-            "known": len(nodes),
+            "rows": [[float(f"{load:.4g}") for load in loads[node]] for node in busiest],
+            "known": len(loads),
         }
+
+
+class _Pending:
+    """The resource-seconds that were waited for in each step.
+
+    A wait may span hundreds of steps. So it is noted only where it starts and where it ends, as a
+    change in the amount that waits, and `totals` carries that amount through the steps between.
+    """
+
+    def __init__(self, edges: list[int], measures: Measures) -> None:
+        self._edges, self._measures = edges, measures
+        self._whole = Window(edges[0], edges[-1])
+        self._partial = [measures.blank() for _ in pairwise(edges)]
+        self._changes = [measures.blank() for _ in edges]  # At each edge.
+
+    def add(self, waiting: Waiting) -> None:
+        start, end = counting.clip(waiting.start, waiting.end, self._whole)
+        if start < end:
+            self._change(waiting, start, waiting.number)
+            self._change(waiting, end, -waiting.number)
+
+    def add_inside(self, index: int, waiting: Waiting, micros: float) -> None:
+        """Add time that waits for the same resources as `waiting` spent inside one step."""
+        for place, seconds in self._measures.rates_of_request(waiting.slots, waiting.resources):
+            self._partial[index][place] += seconds * micros
+
+    def totals(self) -> list[Figures]:
+        totals = []
+        level = self._measures.blank()
+        for index, (start, end) in enumerate(pairwise(self._edges)):
+            level = list(map(add, level, self._changes[index]))
+            # Where all waits have ended, what was added and taken away leaves only rounding.
+            totals.append(
+                [
+                    max(round(partial + throughout * (end - start), 6), 0)
+                    for partial, throughout in zip(self._partial[index], level, strict=True)
+                ]
+            )
+        return totals
+
+    def _change(self, waiting: Waiting, at: int, number: int) -> None:
+        """From `at` on, `number` more such requests wait."""
+        index = _step_at(self._edges, at)
+        rest_of_the_step = self._edges[index + 1] - at
+        for place, seconds in self._measures.rates_of_request(waiting.slots, waiting.resources):
+            self._partial[index][place] += number * seconds * rest_of_the_step
+            self._changes[index + 1][place] += number * seconds
+
+
+def _step_at(edges: list[int], at: int) -> int:
+    """The index of the step that has this time. The last edge belongs to the last step."""
+    return min(bisect_right(edges, at), len(edges) - 1) - 1
+
+
+def _seconds_in(window: Window) -> float:
+    return (window.end - window.start) / SECOND
+
+
+def _in_milliseconds(times: list[int]) -> list[int]:
+    return [at // 1000 for at in times]

@@ -1,134 +1,194 @@
-"""The tree of a report: projects, tasks, child tasks and attempts."""
+"""The tree of a report: projects, tasks, child tasks and attempts.
 
-from collections.abc import Iterable, Iterator
+Allocations come in the order of their importance. Once the page is full, the rest are added to
+nodes of the kind `other`, so that every total stays whole.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 from accounting.model.amounts import as_decimal, decode_resources
+from accounting.model.counting import HeldTime
+from accounting.model.description import UNKNOWN
 from accounting.model.times import SECOND
+from accounting.queries.breakdown import State, TaskPlace
 from accounting.reports.data.measures import COUNT, Measures, bytes_in_a_page, rounded
-from accounting.store.breakdown import Alike, Tasks
 
 _MAX_BYTES = 1_100_000  # Tasks with children get a third, so that some is left for the children.
 _MAX_PROJECTS = 500
-_MAX_TEXT = 100
+_MAX_NAME = 100
+_MAX_DETAIL = 200
+# What a node takes in the page, besides its texts.
+_BYTES_FOR_A_NODE = 30
+_BYTES_FOR_A_FIGURE = 12
+
+_WAITED = -1  # The place of the seconds waited, which follow a node's other figures.
+_OTHER = object()  # The key of a node's child that stands for all that have no room.
+
+
+class _TaskKey(NamedTuple):
+    project: str | None
+    source: str
+    task_id: str
 
 
 class _Node:
-    """Its own figures end with the seconds waited."""
+    """One row of the tree. Its figures are its own, until `task_tree` adds those below it."""
 
-    def __init__(self, kind: str, parent: "_Node | None", width: int) -> None:
-        self.kind, self.parent, self.detail = kind, parent, ""
+    def __init__(self, kind: str, key: Hashable, parent: "_Node | None", width: int) -> None:
+        self.kind = kind
+        self.key = key  # Among its parent's children.
+        self.parent = parent
         self.name: str | None = None
+        self.detail = ""
         self.figures = [0.0] * (width + 1)
-        self.key: object = None  # Among its parent's children, if it is a task.
-        self.children: dict[object, _Node] = {}
+        self.children: dict[Hashable, _Node] = {}
+
+    def is_at_or_below(self, other: "_Node") -> bool:
+        node: _Node | None = self
+        while node is not None and node is not other:
+            node = node.parent
+        return node is other
 
 
 class _Tree:
-    def __init__(self, measures: Measures, end: int) -> None:
-        self._measures, self._end = measures, end
-        self.root = _Node("all", None, measures.width)
-        self._tasks: dict[tuple[object, ...], _Node] = {}
+    """A tree that grows as allocations are added, and keeps count of its size in the page."""
+
+    def __init__(self, measures: Measures) -> None:
+        self._measures = measures
+        self._tasks: dict[_TaskKey, _Node] = {}
         self._size = 0
+        self.root = _Node("all", None, None, measures.width)
         self.is_folded = False
 
-    def add(self, holds: Alike, tasks: Tasks) -> None:
-        figures = self._place(holds, tasks).figures
-        figures[COUNT] += holds.number
-        figures[-1] += tasks.waited / SECOND
-        self._measures.add_holds(figures, holds, self._end)
+    def add(self, held: HeldTime, place: TaskPlace) -> None:
+        figures = self._node_for(held, place).figures
+        figures[COUNT] += held.holds
+        figures[_WAITED] += place.micros_waited / SECOND
+        self._measures.add_holds(figures, held)
 
-    def _place(self, holds: Alike, tasks: Tasks) -> _Node:
-        source, user, pool, project, slots, resources = holds.held[:6]
-        parent, name, task, attempt, has_children, _, one_id = tasks
-        if project not in self.root.children and len(self.root.children) >= _MAX_PROJECTS:
+    def _node_for(self, held: HeldTime, place: TaskPlace) -> _Node:
+        """The node in which these allocations count. It is made, with those above it, if new."""
+        owner = held.owner
+        if owner.project not in self.root.children and len(self.root.children) >= _MAX_PROJECTS:
             return self._other(self.root)
-        above = self._child(self.root, project, "project", project, "")
-        has_room = self._size < (_MAX_BYTES // 3 if has_children else _MAX_BYTES)
-        if parent is not None:
-            above = self._task(above, source, parent, has_room) or above
-        state = holds.state
-        key = (
-            (name, user, pool, slots, resources, state, source)
-            if task is None
-            else ("attempt", attempt)
-        )
-        if task is not None:
-            own = self._task(self.root.children[project], source, task, has_room)
-            if own is None:
-                return self._other(above)
-            self._name(own, name or task, task if name else "")
-            self._move(own, above)
-            above, has_room = own, self._size < _MAX_BYTES
+        project = self._child(self.root, owner.project, "project", owner.project, "")
+        has_room = self._size < (_MAX_BYTES // 3 if place.has_children else _MAX_BYTES)
+        above = project
+        if place.parent is not None:
+            above = self._task(project, owner.source, place.parent, has_room) or project
+        if place.task is None:
+            return self._leaf(above, held, place, has_room)
+
+        task = self._task(project, owner.source, place.task, has_room)
+        if task is None:
+            return self._other(above)
+        if place.name:
+            self._describe(task, place.name, place.task)
+        else:
+            self._describe(task, place.task, "")
+        self._move(task, above)
+        return self._attempt(task, held, place)
+
+    def _leaf(self, above: _Node, held: HeldTime, place: TaskPlace, has_room: bool) -> _Node:
+        """The node of all lone attempts that are alike, which may be thousands."""
+        key = place.name, held.owner, held.slots, held.resources, place.state
         if key in above.children:
-            if not (attempt or name):
-                above.children[key].name = None  # No one id stands for it now.
-            return above.children[key]
+            leaf = above.children[key]
+            if not place.name:
+                leaf.name = None  # No one id stands for it now.
+            return leaf
         if not has_room:
             return self._other(above)
-        size = " ".join(f"{it}={as_decimal(n)}" for it, n in decode_resources(resources or "{}"))
-        owner = (f"{kind} {it}" for kind, it in (("user", user), ("pool", pool)) if it != "unknown")
-        detail = " · ".join(filter(None, (*owner, state, size or f"slots={as_decimal(slots)}")))
-        title = attempt or name or (one_id if holds.number == 1 else None)
-        return self._child(above, key, "leaf" if task is None else "attempt", title, detail)
+        only_id = place.first_id if held.holds == 1 else None
+        return self._child(above, key, "leaf", place.name or only_id, _detail(held, place.state))
 
-    def _task(self, project: _Node, source: str, id: str, has_room: bool) -> _Node | None:
-        """It lies under its project until a row of its own says better."""
-        key = (project.name, source, id)
+    def _attempt(self, task: _Node, held: HeldTime, place: TaskPlace) -> _Node:
+        if self._size >= _MAX_BYTES:
+            return self._other(task)
+        return self._child(
+            task, place.attempt, "attempt", place.attempt, _detail(held, place.state)
+        )
+
+    def _task(self, project: _Node, source: str, task_id: str, has_room: bool) -> _Node | None:
+        """A task's node, or `None` if it is new and has no room.
+
+        A new one lies under its project, until an attempt of its own tells its name and parent.
+        """
+        key = _TaskKey(project.name, source, task_id)
         if key not in self._tasks and has_room:
-            self._tasks[key] = self._child(
-                project, key, "task", id, "a parent that is not counted here"
-            )
-            self._tasks[key].key = key
+            detail = "a parent that is not counted here"
+            self._tasks[key] = self._child(project, key, "task", task_id, detail)
         return self._tasks.get(key)
 
     def _move(self, task: _Node, above: _Node) -> None:
-        line: _Node | None = above
-        while line is not None and line is not task:
-            line = line.parent
-        if line is None and task.parent is not None and task.parent.kind == "project":  # No cycle.
+        """Put a task under its parent, unless it has one already, or that would make a cycle."""
+        if task.parent and task.parent.kind == "project" and not above.is_at_or_below(task):
             above.children[task.key] = task.parent.children.pop(task.key)
             task.parent = above
 
     def _other(self, above: _Node) -> _Node:
         self.is_folded = True
-        return self._child(above, _Tree, "other", None, "")
+        return self._child(above, _OTHER, "other", None, "")
 
-    def _child(self, above: _Node, key: object, kind: str, name: str | None, detail: str) -> _Node:
+    def _child(
+        self, above: _Node, key: Hashable, kind: str, name: str | None, detail: str
+    ) -> _Node:
+        """The child with this key, made if it is new."""
         if key not in above.children:
-            above.children[key] = _Node(kind, above, self._measures.width)
-            self._name(above.children[key], name, detail)
-            self._size += 30 + 12 * self._measures.width
+            above.children[key] = _Node(kind, key, above, self._measures.width)
+            self._describe(above.children[key], name, detail)
+            self._size += _BYTES_FOR_A_NODE + _BYTES_FOR_A_FIGURE * self._measures.width
         return above.children[key]
 
-    def _name(self, node: _Node, name: str | None, detail: str) -> None:
+    def _describe(self, node: _Node, name: str | None, detail: str) -> None:
         self._size -= bytes_in_a_page([node.name, node.detail])
-        node.name, node.detail = name and name[:_MAX_TEXT], detail[: 2 * _MAX_TEXT]
+        node.name = None if name is None else name[:_MAX_NAME]
+        node.detail = detail[:_MAX_DETAIL]
         self._size += bytes_in_a_page([node.name, node.detail])
 
 
-def task_tree(rows: Iterable[tuple[Alike, Tasks]], measures: Measures, end: int) -> dict[str, Any]:
-    """Each node is its parent's place, kind, name, detail and figures, with all below it summed."""
-    found = _Tree(measures, end)
-    for row in rows:
-        found.add(*row)
-    nodes = list(_top_down(found.root))
+def task_tree(rows: Iterable[tuple[HeldTime, TaskPlace]], measures: Measures) -> dict[str, Any]:
+    """The page's `tree`: for each node, its parent's index, kind, name, detail and figures.
+
+    A node's figures take in all below it. The root comes first, and is its own parent.
+    """
+    tree = _Tree(measures)
+    for held, place in rows:
+        tree.add(held, place)
+    nodes = list(_top_down(tree.root))
     for node in reversed(nodes):
         if node.parent:
             node.parent.figures = list(map(add, node.parent.figures, node.figures))
-    places = {node: place for place, node in enumerate(nodes)}
+    indexes = {node: index for index, node in enumerate(nodes)}
     return {
         "tree": [
-            [places.get(it.parent or it), it.kind, it.name, it.detail, rounded(it.figures)]
-            for it in nodes
+            [indexes[node.parent or node], node.kind, node.name, node.detail, rounded(node.figures)]
+            for node in nodes
         ],
-        "treeIsFolded": found.is_folded,
+        "treeIsFolded": tree.is_folded,
     }
 
 
+def _detail(held: HeldTime, state: State) -> str:
+    """A line on some allocations, such as `user ada · pool gpu · running · cpu=4 gpu=1`."""
+    parts = []
+    if held.owner.username != UNKNOWN:
+        parts.append(f"user {held.owner.username}")
+    if held.owner.resource_pool != UNKNOWN:
+        parts.append(f"pool {held.owner.resource_pool}")
+    if state:
+        parts.append(state)
+    amounts = decode_resources(held.resources or "{}") or [("slots", held.slots)]
+    parts.append(" ".join(f"{name}={as_decimal(amount)}" for name, amount in amounts))
+    return " · ".join(parts)
+
+
 def _top_down(root: _Node) -> Iterator[_Node]:
-    waiting = [root]
-    while waiting:
-        yield (node := waiting.pop())
-        waiting += node.children.values()
+    """Every node, each before those below it. A chain of tasks may be too deep for recursion."""
+    unvisited = [root]
+    while unvisited:
+        node = unvisited.pop()
+        yield node
+        unvisited += node.children.values()

@@ -2,9 +2,9 @@
 
 import json
 import zlib
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 from sqlalchemy import (
@@ -12,6 +12,8 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    Row,
+    Select,
     Table,
     Text,
     cast,
@@ -24,6 +26,13 @@ from sqlalchemy import (
 
 from accounting.model.times import to_datetime
 
+Condition = ColumnElement[bool]
+# With any columns. These are quoted, since SQLAlchemy 2.0 has other type parameters than 2.1.
+SqlRow: TypeAlias = "Row[*tuple[Any, ...]]"
+SqlSelect: TypeAlias = "Select[*tuple[Any, ...]]"
+Chooser = Callable[[ColumnElement[int], ColumnElement[int]], ColumnElement[int]]
+
+_ROWS_IN_MEMORY = 2000
 _LOCK_SPACE = 0x61636374  # "acct": keeps our advisory locks apart from the host's.
 
 
@@ -33,7 +42,7 @@ def is_postgresql(connection: Connection) -> bool:
 
 @contextmanager
 def transaction(connection: Connection, *, write: bool) -> Iterator[None]:
-    """A reader sees one snapshot. A writer sees the latest state of what it has locked."""
+    """One transaction. A reader sees one snapshot, and a writer the latest of what it locks."""
     if is_postgresql(connection):
         level = "READ COMMITTED" if write else "REPEATABLE READ"
         with connection.execution_options(isolation_level=level).begin():
@@ -63,19 +72,28 @@ def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
 
 
 def lock_key(schema: str | None, name: str) -> int:
+    """The number of the PostgreSQL advisory lock that has this name in this ledger."""
     return _LOCK_SPACE << 32 | zlib.crc32(f"{schema}/{name}".encode())
 
 
 def limit_waits(connection: Connection, for_locks: float, idle: float) -> None:
-    """Have the server give up too, so that a caller who has left holds and awaits no lock."""
+    """Limit how many seconds this transaction waits for locks, and sits idle, on the server.
+
+    A caller that has given up then neither holds a lock nor waits for one.
+    """
     if is_postgresql(connection):
         limits = {"lock_timeout": for_locks + 1, "idle_in_transaction_session_timeout": idle + 1}
-        settings = (func.set_config(k, f"{v * 1000:.0f}", True) for k, v in limits.items())
+        settings = [
+            func.set_config(name, f"{seconds * 1000:.0f}", True) for name, seconds in limits.items()
+        ]
         connection.execute(select(*settings))
 
 
 def group_by_hashing(connection: Connection) -> None:
-    """For this transaction. PostgreSQL expects few rows in a day, and sorts them by long keys."""
+    """Have PostgreSQL group rows in a hash table, for the rest of this transaction.
+
+    Left alone, it expects few rows in a day, and sorts them by long keys.
+    """
     if is_postgresql(connection):
         # A sort that cannot be avoided now looks dear enough to compile, so that is off too.
         connection.exec_driver_sql(
@@ -83,28 +101,40 @@ def group_by_hashing(connection: Connection) -> None:
         )
 
 
-def greatest_and_least(postgresql: bool) -> tuple[Any, Any]:
+def greatest_and_least(postgresql: bool) -> tuple[Chooser, Chooser]:
+    """The SQL functions for the greater and the lesser of two values."""
     return (func.greatest, func.least) if postgresql else (func.max, func.min)
 
 
 def join_by_hashing(connection: Connection) -> None:
-    """For this transaction. Just after an import, PostgreSQL may take a full table for empty."""
+    """Keep PostgreSQL from joining by nested loops, for the rest of this transaction.
+
+    Just after an import, it may take a full table for empty.
+    """
     if is_postgresql(connection):
         connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
 
 
 class Grouped:
-    """A GROUP BY on many columns. SQLite sorts and returns them much faster as one text."""
+    """A GROUP BY on many columns. SQLite sorts and returns them much faster as one JSON text."""
 
-    def __init__(self, connection: Connection, keys: Sequence[Any], *sums: Any) -> None:
-        self._is_packed = not is_postgresql(connection)
-        keys = [func.json_array(*keys).label("packed")] if self._is_packed else keys
-        self.query = select(*keys, *sums).group_by(*keys)
+    def __init__(
+        self,
+        keys: Sequence[ColumnElement[Any]],
+        sums: Sequence[ColumnElement[Any]],
+        *,
+        postgresql: bool,
+    ) -> None:
+        self._is_packed = not postgresql
+        if self._is_packed:
+            keys = [func.json_array(*keys).label("packed")]
+        self.statement = select(*keys, *sums).group_by(*keys)
 
-    def unpacked(self, rows: Iterable[Any]) -> Iterable[Any]:
-        """Each row of the query as its keys, and then its sums."""
-        decode = msgspec.json.decode
-        return ((*decode(row[0]), *row[1:]) for row in rows) if self._is_packed else rows
+    def unpacked(self, rows: Iterable[Sequence[Any]]) -> Iterable[Sequence[Any]]:
+        """Each row of the statement as its keys, and then its sums."""
+        if not self._is_packed:
+            return rows
+        return (msgspec.json.decode(packed) + sums for packed, *sums in rows)
 
 
 def insert(connection: Connection, table: Table) -> Any:
@@ -129,12 +159,13 @@ def stream(
     connection: Connection, query: Executable, values: Mapping[str, Any] | None = None
 ) -> Generator[Any, None, None]:
     """A query's rows, a few thousand in memory at a time. Other queries may run meanwhile."""
-    with connection.execute(query, values, execution_options={"yield_per": 2000}) as result:
-        for rows in result.partitions(2000):
+    options = {"yield_per": _ROWS_IN_MEMORY}
+    with connection.execute(query, values, execution_options=options) as result:
+        for rows in result.partitions(_ROWS_IN_MEMORY):
             yield from rows
 
 
-def one_of(connection: Connection, field: ColumnElement[str], values: list[str]) -> Any:
+def one_of(connection: Connection, field: ColumnElement[str], values: list[str]) -> Condition:
     """`field IN values`, with one parameter however many values there are."""
     if len(values) == 1:
         return field == values[0]
@@ -151,8 +182,8 @@ def each_of(connection: Connection, values: list[str]) -> Any:
     return func.json_each(json.dumps(values)).table_valued(value)
 
 
-def _array(values: list[str]) -> Any:
-    # Writing the array out is several times quicker than the driver's general way.
+def _array(values: list[str]) -> ColumnElement[Any]:
+    """A PostgreSQL array of texts. Writing it out is several times quicker than the driver."""
     joined = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"').replace("\0", '","')
     return cast(literal(f'{{"{joined}"}}' if values else "{}", Text), ARRAY(Text))
 

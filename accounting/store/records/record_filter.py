@@ -1,30 +1,44 @@
-"""The records that a report or a timeline is about, as conditions."""
+"""The records that a report or a timeline is about, as SQL conditions for the store's queries."""
 
 import json
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from sqlalchemy import Connection, and_, case, func, or_, select
 
 from accounting.model import silence
 from accounting.model.allocation import OPEN
+from accounting.model.counting import open_end
 from accounting.model.life import Heartbeats
 from accounting.model.times import latest
 from accounting.store import sums
+from accounting.store.codec import split_watchers
 from accounting.store.engine import dialects
+from accounting.store.engine.dialects import Condition
 from accounting.store.records.allocations import UNENDED
 from accounting.store.records.lookup import BEGAN, TASK, Task, of_tasks
 from accounting.store.schema import records
 
-Labels = Iterable[tuple[str, Iterable[str]]]
+Labels = Iterable[tuple[str, Iterable[str]]]  # Keys, each with the values of which it needs one.
 
 _c = records.c
 _LAST_OWN_TIME = func.coalesce(_c.end_us, _c.seen_us, BEGAN)
 
 
+class _Watch(NamedTuple):
+    """The open records of one source that have the same watchers."""
+
+    source: str
+    watchers: str  # As they are stored.
+
+
 class RecordFilter:
-    """The described records that meet some filters. An open one lasts to its last sign of life."""
+    """The described records that pass some filters. An open one lasts to its last sign of life.
+
+    `filters` are the conditions that the caller asked for. `conditions` also leave out the records
+    that were never described.
+    """
 
     def __init__(
         self,
@@ -35,88 +49,95 @@ class RecordFilter:
         now: int,
     ) -> None:
         self.connection = connection
-        position = func.strpos if dialects.is_postgresql(connection) else func.instr
-
-        def has(key: str, value: str) -> Any:
-            pair = json.dumps({key: value}, separators=(",", ":"), ensure_ascii=False)[1:-1]
-            return or_(*(position(_c.labels, mark + pair) > 0 for mark in "{,"))
-
-        self.filters = [
-            *sums.wanted(connection, records, filters),
-            *(or_(*(has(key, it) for it in values)) for key, values in labels),
-        ]
-        self.conditions = [_c.slots_nano.is_not(None), *self.filters]
         self._heartbeats, self._now = heartbeats, now
-        watched = select(_c.source, _c.watchers).distinct()
-        watched = watched.where(UNENDED, _c.watchers.is_not(None), *self.conditions)
-        self._watched_until = {
-            (source, watchers): heartbeats.open_until(source, 0, watchers.split(), now)
-            for source, watchers in connection.execute(watched)
-        }
+        self.filters = sums.wanted(connection, records, filters)
+        for key, values in labels:
+            self.filters.append(or_(*(self._has_label(key, value) for value in values)))
+        self.conditions = [_c.slots_nano.is_not(None), *self.filters]
 
-    def watched_after(self, at: int) -> Any:
-        """Open ones that heartbeats, or trust in a source with none, carry beyond this time."""
-        return self._watched_by(key for key, until in self._watched_until.items() if until > at)
-
-    def silent(self) -> Any:
-        """Open ones that neither their watchers nor their own signs of life keep from silence."""
-        unheard = self._watched_by(
-            (source, watchers)
-            for source, watchers in self._watched_until
-            if silence.is_silent(source, None, watchers.split(), self._heartbeats, self._now)
+    def during(self, start: int, end: int) -> Condition:
+        """The records that wait or hold in this time."""
+        begins_before_end = or_(end > BEGAN, _c.start_us < end)
+        watched_beyond_start = self._in_watches(
+            watch for watch, until in self._watched_until.items() if until > start
         )
-        quiet_for = self._now - func.coalesce(_c.seen_us, 0)
+        lasts_beyond_start = or_(
+            start < _LAST_OWN_TIME, start <= BEGAN, _c.start_us >= start, watched_beyond_start
+        )
+        return and_(begins_before_end, lasts_beyond_start)
+
+    def silent(self) -> Condition:
+        """The open records that neither their watchers nor their own signs keep from silence."""
+        heartbeats, now = self._heartbeats, self._now
+        unheard = self._in_watches(
+            watch
+            for watch in self._watched_until
+            if silence.is_silent(
+                watch.source, None, split_watchers(watch.watchers), heartbeats, now
+            )
+        )
+        quiet_for = now - func.coalesce(_c.seen_us, 0)
         recorded = and_(unheard, quiet_for > silence.LIMIT_WITH_HEARTBEATS)
         imported = and_(_c.watchers.is_(None), quiet_for > silence.LIMIT_WITHOUT_HEARTBEATS)
         return and_(_c.ending == OPEN, or_(recorded, imported))
 
-    def during(self, start: int, end: int) -> Any:
-        """Those that wait or hold in this time."""
-        return and_(
-            or_(end > BEGAN, _c.start_us < end),
-            or_(
-                start < _LAST_OWN_TIME,
-                start <= BEGAN,
-                _c.start_us >= start,
-                self.watched_after(start),
-            ),
-        )
-
     def last_time(self) -> int | None:
-        own = self.connection.scalar(select(func.max(_LAST_OWN_TIME)).where(*self.conditions))
-        return latest(own, *self._watched_until.values())
+        """How far any of the records reaches."""
+        statement = select(func.max(_LAST_OWN_TIME)).where(*self.conditions)
+        return latest(self.connection.scalar(statement), *self._watched_until.values())
 
     def last_open_time(self) -> int | None:
-        """How far the open waits and holds reach. This costs what is open, not history."""
-        query = select(func.max(_c.seen_us)).where(UNENDED, _c.ending == OPEN, *self.conditions)
-        return latest(self.connection.scalar(query), *self._watched_until.values())
+        """How far the open waits and holds reach. Its cost does not grow with history."""
+        statement = select(func.max(_c.seen_us)).where(UNENDED, _c.ending == OPEN, *self.conditions)
+        return latest(self.connection.scalar(statement), *self._watched_until.values())
 
     @cached_property
     def foreign_parents(self) -> set[Task]:
-        """The parents of chosen records that belong to others, and so must not be named."""
+        """The parents of these records that do not pass the filters, and so must not be named."""
         if not self.filters:
             return set()
-        query = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *self.filters)
+        children = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *self.filters)
         parents = {
-            Task(row.source, row.parent_id) for row in self.connection.execute(query.distinct())
+            Task(row.source, row.parent_id) for row in self.connection.execute(children.distinct())
         }
         if not parents:
             return set()
         # A parent is given by its task's id, but a source may give one attempt's.
         is_parent = or_(
-            *(of_tasks(self.connection, parents, id) for id in (TASK, _c.allocation_id))
+            of_tasks(self.connection, parents, TASK),
+            of_tasks(self.connection, parents, _c.allocation_id),
         )
-        is_chosen = case((and_(*self.filters), 1), else_=0)
-        attempts = select(_c.source, TASK, _c.allocation_id, is_chosen).where(is_parent)
-        own: set[Task] = set()
-        others: set[Task] = set()
-        for source, task, allocation_id, chosen in dialects.stream(self.connection, attempts):
-            names = own if chosen else others
-            names.update([Task(source, task), Task(source, allocation_id)])
-        return others - own
+        passes = case((and_(*self.filters), 1), else_=0)
+        attempts = select(_c.source, TASK.label("task"), _c.allocation_id, passes.label("passes"))
+        passing: set[Task] = set()
+        foreign: set[Task] = set()
+        for attempt in dialects.stream(self.connection, attempts.where(is_parent)):
+            names = Task(attempt.source, attempt.task), Task(attempt.source, attempt.allocation_id)
+            if attempt.passes:
+                passing.update(names)
+            else:
+                foreign.update(names)
+        return foreign - passing
 
-    def _watched_by(self, keys: Iterable[tuple[str, str]]) -> Any:
-        """The open records of these sources with these watchers."""
-        return dialects.one_of(
-            self.connection, _c.source + " " + _c.watchers, list(map(" ".join, keys))
-        )
+    @cached_property
+    def _watched_until(self) -> dict[_Watch, int]:
+        """How far heartbeats, or trust in a master that sends none, carry the open records."""
+        watched = select(_c.source, _c.watchers).distinct()
+        watched = watched.where(UNENDED, _c.watchers.is_not(None), *self.conditions)
+        return {
+            _Watch(row.source, row.watchers): open_end(
+                row.source, 0, split_watchers(row.watchers), self._heartbeats, self._now
+            )
+            for row in self.connection.execute(watched)
+        }
+
+    def _in_watches(self, watches: Iterable[_Watch]) -> Condition:
+        wanted = [f"{watch.source} {watch.watchers}" for watch in watches]
+        return dialects.one_of(self.connection, _c.source + " " + _c.watchers, wanted)
+
+    def _has_label(self, key: str, value: str) -> Condition:
+        """Labels are canonical JSON, so the pair is there if its text follows `{` or a comma."""
+        position = func.strpos if dialects.is_postgresql(self.connection) else func.instr
+        as_object = json.dumps({key: value}, separators=(",", ":"), ensure_ascii=False)
+        pair = as_object.removeprefix("{").removesuffix("}")
+        return or_(position(_c.labels, "{" + pair) > 0, position(_c.labels, "," + pair) > 0)

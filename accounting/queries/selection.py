@@ -1,0 +1,177 @@
+"""Checking the keyword arguments of a question, and making a `Scope` of them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Any, NamedTuple, TypedDict
+
+from accounting.model.days import check_order, checked_day, month_of
+from accounting.model.owner import Owner
+from accounting.model.text import checked_text
+from accounting.queries.scope import PERIODS, LabelFilter, Lookback, Scope
+from accounting.wording import option
+
+Names = str | Iterable[str] | None
+
+# Each word that `by` takes, besides the periods, and its field in `GroupKey`. The field's own name
+# is taken too.
+GROUPINGS = {
+    "user": "username",
+    "pool": "resource_pool",
+    "project": "project",
+    "source": "source",
+    "label": "label",
+}
+_ONE_LABEL = "label:"
+_LONGEST_NAME = 1000
+
+
+class Owners(TypedDict, total=False):
+    """The filters of a question. Each is one name or several."""
+
+    source: Names
+    username: Names
+    resource_pool: Names
+    project: Names
+    label: Names
+
+
+class Selection(Owners, total=False):
+    """The filters of a question, and its days."""
+
+    from_day: date | str | None
+    to_day: date | str | None
+    last: str | None
+    month: str | None
+
+
+class _Days(NamedTuple):
+    first: date | None = None
+    last: date | None = None
+    lookback: Lookback | None = None
+
+
+class _Groups(NamedTuple):
+    by: frozenset[str]
+    period: str | None
+    label_keys: tuple[str, ...]
+
+
+def checked_scope(selection: Selection | Owners, by: Names = None, sizes: bool = False) -> Scope:
+    """The scope of a question. With `sizes`, it may be grouped by size too."""
+    _check_keywords(selection, Selection.__optional_keys__)
+    filters = _checked_filters(selection)
+    labels = _label_filters(filters.pop("label", []))
+    days = _checked_days(selection)
+    groups = _checked_groups(by, sizes)
+    return Scope(
+        first=days.first,
+        last=days.last,
+        lookback=days.lookback,
+        filters=filters,
+        labels=labels,
+        by=groups.by,
+        period=groups.period,
+        label_keys=groups.label_keys,
+    )
+
+
+def checked_owners(owners: Owners) -> Scope:
+    """The scope of a question that takes filters, and no days."""
+    _check_keywords(owners, Owners.__optional_keys__)
+    return checked_scope(owners)
+
+
+def checked_top(top: int | None) -> int | None:
+    if top is not None and top < 1:
+        raise ValueError(f"{option('top')} must be 1 or more, not {top}")
+    return top
+
+
+def resource_names(given: Names) -> list[str]:
+    """The resources asked for, in lower case. One text may name several, with commas."""
+    return [name.lower() for name in _split_at_commas(_names(given, "a resource"))]
+
+
+def _names(given: Names, what: str) -> list[str]:
+    """One name or several, checked, and each once."""
+    several = [given] if isinstance(given, str) else given or ()
+    return list(dict.fromkeys(checked_text(name, what, _LONGEST_NAME) for name in several))
+
+
+def _split_at_commas(texts: list[str]) -> list[str]:
+    return [word.strip() for text in texts for word in text.split(",")]
+
+
+def _check_keywords(given: Iterable[str], known: frozenset[str]) -> None:
+    unknown = set(given) - known
+    if unknown:
+        raise TypeError(f"unexpected argument {min(unknown)!r}. Try: {', '.join(sorted(known))}.")
+
+
+def _checked_filters(selection: Mapping[str, Any]) -> dict[str, list[str]]:
+    filters = {}
+    for field in (*Owner._fields, "label"):
+        if selection.get(field) is not None:
+            filters[field] = _names(selection[field], field)
+            if not filters[field]:
+                raise ValueError(f"{field} is an empty list. To take all, leave it out")
+    return filters
+
+
+def _label_filters(labels: list[str]) -> tuple[LabelFilter, ...]:
+    values_by_key: dict[str, set[str]] = {}
+    for label in labels:
+        key, equals_sign, value = label.partition("=")
+        if not equals_sign:
+            raise ValueError(f"a label is written KEY=VALUE, not {label!r}")
+        values_by_key.setdefault(key, set()).add(value)
+    return tuple(LabelFilter(key, frozenset(values)) for key, values in values_by_key.items())
+
+
+def _checked_days(selection: Mapping[str, object]) -> _Days:
+    first = _optional_day(selection.get("from_day"))
+    last = _optional_day(selection.get("to_day"))
+    lookback, month = selection.get("last"), selection.get("month")
+    ways = [way for way in (first or last, lookback, month) if way is not None]
+    if len(ways) > 1:
+        raise ValueError(
+            f"give the days in one way: {option('from_day')} and {option('to_day')}, "
+            f"or {option('last')}, or {option('month')}"
+        )
+    if month is not None:
+        if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", str(month)):
+            raise ValueError(f"{month!r} is not a month. Write it as YYYY-MM.")
+        first, last = month_of(checked_day(f"{month}-01"))
+    if lookback is not None:
+        written = re.fullmatch(r"(?P<number>[1-9]\d{0,5}) ?(?P<unit>[dwmy])", str(lookback))
+        if not written:
+            raise ValueError(f"{lookback!r} is not a span. Write it as 30d, 4w, 6m or 1y.")
+        return _Days(lookback=Lookback(int(written["number"]), written["unit"]))
+    check_order(first, last)
+    return _Days(first, last)
+
+
+def _optional_day(day: object) -> date | None:
+    return None if day is None else checked_day(day)
+
+
+def _checked_groups(by: Names, sizes: bool) -> _Groups:
+    groups, label_keys = set(), []
+    for word in _split_at_commas(_names(by, "by")):
+        if word.startswith(_ONE_LABEL):
+            label_keys.append(word.removeprefix(_ONE_LABEL))
+            groups.add("label")
+        else:
+            groups.add(GROUPINGS.get(word, word))
+
+    others = ("size", *PERIODS) if sizes else PERIODS
+    unknown = groups - {*GROUPINGS.values(), *others}
+    if unknown:
+        known = ", ".join([*GROUPINGS, f"{_ONE_LABEL}KEY", *others])
+        raise ValueError(f"cannot group by {min(unknown)!r}. The groups are: {known}.")
+    # The finest period tells the coarser ones, but for a week that lies in two months.
+    if {"week", "month"} <= groups and "day" not in groups:
+        raise ValueError("a week may lie in two months, so group by one of them")
+    finest = next((period for period in PERIODS if period in groups), None)
+    return _Groups(frozenset(groups), finest, tuple(label_keys))

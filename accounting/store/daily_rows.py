@@ -1,0 +1,78 @@
+"""The rows of the daily tables and of their sums, as column values and back.
+
+Values are in the order of the tables in `schema`. A day is sent as YYYY-MM-DD.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Any
+
+from accounting.model.figures import (
+    AggregateKey,
+    AggregateRow,
+    QueueRow,
+    UsageRow,
+    WaitFigures,
+    WaitSum,
+)
+from accounting.model.owner import Owner
+
+Values = tuple[object, ...]
+
+
+def from_aggregates(day: date, rows: Iterable[AggregateRow]) -> list[Values]:
+    written_day = day.isoformat()
+    return [(written_day, *row.key, row.seconds) for row in rows]
+
+
+def from_usage(day: date, rows: Iterable[UsageRow]) -> list[Values]:
+    written_day = day.isoformat()
+    return [(written_day, *row.owner, row.resource, row.seconds) for row in rows]
+
+
+def from_queue(day: date, rows: Iterable[QueueRow]) -> list[Values]:
+    written_day = day.isoformat()
+    return [(written_day, *row.owner, *_from_figures(row.figures)) for row in rows]
+
+
+def from_wait_sums(level: int, rows: Iterable[WaitSum]) -> list[Values]:
+    return [
+        (level, row.first_day.isoformat(), *row.owner, *_from_figures(row.figures), row.lengths)
+        for row in rows
+    ]
+
+
+def aggregate_in(values: Sequence[Any]) -> AggregateRow:
+    _day, aggregation_type, aggregation_key, seconds = values
+    return AggregateRow(AggregateKey(aggregation_type, aggregation_key), seconds)
+
+
+def usage_in(values: Sequence[Any]) -> UsageRow:
+    _day, source, username, resource_pool, project, resource, seconds = values
+    return UsageRow(Owner(source, username, resource_pool, project), resource, seconds)
+
+
+def queue_in(values: Sequence[Any]) -> QueueRow:
+    _day, source, username, resource_pool, project, *figures = values
+    return QueueRow(Owner(source, username, resource_pool, project), _figures_in(figures))
+
+
+def wait_sum_in(values: Sequence[Any]) -> WaitSum:
+    _level, first_day, source, username, resource_pool, project, *figures, lengths = values
+    owner = Owner(source, username, resource_pool, project)
+    return WaitSum(first_day, owner, _figures_in(figures), lengths)
+
+
+def _from_figures(figures: WaitFigures) -> Values:
+    return (
+        figures.waits,
+        figures.wait_seconds,
+        figures.max_wait_seconds,
+        figures.abandoned,
+        figures.abandoned_seconds,
+    )
+
+
+def _figures_in(values: Sequence[Any]) -> WaitFigures:
+    waits, wait_seconds, max_wait_seconds, abandoned, abandoned_seconds = values
+    return WaitFigures(waits, wait_seconds, max_wait_seconds, abandoned, abandoned_seconds)

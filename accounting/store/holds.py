@@ -1,0 +1,196 @@
+"""The one query for time held: it selects the holds of a window, clips them, and adds them up.
+
+The roll-up, `usage`, `explain` and the report all count from its results.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Double,
+    and_,
+    case,
+    cast,
+    func,
+    literal_column,
+    or_,
+    select,
+)
+
+from accounting.model.counting import HeldTime, open_end, time_inside
+from accounting.model.life import Heartbeats
+from accounting.model.owner import Owner
+from accounting.model.times import Window
+from accounting.store import intervals
+from accounting.store.codec import split_watchers
+from accounting.store.engine import dialects
+from accounting.store.engine.dialects import SqlSelect
+from accounting.store.intervals import IS_LIVE, OWNER_COLUMNS, WINDOW, fixed
+from accounting.store.schema import records
+
+Detail = TypeVar("Detail")
+Aggregate = Callable[[ColumnElement[Any]], ColumnElement[Any]]
+
+_c = records.c
+_ZERO, _ONE = fixed(0), fixed(1)
+
+# The holds that may have time inside the window, or start in it.
+NEAR_WINDOW = and_(
+    or_(intervals.may_reach(WINDOW.start, WINDOW.end), and_(IS_LIVE, _c.start_us < WINDOW.end)),
+    or_(_c.held_until_us > WINDOW.start, _c.start_us >= WINDOW.start, IS_LIVE),
+)
+
+
+def in_window(
+    connection: Connection, window: Window, heartbeats: Heartbeats, now: int
+) -> list[HeldTime]:
+    """The time held inside a window, by all who held anything."""
+    query = _all_holds(dialects.is_postgresql(connection))
+    return [held for held, _ in query.in_window(connection, window, heartbeats, now)]
+
+
+def one_by_one(
+    connection: Connection, window: Window, heartbeats: Heartbeats, now: int
+) -> Iterator[tuple[HeldTime, str]]:
+    """The time that each single hold spent inside a window, with its allocation's id."""
+    with_ids = select(_c.allocation_id).where(NEAR_WINDOW)
+    query = HoldQuery(with_ids, str, postgresql=dialects.is_postgresql(connection))
+    return query.in_window(connection, window, heartbeats, now)
+
+
+class HoldQuery(Generic[Detail]):
+    """A statement that adds up the time of holds that are billed alike, and its reading.
+
+    `selection` says which records are wanted. Any columns that it has are details: they split
+    the groups further, unless `totals` names a function that adds them up. `detail` makes one
+    value of them, in their order, which comes back beside each `HeldTime`.
+
+    Columns named in `ignoring` split no groups, and come back empty. With `approximate`, time is
+    summed in doubles, since 64 bits may not be enough over a long window.
+    """
+
+    def __init__(
+        self,
+        selection: SqlSelect,
+        detail: Callable[..., Detail],
+        *,
+        postgresql: bool,
+        totals: Mapping[str, Aggregate] | None = None,
+        ignoring: Collection[str] = (),
+        approximate: bool = False,
+    ) -> None:
+        self._detail = detail
+        totals = totals or {}
+        keys, time, starts = _clipped_holds(postgresql, ignoring)
+        self.columns = selection.add_columns(*keys, time, starts).subquery().c
+        if approximate:
+            self.micros: ColumnElement[Any] = func.sum(cast(self.columns.time, Double))
+        else:
+            self.micros = cast(func.sum(self.columns.time), BigInteger)
+        details = [name for name in selection.selected_columns.keys() if name not in totals]  # noqa: SIM118
+        self._grouped = dialects.Grouped(
+            keys=[self.columns[name] for name in (*(key.name for key in keys), *details)],
+            sums=[
+                *(add_up(self.columns[name]) for name, add_up in totals.items()),
+                self.micros,
+                func.count(),
+                cast(func.sum(self.columns.starts), BigInteger),
+            ],
+            postgresql=postgresql,
+        )
+        self.statement = self._grouped.statement
+
+    def in_window(
+        self, connection: Connection, window: Window, heartbeats: Heartbeats, now: int
+    ) -> Iterator[tuple[HeldTime, Detail]]:
+        """The groups that have time inside the window, or start in it.
+
+        All rows are fetched before this returns, so another thread may go through them.
+        """
+        rows = intervals.fetch(connection, self.statement, window)
+        return (
+            (held, detail)
+            for held, detail in self.read(rows, window, heartbeats, now)
+            if held.micros or held.starts
+        )
+
+    def read(
+        self, rows: Iterable[Any], window: Window, heartbeats: Heartbeats, now: int
+    ) -> Iterator[tuple[HeldTime, Detail]]:
+        """The groups in some rows of `statement`. Open holds get their time here."""
+        # In the order of `_clipped_holds`. Reading a row's columns by name would be far slower.
+        for (
+            source,
+            username,
+            resource_pool,
+            project,
+            slots,
+            resources,
+            labels,
+            suspended,
+            length,
+            slots_are_cpus,
+            live_since,
+            live_seen,
+            watchers,
+            *details,
+            micros,
+            holds,
+            starts,
+        ) in self._grouped.unpacked(rows):
+            if watchers is not None:
+                end = open_end(source, live_seen, split_watchers(watchers), heartbeats, now)
+                micros = holds * time_inside(live_since, end, window)
+            held = HeldTime(
+                owner=Owner(source, username, resource_pool, project),
+                slots=slots,
+                resources=resources,
+                labels=labels,
+                micros=int(micros),
+                holds=holds,
+                starts=starts,
+                suspended=suspended,
+                length=length,
+                slots_are_cpus=slots_are_cpus,
+            )
+            yield held, self._detail(*details)
+
+
+def _clipped_holds(
+    postgresql: bool, ignoring: Collection[str]
+) -> tuple[list[Any], ColumnElement[int], ColumnElement[int]]:
+    """For each record: what its group has in common, its time inside, and 1 if it starts there."""
+    billed_as = [
+        literal_column("''").label(column.name) if column.name in ignoring else column
+        for column in (*OWNER_COLUMNS, _c.slots_nano, _c.resources, _c.labels)
+    ]
+    # Suspension is spread over a hold's whole length, so only then does the length matter.
+    length = case((_c.suspended_us > _ZERO, _c.held_until_us - _c.start_us), else_=_ZERO)
+
+    since, until = intervals.clipped(_c.start_us, _c.held_until_us, postgresql=postgresql)
+    greatest, _ = dialects.greatest_and_least(postgresql)
+    until = greatest(until, since)
+    keys = [
+        *billed_as,
+        _c.suspended_us,
+        length.label("length"),
+        _c.slots_are_cpus,
+        # Heartbeats decide where a live hold ends. Those that will end alike stay together.
+        case((IS_LIVE, since)).label("live_since"),
+        case((IS_LIVE, until)).label("live_seen"),
+        case((IS_LIVE, _c.watchers)).label("watchers"),
+    ]
+    is_closed = _c.hold_class >= _ZERO
+    time = case((is_closed, until - since), else_=_ZERO).label("time")
+    starts = case((_c.start_us >= WINDOW.start, _ONE), else_=_ZERO).label("starts")
+    return keys, time, starts
+
+
+@cache
+def _all_holds(postgresql: bool) -> HoldQuery[tuple[()]]:
+    """Built once, since building it takes longer than running it."""
+    return HoldQuery(select().where(NEAR_WINDOW), tuple, postgresql=postgresql)

@@ -1,0 +1,98 @@
+"""The queries for the waits that ended in a window.
+
+The roll-up, `waits`, `why`, `explain` and the report all select them by `ended_in_window`.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, Executable, Text, and_, cast, func, null, select
+
+from accounting.model.counting import WaitOutcome, outcome_of_ended_wait
+from accounting.model.owner import Owner
+from accounting.model.times import Window
+from accounting.store import intervals
+from accounting.store.engine import dialects
+from accounting.store.engine.dialects import Condition
+from accounting.store.intervals import OWNER_COLUMNS, fixed
+from accounting.store.schema import records
+
+_c = records.c
+
+LENGTH = _c.wait_end_us - _c.request_us
+# `counting.counted_wait` in SQL: a wait that runs backward, or that is nobody's, does not count.
+IS_COUNTED = and_(fixed(0) <= LENGTH, _c.slots_nano.is_not(None))
+
+
+class EndedWaits(msgspec.Struct, frozen=True, gc=False):
+    """One owner's waits that ended in the same way inside a window."""
+
+    owner: Owner
+    outcome: WaitOutcome
+    lengths: list[int]  # In microseconds.
+    # These two are `None` unless the details were asked for.
+    slots: int | None
+    labels: str | None
+
+
+class GrantedWait(NamedTuple):
+    """One allocation's wait for its grant."""
+
+    owner: Owner
+    allocation_id: str
+    slots: int
+    length: int  # In microseconds.
+
+
+def ended_in_window(*, postgresql: bool) -> Condition:
+    """The records with a wait that counts in `intervals.WINDOW`."""
+    return and_(intervals.wait_ends_in_window(postgresql=postgresql), IS_COUNTED)
+
+
+def in_window(connection: Connection, window: Window, detailed: bool = False) -> list[EndedWaits]:
+    """The waits that ended in a window. With `detailed`, slots and labels split the groups too."""
+    statement = _grouped_waits(dialects.is_postgresql(connection), detailed)
+    rows = intervals.fetch(connection, statement, window)
+    return [
+        EndedWaits(
+            owner=Owner(source, username, resource_pool, project),
+            outcome=outcome_of_ended_wait(granted),
+            lengths=msgspec.json.decode(f"[{lengths}]"),
+            slots=slots,
+            labels=labels,
+        )
+        for source, username, resource_pool, project, granted, slots, labels, lengths in rows
+    ]
+
+
+def granted_one_by_one(connection: Connection, window: Window) -> Iterator[GrantedWait]:
+    """Each single wait that was granted in a window."""
+    statement = _granted_waits(dialects.is_postgresql(connection))
+    rows = intervals.fetch(connection, statement, window)
+    for source, username, resource_pool, project, allocation_id, slots, length in rows:
+        owner = Owner(source, username, resource_pool, project)
+        yield GrantedWait(owner, allocation_id, slots, length)
+
+
+# Each statement is built once, since building it takes longer than running it.
+
+
+@cache
+def _grouped_waits(postgresql: bool, detailed: bool) -> Executable:
+    # Percentiles need every length. One text for each group is far cheaper than a row for each.
+    lengths = func.aggregate_strings(cast(LENGTH, Text), ",")
+    keys = [*OWNER_COLUMNS, _c.granted]
+    if detailed:
+        keys += [_c.slots_nano, _c.labels]
+        statement = select(*keys, lengths)
+    else:
+        statement = select(*keys, null(), null(), lengths)
+    return statement.where(ended_in_window(postgresql=postgresql)).group_by(*keys)
+
+
+@cache
+def _granted_waits(postgresql: bool) -> Executable:
+    statement = select(*OWNER_COLUMNS, _c.allocation_id, _c.slots_nano, LENGTH)
+    return statement.where(_c.granted, ended_in_window(postgresql=postgresql))
