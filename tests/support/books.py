@@ -1,12 +1,18 @@
-"""A ledger with a clock that the test sets, read back only through the SQL surface."""
+"""`Books`, a ledger under test with a clock that the test sets, and small tools to go with it.
+
+`Books` reads the ledger back through plain SQL, as a user would, and never through its Python.
+"""
 
 import subprocess
 import sys
 import textwrap
 import time
+from collections import namedtuple
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from sqlalchemy import create_engine, inspect, text
@@ -14,9 +20,11 @@ from sqlalchemy import create_engine, inspect, text
 from accounting import Ledger
 
 ROOT = Path(__file__).resolve().parents[2]
+DAILY_TABLES = ("resource_aggregates", "usage_daily", "queue_daily")
 
 
 def shared(name):
+    """The path of a sample beside the repository. The test is skipped if it is not there."""
     path = ROOT.parent / "shared" / name
     if not path.exists():
         pytest.skip(f"the real log ../shared/{name} is not on this machine")
@@ -25,17 +33,21 @@ def shared(name):
 
 def at(moment, day="2024-03-01"):
     """A UTC time from "10:00", or from "2024-03-02 10:00"."""
-    return datetime.fromisoformat(moment if "-" in moment else f"{day} {moment}").replace(
-        tzinfo=UTC
-    )
+    if "-" not in moment:
+        moment = f"{day} {moment}"
+    return datetime.fromisoformat(moment).replace(tzinfo=UTC)
 
 
 def engine_of(url, **options):
+    """An SQLAlchemy engine of the test's own, as a host would have."""
     return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), **options)
 
 
 def eventually(condition, despite=()):
-    """Wait for something that another thread or process brings about, and return it."""
+    """Call `condition` until it returns something true, and return that.
+
+    It waits for what another thread or process brings about. `despite` names errors to ignore.
+    """
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         with suppress(despite):
@@ -52,8 +64,18 @@ def python(code, *arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
+def hold(rec, id, request, start=None, end=None, **description):
+    """Record an allocation whose times are given as for `at`."""
+    rec.queued(id, at=at(request), **description)
+    if start:
+        rec.allocated(id, at=at(start))
+    if end:
+        rec.released(id, at=at(end))
+
+
 def ids(books):
-    return {id for (id,) in books.sql("SELECT allocation_id FROM allocations")}
+    """The ids of all stored allocations."""
+    return {row.allocation_id for row in books.sql("SELECT allocation_id FROM allocations")}
 
 
 def refuse(books, id):
@@ -68,7 +90,17 @@ def refuse(books, id):
     return lambda: books.sql("ALTER TABLE accounting_records DROP CONSTRAINT ban")
 
 
+class TaskStat(NamedTuple):
+    """One row of the view `task_stats`: a wait, a hold or a phase."""
+
+    start_time: datetime | None
+    end_time: datetime | None
+    outcome: str | None
+
+
 class Books:
+    """A `ledger` whose clock reads `now`, and a separate `engine` with which to look into it."""
+
     def __init__(self, url):
         self.url = url
         self.is_sqlite = url.startswith("sqlite")
@@ -84,67 +116,78 @@ class Books:
         self.engine.dispose()
 
     def start(self, moment="00:00", source="default"):
-        """A master starts at this time."""
+        """Set the clock, and return the recorder of a master that starts then."""
         self.set(moment)
         return self.ledger.recorder(source=source)
 
     def set(self, moment):
+        """Set the clock to a datetime, or to a time that is given as for `at`."""
         self.now = at(moment) if isinstance(moment, str) else moment
 
     def roll_up(self, moment="2024-03-02 01:00", **options):
+        """Set the clock, and call `aggregate_day`."""
         self.set(moment)
         return self.ledger.aggregate_day(**options)
 
     def total(self, day="2024-03-01"):
+        """The slot-seconds that are stored for a day."""
         return self.day(day)["total", "total"]
 
     def day(self, day="2024-03-01"):
-        sql = "SELECT aggregation_type, aggregation_key, seconds FROM resource_aggregates"
-        return {row[:2]: row[2] for row in self.sql(f"{sql} WHERE date = '{day}'")}
+        """A day's seconds in `resource_aggregates`, by aggregation type and key."""
+        rows = self.sql(f"SELECT * FROM resource_aggregates WHERE date = '{day}'")
+        return {(row.aggregation_type, row.aggregation_key): row.seconds for row in rows}
+
+    def table(self, name):
+        """All rows of a table or view, in an order that depends only on their values."""
+        return sorted(self.sql(f"SELECT * FROM {name}"), key=repr)
 
     def tables(self):
-        """The three daily tables, each as a sorted list of rows."""
-        names = ("resource_aggregates", "usage_daily", "queue_daily")
-        return {name: sorted(self.sql(f"SELECT * FROM {name}"), key=repr) for name in names}
+        """The rows of the three daily tables, by table."""
+        return {name: self.table(name) for name in DAILY_TABLES}
 
     def used(self, first, last, by="resource", where="1 = 1"):
-        """Roll these days up, and return their resource-seconds."""
+        """Roll these days up, and return their resource-seconds by the columns in `by`.
+
+        A key is a tuple if there are several columns.
+        """
         self.ledger.aggregate_day(from_day=first, to_day=last)
         rows = self.sql(
-            f"SELECT {by}, sum(seconds) FROM usage_daily "
+            f"SELECT sum(seconds), {by} FROM usage_daily "
             f"WHERE date BETWEEN '{first}' AND '{last}' AND {where} GROUP BY {by}"
         )
-        return {row[0] if len(row) == 2 else row[:-1]: row[-1] for row in rows}
+        return {_unwrapped(tuple(group)): seconds for seconds, *group in rows}
 
     def records(self):
-        """All that the SQL surface shows of the records."""
-        return [
-            sorted(self.sql(f"SELECT * FROM {it}"), key=repr)
-            for it in ("allocations", "task_stats")
-        ]
+        """All that the public views show of the records."""
+        return [self.table("allocations"), self.table("task_stats")]
 
     def stats(self, id):
         """An allocation's rows of `task_stats`, by event type."""
-        rows = self.sql(
-            "SELECT event_type, start_time, end_time, outcome FROM task_stats "
-            "WHERE allocation_id = :id",
-            id=id,
-        )
-        assert len(rows) == len({row[0] for row in rows})
-        return {row[0]: row[1:] for row in rows}
+        rows = self.sql("SELECT * FROM task_stats WHERE allocation_id = :id", id=id)
+        stats = {
+            row.event_type: TaskStat(row.start_time, row.end_time, row.outcome) for row in rows
+        }
+        assert len(stats) == len(rows)
+        return stats
 
     def sql(self, statement, **parameters):
-        """Rows, with days as text and times as UTC datetimes on both databases."""
+        """Run a statement, and return its rows as named tuples, or `None` if it has none.
+
+        On both databases, days come as text and times as UTC datetimes.
+        """
         with self.engine.begin() as connection:
             result = connection.execute(text(statement), parameters)
             if not result.returns_rows:
                 return None
-            names = list(result.keys())
-            return [tuple(map(_portable, names, row)) for row in result]
+            columns = tuple(result.keys())
+            row_type = _row_type(columns)
+            return [row_type._make(map(_portable, columns, row)) for row in result]
 
     def one(self, statement, **parameters):
+        """The only row of a query, or the bare value if it has one column."""
         [row] = self.sql(statement, **parameters)
-        return row[0] if len(row) == 1 else row
+        return _unwrapped(row)
 
     def reset(self, timezone="UTC"):
         """Empty the ledger. This is quicker than a new database for each generated example."""
@@ -158,18 +201,25 @@ class Books:
             )
 
 
-def _portable(name, value):
+@cache
+def _row_type(columns):
+    return namedtuple("Row", columns, rename=True)  # A column such as `count(*)` is renamed.
+
+
+def _unwrapped(values):
+    """The only value of a tuple, or else the tuple."""
+    if len(values) != 1:
+        return values
+    [value] = values
+    return value
+
+
+def _portable(column, value):
+    """A value in the form that does not depend on which database gave it."""
     if isinstance(value, datetime):
         return value.astimezone(UTC)
-    if isinstance(value, str) and name.endswith("_time"):
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, str) and column.endswith("_time"):
         return at(value)
-    return value.isoformat() if isinstance(value, date) else value
-
-
-def hold(rec, id, request, start=None, end=None, **description):
-    """Record an allocation whose times are given as for `at`."""
-    rec.queued(id, at=at(request), **description)
-    if start:
-        rec.allocated(id, at=at(start))
-    if end:
-        rec.released(id, at=at(end))
+    return value

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from sqlalchemy import make_url
 
-# The answer to a transaction, or to a swap that was stored, which is a row with one empty value.
+# The answer to a transaction, or to a conditional write that was stored: a row with an empty value.
 _COMMITTED = re.compile(rb"COMMIT|accounting_swap.*D\0\0\0\n\0\x01\0\0\0\0", re.DOTALL)
 _READY = b"Z\0\0\0\x05T"  # The server awaits the transaction's next statement.
 _REASON = b"SFATAL\0VFATAL\0C57P01\0Mterminating connection due to administrator command\0\0"
@@ -35,10 +35,11 @@ class Relay:
     def cut(self):
         """Drop every connection."""
         while self._sockets:
-            with suppress(OSError), self._sockets.pop() as each:
-                each.shutdown(socket.SHUT_RDWR)
+            with suppress(OSError), self._sockets.pop() as connection:
+                connection.shutdown(socket.SHUT_RDWR)
 
     def go_down(self):
+        """Drop every connection, and hang up on new ones."""
         self.mode = "down"
         self.cut()
 
@@ -49,25 +50,30 @@ class Relay:
     def _accept(self):
         with suppress(OSError):
             while True:
-                client = self._listener.accept()[0]
+                client, _address = self._listener.accept()
                 if self.mode == "down":
                     client.close()
                     continue
                 server = socket.create_connection(self._target)
                 self._sockets += [client, server]
-                for ends in ((client, server, False), (server, client, True)):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._pump, args=ends, daemon=True).start()
+                self._start_pump(client, server, from_server=False)
+                self._start_pump(server, client, from_server=True)
 
-    def _pump(self, source, sink, answers):
+    def _start_pump(self, source, sink, from_server):
+        source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        threading.Thread(target=self._pump, args=(source, sink, from_server), daemon=True).start()
+
+    def _pump(self, source, sink, from_server):
+        """Copy one direction of a connection, and misbehave as `mode` says."""
         inserts = 0  # In the batch that is being answered.
         with suppress(OSError):
             while data := source.recv(65536):
-                if answers and self.mode == "lose a commit's answer" and _COMMITTED.search(data):
+                loses_answer = from_server and self.mode == "lose a commit's answer"
+                if loses_answer and _COMMITTED.search(data):
                     self.mode = "up"
                     break
                 inserts += data.count(b"INSERT 0 1\0")
-                if answers and data.endswith(_READY):
+                if from_server and data.endswith(_READY):
                     if inserts > 1 and self.mode == "shut down after a batch":
                         self.mode = "up"
                         sink.sendall(data.removesuffix(_READY) + _SHUTTING_DOWN)

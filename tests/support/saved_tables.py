@@ -16,6 +16,7 @@ SEMICOLONS = CLEAN.replace(",", ";").replace("1.5", "1,5")
 
 
 def in_epoch(unit):
+    """The table with Unix times, in which a second counts as `unit`."""
     text = CLEAN
     for moment in ("10:00:00", "10:00:30", "11:00:30", "12:00:00"):
         text = text.replace(

@@ -7,8 +7,11 @@ HEADER = f"; Computer: Blåbär\n; UnixStartTime: {START}\n; MaxProcs: 64\n"
 
 
 def job(number=1, submit=0, wait=10, run=100, procs=2, status=1, user=7, queue=-1, partition=-1):
-    fields = [number, submit, wait, run, procs, -1, -1, 99, -1, -1, status, user, 1, -1]
-    return " ".join(map(str, [*fields, queue, partition, -1, -1])) + "\n"
+    """One line of a log. The format writes -1 for what is unknown."""
+    return (
+        f"{number} {submit} {wait} {run} {procs} -1 -1 99 -1 -1 {status} {user} 1 -1 "
+        f"{queue} {partition} -1 -1\n"
+    )
 
 
 TEXT = HEADER + job(1) + job(2)
