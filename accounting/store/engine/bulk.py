@@ -1,11 +1,8 @@
-"""Writing many rows by each database's fastest route.
-
-Inserts work column by column, which lets Python's built-ins do the looping.
-"""
+"""Inserting and updating many rows, in the fastest way that each database has."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
-from itertools import chain, count, repeat
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -13,104 +10,136 @@ from sqlalchemy import Connection, Table, text
 
 from accounting.store.engine import dialects
 
-Column = tuple[Any, ...]
+Rows = Sequence[Sequence[object]]  # Each gives every column of its table, in order.
 
-_FEW = 8
-_NULL = r"\N"
+_MIN_BULK_ROWS = 8  # For fewer, a plain INSERT is as quick.
 _ROWS_IN_A_STATEMENT = 250
 
 
-def insert(connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
-    """Each row gives every column, in order."""
+def insert(connection: Connection, table: Table, rows: Rows) -> None:
+    """Insert these rows."""
     if not rows:
         return
-    dialect, names = connection.dialect, table.c.keys()
-    if len(rows) < _FEW or dialect.is_async or dialect.driver not in ("psycopg", "pysqlite"):
-        connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+    dialect = connection.dialect
+    is_bulk = len(rows) >= _MIN_BULK_ROWS and not dialect.is_async
+    if is_bulk and dialect.driver == "psycopg":
+        _copy_into_postgresql(connection, table, rows)
+    elif is_bulk and dialect.driver == "pysqlite":
+        _insert_into_sqlite(connection, table, rows)
+    else:
+        connection.execute(table.insert(), _by_column_name(table, rows))
+
+
+def update(connection: Connection, table: Table, rows: Rows) -> None:
+    """Replace the stored rows that have the same primary keys as these."""
+    if not rows:
         return
-    columns = {
-        dialect.identifier_preparer.quote(name): values
-        for name, values in zip(names, zip(*rows, strict=True), strict=True)
-        if values[0] is not None or not _constant(values)
-    }
-    into = f"{dialects.qualified(connection, table)} ({', '.join(columns)})"
+    if dialects.is_postgresql(connection):
+        _update_in_postgresql(connection, table, rows)
+    else:
+        _update_in_sqlite(connection, table, rows)
+
+
+def _by_column_name(table: Table, rows: Rows) -> list[dict[str, object]]:
+    names = table.c.keys()
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _table_with_columns(connection: Connection, table: Table, names: Sequence[str]) -> str:
+    """`table (column, ...)`, as INSERT and COPY name where they write."""
+    quoted = map(connection.dialect.identifier_preparer.quote, names)
+    return f"{dialects.qualified(connection, table)} ({', '.join(quoted)})"
+
+
+# PostgreSQL
+
+
+def _copy_into_postgresql(connection: Connection, table: Table, rows: Rows) -> None:
+    statement = f"COPY {_table_with_columns(connection, table, table.c.keys())} FROM STDIN"
     driver: Any = connection.connection.driver_connection
-    if isinstance(driver, sqlite3.Connection):
-        _into_sqlite(driver, into, list(columns.values()))
-        return
-    lines = "\n".join(map("\t".join, zip(*map(_as_text, columns.values()), strict=True)))
     try:
-        with driver.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN") as copy:
-            copy.write(lines + "\n")
+        with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
     finally:
         if driver.closed:  # SQLAlchemy did not see it break, and would hand it out again.
             connection.invalidate()
 
 
-def update(connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
-    """Each row gives every column, in order, and replaces the row that has its key."""
-    if not rows:
-        return
-    names, key = table.c.keys(), table.primary_key.columns.keys()
-    rest = [name for name in names if name not in key]
-    name = dialects.qualified(connection, table)
-    if dialects.is_postgresql(connection):
-        data = msgspec.json.encode([dict(zip(names, row, strict=True)) for row in rows])
-        statement = (
-            f"UPDATE {name} AS old SET {', '.join(f'{it} = new.{it}' for it in rest)} "
-            f"FROM json_populate_recordset(NULL::{name}, CAST(:rows AS json)) AS new "
-            f"WHERE {' AND '.join(f'old.{it} = new.{it}' for it in key)}"
+def _update_in_postgresql(connection: Connection, table: Table, rows: Rows) -> None:
+    """Update with one statement, which takes all the rows as one JSON array."""
+    table_name = dialects.qualified(connection, table)
+    assignments = [
+        f"{column.name} = new.{column.name}" for column in table.c if not column.primary_key
+    ]
+    same_key = [f"old.{column.name} = new.{column.name}" for column in table.primary_key]
+    statement = (
+        f"UPDATE {table_name} AS old SET {', '.join(assignments)} "
+        f"FROM json_populate_recordset(NULL::{table_name}, CAST(:rows AS json)) AS new "
+        f"WHERE {' AND '.join(same_key)}"
+    )
+    as_json = msgspec.json.encode(_by_column_name(table, rows)).decode()
+    connection.execute(text(statement), {"rows": as_json})
+
+
+# SQLite
+
+
+def _insert_into_sqlite(connection: Connection, table: Table, rows: Rows) -> None:
+    """Insert many rows with each statement, and bind only once a value that they all share.
+
+    A plain `executemany` binds every column, and hands Python's lock to other threads at every row.
+    With it, a whole import takes about 40% longer.
+    """
+    shared: dict[str, object] = {}
+    varying: dict[str, tuple[object, ...]] = {}
+    for name, values in zip(table.c.keys(), zip(*rows, strict=True), strict=True):
+        if not varying or not _all_equal(values):  # VALUES needs at least one column.
+            varying[name] = values
+        elif values[0] is not None:  # A column that is left out is null.
+            shared[name] = values[0]
+
+    target = _table_with_columns(connection, table, [*shared, *varying])
+    selected = ", ".join(["?"] * len(shared) + ["*"])
+    row_marks = f"({','.join('?' * len(varying))})"
+    driver: Any = connection.connection.driver_connection
+
+    def insert_in_groups(some_rows: Rows, group_size: int) -> None:
+        if not some_rows:
+            return
+        marks = ",".join([row_marks] * group_size)
+        starts = range(0, len(some_rows), group_size)
+        groups = (some_rows[start : start + group_size] for start in starts)
+        driver.executemany(
+            f"INSERT INTO {target} SELECT {selected} FROM (VALUES {marks})",
+            (list(chain(shared.values(), *group)) for group in groups),
         )
-        connection.execute(text(statement), {"rows": data.decode()})
-        return
-    is_value = {it: f"{it} = ?{number}" for number, it in enumerate(names, 1)}.__getitem__
-    changes, found = ", ".join(map(is_value, rest)), " AND ".join(map(is_value, key))
-    connection.exec_driver_sql(f"UPDATE {name} SET {changes} WHERE {found}", list(map(tuple, rows)))
+
+    free_parameters = driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) - len(shared)
+    full_size = min(free_parameters // len(varying), _ROWS_IN_A_STATEMENT)
+    narrow_rows = list(zip(*varying.values(), strict=True))
+    in_full_groups = len(rows) - len(rows) % full_size
+    insert_in_groups(narrow_rows[:in_full_groups], full_size)
+    # The rest go one by one, since a statement for their number would have to be compiled anew.
+    insert_in_groups(narrow_rows[in_full_groups:], 1)
 
 
-def _constant(values: Column) -> bool:
-    first = values[0]
-    return first == values[-1] == values[len(values) // 2] and values.count(first) == len(values)
+def _all_equal(values: tuple[object, ...]) -> bool:
+    first, middle, last = values[0], values[len(values) // 2], values[-1]
+    # Comparing three first spares most columns the count.
+    return first == middle == last and values.count(first) == len(values)
 
 
-def _as_text(values: Column) -> Iterable[str]:
-    """In the text format of COPY."""
-    if isinstance(values[0], bytes):
-        return [rf"\\x{value.hex()}" for value in values]
-    if _constant(values):
-        return repeat(_escaped(str(values[0])), len(values))
-    sample = next(value for value in values if value is not None)
-    if type(sample) in (int, float, bool):
-        # For these, JSON is spelled as COPY reads it, and is written many times quicker.
-        return msgspec.json.encode(values)[1:-1].decode().replace("null", _NULL).split(",")
-    if not isinstance(sample, str):
-        return [_NULL if value is None else str(value) for value in values]
-    # No stored text holds a NUL, so the whole column can be escaped at once.
-    if None not in values:
-        escaped = _escaped(joined := "\0".join(values))
-        return values if escaped == joined else escaped.split("\0")
-    cells = _escaped("\0".join([value or "" for value in values])).split("\0")
-    return [_NULL if value is None else cell for value, cell in zip(values, cells, strict=True)]
-
-
-def _escaped(cells: str) -> str:
-    return cells.replace("\\", r"\\").replace("\t", r"\t").replace("\n", r"\n").replace("\r", r"\r")
-
-
-def _into_sqlite(driver: sqlite3.Connection, into: str, columns: list[Column]) -> None:
-    """Many rows to a statement, as each step hands Python's lock to other threads."""
-    is_shared = (False, *map(_constant, columns[1:]))
-    shared = [values[0] for values, once in zip(columns, is_shared, strict=True) if once]
-    own = [values for values, once in zip(columns, is_shared, strict=True) if not once]
-    limit = driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) - len(shared)
-    size, rows = min(limit // len(own), _ROWS_IN_A_STATEMENT), list(zip(*own, strict=True))
-    whole = len(rows) - len(rows) % size
-    for part, step in ((rows[:whole], size), (rows[whole:], 1)):
-        if part:
-            numbers = count(1)
-            picked = (f"column{next(numbers)}" if not once else "?" for once in is_shared)
-            marks = ",".join([f"({','.join('?' * len(own))})"] * step)
-            driver.executemany(
-                f"INSERT INTO {into} SELECT {', '.join(picked)} FROM (VALUES {marks})",
-                (list(chain(shared, *part[n : n + step])) for n in range(0, len(part), step)),
-            )
+def _update_in_sqlite(connection: Connection, table: Table, rows: Rows) -> None:
+    assignments, same_key = [], []
+    for number, column in enumerate(table.c, start=1):
+        equals_parameter = f"{column.name} = ?{number}"
+        if column.primary_key:
+            same_key.append(equals_parameter)
+        else:
+            assignments.append(equals_parameter)
+    statement = (
+        f"UPDATE {dialects.qualified(connection, table)} SET {', '.join(assignments)} "
+        f"WHERE {' AND '.join(same_key)}"
+    )
+    connection.exec_driver_sql(statement, [tuple(row) for row in rows])
