@@ -1,1 +1,6 @@
-"""What a scheduler master calls."""
+"""Recording what a scheduler's master reports, as it happens.
+
+`recorder` checks each call and makes a `Call` of it. One of the `routes` takes that to the
+database: directly, inside the host's transaction, or through a `spool` file. There `delivery`
+applies it to the stored records, unless the `shortcut` has done so in one round trip.
+"""

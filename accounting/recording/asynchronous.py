@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
-from accounting.errors import LedgerError
+from accounting.errors import DatabaseUnavailableError
 from accounting.forking import ForkAware
 from accounting.model.calls import Call
 from accounting.recording.recorder import Recorder
@@ -15,7 +15,9 @@ from accounting.results import Backlog
 P = ParamSpec("P")
 
 
-class _Held(Route):
+class _CollectingRoute(Route):
+    """Keeps the calls that it is given, for another thread to deliver."""
+
     def __init__(self) -> None:
         self.calls: list[Call] = []
 
@@ -24,25 +26,32 @@ class _Held(Route):
 
 
 class _Worker(ForkAware):
+    """One thread that runs what it is given in order. A forked child gets a new one."""
+
     def __init__(self) -> None:
-        self.in_child()
+        self._start()
         self.watch_forks()
 
     def in_child(self) -> None:
-        self.thread = ThreadPoolExecutor(1, "accounting-async")
+        self._start()
+
+    def _start(self) -> None:
+        self.executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="accounting-async")
 
 
 def _awaitable(
     method: Callable[Concatenate[Recorder, P], None],
 ) -> Callable[Concatenate["AsyncRecorder", P], Coroutine[Any, Any, None]]:
+    """The asynchronous form of one of `Recorder`'s methods, with its signature and docstring."""
+
     @wraps(method)
-    async def twin(self: "AsyncRecorder", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        held = _Held()
-        method(self._recorder._through(held), *args, **kwargs)
-        for call in held.calls:
+    async def awaitable(self: "AsyncRecorder", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        collected = _CollectingRoute()
+        method(self._recorder._through(collected), *args, **kwargs)
+        for call in collected.calls:
             await self._send(call)
 
-    return twin
+    return awaitable
 
 
 class AsyncRecorder:
@@ -68,20 +77,22 @@ class AsyncRecorder:
     capacity = _awaitable(Recorder.capacity)
 
     def backlog(self) -> Backlog:
+        """What the spool has not delivered yet. This does not wait for the database."""
         return self._recorder.backlog()
 
     async def flush(self, timeout: float | None = None) -> bool:
+        """As `Recorder.flush`, once the calls that were made before it are done."""
         import asyncio
 
-        await asyncio.wrap_future(self._worker.thread.submit(lambda: None))
+        await asyncio.wrap_future(self._worker.executor.submit(lambda: None))
         return await asyncio.to_thread(self._recorder.flush, timeout)
 
     async def close(self, timeout: float | None = None) -> None:
+        """As `Recorder.close`, once the calls before it are done. Cancelling does not stop it."""
         import asyncio
 
-        await asyncio.shield(
-            asyncio.wrap_future(self._worker.thread.submit(self._recorder.close, timeout))
-        )
+        closing = self._worker.executor.submit(self._recorder.close, timeout)
+        await asyncio.shield(asyncio.wrap_future(closing))
 
     async def __aenter__(self) -> Self:
         return self
@@ -90,12 +101,15 @@ class AsyncRecorder:
         await self.close()
 
     async def _send(self, call: Call) -> None:
+        """Have the worker deliver a call, and wait for that."""
         import asyncio  # It is slow to import, and the commands do not need it.
 
         seconds = self._recorder._seconds
-        sending = self._worker.thread.submit(self._recorder._deliver, call)
+        sending = self._worker.executor.submit(self._recorder._deliver, call)
         outcome = asyncio.wrap_future(sending)
         await asyncio.wait([outcome], timeout=seconds)
         if sending.cancel():  # It is still behind other calls. Once begun, it has its own limit.
-            raise LedgerError(f"earlier calls kept this one from the database for {seconds:g} s.")
+            raise DatabaseUnavailableError(
+                f"earlier calls kept this one from the database for {seconds:g} s."
+            )
         await asyncio.shield(outcome)

@@ -9,7 +9,10 @@ from collections.abc import Callable
 
 
 def wait_at_most(seconds: float, work: Callable[[], object]) -> None:
-    """Do `work` on a thread of its own, which goes on if it takes longer. Its error is raised."""
+    """Do `work` on a thread of its own, and wait up to `seconds` for it.
+
+    An error within that time is raised here. Work that takes longer goes on in the background.
+    """
     errors: list[Exception] = []
 
     def run() -> None:

@@ -18,8 +18,8 @@ from accounting.model.life import RecorderIdentity
 from accounting.model.text import checked_text, optional_text
 from accounting.model.times import Clock, checked_seconds, instant, read_clock
 from accounting.recording.bounded import wait_at_most
-from accounting.recording.routes import Bound, Direct, Route
-from accounting.recording.spool.sender import Spooled
+from accounting.recording.routes import BoundRoute, DirectRoute, Route
+from accounting.recording.spool.sender import SpooledRoute
 from accounting.recording.stamping import Stamper
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
@@ -33,6 +33,8 @@ _log = logging.getLogger("accounting")
 
 
 class _Details(TypedDict, total=False):
+    """The keywords that describe an allocation, apart from those that `queued` names itself."""
+
     resources: Mapping[str, Amount] | None
     project: str | None
     labels: Mapping[str, str] | None
@@ -43,6 +45,8 @@ class _Details(TypedDict, total=False):
 
 
 class _Description(_Details, total=False):
+    """All the keywords that describe an allocation."""
+
     username: str | None
     resource_pool: str | None
     slots: Amount | None
@@ -54,7 +58,8 @@ class Recorder:
     Any call may be repeated, and calls may come in any order and from any thread. Times are
     aware datetimes, and `at` defaults to now. When a call returns, its event is committed, or
     safe in the spool. A mistake raises `ValueError` or `TypeError` and writes nothing. Any other
-    failure raises `LedgerError`.
+    failure raises `LedgerError`, which is a `DatabaseUnavailableError` if the same call may succeed
+    later.
     """
 
     def __init__(
@@ -69,22 +74,22 @@ class Recorder:
         self._database = database
         self._clock = clock
         source = checked_text(source, "source")
-        self._witness = RecorderIdentity(secrets.token_hex(8), source, read_clock(clock))
-        self._stamper = Stamper(self._witness)
+        self._identity = RecorderIdentity(secrets.token_hex(8), source, read_clock(clock))
+        self._stamper = Stamper(self._identity)
         self._seconds = checked_seconds(timeout, "timeout")
         if heartbeat_every is not None:
             heartbeat_every = checked_seconds(heartbeat_every, "heartbeat_every")
-        self._origin: Recorder | None = None  # The recorder that this one is a view of.
+        self._origin: Recorder | None = None  # Set on a copy that takes another route.
         self._closed = False
-        self._route: Route = (
-            Direct(database, clock, self._seconds)
-            if spool is None
-            else Spooled(database, clock, spool, self._seconds)
-        )
-        self._beats = None
+        self._route: Route
+        if spool is None:
+            self._route = DirectRoute(database, clock, self._seconds)
+        else:
+            self._route = SpooledRoute(database, clock, spool, self._seconds)
+        self._heartbeats = None
         if heartbeat_every is not None:
-            self._beats = Ticker("heartbeat", heartbeat_every, self.heartbeat)
-        if spool is not None or self._beats:
+            self._heartbeats = Ticker("heartbeat", heartbeat_every, self.heartbeat)
+        if spool is not None or self._heartbeats:
             atexit.register(self.close)
 
     def queued(
@@ -97,11 +102,11 @@ class Recorder:
         at: datetime | None = None,
         **description: Unpack[_Details],
     ) -> None:
-        """The request was made at `at`."""
-        owner = {"username": username, "resource_pool": resource_pool, "slots": slots}
-        fields = checked_fields({**owner, **description})
+        """The allocation was requested at `at`, and its wait begins."""
+        named = {"username": username, "resource_pool": resource_pool, "slots": slots}
+        fields = checked_fields({**named, **description})
         now = read_clock(self._clock)
-        self._send(now, "queued", _id(id), _at(at, now), fields)
+        self._send(now, "queued", _checked_id(id), _time_or_now(at, now), fields)
 
     def allocated(
         self,
@@ -116,15 +121,17 @@ class Recorder:
         A description given here is what was granted, and replaces those fields of the request.
         """
         now = read_clock(self._clock)
-        grant = _at(at, now)
+        grant = _time_or_now(at, now)
         start = grant if start_time is None else instant(start_time, "start_time", now)
         fields = checked_fields(description)
-        self._send(now, "allocated", _id(id), grant, start, fields, self._witness.made)
+        self._send(now, "allocated", _checked_id(id), grant, start, fields, self._identity.made)
 
     def released(self, id: str, *, at: datetime | None = None, outcome: str | None = None) -> None:
         """The hold ended. If nothing was granted, the wait was abandoned."""
         now = read_clock(self._clock)
-        self._send(now, "released", _id(id), _at(at, now), optional_text(outcome, "outcome"), now)
+        id = _checked_id(id)
+        end = _time_or_now(at, now)
+        self._send(now, "released", id, end, optional_text(outcome, "outcome"), now)
 
     def restored(
         self,
@@ -144,8 +151,11 @@ class Recorder:
         now = read_clock(self._clock)
         request = instant(request_time, "request_time", now)
         start = instant(start_time, "start_time", now)
-        said = (_at(at, now), request, start, bool(running), checked_fields(description))
-        self._send(now, "restored", _id(id), *said, self._witness.made)
+        found = _time_or_now(at, now)
+        fields = checked_fields(description)
+        id = _checked_id(id)
+        made = self._identity.made
+        self._send(now, "restored", id, found, request, start, bool(running), fields, made)
 
     def phase(
         self, id: str, event_type: str, *, start_time: datetime, end_time: datetime | None
@@ -155,13 +165,15 @@ class Recorder:
         if event_type.strip().upper() in ("QUEUED", "ALLOCATED"):
             raise ValueError(f"{event_type} is reserved. Use queued() and allocated().")
         now = read_clock(self._clock)
-        start, end = instant(start_time, "start_time", now), instant(end_time, "end_time", now)
-        self._send(now, "phase", _id(id), event_type, start, end)
+        start = instant(start_time, "start_time", now)
+        end = instant(end_time, "end_time", now)
+        self._send(now, "phase", _checked_id(id), event_type, start, end)
 
     def heartbeat(self, *, at: datetime | None = None) -> None:
         """Every open allocation that this object recorded or restored is still alive."""
         now = read_clock(self._clock)
-        if (time := _at(at, now)) is not None:
+        time = _time_or_now(at, now)
+        if time is not None:
             self._send(now, HEARTBEAT, time)
 
     def recover(self) -> None:
@@ -183,17 +195,17 @@ class Recorder:
         now = read_clock(self._clock)
         pool = checked_text(resource_pool, "resource_pool")
         amounts = None if resources is None else encode_resources(resources)
-        self._send(
-            now, CAPACITY, pool, _at(at, now), billionths(slots, "slots", MAX_SLOTS), amounts
-        )
+        since = _time_or_now(at, now)
+        self._send(now, CAPACITY, pool, since, billionths(slots, "slots", MAX_SLOTS), amounts)
 
     def bind(self, connection: Host) -> Self:
         """This recorder, writing in the transaction of your SQLAlchemy connection or session.
 
         Its events commit or roll back with yours, and bypass the spool. This recorder's
-        heartbeats cover them. A call that fails leaves your transaction usable.
+        heartbeats cover them. A call that fails leaves your transaction usable. After a
+        `RetryTransactionError`, it can succeed only in a new one.
         """
-        return self._through(Bound(self._database, connection))
+        return self._through(BoundRoute(self._database, connection))
 
     def backlog(self) -> Backlog:
         """What the spool has not delivered yet."""
@@ -204,23 +216,25 @@ class Recorder:
 
         Returns whether they did within `timeout` seconds, by default the recorder's own limit.
         """
-        seconds = self._wait(timeout)
-        return not self.backlog().events if self._closed else self._route.flush(seconds)
+        seconds = self._seconds_to_wait(timeout)
+        if self._closed:
+            return self.backlog().events == 0
+        return self._route.flush(seconds)
 
     def close(self, timeout: float | None = None) -> None:
         """Flush, and stop the recorder's threads. What is not delivered stays in the spool.
 
         It may be called from a signal handler, and returns at most a second after `timeout`.
         """
-        seconds = self._wait(timeout)
+        seconds = self._seconds_to_wait(timeout)
         if self._closed:
             return
         self._closed = True
         atexit.unregister(self.close)
-        if isinstance(self._route, Spooled):
+        if isinstance(self._route, SpooledRoute):
             self._stop_heartbeats()
             wait_at_most(seconds + _CLOSING_SECONDS, partial(self._route.close, seconds))
-        elif self._beats:
+        elif self._heartbeats:
             wait_at_most(max(seconds, _CLOSING_SECONDS), self._stop_heartbeats)
 
     def __enter__(self) -> Self:
@@ -231,8 +245,8 @@ class Recorder:
 
     def _stop_heartbeats(self) -> None:
         """Stop the automatic heartbeats, if there are any, and send a last one."""
-        if self._beats and self._beats.running:
-            self._beats.stop()
+        if self._heartbeats and self._heartbeats.running:
+            self._heartbeats.stop()
             try:
                 now = read_clock(self._clock)
                 self._stamper.send(self._route.send, now, HEARTBEAT, (now,))
@@ -240,25 +254,33 @@ class Recorder:
                 _log.warning("the last heartbeat failed: %s", error)
 
     def _through(self, route: Route) -> Self:
-        view = copy.copy(self)
-        view._origin, view._route, view._beats = self._origin or self, route, None
-        return view
+        """A copy that is the same recorder to the ledger, and sends its calls by another route."""
+        rerouted = copy.copy(self)
+        rerouted._origin = self._origin or self
+        rerouted._route = route
+        rerouted._heartbeats = None
+        return rerouted
 
-    def _wait(self, timeout: float | None) -> float:
-        return self._seconds if timeout is None else checked_seconds(timeout, "timeout", zero=True)
+    def _seconds_to_wait(self, timeout: float | None) -> float:
+        if timeout is None:
+            return self._seconds
+        return checked_seconds(timeout, "timeout", zero=True)
 
     def _send(self, now: int, kind: str, *arguments: object) -> None:
+        """Stamp and deliver a call. Spools store `arguments`, so their order must never change."""
         self._stamper.send(self._deliver, now, kind, arguments)
 
     def _deliver(self, call: Call) -> None:
+        """Hand a stamped call to the route, unless the recorder is closed."""
         if self._closed or (self._origin and self._origin._closed):
             raise LedgerError("the recorder is closed. Make a new one with Ledger.recorder().")
         self._route.send(call)
 
 
-def _id(id: str) -> str:
+def _checked_id(id: str) -> str:
     return checked_text(id, "the allocation id")
 
 
-def _at(at: datetime | None, now: int) -> int | None:
+def _time_or_now(at: datetime | None, now: int) -> int | None:
+    """A call's `at`, checked. It is `None` only for a zero time, which means unknown."""
     return now if at is None else instant(at, "at", now)

@@ -1,4 +1,7 @@
-"""The ways in which a call reaches the database while its caller waits."""
+"""The ways in which a call reaches the database while its caller waits.
+
+The third route, for callers that must not wait, is `spool.sender.SpooledRoute`.
+"""
 
 from abc import ABC, abstractmethod
 from functools import partial
@@ -15,19 +18,23 @@ from accounting.store.engine.deadline import Deadline
 
 
 class Route(ABC):
+    """Takes a recorder's calls to the database. Unless it has a spool, none is ever waiting."""
+
     @abstractmethod
     def send(self, call: Call) -> None:
         """Return once the call is safe, or raise `LedgerError`."""
 
     def flush(self, seconds: float) -> bool:
+        """Wait for the calls so far to reach the database. Return whether they did in time."""
         return True
 
     def backlog(self) -> Backlog:
+        """The calls that have not reached the database yet."""
         return Backlog(events=0, oldest=None, rejected=0, error=None)
 
 
-class Direct(Route):
-    """Each call is a transaction of its own."""
+class DirectRoute(Route):
+    """Commits each call in a transaction of its own, within `seconds`."""
 
     def __init__(self, database: Database, clock: Clock, seconds: float) -> None:
         self._database = database
@@ -37,23 +44,23 @@ class Direct(Route):
 
     def send(self, call: Call) -> None:
         within = Deadline(self._seconds)
-        if call.kind not in ORDINARY or not self._shortcut.store(call, within):
-            apply = partial(delivery.apply, [call], read_clock(self._clock))
-            self._database.write(apply, within, redial=True)
+        if call.kind in ORDINARY and self._shortcut.store(call, within):
+            return
+        apply = partial(delivery.apply, [call], read_clock(self._clock))
+        self._database.write(apply, within, reconnect=True)
 
 
-class Bound(Route):
-    """Each call joins the host's transaction."""
+class BoundRoute(Route):
+    """Writes each call in the host's transaction."""
 
     def __init__(self, database: Database, host: host_transaction.Host) -> None:
         self._database = database
         self._host = host_transaction.checked_host(host)
 
     def send(self, call: Call) -> None:
+        apply = partial(delivery.apply, [call], call.made)
         try:
-            host_transaction.write(
-                self._database, self._host, partial(delivery.apply, [call], call.made)
-            )
+            host_transaction.write(self._database, self._host, apply)
         except RetryTransactionError:
             # The host's snapshot may be too old to show that this is only a repeat.
             if not self._database.read(partial(delivery.is_on_record, call)):

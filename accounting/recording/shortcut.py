@@ -1,7 +1,13 @@
-"""Recording an ordinary event in one round trip, by remembering the records that are open."""
+"""Recording an ordinary event in one round trip, by remembering the records that are open.
+
+It stores exactly what `delivery` would, as tests/system/test_fast_routes.py checks.
+"""
 
 from collections import OrderedDict
 from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from accounting.model import events, life
 from accounting.model.allocation import OPEN
@@ -11,50 +17,76 @@ from accounting.model.record import Record, with_facts
 from accounting.store import codec
 from accounting.store.engine.database import Database
 from accounting.store.engine.deadline import Deadline
-from accounting.store.records import changes
-from accounting.store.records.conditional_write import ConditionalWrite, Outcome
+from accounting.store.records import changes, conditional_write
+from accounting.store.records.conditional_write import ConditionalWrite, OtherFacts, Outcome
 
-Row = tuple[object, ...]
-
+# The kinds of call that may take the shortcut.
 ORDINARY = frozenset(("queued", "allocated", "released", "restored"))
 
-_REMEMBERED = 10_000  # One that has been dropped costs a second round trip.
+_MAX_REMEMBERED = 10_000  # An event for a record that has been dropped costs a second round trip.
+_ATTEMPTS = 2  # One with the facts that are remembered, and one with those that were found instead.
+
+
+class _Stored(NamedTuple):
+    """A record that is believed to be in the database, and its row there."""
+
+    record: Record
+    row: codec.RecordRow
 
 
 class Shortcut:
-    """What it remembers is only a guess, which the database checks. So it needs no lock."""
+    """Merges an event with the record as it was last seen, and stores that if it is unchanged.
+
+    What it remembers is only a guess, which the database checks. So it needs no lock.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._open: OrderedDict[str, tuple[Record, Row]] = OrderedDict()
+        self._open: OrderedDict[str, _Stored] = OrderedDict()  # By id, least recently used first.
 
     def store(self, call: Call, within: Deadline) -> bool:
-        """Return whether the event is committed. If not, it must go the long way."""
-        id, news = event_of(call)
-        witness = call.by
-        said = changes.Events(witness, [events.time_of(news)])
-        before, old_row = self._open.pop(id, (None, None))
-        for _ in range(2):
-            known = (before and before.recorded) or NO_FACTS
-            facts = life.with_event(known, news, witness)
+        """Try to commit an event. If this returns false, it needs a whole transaction."""
+        allocation_id, event = event_of(call)
+        recorder, source = call.by, call.by.source
+        reported = changes.Events(recorder, [events.time_of(event)])
+        stored = self._open.pop(allocation_id, None)
+        for _ in range(_ATTEMPTS):
+            before = old_row = None
+            old_facts = NO_FACTS
+            if stored is not None:
+                before, old_row = stored.record, stored.row
+                old_facts = before.recorded or NO_FACTS
+            facts = life.with_event(old_facts, event, recorder)
             # An inferred end, and which watchers to let go, depend on the stored heartbeats.
-            if facts.declared_over is not None or life.has_outgrown(known, facts):
+            if facts.declared_over is not None or life.has_outgrown(old_facts, facts):
                 return False
+
             after = with_facts(None, facts)
-            row = codec.to_row(witness.source, id, after).values()
-            made = [] if after == before else [(id, before, after)]
-            notes = changes.rows_for(witness.source, made, said)
-            outcome = self._database.attempt(ConditionalWrite(witness, old_row, row, notes), within)
-            if outcome is Outcome.STORED and after.allocation.ending == OPEN:
-                self._remember(id, after, row)
-            if isinstance(outcome, Outcome):
-                return outcome is Outcome.STORED
-            before = with_facts(None, codec.decode_facts(outcome))
-            old_row = (*codec.to_row(witness.source, id, before).values()[:-1], outcome)
+            new_row = codec.to_row(source, allocation_id, after)
+            changed = [] if after == before else [changes.Change(allocation_id, before, after)]
+            change_rows = changes.rows_for(source, changed, reported)
+            write = ConditionalWrite(recorder, old_row, new_row, change_rows)
+            outcome = conditional_write.attempt(self._database, write, within)
+
+            if isinstance(outcome, OtherFacts):
+                stored = _as_found(source, allocation_id, outcome)
+            elif outcome is Outcome.DECLINED:
+                return False
+            else:
+                if after.allocation.ending == OPEN:
+                    self._remember(allocation_id, _Stored(after, new_row))
+                return True
         return False
 
-    def _remember(self, id: str, record: Record, stored: Row) -> None:
-        self._open[id] = record, stored
-        if len(self._open) > _REMEMBERED:
-            with suppress(KeyError):
+    def _remember(self, allocation_id: str, stored: _Stored) -> None:
+        self._open[allocation_id] = stored
+        if len(self._open) > _MAX_REMEMBERED:
+            with suppress(KeyError):  # Other threads may have emptied it meanwhile.
                 self._open.popitem(last=False)
+
+
+def _as_found(source: str, allocation_id: str, found: OtherFacts) -> _Stored:
+    """The record that has these facts. Its row keeps their very text, which is what is compared."""
+    record = with_facts(None, codec.decode_facts(found.text))
+    row = codec.to_row(source, allocation_id, record)
+    return _Stored(record, replace(row, facts=found.text))

@@ -10,19 +10,28 @@ _log = logging.getLogger("accounting")
 
 
 class Ticker(ForkAware):
+    """Calls `action` at once, and then after each pause of `seconds`, until it is stopped.
+
+    Only the first of a run of failures is logged. In a forked child it is stopped.
+    """
+
     def __init__(self, name: str, seconds: float, action: Callable[[], object]) -> None:
-        self._name, self._seconds, self._action = name, seconds, action
+        self._name = name
+        self._seconds = seconds
+        self._action = action
         self._stop = threading.Event()
         self.running = True
         self.watch_forks()
         threading.Thread(target=self._run, name=f"accounting-{name}", daemon=True).start()
 
     def stop(self) -> None:
+        """Start no further action. One that is in progress is not waited for."""
         self.running = False
         self._stop.set()
 
     def in_child(self) -> None:
-        self.running, self._stop = False, threading.Event()
+        self.running = False
+        self._stop = threading.Event()  # The parent's thread may have held the old one's lock.
 
     def _run(self) -> None:
         failing = False

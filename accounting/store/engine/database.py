@@ -8,13 +8,14 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Engine, StaticPool
 from sqlalchemy.exc import SQLAlchemyError
 
-from accounting.errors import LedgerError
+from accounting.errors import DatabaseUnavailableError, LedgerError
 from accounting.forking import ForkAware
 from accounting.store.engine import (
     deadline,
@@ -25,6 +26,7 @@ from accounting.store.engine import (
     versions,
 )
 from accounting.store.engine.deadline import Deadline
+from accounting.store.engine.driver import DriverConnections
 from accounting.store.engine.failures import Failure
 from accounting.store.engine.sqlite_gate import SqliteGate
 from accounting.store.engine.target import (
@@ -35,12 +37,11 @@ from accounting.store.engine.target import (
     sqlite_file,
     with_new_pool,
 )
-from accounting.store.records import conditional_write
 
 T = TypeVar("T")
-Transaction = Connection
+Transaction = Connection  # The name by which code outside the store passes one on.
 
-ATTEMPTS = 20
+MAX_ATTEMPTS = 20  # Of a transaction that keeps losing races with others.
 _GAP_SECONDS = 0.03  # A writer that waits for SQLite's lock looks at least this often.
 _SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 
@@ -49,57 +50,106 @@ _jitter = random.SystemRandom()  # The host may have seeded the module's own gen
 _parents_engines: list[Engine] = []  # Collecting one would close connections that the parent uses.
 
 
+@dataclass
+class _Progress:
+    """How far one attempt at a transaction has got."""
+
+    connected: bool = False
+    committing: bool = False
+
+
+@dataclass
+class _Retries:
+    """Decides whether a transaction that failed is run again, and after how long."""
+
+    patience: Deadline  # How long to wait for a busy database.
+    reconnect: bool  # Whether to keep trying a server that is out of reach.
+    conflicts: int = 0
+    drops: int = 0
+
+    def allow(self, failure: Failure, progress: _Progress) -> bool:
+        """Count this failure, and return whether another attempt may follow it."""
+        if failure is Failure.CONFLICT:
+            self.conflicts += 1
+            return self.conflicts < MAX_ATTEMPTS
+        if failure is Failure.BUSY:
+            return self.patience.left() > 0
+        if failure is Failure.DROPPED:
+            self.drops += 1
+            # A pooled connection that went bad is always replaced, once.
+            was_stale = self.drops == 1 and progress.connected and not progress.committing
+            return self.reconnect or was_stale
+        return False
+
+    def pause(self) -> None:
+        """Sleep for a random time, which grows with the failures so far."""
+        longest = 0.005 * (self.conflicts + 2 ** min(self.drops, 7))
+        time.sleep(min(_jitter.uniform(0, longest), self.patience.left()))
+
+
 class Database(ForkAware):
+    """One ledger's database, which runs functions in transactions.
+
+    A function may be run several times, so it must change nothing but the database. Any thread may
+    call, and so may a forked child. Nothing connects until the first transaction.
+    """
+
     def __init__(self, target: Target, schema: str | None) -> None:
         self.engine = engine_for(target)
         self.owns_engine = self.engine is not target
-        self._owns_pool = self.owns_engine  # In a forked child, it always does.
         self.is_sqlite = self.engine.dialect.name == "sqlite"
+        self.name = shown(self.engine.url)
         self.schema = schema
-        if schema is not None and self.is_sqlite:
-            raise ValueError("SQLite has no schemas. Leave the schema out, or use another file.")
-        if schema is not None and not _SCHEMA_NAME.fullmatch(schema):
-            raise ValueError(
-                f"the schema name {schema[:100]!r} must be up to 63 letters, digits, '_' or '-', "
-                "and begin with a letter or '_'"
-            )
-        self.name = shown(self.engine.url) + (f" (schema {schema})" if schema else "")
-        self.schemas = {None: schema} if schema else {}
-        self._has_own_driver = self.engine.dialect.driver in ("psycopg", "pysqlite")
+        self.schemas: dict[str | None, str] = {}  # As SQLAlchemy's `schema_translate_map`.
+        if schema is not None:
+            _check_schema_name(schema, self.is_sqlite)
+            self.name += f" (schema {schema})"
+            self.schemas = {None: schema}
         # A host's SQLite engine may tie a connection, or a whole database, to one thread.
         self.takes_threads = self.owns_engine or not self.is_sqlite
-        self._is_current = False
-        self._part_ended = -math.inf
-        self._line = conditional_write.Line(self.engine, keeps=self.owns_engine)
+
+        self._owns_pool = self.owns_engine  # In a forked child, it always does.
+        self._has_usual_driver = self.engine.dialect.driver in ("psycopg", "pysqlite")
+        self._driver_connections = DriverConnections(self.engine, keep_one=self.owns_engine)
+        self._ledger_found = False  # A transaction has found a ledger of this release's format.
+        self._last_part_ended = -math.inf
         self._file = sqlite_file(self.engine.url)
-        self._turns = SqliteGate()
+        self._gate = SqliteGate()
         self._handover: sqlite_forks.Handover | None = None
         self.watch_forks()
 
+    # Transactions
+
     def read(self, work: Callable[[Transaction], T]) -> T:
-        """Run `work` on one snapshot."""
+        """Run `work` on one snapshot of the ledger."""
         self._require_file()
         return self.run(lambda tx: work(self.current(tx)), write=False)
 
     def write(
-        self, work: Callable[[Transaction], T], within: Deadline | None = None, redial: bool = False
+        self,
+        work: Callable[[Transaction], T],
+        within: Deadline | None = None,
+        *,
+        reconnect: bool = False,
     ) -> T:
         """Run `work` in one transaction, and again if it loses a race with another.
 
-        With `redial`, it is also run again while the server is out of reach, until `within` is up.
-        That may repeat a transaction whose commit went unanswered.
+        With `reconnect`, it is also run again while the server is out of reach, until `within` is
+        up. That may repeat a transaction whose commit went unanswered.
         """
         self._require_file()
-        return self.run(lambda tx: work(self.current(tx)), write=True, within=within, redial=redial)
+        return self.run(
+            lambda tx: work(self.current(tx)), write=True, within=within, reconnect=reconnect
+        )
 
     def write_part(self, work: Callable[[Transaction], T]) -> T:
-        """`write`, for one of many long transactions. It leaves other writers a turn in between."""
+        """`write`, for one of many long transactions. Other writers get in between them."""
         if self.is_sqlite:
-            time.sleep(max(self._part_ended + _GAP_SECONDS - time.monotonic(), 0))
+            time.sleep(max(self._last_part_ended + _GAP_SECONDS - time.monotonic(), 0))
         try:
             return self.write(work)
         finally:
-            self._part_ended = time.monotonic()
+            self._last_part_ended = time.monotonic()
 
     def run(
         self,
@@ -107,153 +157,68 @@ class Database(ForkAware):
         *,
         write: bool,
         within: Deadline | None = None,
-        redial: bool = False,
+        reconnect: bool = False,
     ) -> T:
-        """As `read` and `write`, whatever the database holds."""
-        patience = within or Deadline(BUSY_SECONDS)
-        conflicts = drops = 0
+        """As `read` and `write`, without requiring that the database holds a current ledger."""
+        retries = _Retries(patience=within or Deadline(BUSY_SECONDS), reconnect=reconnect)
         with self.clear_errors():
             while True:
-                connected = committing = False
+                progress = _Progress()
                 try:
-                    with self._connection(write, patience, within) as connection:
-                        connected = True
-                        with (
-                            dialects.transaction(connection, write=write),
-                            _discard_if_dropped(connection),
-                        ):
-                            if within:
-                                dialects.limit_waits(connection, within.left(), within.seconds)
-                            result = work(connection)
-                            committing = True
-                        return result
+                    with self._connection(write, retries.patience, within) as connection:
+                        progress.connected = True
+                        return _transact(connection, work, write, within, progress)
                 except Exception as error:
-                    kind = failures.kind_of(error)
-                    conflicts += kind is Failure.CONFLICT
-                    drops += kind is Failure.DROPPED
-                    waiting = kind in (Failure.BUSY, Failure.DROPPED)
-                    if within and waiting and not within.left():
-                        raise self._too_slow(within, error, connected) from error
-                    again = {
-                        Failure.CONFLICT: conflicts < ATTEMPTS,
-                        Failure.BUSY: patience.left(),
-                        # A pooled connection that went bad is always replaced.
-                        Failure.DROPPED: redial or (drops == 1 and connected and not committing),
-                    }
-                    if not again.get(kind):
+                    failure = failures.kind_of(error)
+                    if within and not within.left() and failure in (Failure.BUSY, Failure.DROPPED):
+                        raise self._too_slow(within, error, progress.connected) from error
+                    if not retries.allow(failure, progress):
                         raise
                     _log.debug("%s: trying again: %s", self.name, failures.reason_for(error))
-                pause = _jitter.uniform(0, 0.005 * (conflicts + 2 ** min(drops, 7)))
-                time.sleep(min(pause, patience.left()))
+                retries.pause()
 
-    def attempt(
-        self, change: conditional_write.ConditionalWrite, within: Deadline
-    ) -> conditional_write.Outcome | str:
-        """Try a swap. A failure declines, so that `write` meets it again and deals with it."""
-        if not (self._is_current and self._has_own_driver):
-            return conditional_write.Outcome.DECLINED
+    def try_on_driver(self, work: Callable[[DriverConnections], T], within: Deadline) -> T | None:
+        """Run `work` once, as a writer, on the driver's own connections.
+
+        The result is `None` if that is not possible, or if it fails with time to spare. The caller
+        then uses `write`, which meets the same failure and deals with it. `work` must check the
+        ledger's format itself.
+        """
+        if not (self._ledger_found and self._has_usual_driver):
+            return None
         token = deadline.current.set(within)
         try:
-            if self.is_sqlite:
-                sqlite_forks.check_usable(self._file)
-                with self._turns.turn(alone=True, seconds=within.left()):
-                    return conditional_write.on_sqlite(self._line, change)
-            return conditional_write.on_postgresql(self._line, self.schema, change, within)
+            if not self.is_sqlite:
+                return work(self._driver_connections)
+            sqlite_forks.check_usable(self._file)
+            with self._gate.turn(alone=True, seconds=within.left()):
+                return work(self._driver_connections)
         except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             if not within.left():
                 raise self._too_slow(within, error, connected=False) from error
-            return conditional_write.Outcome.DECLINED
+            return None
         finally:
             deadline.current.reset(token)
 
-    def current(self, connection: Connection) -> Connection:
-        """`connection`, if the ledger behind it has this release's format."""
-        if not self._is_current:
-            versions.require_current(self.revision(connection), self.name)
-            self._is_current = True
-        seen = versions.read(connection, self.schema)
-        if seen.may_be_replaced:
-            versions.require_current(self.run(self.revision, write=False), self.name)
-        versions.require_current(seen.revision, self.name)
-        return connection
-
-    def revision(self, connection: Connection) -> str | None:
-        """The ledger's format, which this release must know. `None` if there is no ledger."""
-        if self.is_sqlite and not self.owns_engine:
-            self._file = _file_behind(connection)
-        if not versions.has_table(connection, self.schema):
-            return None
-        found = versions.read(connection, self.schema).revision
-        versions.refuse_newer(found, self.name)
-        return found
-
-    def file_is_missing(self) -> bool:
-        path = sqlite_file(self.engine.url)
-        return path is not None and not path.exists()
-
     def close(self) -> None:
+        """Close the ledger's own connections. A host's engine is left as it is."""
         if self._owns_pool:
-            self._line.release()
+            self._driver_connections.release()
             self.engine.dispose()
-
-    @contextmanager
-    def clear_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (SQLAlchemyError, sqlite3.Error, self.engine.dialect.loaded_dbapi.Error) as error:
-            if self._file and failures.sqlite_code(error) & 0xFF == sqlite3.SQLITE_READONLY:
-                self._close_idle()  # They would stay read-only after the cause is mended.
-            explained = failures.explained(error, self.name, self._advice(error))
-            raise explained from getattr(error, "orig", error)
-
-    def pause_for_fork(self) -> None:
-        if self._file:
-            self._turns.pause()
-
-    def before_fork(self) -> None:
-        if self._file:
-            self._turns.drain(sqlite_forks.WAIT_SECONDS)
-            self._close_idle()
-            self._handover = sqlite_forks.Handover(self._file)
-
-    def in_parent(self) -> None:
-        handover, self._handover = self._handover, None
-        try:
-            if handover:
-                handover.in_parent()
-        finally:
-            self._turns.resume()
-
-    def in_child(self) -> None:
-        handover, self._handover = self._handover, None
-        has_locks = handover is not None and handover.in_child()
-        if self._file and (self._turns.in_use or not has_locks):
-            sqlite_forks.refuse(self._file)
-        self._turns = SqliteGate()
-        if self.is_sqlite and not self._file:
-            return  # The child has its own copy of a database in memory.
-        self._line.abandon()
-        _parents_engines.append(self.engine)
-        self.engine = with_new_pool(self.engine)
-        self._owns_pool = True
-        self._line = conditional_write.Line(self.engine, keeps=self.owns_engine)
-
-    def _close_idle(self) -> None:
-        """Close the ledger's own SQLite connections, apart from those that are in use."""
-        if self._owns_pool:
-            self._line.release()
-            self.engine.pool.dispose()
 
     @contextmanager
     def _connection(
         self, write: bool, patience: Deadline, within: Deadline | None
     ) -> Iterator[Connection]:
+        """A connection that is past SQLite's gate, or whose socket is watched for `within`."""
         with ExitStack() as stack:
-            stack.callback(deadline.current.reset, deadline.current.set(within))
+            token = deadline.current.set(within)
+            stack.callback(deadline.current.reset, token)
             if self.is_sqlite:
                 sqlite_forks.check_usable(self._file)
+                # A database in memory has only one connection, which readers cannot share either.
                 alone = write or isinstance(self.engine.pool, StaticPool)
-                stack.enter_context(self._turns.turn(alone=alone, seconds=patience.left()))
+                stack.enter_context(self._gate.turn(alone=alone, seconds=patience.left()))
             connection = stack.enter_context(self.engine.connect())
             if within and not self.is_sqlite:
                 stack.enter_context(deadline.watching(self._socket_of(connection), within))
@@ -269,20 +234,134 @@ class Database(ForkAware):
             )
         return int(driver.fileno())
 
-    def _advice(self, error: Exception) -> str:
-        return sqlite_access.advice(self._file, error) if self._file else ""
+    # The ledger's format
 
-    def _too_slow(self, within: Deadline, error: Exception, connected: bool) -> LedgerError:
-        cut_off = connected and not self.is_sqlite
-        reason = "it is locked, or not answering" if cut_off else failures.reason_for(error)
-        return LedgerError(
+    def current(self, connection: Connection) -> Connection:
+        """Return `connection` if the ledger behind it has this release's format, or else raise."""
+        if not self._ledger_found:
+            versions.require_current(self.revision(connection), self.name)
+            self._ledger_found = True
+        seen = versions.read(connection, self.schema)
+        if seen.may_be_replaced:  # Only a new transaction can tell.
+            versions.require_current(self.run(self.revision, write=False), self.name)
+        versions.require_current(seen.revision, self.name)
+        return connection
+
+    def revision(self, connection: Connection) -> str | None:
+        """The ledger's format, which this release must know. `None` if there is no ledger."""
+        if self.is_sqlite and not self.owns_engine:
+            self._file = _file_behind(connection)
+        if not versions.has_table(connection, self.schema):
+            return None
+        revision = versions.read(connection, self.schema).revision
+        versions.refuse_newer(revision, self.name)
+        return revision
+
+    def file_is_missing(self) -> bool:
+        """Whether this is a SQLite file that does not exist. Connecting would create it."""
+        path = sqlite_file(self.engine.url)
+        return path is not None and not path.exists()
+
+    def _require_file(self) -> None:
+        if not self._ledger_found and self.file_is_missing():
+            raise LedgerError(f"there is no database at {self.name}. {versions.HOW_TO_INIT}")
+
+    # Errors
+
+    @contextmanager
+    def clear_errors(self) -> Iterator[None]:
+        """Raise an error of SQLAlchemy or of a driver as a `LedgerError` that explains it."""
+        try:
+            yield
+        except (SQLAlchemyError, sqlite3.Error, self.engine.dialect.loaded_dbapi.Error) as error:
+            if self._file and failures.sqlite_primary_code(error) == sqlite3.SQLITE_READONLY:
+                self._close_idle()  # They would stay read-only after the cause is mended.
+            explained = failures.explained(error, self.name, self._advice(error))
+            raise explained from getattr(error, "orig", error)
+
+    def _too_slow(
+        self, within: Deadline, error: Exception, connected: bool
+    ) -> DatabaseUnavailableError:
+        """The error for a call whose time ran out."""
+        if connected and not self.is_sqlite:
+            # We shut the socket ourselves, so the driver's own words would mislead.
+            reason = "it is locked, or not answering"
+        else:
+            reason = failures.reason_for(error)
+        return DatabaseUnavailableError(
             f"cannot use the database {self.name} within {within.seconds:g} s: {reason}."
             + self._advice(error)
         )
 
-    def _require_file(self) -> None:
-        if not self._is_current and self.file_is_missing():
-            raise LedgerError(f"there is no database at {self.name}. {versions.HOW_TO_INIT}")
+    def _advice(self, error: Exception) -> str:
+        return sqlite_access.advice(self._file, error) if self._file else ""
+
+    # Forks
+
+    def pause_for_fork(self) -> None:
+        if self._file:
+            self._gate.pause()
+
+    def before_fork(self) -> None:
+        if self._file:
+            self._gate.drain(sqlite_forks.WAIT_SECONDS)
+            self._close_idle()
+            self._handover = sqlite_forks.Handover(self._file)
+
+    def in_parent(self) -> None:
+        handover, self._handover = self._handover, None
+        try:
+            if handover:
+                handover.in_parent()
+        finally:
+            self._gate.resume()
+
+    def in_child(self) -> None:
+        """Leave the parent's connections alone, and start a pool of the child's own."""
+        handover, self._handover = self._handover, None
+        has_locks = handover is not None and handover.in_child()
+        if self._file and (self._gate.in_use or not has_locks):
+            sqlite_forks.refuse(self._file)
+        self._gate = SqliteGate()
+        if self.is_sqlite and not self._file:
+            return  # The child has its own copy of a database in memory.
+        self._driver_connections.abandon()
+        _parents_engines.append(self.engine)
+        self.engine = with_new_pool(self.engine)
+        self._owns_pool = True
+        self._driver_connections = DriverConnections(self.engine, keep_one=self.owns_engine)
+
+    def _close_idle(self) -> None:
+        """Close the ledger's own SQLite connections, apart from those that are in use."""
+        if self._owns_pool:
+            self._driver_connections.release()
+            self.engine.pool.dispose()
+
+
+def _check_schema_name(schema: str, is_sqlite: bool) -> None:
+    if is_sqlite:
+        raise ValueError("SQLite has no schemas. Leave the schema out, or use another file.")
+    if not _SCHEMA_NAME.fullmatch(schema):
+        raise ValueError(
+            f"the schema name {schema[:100]!r} must be up to 63 letters, digits, '_' or '-', "
+            "and begin with a letter or '_'"
+        )
+
+
+def _transact(
+    connection: Connection,
+    work: Callable[[Transaction], T],
+    write: bool,
+    within: Deadline | None,
+    progress: _Progress,
+) -> T:
+    """Run `work` once in a transaction, and note in `progress` when its commit begins."""
+    with dialects.transaction(connection, write=write), _discard_if_dropped(connection):
+        if within:
+            dialects.limit_waits(connection, within.left(), within.seconds)
+        result = work(connection)
+        progress.committing = True
+    return result
 
 
 @contextmanager

@@ -7,8 +7,15 @@ from enum import Enum, auto
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from accounting.errors import LedgerError, RefusedError, SnapshotLostError
+from accounting import wording
+from accounting.errors import (
+    DatabaseUnavailableError,
+    LedgerError,
+    RefusedError,
+    SnapshotLostError,
+)
 
+# PostgreSQL's SQLSTATEs. One of two characters stands for its whole class.
 DUPLICATE_KEY = "23505"
 LOCK_TIMEOUT = "55P03"
 NO_PRIVILEGE = "42501"
@@ -19,6 +26,10 @@ _CONFLICTS = ("40001", "40P01", DUPLICATE_KEY)
 _DROPS = ("08", "57P01", "57P02", "57P03", "57P05", "25P03")
 # Bad data, a broken constraint, a value too large, a check option, and a trigger's exception.
 _REFUSALS = ("22", "23", "54", "44", "P0")
+# The server's own limits on waiting for a lock, on a statement's time, and on connections. The
+# ledger does not try again after these, but its caller may.
+_OVERLOADS = (LOCK_TIMEOUT, "57014", "53300")
+
 # A failed connection attempt has no SQLSTATE, so only its text says that waiting will not help.
 _TURNED_AWAY = re.compile("authentication failed|does not exist|pg_hba|no password|invalid ")
 # A user who may only read a SQLite file gets these until its writer has set up the log's index.
@@ -26,65 +37,96 @@ _INDEX_NOT_READY = (sqlite3.SQLITE_READONLY_RECOVERY, sqlite3.SQLITE_READONLY_CA
 
 
 class Failure(Enum):
+    """The kinds of error that call for different handling."""
+
     CONFLICT = auto()  # The transaction lost a race.
     BUSY = auto()  # SQLite's lock, or every pooled connection, is taken.
     DROPPED = auto()  # The server is gone or out of reach.
-    REFUSED = auto()
+    REFUSED = auto()  # The database will not take this data.
     OTHER = auto()
 
 
 def kind_of(error: BaseException) -> Failure:
+    """Classify any error: a driver's, SQLAlchemy's wrapper of one, or something else."""
     cause = _cause(error)
     if isinstance(cause, SnapshotLostError):
         return Failure.CONFLICT
     if isinstance(cause, PoolTimeoutError):
         return Failure.BUSY
     if isinstance(cause, sqlite3.Error):
-        code = sqlite_code(cause)
-        if code & 0xFF == sqlite3.SQLITE_BUSY or code in _INDEX_NOT_READY:
-            return Failure.BUSY
-        refused = isinstance(cause, sqlite3.IntegrityError | sqlite3.DataError)
-        return Failure.REFUSED if refused else Failure.OTHER
+        return _kind_in_sqlite(cause)
     state = sqlstate(error)
     if state is None:
-        lost = type(cause).__name__ in ("OperationalError", "ConnectionTimeout")
-        lost |= isinstance(error, DBAPIError) and error.connection_invalidated
-        return Failure.DROPPED if lost and not _TURNED_AWAY.search(str(cause)) else Failure.OTHER
-    for states, kind in (
-        (_CONFLICTS, Failure.CONFLICT),
-        (_DROPS, Failure.DROPPED),
-        (_REFUSALS, Failure.REFUSED),
-    ):
-        if state.startswith(states):
-            return kind
+        return Failure.DROPPED if _is_out_of_reach(error) else Failure.OTHER
+    if state.startswith(_CONFLICTS):
+        return Failure.CONFLICT
+    if state.startswith(_DROPS):
+        return Failure.DROPPED
+    if state.startswith(_REFUSALS):
+        return Failure.REFUSED
     return Failure.OTHER
 
 
 def sqlstate(error: BaseException) -> str | None:
+    """PostgreSQL's code for an error, under psycopg's name for it or psycopg2's."""
     cause = _cause(error)
     return getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
 
 
 def sqlite_code(error: BaseException) -> int:
-    """SQLite's extended result code, whose low byte is the primary one. Other errors have 0."""
+    """SQLite's extended result code. Other errors have 0."""
     return getattr(_cause(error), "sqlite_errorcode", 0)
 
 
+def sqlite_primary_code(error: BaseException) -> int:
+    """SQLite's primary result code, such as `SQLITE_BUSY`. Other errors have 0."""
+    return sqlite_code(error) & 0xFF
+
+
 def reason_for(error: BaseException) -> str:
+    """What went wrong, in one line that has no full stop."""
     if isinstance(error, PoolTimeoutError):
         return "all of its connections are in use"
-    reason = str(_cause(error)).strip().partition("\n")[0].rstrip(".")
+    first_line, _, _ = str(_cause(error)).strip().partition("\n")
+    reason = first_line.rstrip(".")
     if re.search(r'database ".*" does not exist', reason):
-        reason += ". Create it with `createdb`, then run `accounting init`"
+        reason += f". Create it with `createdb`, then run {wording.call('migrate')}"
     return reason
 
 
 def explained(error: BaseException, database: str, advice: str) -> LedgerError:
+    """The error to raise to the ledger's caller, once the ledger has stopped trying."""
+    failure, state = kind_of(error), sqlstate(error)
     # A duplicate key that outlasts every retry is no race: it breaks an index of the host's.
-    if kind_of(error) is Failure.REFUSED or sqlstate(error) == DUPLICATE_KEY:
+    if failure is Failure.REFUSED or state == DUPLICATE_KEY:
         return RefusedError(f"the database {database} refused the data: {reason_for(error)}.")
-    return LedgerError(f"cannot use the database {database}: {reason_for(error)}.{advice}")
+    message = f"cannot use the database {database}: {reason_for(error)}.{advice}"
+    if failure in (Failure.CONFLICT, Failure.BUSY, Failure.DROPPED) or state in _OVERLOADS:
+        return DatabaseUnavailableError(message)
+    return LedgerError(message)
+
+
+def _kind_in_sqlite(error: sqlite3.Error) -> Failure:
+    if sqlite_primary_code(error) == sqlite3.SQLITE_BUSY or sqlite_code(error) in _INDEX_NOT_READY:
+        return Failure.BUSY
+    if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
+        return Failure.REFUSED
+    return Failure.OTHER
+
+
+def _is_out_of_reach(error: BaseException) -> bool:
+    """Whether an error with no SQLSTATE is a lost or failed connection, which waiting may mend."""
+    cause = _cause(error)
+    if _TURNED_AWAY.search(str(cause)):
+        return False
+    if isinstance(error, DBAPIError) and error.connection_invalidated:
+        return True
+    # By name, since each driver has classes of its own.
+    return type(cause).__name__ in ("OperationalError", "ConnectionTimeout")
 
 
 def _cause(error: BaseException) -> BaseException:
-    return error.orig if isinstance(error, DBAPIError) and error.orig else error
+    """The driver's error, if SQLAlchemy has wrapped one."""
+    if isinstance(error, DBAPIError) and error.orig:
+        return error.orig
+    return error

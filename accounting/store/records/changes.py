@@ -1,80 +1,181 @@
-"""The list of what writers touched since the last roll-up began. Writers only append to it."""
+"""`accounting_changes`: the times that writers have touched since the last roll-up began.
+
+Writers only append to it, in the transaction that changes the records. The roll-up takes its rows,
+and marks the days that they touch as stale.
+"""
 
 from collections.abc import Sequence
 from functools import cache
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Connection, bindparam, func, null, or_, select, union_all
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Executable,
+    FromClause,
+    bindparam,
+    func,
+    null,
+    or_,
+    select,
+    union_all,
+)
 
 from accounting.model.changes import Interval, Span, joined, taken_up, touched
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, SECOND, earliest
+from accounting.store import schema
 from accounting.store.codec import join_watchers, split_watchers
 from accounting.store.engine import bulk, dialects
-from accounting.store.schema import changes
 
-_SPAN = ("a_us", "b_us", "a_watchers", "b_watchers", "hold")
-_NO_SPAN = (None,) * len(_SPAN)
 REMOVED = 0  # In place of a first time: the ledger's first record may be gone.
 
 
+class Change(NamedTuple):
+    """One record as it was and as it is. `None` is a record that does not exist."""
+
+    allocation_id: str
+    before: Record | None
+    after: Record | None
+
+
 class Events(NamedTuple):
-    witness: RecorderIdentity
+    """When the events behind a write happened, and who reported them.
+
+    A source that sends no heartbeats is taken to have lived until its last event.
+    """
+
+    recorder: RecorderIdentity
     times: Sequence[int | None]
 
 
+class ChangeRow(NamedTuple):
+    """A row of `accounting_changes`.
+
+    It has room for one event's time and for one span. The two have nothing to do with each other,
+    and share a row only so that an ordinary call writes no more than one.
+    """
+
+    source: str
+    recorder_id: str | None
+    made_us: int | None  # When the recorder was made.
+    event_us: int | None
+    first_us: int | None  # The earliest time on any record of the write, or REMOVED.
+    # A `Span`.
+    a_us: int | None = None
+    b_us: int | None = None
+    a_watchers: str | None = None
+    b_watchers: str | None = None
+    hold: int | None = None
+
+
 class Pending(NamedTuple):
+    """What the rows of the table come to."""
+
     spans: list[tuple[str, Span]]  # With the source of each.
     first: int | None  # The earliest time on any changed record, or REMOVED.
     last_events: dict[RecorderIdentity, int]
 
 
+# Writing
+
+
 def note(
-    connection: Connection,
-    source: str,
-    made: Sequence[tuple[str, Record | None, Record | None]],
-    events: Events | None,
+    connection: Connection, source: str, changes: Sequence[Change], events: Events | None
 ) -> None:
-    """Note records as they were and as they are, in the transaction that changes them."""
-    bulk.insert(connection, changes, rows_for(source, made, events))
+    """Note what these changes touch. Call it in the transaction that makes them."""
+    bulk.insert(connection, schema.changes, rows_for(source, changes, events))
 
 
-def rows_for(
-    source: str, made: Sequence[tuple[str, Record | None, Record | None]], events: Events | None
-) -> list[tuple[object, ...]]:
-    fixed: list[Interval] = []
-    spans: list[Span] = []
-    first = END_OF_TIME
-    for allocation_id, before, after in made:
-        if after is None:
-            first = REMOVED
+def rows_for(source: str, changes: Sequence[Change], events: Events | None) -> list[ChangeRow]:
+    """The rows that note these changes and events. There is always at least one."""
+    recorder_id = recorder_made = None
+    event_times: Sequence[int | None] = ()
+    if events is not None:
+        recorder_id, recorder_made = events.recorder.id, events.recorder.made
+        event_times = _last_of_each_second(events.times)
+    first = _first_time(changes)
+
+    rows = []
+    for event_time, span in zip_longest(event_times or [None], _spans(changes)):
+        if span is None:
+            row = ChangeRow(source, recorder_id, recorder_made, event_time, first)
         else:
-            it = after.allocation
-            for at in (it.request, it.grant, it.start):
-                if at and at < first:
-                    first = at
-            if before is None and (after.recorded is None or after.watchers is None):
-                taken_up(it, fixed)
-                continue
-        for span in touched(allocation_id, before, after):
+            row = ChangeRow(
+                source,
+                recorder_id,
+                recorder_made,
+                event_time,
+                first,
+                a_us=span.a,
+                b_us=span.b,
+                a_watchers=join_watchers(span.a_watchers),
+                b_watchers=join_watchers(span.b_watchers),
+                hold=span.hold,
+            )
+        rows.append(row)
+    return rows
+
+
+def _last_of_each_second(times: Sequence[int | None]) -> list[int]:
+    """Thin out events' times. The very last is not enough: a successor may be made between two."""
+    by_second = {time // SECOND: time for time in sorted(filter(None, times))}
+    return list(by_second.values())
+
+
+def _first_time(changes: Sequence[Change]) -> int | None:
+    """The earliest time on the changed records, or REMOVED if one of them was removed."""
+    first = END_OF_TIME
+    for change in changes:
+        if change.after is None:
+            return REMOVED
+        allocation = change.after.allocation
+        for time in (allocation.request, allocation.grant, allocation.start):
+            if time and time < first:
+                first = time
+    return None if first == END_OF_TIME else first
+
+
+def _spans(changes: Sequence[Change]) -> list[Span]:
+    """The spans that these changes touch. Those that no heartbeat can move are joined up."""
+    movable: list[Span] = []
+    fixed: list[Interval] = []
+    for change in changes:
+        before, after = change.before, change.after
+        if before is None and after and (after.recorded is None or after.watchers is None):
+            taken_up(after.allocation, fixed)  # The quick way, for the bulk of an import.
+            continue
+        for span in touched(change.allocation_id, before, after):
             if span.hold is None:
-                fixed.append((span.a, span.b) if span.a < span.b else (span.b, span.a))
+                fixed.append((min(span.a, span.b), max(span.a, span.b)))
             else:
-                spans.append(span)
-    spans += (Span(*interval) for interval in joined(fixed))
-    by = (events.witness.id, events.witness.made) if events else (None, None)
-    # The last event of each second, since a successor may have been made between two of them.
-    times = {at // SECOND: at for at in sorted(filter(None, events.times if events else ()))}
-    since = None if first == END_OF_TIME else first
-    tails = [(a, b, join_watchers(c), join_watchers(d), hold) for a, b, c, d, hold in spans]
-    pairs = zip_longest(times.values() or [None], tails)
-    return [(source, *by, at, since, *(tail or _NO_SPAN)) for at, tail in pairs]
+                movable.append(span)
+    return movable + [Span(start, end) for start, end in joined(fixed)]
+
+
+# Reading
+
+
+class _SummaryRow(NamedTuple):
+    """A row of `_summary_query`: either the times of a recorder or an import, or one span."""
+
+    source: str
+    recorder_id: str
+    made_us: int
+    last_event_us: int | None  # Null for an import, as are the recorder's two columns.
+    first_us: int | None
+    copies: int | None  # How many rows have this span. Null if the row is about times.
+    a_us: int
+    b_us: int
+    a_watchers: str | None
+    b_watchers: str | None
+    hold: int | None
 
 
 def peek(connection: Connection, horizon: int) -> Pending:
-    """Spans that begin after `horizon` are left out."""
+    """Read what is pending. Spans that begin after `horizon` are left out."""
     return _read(connection, horizon, deleting=False)
 
 
@@ -83,34 +184,52 @@ def take(connection: Connection, horizon: int) -> Pending:
     if dialects.is_postgresql(connection):
         return _read(connection, horizon, deleting=True)
     pending = peek(connection, horizon)
-    connection.execute(changes.delete())
+    connection.execute(schema.changes.delete())  # A SQLite writer is alone, so none has come since.
     return pending
 
 
-@cache
-def _query(deleting: bool) -> Any:
-    c = (changes.delete().returning(changes).cte() if deleting else changes).c
-    horizon = bindparam("horizon", type_=BigInteger)
-    witness, span = (c.recorder_id, c.source, c.made_us), [c[name] for name in _SPAN]
-    # Two narrow groupings, as most rows matter only for their times.
-    spans: Any = select(null(), c.source, null(), null(), null(), func.count(), *span)
-    spans = spans.where(or_(c.a_us < horizon, c.b_us < horizon)).group_by(c.source, *span)
-    times = select(
-        *witness, func.max(c.event_us), func.min(c.first_us), *(null() for _ in range(6))
-    )
-    return union_all(times.group_by(*witness), spans)
-
-
 def _read(connection: Connection, horizon: int, *, deleting: bool) -> Pending:
-    found = []
+    spans = []
     first = None
     last_events: dict[RecorderIdentity, int] = {}
-    for row in connection.execute(_query(deleting), {"horizon": horizon}):
-        event, since, copies, a, b, a_watchers, b_watchers, hold = row[3:]
-        first = earliest(first, since)
-        if event:
-            last_events[RecorderIdentity(*row[:3])] = event
-        if copies:
-            each = Span(a, b, split_watchers(a_watchers), split_watchers(b_watchers), hold)
-            found += [(row[1], each)] * (1 if hold is None else copies)
-    return Pending(found, first, last_events)
+    rows = connection.execute(_summary_query(deleting), {"horizon": horizon})
+    for row in map(_SummaryRow._make, rows):
+        first = earliest(first, row.first_us)
+        if row.last_event_us:
+            recorder = RecorderIdentity(id=row.recorder_id, source=row.source, made=row.made_us)
+            last_events[recorder] = row.last_event_us
+        if row.copies:
+            span = Span(
+                a=row.a_us,
+                b=row.b_us,
+                a_watchers=split_watchers(row.a_watchers),
+                b_watchers=split_watchers(row.b_watchers),
+                hold=row.hold,
+            )
+            # The moves of one hold's end cancel out in pairs, so each copy counts.
+            copies = 1 if span.hold is None else row.copies
+            spans += [(row.source, span)] * copies
+    return Pending(spans, first, last_events)
+
+
+@cache
+def _summary_query(deleting: bool) -> Executable:
+    """One statement that sums up the table as `_SummaryRow`s, and may delete what it reads.
+
+    It is two narrow groupings instead of one wide one, as most rows matter only for their times.
+    """
+    rows: FromClause = schema.changes
+    if deleting:
+        rows = schema.changes.delete().returning(schema.changes).cte()
+    c = rows.c
+    recorder = (c.source, c.recorder_id, c.made_us)
+    span = (c.a_us, c.b_us, c.a_watchers, c.b_watchers, c.hold)
+    horizon = bindparam("horizon", type_=BigInteger)
+
+    no_span = [null() for _ in span]
+    times = select(*recorder, func.max(c.event_us), func.min(c.first_us), null(), *no_span)
+    spans = select(c.source, null(), null(), null(), null(), func.count(), *span)
+    return union_all(
+        times.group_by(*recorder),
+        spans.where(or_(c.a_us < horizon, c.b_us < horizon)).group_by(c.source, *span),
+    )

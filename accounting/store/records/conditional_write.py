@@ -1,179 +1,166 @@
-"""The short way to store one event: a compare-and-swap of its record, straight on the driver.
+"""Storing one record in one round trip, on condition that its facts are what the caller expects.
 
-It holds no rule. The caller merges, and says which facts it merged with. Whatever is out of the
-ordinary is declined, and left to a whole transaction.
+This is a compare-and-swap, straight on the driver. It holds no merge rule: the caller merges, and
+says which facts it merged with. It declines, and leaves the event to a whole transaction, when
+
+- a file has stated the allocation too,
+- a recorder that was made later has recovered the source, or
+- the ledger has another format than this release's.
+
+On PostgreSQL the function `accounting_swap`, which a migration creates, does the work.
 """
 
-import zlib
+import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
 from enum import Enum, auto
-from functools import lru_cache
-from itertools import compress, count
-from operator import ne
-from typing import Any, NamedTuple
-
-from sqlalchemy import Engine
+from functools import lru_cache, partial
+from typing import NamedTuple, cast
 
 from accounting.model.life import RecorderIdentity
-from accounting.store.engine import deadline, dialects, versions
+from accounting.store.codec import RecordRow
+from accounting.store.engine import dialects, versions
+from accounting.store.engine.database import Database
 from accounting.store.engine.deadline import Deadline
+from accounting.store.engine.driver import DriverConnections, composite_literal, query_postgresql
 from accounting.store.records import recorders
+from accounting.store.records.changes import ChangeRow
 from accounting.store.schema import REVISION, changes, records
 
 
+class ConditionalWrite(NamedTuple):
+    """A record's new row, and the row that it is meant to replace."""
+
+    recorder: RecorderIdentity
+    old_row: RecordRow | None  # `None` for a new record.
+    new_row: RecordRow
+    change_rows: Sequence[ChangeRow]  # These are stored with it.
+
+    @property
+    def expected_facts(self) -> str | None:
+        """All that is compared. The other columns of a purely recorded row follow from it."""
+        return None if self.old_row is None else self.old_row.facts
+
+
 class Outcome(Enum):
+    """How an attempt ended, unless it found `OtherFacts`."""
+
     STORED = auto()
     DECLINED = auto()
 
 
-class ConditionalWrite(NamedTuple):
-    by: RecorderIdentity
-    old_row: Sequence[Any] | None  # `None` for a new record. Only its facts are compared.
-    row: Sequence[object]
-    notes: Sequence[Sequence[object]]  # Rows of `accounting_changes`.
+class OtherFacts(NamedTuple):
+    """Nothing was stored, because the record has other facts than were expected."""
 
-    @property
-    def expected(self) -> str | None:
-        return self.old_row[-1] if self.old_row else None
+    text: str  # The column `facts`.
 
 
-_NAMES = records.c.keys()
-_IS_CURRENT = f"version_num = '{REVISION}'"
-_FIND = f"""
-    SELECT r.facts, r.detail IS NOT NULL OR EXISTS (
-        SELECT 1 FROM accounting_recorders
-        WHERE source = ?2 AND made_us > ?3 AND recovered_us IS NOT NULL)
-        OR NOT EXISTS (SELECT 1 FROM {versions.table_name(None)} WHERE {_IS_CURRENT})
-    FROM (SELECT 1) LEFT JOIN accounting_records r ON r.allocation_id = ?1 AND r.source = ?2
-"""
-_INSERT = f"INSERT INTO accounting_records VALUES ({', '.join('?' * len(_NAMES))})"
-_NOTE = f"INSERT INTO accounting_changes VALUES ({', '.join('?' * len(changes.c))})"
-_COMMAND_OK, _TUPLES_OK = 1, 2  # libpq's statuses.
-_NO_SUCH_STATEMENT = b"26000"
-_DIRECT = "accounting: direct"
-_ABANDONED: list[Any] = []  # Collecting one would roll back on the parent's socket.
+_COLUMNS = records.c.keys()
+_HAS_THIS_FORMAT = f"version_num = '{REVISION}'"
 
 
-class Line:
-    """Connections for swaps. From an engine of our own, one stays out of the pool between them."""
-
-    def __init__(self, engine: Engine, keeps: bool) -> None:
-        self._engine, self._keeps = engine, keeps
-        self._spare: list[Any] = []
-
-    def take(self) -> Any:
-        try:
-            return self._spare.pop()
-        except IndexError:
-            return self._engine.raw_connection()
-
-    def give_back(self, pooled: Any, *, sound: bool) -> None:
-        if sound and self._keeps and not self._spare:
-            self._spare.append(pooled)
-        else:
-            pooled.close()
-
-    def release(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._spare.pop().close()
-
-    def abandon(self) -> None:
-        """In a forked child, whose parent goes on using the connection."""
-        _ABANDONED.extend(self._spare)
-        self._spare = []
+def attempt(database: Database, write: ConditionalWrite, within: Deadline) -> Outcome | OtherFacts:
+    """Commit the write if its condition holds. A failure of the database declines it."""
+    if database.is_sqlite:
+        work = partial(_on_sqlite, write)
+    else:
+        work = partial(_on_postgresql, write, database.schema, within)
+    return database.try_on_driver(work, within) or Outcome.DECLINED
 
 
-def on_postgresql(
-    line: Line, schema: str | None, swap: ConditionalWrite, within: Deadline
-) -> Outcome | str:
-    """Commit the swap. If the record has other facts than were expected, return those."""
-    lock = dialects.lock_key(schema, recorders.lock_name(swap.by.source))
-    sent: list[Any] = [b"%d" % it for it in (lock, within.left() * 1000 + 1000, swap.by.made)]
-    sent += [swap.expected and swap.expected.encode(), *map(_literal, (swap.row, *swap.notes))]
-    pooled, found = line.take(), None
-    driver: Any = pooled.driver_connection
-    try:
-        libpq = driver.pgconn
-        if libpq.parameter_status(b"client_encoding") != b"UTF8":
-            return Outcome.DECLINED
-        with deadline.watching(libpq.socket, within):
-            result = _execute(libpq, pooled.info, _call(schema, len(swap.notes)), sent)
-        if result.status == _TUPLES_OK and result.ntuples:
-            found = result.get_value(0, 0)
-    finally:
-        if driver.closed:
-            pooled.invalidate()
-        line.give_back(pooled, sound=found is not None)
-    return Outcome.DECLINED if found is None else found.decode() or Outcome.STORED
+# PostgreSQL
 
 
-def _execute(libpq: Any, info: dict[Any, Any], call: bytes, values: list[Any]) -> Any:
-    """As a prepared statement, unless a pooler stands between."""
-    if call not in info:
-        name = b"accounting_%x" % zlib.crc32(call)
-        prepared = _is_direct(libpq, info) and libpq.prepare(name, call).status == _COMMAND_OK
-        info[call] = name if prepared else None
-    if info[call] is None:
-        return libpq.exec_params(call, values)
-    result = libpq.exec_prepared(info[call], values)
-    if result.status != _TUPLES_OK and result.error_field(ord("C")) == _NO_SUCH_STATEMENT:
-        del info[call]  # The host has discarded it.
-    return result
-
-
-def _is_direct(libpq: Any, info: dict[Any, Any]) -> bool:
-    """A pooler gives a pid of its own."""
-    if _DIRECT not in info:
-        pid = libpq.exec_(b"SELECT pg_backend_pid()")
-        info[_DIRECT] = pid.status == _TUPLES_OK and int(pid.get_value(0, 0)) == libpq.backend_pid
-    return bool(info[_DIRECT])
+def _on_postgresql(
+    write: ConditionalWrite, schema: str | None, within: Deadline, connections: DriverConnections
+) -> Outcome | OtherFacts:
+    source_lock = dialects.lock_key(schema, recorders.lock_name(write.recorder.source))
+    lock_timeout_ms = (within.left() + 1) * 1000  # The server gives up just after we do.
+    expected = write.expected_facts
+    parameters = [
+        b"%d" % source_lock,
+        b"%d" % lock_timeout_ms,
+        b"%d" % write.recorder.made,
+        None if expected is None else expected.encode(),
+        composite_literal(write.new_row.values()),
+        *map(composite_literal, write.change_rows),
+    ]
+    statement = _function_call(schema, len(parameters))
+    answer = query_postgresql(connections, statement, parameters, within)
+    if answer is None:
+        return Outcome.DECLINED
+    if answer == b"":
+        return Outcome.STORED
+    return OtherFacts(answer.decode())
 
 
 @lru_cache
-def _call(schema: str | None, notes: int) -> bytes:
-    """On a ledger of another format, this calls nothing and gives no row."""
-    place = f'"{schema}".' if schema else ""
-    marks = ", ".join(f"${number}" for number in range(1, 6 + notes))
-    version = versions.table_name(schema)
-    return f"SELECT {place}accounting_swap({marks}) FROM {version} WHERE {_IS_CURRENT}".encode()
+def _function_call(schema: str | None, parameter_count: int) -> bytes:
+    """The statement that calls the function. On a ledger of another format, it gives no row."""
+    function = f'"{schema}".accounting_swap' if schema else "accounting_swap"
+    marks = ", ".join(f"${number}" for number in range(1, parameter_count + 1))
+    version_table = versions.table_name(schema)
+    return f"SELECT {function}({marks}) FROM {version_table} WHERE {_HAS_THIS_FORMAT}".encode()
 
 
-def _literal(row: Sequence[object]) -> bytes:
-    """A row as PostgreSQL reads a composite value, which is quicker than a parameter a column."""
-    # No stored text holds a NUL, so it can stand for the outer quotes while all is escaped at once.
-    cells = ["" if it is None else f"\0{it}\0" if type(it) is str else str(it) for it in row]
-    text = ",".join(cells).replace("\\", "\\\\").replace('"', '""').replace("\0", '"')
-    return f"({text})".encode()
+# SQLite
+
+# Always one row. The parameters are the allocation's id, its source, and the recorder's `made`.
+_FIND = f"""
+    SELECT record.facts,
+           record.detail IS NOT NULL
+           OR EXISTS (SELECT 1 FROM accounting_recorders
+                      WHERE source = ?2 AND made_us > ?3 AND recovered_us IS NOT NULL)
+           OR NOT EXISTS (SELECT 1 FROM {versions.table_name(None)} WHERE {_HAS_THIS_FORMAT})
+           AS must_decline
+    FROM (SELECT 1)
+    LEFT JOIN accounting_records AS record ON record.allocation_id = ?1 AND record.source = ?2
+"""
+_INSERT_RECORD = f"INSERT INTO accounting_records VALUES ({', '.join('?' * len(records.c))})"
+_INSERT_CHANGE = f"INSERT INTO accounting_changes VALUES ({', '.join('?' * len(changes.c))})"
 
 
-def on_sqlite(line: Line, swap: ConditionalWrite) -> Outcome | str:
-    """As `on_postgresql`."""
-    pooled = line.take()
-    driver: Any = pooled.driver_connection
+def _on_sqlite(write: ConditionalWrite, connections: DriverConnections) -> Outcome | OtherFacts:
+    connection = connections.take()
+    driver = cast(sqlite3.Connection, connection.driver_connection)
+    row = write.new_row
     stored = False
     try:
         driver.execute("BEGIN IMMEDIATE")
-        [(found, unusual)] = driver.execute(_FIND, (*swap.row[:2], swap.by.made))
-        if unusual or found != swap.expected:
-            return Outcome.DECLINED if unusual or found is None else str(found)
-        if swap.old_row is None:
-            driver.execute(_INSERT, swap.row)
-        elif changed := tuple(compress(count(), map(ne, swap.old_row, swap.row))):
-            # SQLite rewrites the index entries of every column that is named, changed or not.
-            driver.execute(_update(changed), [*map(swap.row.__getitem__, changed), *swap.row[:2]])
-        driver.executemany(_NOTE, swap.notes)
+        found = driver.execute(_FIND, (row.allocation_id, row.source, write.recorder.made))
+        [(facts, must_decline)] = found
+        if must_decline:
+            return Outcome.DECLINED
+        if facts != write.expected_facts:
+            return Outcome.DECLINED if facts is None else OtherFacts(facts)
+        if write.old_row is None:
+            driver.execute(_INSERT_RECORD, row.values())
+        else:
+            _update_changed_columns(driver, write.old_row, row)
+        driver.executemany(_INSERT_CHANGE, write.change_rows)
         driver.execute("COMMIT")
         stored = True
         return Outcome.STORED
     finally:
         if driver.in_transaction:
             driver.execute("ROLLBACK")
-        line.give_back(pooled, sound=stored)
+        connections.give_back(connection, succeeded=stored)
+
+
+def _update_changed_columns(
+    driver: sqlite3.Connection, old_row: RecordRow, new_row: RecordRow
+) -> None:
+    """Update only what differs. SQLite rewrites the index entries of every column that is named."""
+    changed = {
+        column: new
+        for column, old, new in zip(_COLUMNS, old_row.values(), new_row.values(), strict=True)
+        if old != new
+    }
+    if changed:
+        parameters = (*changed.values(), new_row.allocation_id, new_row.source)
+        driver.execute(_update_statement(tuple(changed)), parameters)
 
 
 @lru_cache(maxsize=256)
-def _update(places: tuple[int, ...]) -> str:
-    columns = ", ".join(f"{_NAMES[place]} = ?" for place in places)
-    return f"UPDATE accounting_records SET {columns} WHERE allocation_id = ? AND source = ?"
+def _update_statement(columns: tuple[str, ...]) -> str:
+    assignments = ", ".join(f"{column} = ?" for column in columns)
+    return f"UPDATE accounting_records SET {assignments} WHERE allocation_id = ? AND source = ?"
