@@ -8,7 +8,7 @@ from sqlalchemy import event, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
-from accounting import Ledger, LedgerError
+from accounting import Ledger, LedgerError, RetryTransactionError
 from support.books import Books, at, engine_of, eventually, refuse
 
 HOSTS = {
@@ -58,7 +58,7 @@ def test_every_call_can_be_bound_and_the_recorders_heartbeats_cover_them(books):
     rec.heartbeat(at=at("11:00"))
     books.roll_up()
     assert books.total() == 7200
-    assert books.stats("old")["ALLOCATED"][2] == "lost"
+    assert books.one("SELECT outcome FROM task_stats WHERE allocation_id = 'old'") == "lost"
 
 
 def test_a_repeat_that_races_another_writer_does_not_abort_the_transaction(pg_books):
@@ -86,10 +86,27 @@ def test_an_old_snapshot_takes_repeats_and_is_told_when_it_must_run_again(pg_boo
         connection.execute(INSERT)
         rec.queued("a", username="ada")
         rec.bind(connection).queued("a", username="ada")
-        with pytest.raises(LedgerError, match="run yours again"):
+        with pytest.raises(RetryTransactionError, match="run yours again"):
             rec.bind(connection).allocated("a")
         connection.commit()
     assert counts(pg_books) == (1, 1)
+
+
+def test_a_sqlite_transaction_that_has_missed_a_commit_is_told_to_run_again(tmp_path):
+    with Books(f"sqlite:///{tmp_path / 'host.db'}") as books:
+        books.ledger.migrate()
+        rec = books.start("10:00")
+        with books.engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN")
+            connection.execute(text("SELECT * FROM allocations")).all()
+            rec.queued("a", username="ada")
+            rec.bind(connection).queued("a", username="ada")  # A repeat needs no write.
+            with pytest.raises(RetryTransactionError, match="run yours again"):
+                rec.bind(connection).allocated("a")
+            connection.rollback()
+            rec.bind(connection).allocated("a")
+            connection.commit()
+        assert books.stats("a").keys() == {"QUEUED", "ALLOCATED"}
 
 
 def test_a_refused_event_leaves_the_transaction_usable(books):

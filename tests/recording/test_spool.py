@@ -1,6 +1,8 @@
 """The spool's file: crashes, damage, a full disk, sharing, and events that are refused."""
 
+import json
 import os
+import secrets
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,6 +35,42 @@ def drain(books, spool):
     with books.ledger.recorder(spool=spool) as rec:
         assert rec.flush(60)
         return rec.backlog()
+
+
+def test_each_kind_of_call_is_spooled_in_the_form_that_every_release_reads(spool, monkeypatch):
+    def micros(time):
+        return int(at(time).timestamp()) * 10**6
+
+    monkeypatch.setattr(secrets, "token_hex", lambda _: "r1")
+    now = at("09:00")
+    with Ledger(spool.with_name("gone.db"), clock=lambda: now) as ledger:
+        rec = ledger.recorder("prod", spool=spool)
+        now = at("12:00")
+        rec.queued("a", username="ada", at=at("10:00"))
+        rec.allocated("a", at=at("10:01"), start_time=at("10:02"), project="p")
+        rec.restored("a", request_time=at("10:00"), start_time=at("10:02"), at=at("10:03"))
+        rec.phase("a", "PULL", start_time=at("10:04"), end_time=at("10:05"))
+        rec.released("a", at=at("11:00"), outcome="failed")
+        rec.heartbeat(at=at("11:30"))
+        rec.capacity("gpu", slots=2, resources={"cpu": 8}, at=at("08:00"))
+        rec.recover()
+        rec.close(timeout=0)
+
+    made, noon = micros("09:00"), micros("12:00")
+    calls = [
+        ("queued", ["a", micros("10:00"), {"username": "ada", "slots": 10**9}]),
+        ("allocated", ["a", micros("10:01"), micros("10:02"), {"project": "p"}, made]),
+        ("restored", ["a", micros("10:03"), micros("10:00"), micros("10:02"), False, {}, made]),
+        ("phase", ["a", "PULL", micros("10:04"), micros("10:05")]),
+        ("released", ["a", micros("11:00"), "failed", noon]),
+        ("heartbeat", [micros("11:30")]),
+        ("capacity", ["gpu", micros("08:00"), 2 * 10**9, '{"cpu":8}']),
+        ("recover", []),
+    ]
+    header, *lines = spool.read_text().splitlines()
+    assert header == "task-accounting spool 1 000000000000000"
+    stored = [json.loads(text) for _checksum, text in map(str.split, lines)]
+    assert stored == [[["r1", "prod", made], noon, kind, arguments] for kind, arguments in calls]
 
 
 def test_every_returned_call_survives_kill_9(books, spool):
@@ -108,7 +146,7 @@ def test_a_ledger_that_is_not_ready_is_an_outage_and_no_refusal(url, spool):
         assert "accounting init" in eventually(lambda: rec.backlog().error)
         ledger.migrate()
         eventually(rec.flush)
-        assert [it.allocation_id for it in ledger.show("a")] == ["a"]
+        assert [attempt.allocation_id for attempt in ledger.show("a")] == ["a"]
 
 
 def test_a_full_disk_fails_the_call_and_loses_no_other(books, spool):
@@ -160,9 +198,12 @@ def test_a_file_that_is_no_spool_is_left_alone(spool, content, message):
 
 def test_the_file_is_synced_by_flush_and_by_itself(spool, monkeypatch):
     sizes, fsync = [], os.fsync
-    monkeypatch.setattr(
-        os, "fsync", lambda file: sizes.append(os.fstat(file).st_size) or fsync(file)
-    )
+
+    def noting_fsync(file):
+        sizes.append(os.fstat(file).st_size)
+        fsync(file)
+
+    monkeypatch.setattr(os, "fsync", noting_fsync)
     rec = Ledger(spool.with_name("gone.db")).recorder(spool=spool)
     rec.queued("a")
     rec.flush(0)
@@ -207,7 +248,7 @@ def test_old_spools_may_drain_after_their_successors_recovered(books, spool, wor
                 getattr(rec, call.method)(*filter(None, [call.id]), **call.arguments)
             rec.close(0)
     books.set(workload.now)
-    for each in spools:
-        drain(books, each)
+    for old_spool in spools:
+        drain(books, old_spool)
     books.roll_up(workload.now)
     assert books.tables() == oracle.tables(jobs, workload.zone, workload.now)

@@ -105,13 +105,19 @@ def test_another_zone_is_refused_until_asked_for_and_then_recounted(books):
     assert (books.day("2024-03-01"), books.total("2024-03-02")) == ({}, 3600)
 
 
-@pytest.mark.parametrize("kind", ["TABLE allocations (id int)", "VIEW usage_daily AS SELECT 1"])
-def test_a_foreign_relation_of_the_same_name_is_never_adopted(url, kind):
+@pytest.mark.parametrize(
+    ("name", "statement"),
+    [
+        ("allocations", "CREATE TABLE allocations (id int)"),
+        ("usage_daily", "CREATE VIEW usage_daily AS SELECT 1"),
+    ],
+)
+def test_a_foreign_relation_of_the_same_name_is_never_adopted(url, name, statement):
     with Books(url) as books:
-        books.sql(f"CREATE {kind}")
-        with pytest.raises(LedgerError, match=f"already has {kind.split()[1]}.*its own"):
+        books.sql(statement)
+        with pytest.raises(LedgerError, match=f"already has {name}.*its own"):
             books.ledger.migrate()
-        assert relations(books.engine) == {kind.split()[1]}
+        assert relations(books.engine) == {name}
 
 
 @pytest.mark.parametrize("schema", ["accounting", "Odd-Name", "select"])
