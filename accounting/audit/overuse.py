@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from accounting.audit.recount import amounts_in
 from accounting.model.allocation import Capacity
+from accounting.store.records import capacity
 from accounting.store.scans import Hold
 
 Place = tuple[str, str | None]  # A source, and one of its pools or all of them.
@@ -25,8 +26,12 @@ class Excess(NamedTuple):
 class CapacityWatch:
     """Looks at each place whenever a hold starts there, or its capacity changes."""
 
-    def __init__(self, offers: Mapping[Place, Sequence[Capacity]], start: int, end: int) -> None:
-        self._places = {place: _Place(own, start) for place, own in offers.items()}
+    def __init__(
+        self, offers: Mapping[capacity.Place, Sequence[Capacity]], start: int, end: int
+    ) -> None:
+        self._places: dict[Place, _Place] = {
+            place: _Place(own, start) for place, own in offers.items()
+        }
         self._end = end
 
     def see(self, hold: Hold, end: int) -> None:

@@ -13,15 +13,9 @@ from accounting.model.counting import SLOTS, clip
 from accounting.model.times import END_OF_TIME, Window
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, import_state, recorders
+from accounting.store.records.capacity import Place as Place
 
 Amounts = Mapping[str, int]  # By resource.
-
-
-class Place(NamedTuple):
-    """What capacity is stated for: one pool, or a whole source."""
-
-    source: str
-    resource_pool: str | None  # `None` is the whole source, shared by its pools.
 
 
 class _ClippedOffer(NamedTuple):
@@ -92,13 +86,13 @@ def supplies(tx: Transaction, grace: int = 0) -> dict[Place, Supply]:
     imported_until = import_state.of_each_source(tx, import_state.LAST_TIME)
     recorded_sources = recorders.sources(tx) if imported_until else set()
     found = {}
-    for (source, pool), offers in offers_by_place.items():
-        if source in recorded_sources:
+    for place, offers in offers_by_place.items():
+        if place.source in recorded_sources:
             end = END_OF_TIME
         else:
-            end = imported_until.get(source, END_OF_TIME) + grace
+            end = imported_until.get(place.source, END_OF_TIME) + grace
         starts = [min(offer.since or 0, end) for offer in offers]
-        found[Place(source, pool)] = Supply(
+        found[place] = Supply(
             times=[*starts, end],
             offers=[amounts_of(offer.slots, offer.resources) for offer in offers],
         )

@@ -1,4 +1,4 @@
-"""Breaks of upgrading a ledger, and taking back a wrong clock's times."""
+"""Deliberate mistakes in upgrading a ledger, and in taking back a wrong clock's times."""
 
 from breaks import Break
 

@@ -1,8 +1,12 @@
-"""Finding the stored times that a clock which ran ahead has left, and taking them back."""
+"""Finding the stored times that a clock which ran ahead has left, and taking them back.
+
+`model/clocks.py` has the rules, and explains what a leap is. This module applies them to the store.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection, and_, exists, func, select
 
 from accounting.model import clocks
 from accounting.model.allocation import LOST, OPEN
@@ -16,10 +20,17 @@ from accounting.store.codec import CLASS_LIMITS, LIVE
 from accounting.store.records import allocations, recorders
 
 
-def take_back_false_times(connection: Connection, call: Call, now: int) -> bool:
-    """Mend the recorders and the open and lost records of a source, before `call` is stored.
+class _CorrectedRecorder(NamedTuple):
+    """A recorder's times as they are without its false heartbeat."""
 
-    Return whether there was any need.
+    source: str
+    times: RecorderTimes
+
+
+def take_back_false_times(connection: Connection, call: Call, now: int) -> bool:
+    """Correct the recorders and the open and lost records of a source, before `call` is stored.
+
+    Return whether the source had any false time.
     """
     source = call.by.source
     if call.kind == CLOCK_SET_BACK:
@@ -33,35 +44,24 @@ def take_back_false_times(connection: Connection, call: Call, now: int) -> bool:
     leap = _false_leap(connection, source, now, stored)
     if leap is None:
         return False
-    heartbeats, over_by = recorders.heartbeats(connection, source), leap.over_by(call)
-    for times in stored:
-        mended = clocks.without_false_heartbeat(times, leap)
-        mended = clocks.without_false_start(mended, leap, over_by)
-        if mended != times:
-            recorders.replace_times(connection, mended)
-    _take_back_last_events(connection, source, leap)
-
-    def update(_: str, record: Record | None) -> Record | None:
-        if record is None or record.recorded is None:
-            return record
-        facts = clocks.without_false_signs(record.recorded, leap, over_by, heartbeats)
-        return with_facts(record, facts)
-
-    ids = [id for ending in (OPEN, LOST) for id in allocations.unended(connection, source, ending)]
-    allocations.change_in_batches(connection, source, sorted(ids), update)
+    over_by = leap.over_by(call)
+    uncorrected_heartbeats = recorders.heartbeats(connection, source)
+    _correct_recorders(connection, stored, leap, over_by)
+    _correct_last_events(connection, source, leap)
+    _correct_records(connection, source, leap, over_by, uncorrected_heartbeats)
     return True
 
 
 def take_back_false_heartbeats(connection: Connection, now: int) -> list[str]:
-    """Mend the heartbeats of all sources, and return the sources that had a false one.
+    """Correct the heartbeats of all sources, and return the sources that had a false one.
 
     This is the roll-up's part, for sources whose master never calls again. It changes no record.
     """
-    mended_sources = set()
-    for source, times in _with_true_heartbeats(connection, now):
-        recorders.replace_heartbeat(connection, times)
-        mended_sources.add(source)
-    return sorted(mended_sources)
+    corrected_sources = set()
+    for corrected in _corrected_recorders(connection, now):
+        recorders.replace_heartbeat(connection, corrected.times)
+        corrected_sources.add(corrected.source)
+    return sorted(corrected_sources)
 
 
 def true_heartbeats(connection: Connection, now: int) -> Heartbeats:
@@ -69,13 +69,15 @@ def true_heartbeats(connection: Connection, now: int) -> Heartbeats:
     stored = recorders.heartbeats(connection)
     if max(stored.latest.values(), default=0) <= now + CLOCK_SKEW:
         return stored
-    mended = (times for _, times in _with_true_heartbeats(connection, now))
-    true = {times.id: times.heartbeat for times in mended if times.heartbeat}
-    return stored._replace(latest={**stored.latest, **true})
+    latest_heartbeats = dict(stored.latest)
+    for corrected in _corrected_recorders(connection, now):
+        if corrected.times.heartbeat:
+            latest_heartbeats[corrected.times.id] = corrected.times.heartbeat
+    return Heartbeats(latest=latest_heartbeats, sources=stored.sources)
 
 
-def _with_true_heartbeats(connection: Connection, now: int) -> Iterator[tuple[str, RecorderTimes]]:
-    """Each recorder that has a false heartbeat, without it, and its source.
+def _corrected_recorders(connection: Connection, now: int) -> Iterator[_CorrectedRecorder]:
+    """Each recorder that has a false heartbeat, with that taken back. This writes nothing.
 
     A leap that may be real is left to the master's next call, which keeps what its holds showed.
     """
@@ -86,24 +88,54 @@ def _with_true_heartbeats(connection: Connection, now: int) -> Iterator[tuple[st
             continue
         for times in stored:
             if leap.is_false(times.heartbeat):
-                yield source, clocks.without_false_heartbeat(times, leap)
+                yield _CorrectedRecorder(source, clocks.without_false_heartbeat(times, leap))
 
 
-def _take_back_last_events(connection: Connection, source: str, leap: FalseLeap) -> None:
-    """Mend the times of events, which stand in for heartbeats where a source sends none."""
+def _correct_recorders(
+    connection: Connection, stored: list[RecorderTimes], leap: FalseLeap, over_by: int
+) -> None:
+    """Take back the false times of these recorders' making, heartbeats and recoveries."""
+    for times in stored:
+        corrected = clocks.without_false_heartbeat(times, leap)
+        corrected = clocks.without_false_start(corrected, leap, over_by)
+        if corrected != times:
+            recorders.replace_times(connection, corrected)
+
+
+def _correct_last_events(connection: Connection, source: str, leap: FalseLeap) -> None:
+    """Take back the false times of events, which stand in for heartbeats where none are sent."""
     if leap.before is None or leap.is_doubtful:
         return
     for table in (schema.changes, schema.counted):
-        false = table.c.source == source, table.c.event_us > leap.last_true
+        is_false = and_(table.c.source == source, table.c.event_us > leap.last_true)
         # Most wrong clocks stamp no event, and then the role needs no right to update these.
-        if connection.scalar(select(exists().where(*false))):
-            connection.execute(table.update().where(*false).values(event_us=leap.before))
+        if connection.scalar(select(exists().where(is_false))):
+            connection.execute(table.update().where(is_false).values(event_us=leap.before))
+
+
+def _correct_records(
+    connection: Connection, source: str, leap: FalseLeap, over_by: int, heartbeats: Heartbeats
+) -> None:
+    """Take the false signs of life off a source's open and lost records.
+
+    `heartbeats` are as they were before any was taken back.
+    """
+
+    def correct(allocation_id: str, record: Record | None) -> Record | None:
+        if record is None or record.recorded is None:
+            return record
+        facts = clocks.without_false_signs(record.recorded, leap, over_by, heartbeats)
+        return with_facts(record, facts)
+
+    open_ids = allocations.unended(connection, source, OPEN)
+    lost_ids = allocations.unended(connection, source, LOST)
+    allocations.change_in_batches(connection, source, sorted(open_ids + lost_ids), correct)
 
 
 def _false_leap(
     connection: Connection, source: str, now: int, stored: list[RecorderTimes]
 ) -> FalseLeap | None:
-    """The leap that `now` lies in, unless the source's holds show that the time was lived."""
+    """The leap that `now` lies in, unless the source's holds show that the time really passed."""
     horizon = now + CLOCK_SKEW
     leap = clocks.leap_around(now, stored, _last_start(connection, source, 0, horizon))
     if leap is None:
@@ -114,15 +146,22 @@ def _false_leap(
 
 
 def _last_start(connection: Connection, source: str, after: int, until: int) -> int | None:
-    """When the last of the source's holds that start between these times starts.
+    """The latest start between these two times among the source's holds, if there is one.
 
-    One that was granted before them is left out, since a start may be stated ahead of time.
+    A hold that was granted before them is left out, since a start may be stated ahead of time.
     """
-    c = schema.records.c
-    granted_after = func.coalesce(c.grant_us, c.start_us) > after
-    between = c.start_us > after, c.start_us <= until, c.source == source, granted_after
-    of_each_class = (
-        select(func.max(c.start_us)).where(c.hold_class == hold_class, *between).scalar_subquery()
-        for hold_class in (LIVE, *range(len(CLASS_LIMITS)))
+    columns = schema.records.c
+    starts_between = and_(
+        columns.start_us > after,
+        columns.start_us <= until,
+        columns.source == source,
+        func.coalesce(columns.grant_us, columns.start_us) > after,
     )
-    return latest(*connection.execute(select(*of_each_class)).one())
+    # The index is on the class and the start, so each class is asked on its own.
+    last_of_each_class = [
+        select(func.max(columns.start_us))
+        .where(columns.hold_class == hold_class, starts_between)
+        .scalar_subquery()
+        for hold_class in (LIVE, *range(len(CLASS_LIMITS)))
+    ]
+    return latest(*connection.execute(select(*last_of_each_class)).one())

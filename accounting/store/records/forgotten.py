@@ -1,6 +1,7 @@
 """What the ids given to `forget` stood for, so that a rerun cannot take them for something else.
 
-These are memos of the source. They hold digests, and so keep no forgotten name.
+They are kept in each source's import state, as digests, so that no forgotten name stays behind.
+The topic has the digest of the id, and the name has the way in which it matched and the task.
 """
 
 from collections import defaultdict
@@ -14,7 +15,7 @@ from accounting.store.records import import_state, lookup
 
 
 def remember(connection: Connection, meanings: Iterable[tuple[str, Meaning]]) -> None:
-    """Each is a text, and one thing that it stands for."""
+    """Store what ids stood for. Each pair is an id as it was given, and one of its meanings."""
     by_source: defaultdict[str, dict[tuple[str, str], int]] = defaultdict(dict)
     for text, meaning in meanings:
         name = f"{meaning.way:d} {meaning.task_digest}"
@@ -26,17 +27,18 @@ def remember(connection: Connection, meanings: Iterable[tuple[str, Meaning]]) ->
 def recall(
     connection: Connection, texts: Iterable[str], source: str | None
 ) -> dict[str, set[Meaning]]:
-    """The meanings of those texts that have any, in one source or in all."""
-    text_of = {_topic(text): text for text in texts}
-    c = schema.import_state.c
-    query = select(schema.import_state).where(lookup.among(connection, c.topic, list(text_of)))
+    """The stored meanings of those ids that have any, in one source or in all."""
+    text_by_topic = {_topic(text): text for text in texts}
+    table = schema.import_state
+    query = select(table).where(lookup.among(connection, table.c.topic, list(text_by_topic)))
     if source is not None:
-        query = query.where(c.source == source)
-    found: dict[str, set[Meaning]] = {}
+        query = query.where(table.c.source == source)
+    meanings: dict[str, set[Meaning]] = {}
     for row in connection.execute(query):
-        meaning = Meaning(Way(row.value), row.source, task_digest=row.name.partition(" ")[2])
-        found.setdefault(text_of[row.topic], set()).add(meaning)
-    return found
+        _way, _, task_digest = row.name.partition(" ")
+        meaning = Meaning(way=Way(row.value), source=row.source, task_digest=task_digest)
+        meanings.setdefault(text_by_topic[row.topic], set()).add(meaning)
+    return meanings
 
 
 def _topic(text: str) -> str:

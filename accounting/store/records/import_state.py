@@ -1,4 +1,8 @@
-"""What an import leaves for later imports and questions to know about its source."""
+"""Numbers that an import leaves for later imports and queries, such as when a Ray actor ended.
+
+Each is stored under a source, a topic and a name. The greatest value that was put stands, so the
+order in which files are imported does not matter.
+"""
 
 from collections.abc import Mapping, Set
 
@@ -7,7 +11,7 @@ from sqlalchemy import Connection, select
 from accounting.store.engine import dialects
 from accounting.store.schema import import_state
 
-LAST_TIME = "last time"  # The topic of how far its imported records reach.
+LAST_TIME = "last time"  # The topic that says how far a source's imported records reach.
 
 
 def put(
@@ -16,36 +20,53 @@ def put(
     values: Mapping[tuple[str, str], int],
     overriding: Set[tuple[str, str]] = frozenset(),
 ) -> None:
-    """By topic and name. The greatest value stands, so the order of imports does not matter."""
-    insert = dialects.insert(connection, import_state)
-    greater = insert.excluded.value
-    for keys, condition in (
-        (values.keys() - overriding, import_state.c.value < greater),
-        (overriding, None),
-    ):
-        upsert = insert.on_conflict_do_update(
-            index_elements=list(import_state.primary_key), set_={"value": greater}, where=condition
-        )
-        rows = [{"topic": it[0], "name": it[1], "value": values[it]} for it in sorted(keys)]
-        if rows:
-            connection.execute(upsert, [{"source": source, **row} for row in rows])
+    """Store values by topic and name. Those under an `overriding` key stand even if smaller."""
+    _upsert(connection, source, values, values.keys() - overriding, only_if_greater=True)
+    _upsert(connection, source, values, overriding, only_if_greater=False)
 
 
 def recall(connection: Connection, source: str, topics: list[str]) -> dict[str, dict[str, int]]:
-    found: dict[str, dict[str, int]] = {}
-    wanted = (
-        import_state.c.source == source,
-        dialects.one_of(connection, import_state.c.topic, topics),
+    """A source's values in these topics, by topic and then by name."""
+    query = select(import_state.c.topic, import_state.c.name, import_state.c.value).where(
+        import_state.c.source == source, dialects.one_of(connection, import_state.c.topic, topics)
     )
-    for _, topic, name, value in connection.execute(select(import_state).where(*wanted)):
-        found.setdefault(topic, {})[name] = value
-    return found
+    by_topic: dict[str, dict[str, int]] = {}
+    for topic, name, value in connection.execute(query):  # Much faster than `row.topic`.
+        by_topic.setdefault(topic, {})[name] = value
+    return by_topic
 
 
 def of_each_source(connection: Connection, topic: str) -> dict[str, int]:
+    """Each source's value in a topic that has only one name, such as `LAST_TIME`."""
     query = select(import_state.c.source, import_state.c.value).where(import_state.c.topic == topic)
-    return {row[0]: row[1] for row in connection.execute(query)}
+    return {row.source: row.value for row in connection.execute(query)}
 
 
 def remove(connection: Connection, source: str) -> None:
+    """Remove all of a source's values."""
     connection.execute(import_state.delete().where(import_state.c.source == source))
+
+
+def _upsert(
+    connection: Connection,
+    source: str,
+    values: Mapping[tuple[str, str], int],
+    keys: Set[tuple[str, str]],
+    *,
+    only_if_greater: bool,
+) -> None:
+    """Store the values under these keys. They go in order, so that two writers cannot deadlock."""
+    if not keys:
+        return
+    insert = dialects.insert(connection, import_state)
+    is_greater = import_state.c.value < insert.excluded.value
+    upsert = insert.on_conflict_do_update(
+        index_elements=list(import_state.primary_key),
+        set_={"value": insert.excluded.value},
+        where=is_greater if only_if_greater else None,
+    )
+    rows = [
+        {"source": source, "topic": topic, "name": name, "value": values[topic, name]}
+        for topic, name in sorted(keys)
+    ]
+    connection.execute(upsert, rows)

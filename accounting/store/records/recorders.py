@@ -1,4 +1,8 @@
-"""What is stored about recorder objects: their heartbeats, recoveries and last events."""
+"""What is stored about recorder objects: their heartbeats, recoveries and last events.
+
+The table `recorders` has the present state. The table `counted` has the same rows as the last
+roll-up saw them, and the functions that take a `table` serve both.
+"""
 
 from collections.abc import Mapping
 
@@ -22,7 +26,10 @@ from accounting.store.schema import changes, counted, recorders
 
 
 def lock_source(connection: Connection, source: str, *, shared: bool) -> None:
-    """Events and heartbeats share this lock. `recover()` holds it alone, and so misses none."""
+    """Take a source's lock until the transaction ends.
+
+    Events and heartbeats share it. `recover()` holds it alone, and so misses none of them.
+    """
     dialects.lock(connection, lock_name(source), shared=shared)
 
 
@@ -30,12 +37,20 @@ def lock_name(source: str) -> str:
     return f"source/{source}"
 
 
-def note_heartbeat(connection: Connection, witness: RecorderIdentity, at: int) -> int | None:
-    """Store a heartbeat, and return the latest one before it."""
-    [times] = times_of(connection, [witness.id]) or [_new_times(witness)]
-    leaps = _leaps_as_text(leaps_after_heartbeat(times, at))
+def note_recorder(connection: Connection, recorder: RecorderIdentity) -> None:
+    """Store when a recorder was made, unless it has a row already."""
+    insert = dialects.insert(connection, recorders)
+    connection.execute(insert.on_conflict_do_nothing(), _identity_columns(recorder))
+
+
+def note_heartbeat(connection: Connection, recorder: RecorderIdentity, at: int) -> int | None:
+    """Store a heartbeat unless a later one is stored, and return the one that was stored before."""
+    times = RecorderTimes(recorder.id, recorder.made, heartbeat=None, recovered=None, leaps=())
+    if stored := times_of(connection, [recorder.id]):
+        [times] = stored
+    leaps = _encode_leaps(leaps_after_heartbeat(times, at))
     insert = dialects.insert(connection, recorders).values(
-        **_identity(witness), heartbeat_us=at, leaps=leaps
+        **_identity_columns(recorder), heartbeat_us=at, leaps=leaps
     )
     connection.execute(
         insert.on_conflict_do_update(
@@ -47,124 +62,9 @@ def note_heartbeat(connection: Connection, witness: RecorderIdentity, at: int) -
     return times.heartbeat
 
 
-def note_recorder(connection: Connection, witness: RecorderIdentity) -> None:
-    """Store when a recorder was made, unless that is known."""
-    insert = dialects.insert(connection, recorders)
-    connection.execute(insert.on_conflict_do_nothing(), _identity(witness))
-
-
-def times_of(connection: Connection, ids: list[str]) -> list[RecorderTimes]:
-    """What is stored about those of these recorders that have a row."""
-    return _times(connection, dialects.one_of(connection, recorders.c.id, ids))
-
-
-def times_of_source(connection: Connection, source: str) -> list[RecorderTimes]:
-    return _times(connection, recorders.c.source == source)
-
-
-def sources_ahead(connection: Connection, horizon: int, source: str | None = None) -> list[str]:
-    """The sources, or this one, that have a recorder with a time after `horizon`."""
-    c = recorders.c
-    ahead = or_(c.made_us > horizon, c.heartbeat_us > horizon, c.recovered_us > horizon)
-    query = select(c.source).where(ahead).distinct().order_by(c.source)
-    return list(connection.scalars(query if source is None else query.where(c.source == source)))
-
-
-def replace_heartbeat(connection: Connection, times: RecorderTimes) -> None:
-    """Store a recorder's heartbeat and leaps, even if that moves them back."""
-    update = recorders.update().where(recorders.c.id == times.id)
-    leaps = _leaps_as_text(times.leaps)
-    connection.execute(update.values(heartbeat_us=times.heartbeat, leaps=leaps))
-
-
-def narrow_assumed_leaps(connection: Connection, horizon: int) -> None:
-    """Correct the leaps that an upgrade has assumed, from each recorder's making to its heartbeat.
-
-    Format 0001 kept only the last heartbeat. One that is not after `horizon` is true. Before any
-    other, the recorder lived at least until its last event.
-    """
-    update = recorders.update().where(recorders.c.heartbeat_us <= horizon)
-    connection.execute(update.values(leaps=None))
-    for times in _times(connection, recorders.c.leaps.is_not(None)):
-        events = union_all(
-            select(changes.c.event_us).where(changes.c.recorder_id == times.id),
-            select(counted.c.event_us).where(counted.c.id == times.id),
-        ).subquery()
-        true = events.c.event_us.between(times.made, horizon)
-        if last_event := connection.scalar(select(func.max(events.c.event_us)).where(true)):
-            leaps = tuple(leap._replace(start=last_event) for leap in times.leaps)
-            replace_heartbeat(connection, times._replace(leaps=leaps))
-
-
-def replace_times(connection: Connection, times: RecorderTimes) -> None:
-    """As `replace_heartbeat`, for all of a recorder's times."""
-    replace_heartbeat(connection, times)
-    update = recorders.update().where(recorders.c.id == times.id)
-    connection.execute(update.values(made_us=times.made, recovered_us=times.recovered))
-
-
 def note_recovery(connection: Connection, recovery: Recovery) -> None:
+    """Store when a recorder called `recover()`."""
     advance(connection, recorders, "recovered_us", {recovery.by: recovery.at})
-
-
-def heartbeats(
-    connection: Connection, source: str | None = None, table: Table = recorders
-) -> Heartbeats:
-    c = table.c
-    query = select(c.id, c.source, c.heartbeat_us).where(c.heartbeat_us.is_not(None))
-    rows = connection.execute(query if source is None else query.where(c.source == source)).all()
-    return Heartbeats({id: at for id, _, at in rows}, frozenset(row.source for row in rows))
-
-
-def sources(connection: Connection) -> set[str]:
-    """Those that a master has recorded for."""
-    recent = select(changes.c.source).where(changes.c.recorder_id.is_not(None))
-    return set(
-        connection.scalars(union(select(recorders.c.source), select(counted.c.source), recent))
-    )
-
-
-def last_recovery_time(connection: Connection, source: str) -> int | None:
-    query = select(func.max(recorders.c.recovered_us)).where(recorders.c.source == source)
-    at: int | None = connection.scalar(query)
-    return at
-
-
-def recoveries_after(connection: Connection, witness: RecorderIdentity) -> list[Recovery]:
-    """Those by recorders of the same source that were made after this one, in that order."""
-    c = recorders.c
-    rows = connection.execute(
-        select(c.id, c.source, c.made_us, c.recovered_us)
-        .where(c.source == witness.source, c.made_us > witness.made, c.recovered_us.is_not(None))
-        .order_by(c.made_us)
-    )
-    return [Recovery(RecorderIdentity(*row[:3]), row[3]) for row in rows]
-
-
-def beat_before(connection: Connection, witness: RecorderIdentity) -> bool:
-    """Whether a recorder of the source that is older than this one has sent a heartbeat."""
-    c = recorders.c
-    older = c.source == witness.source, c.made_us <= witness.made, c.id != witness.id
-    return bool(connection.scalar(select(exists().where(*older, c.heartbeat_us.is_not(None)))))
-
-
-def last_event_before(connection: Connection, witness: RecorderIdentity) -> int | None:
-    """The source's last event, from an older recorder, up to when this one was made."""
-    made = witness.made
-    recent = select(changes.c.event_us).where(
-        changes.c.source == witness.source,
-        changes.c.recorder_id != witness.id,
-        changes.c.made_us <= made,
-        changes.c.event_us <= made,
-    )
-    # A roll-up keeps only each recorder's last event. One after `made` shows life at `made`.
-    older = select(case((counted.c.event_us > made, made), else_=counted.c.event_us)).where(
-        counted.c.source == witness.source,
-        counted.c.id != witness.id,
-        counted.c.made_us <= made,
-    )
-    at: int | None = connection.scalar(select(func.max(union_all(recent, older).subquery().c[0])))
-    return at
 
 
 def advance(
@@ -175,42 +75,194 @@ def advance(
     *,
     back_too: bool = False,
 ) -> None:
-    """Move a time in each recorder's row of `table` forward, and only with `back_too` back."""
+    """Set a time in each recorder's row of `table`, and create the rows that are missing.
+
+    A stored time only moves forward, unless `back_too` is set.
+    """
     if not times:
         return
-    insert = dialects.insert(connection, table)
-    new = insert.excluded[column]
-    forward = None if back_too else func.coalesce(table.c[column], 0) < new
-    # A recorder whose clock was set back comes twice, and one statement may name a row only once.
-    rows = {
-        witness.id: {**_identity(witness), column: at}
-        for witness, at in sorted(times.items(), key=lambda pair: pair[0].made, reverse=True)
+    # A recorder whose clock was set back comes twice, with two times of making, and one statement
+    # may name a row only once. The earlier making comes last here, and so stands.
+    newest_first = sorted(times, key=lambda recorder: recorder.made, reverse=True)
+    rows_by_id = {
+        recorder.id: {**_identity_columns(recorder), column: times[recorder]}
+        for recorder in newest_first
     }
-    upsert = insert.on_conflict_do_update(index_elements=["id"], set_={column: new}, where=forward)
-    connection.execute(upsert, list(rows.values()))
+    insert = dialects.insert(connection, table)
+    new_time = insert.excluded[column]
+    is_forward = func.coalesce(table.c[column], 0) < new_time
+    upsert = insert.on_conflict_do_update(
+        index_elements=["id"], set_={column: new_time}, where=None if back_too else is_forward
+    )
+    connection.execute(upsert, list(rows_by_id.values()))
 
 
-def _times(connection: Connection, wanted: ColumnElement[bool]) -> list[RecorderTimes]:
-    rows = connection.execute(select(recorders).where(wanted).order_by(recorders.c.id))
+def replace_heartbeat(connection: Connection, times: RecorderTimes) -> None:
+    """Store a recorder's heartbeat and leaps, even if that moves them back."""
+    update = recorders.update().where(recorders.c.id == times.id)
+    leaps = _encode_leaps(times.leaps)
+    connection.execute(update.values(heartbeat_us=times.heartbeat, leaps=leaps))
+
+
+def replace_times(connection: Connection, times: RecorderTimes) -> None:
+    """Store all of a recorder's times, even if that moves them back."""
+    replace_heartbeat(connection, times)
+    update = recorders.update().where(recorders.c.id == times.id)
+    connection.execute(update.values(made_us=times.made, recovered_us=times.recovered))
+
+
+def narrow_assumed_leaps(connection: Connection, horizon: int) -> None:
+    """Correct the leaps that the upgrade from format 0001 has assumed.
+
+    That format kept only the last heartbeat, so the upgrade takes all the time from a recorder's
+    making to its heartbeat for a leap. A heartbeat that is not after `horizon` is true, and needs
+    no leap. Before any other, the recorder lived at least until its last event.
+    """
+    update = recorders.update().where(recorders.c.heartbeat_us <= horizon)
+    connection.execute(update.values(leaps=None))
+    for times in _times_where(connection, recorders.c.leaps.is_not(None)):
+        events = union_all(
+            select(changes.c.event_us).where(changes.c.recorder_id == times.id),
+            select(counted.c.event_us).where(counted.c.id == times.id),
+        ).subquery()
+        is_credible = events.c.event_us.between(times.made, horizon)
+        last_event = connection.scalar(select(func.max(events.c.event_us)).where(is_credible))
+        if last_event:
+            leaps = tuple(Stretch(start=last_event, end=leap.end) for leap in times.leaps)
+            replace_heartbeat(connection, times._replace(leaps=leaps))
+
+
+def times_of(connection: Connection, ids: list[str]) -> list[RecorderTimes]:
+    """The stored times of those of these recorders that have a row."""
+    return _times_where(connection, dialects.one_of(connection, recorders.c.id, ids))
+
+
+def times_of_source(connection: Connection, source: str) -> list[RecorderTimes]:
+    """The stored times of all of a source's recorders."""
+    return _times_where(connection, recorders.c.source == source)
+
+
+def heartbeats(
+    connection: Connection, source: str | None = None, table: Table = recorders
+) -> Heartbeats:
+    """The last heartbeat of each recorder, of one source or of all."""
+    query = select(table.c.id, table.c.source, table.c.heartbeat_us)
+    query = query.where(table.c.heartbeat_us.is_not(None))
+    if source is not None:
+        query = query.where(table.c.source == source)
+    latest = {}
+    beating_sources = set()
+    # Most queries read these rows, one for each start of a master. Unpacking a row is over ten
+    # times as fast as reading its columns by name.
+    for recorder_id, recorder_source, heartbeat in connection.execute(query).all():
+        latest[recorder_id] = heartbeat
+        beating_sources.add(recorder_source)
+    return Heartbeats(latest=latest, sources=frozenset(beating_sources))
+
+
+def sources(connection: Connection) -> set[str]:
+    """The sources that a master has recorded for, as opposed to those that were only imported."""
+    since_last_rollup = select(changes.c.source).where(changes.c.recorder_id.is_not(None))
+    query = union(select(recorders.c.source), select(counted.c.source), since_last_rollup)
+    return set(connection.scalars(query))
+
+
+def sources_ahead(connection: Connection, horizon: int, source: str | None = None) -> list[str]:
+    """The sources that have a recorder with a time after `horizon`. With `source`, only that."""
+    is_ahead = or_(
+        recorders.c.made_us > horizon,
+        recorders.c.heartbeat_us > horizon,
+        recorders.c.recovered_us > horizon,
+    )
+    query = select(recorders.c.source).where(is_ahead).distinct().order_by(recorders.c.source)
+    if source is not None:
+        query = query.where(recorders.c.source == source)
+    return list(connection.scalars(query))
+
+
+def last_recovery_time(connection: Connection, source: str) -> int | None:
+    """When any recorder of the source last called `recover()`."""
+    query = select(func.max(recorders.c.recovered_us)).where(recorders.c.source == source)
+    at: int | None = connection.scalar(query)
+    return at
+
+
+def recoveries_after(connection: Connection, recorder: RecorderIdentity) -> list[Recovery]:
+    """The recoveries by the source's recorders that were made after this one, in that order."""
+    query = (
+        select(recorders.c.id, recorders.c.source, recorders.c.made_us, recorders.c.recovered_us)
+        .where(
+            recorders.c.source == recorder.source,
+            recorders.c.made_us > recorder.made,
+            recorders.c.recovered_us.is_not(None),
+        )
+        .order_by(recorders.c.made_us)
+    )
     return [
-        RecorderTimes(row.id, row.made_us, row.heartbeat_us, row.recovered_us, _leaps_in(row.leaps))
-        for row in rows
+        Recovery(by=RecorderIdentity(row.id, row.source, row.made_us), at=row.recovered_us)
+        for row in connection.execute(query)
     ]
 
 
-def _identity(witness: RecorderIdentity) -> dict[str, object]:
-    return {"id": witness.id, "source": witness.source, "made_us": witness.made}
+def beat_before(connection: Connection, recorder: RecorderIdentity) -> bool:
+    """Whether a recorder of the source that is older than this one has sent a heartbeat."""
+    older_with_heartbeat = exists().where(
+        recorders.c.source == recorder.source,
+        recorders.c.made_us <= recorder.made,
+        recorders.c.id != recorder.id,
+        recorders.c.heartbeat_us.is_not(None),
+    )
+    return bool(connection.scalar(select(older_with_heartbeat)))
 
 
-def _new_times(witness: RecorderIdentity) -> RecorderTimes:
-    return RecorderTimes(witness.id, witness.made, heartbeat=None, recovered=None, leaps=())
+def last_event_before(connection: Connection, recorder: RecorderIdentity) -> int | None:
+    """The time of the source's last event from an older recorder, up to when this one was made."""
+    made = recorder.made
+    since_last_rollup = select(changes.c.event_us).where(
+        changes.c.source == recorder.source,
+        changes.c.recorder_id != recorder.id,
+        changes.c.made_us <= made,
+        changes.c.event_us <= made,
+    )
+    # A roll-up keeps only each recorder's last event. One after `made` shows life at `made`.
+    rolled_up = select(case((counted.c.event_us > made, made), else_=counted.c.event_us)).where(
+        counted.c.source == recorder.source,
+        counted.c.id != recorder.id,
+        counted.c.made_us <= made,
+    )
+    events = union_all(since_last_rollup, rolled_up).subquery()
+    at: int | None = connection.scalar(select(func.max(events.c.event_us)))
+    return at
 
 
-def _leaps_as_text(leaps: tuple[Stretch, ...]) -> str | None:
-    """The stored form: each leap's start and end, with spaces between."""
-    return " ".join(f"{leap.start} {leap.end}" for leap in leaps) or None
+def _times_where(connection: Connection, condition: ColumnElement[bool]) -> list[RecorderTimes]:
+    query = select(recorders).where(condition).order_by(recorders.c.id)
+    return [
+        RecorderTimes(
+            id=row.id,
+            made=row.made_us,
+            heartbeat=row.heartbeat_us,
+            recovered=row.recovered_us,
+            leaps=_decode_leaps(row.leaps),
+        )
+        for row in connection.execute(query)
+    ]
 
 
-def _leaps_in(text: str | None) -> tuple[Stretch, ...]:
-    times = [int(word) for word in (text or "").split()]
-    return tuple(map(Stretch, times[::2], times[1::2]))
+def _identity_columns(recorder: RecorderIdentity) -> dict[str, object]:
+    return {"id": recorder.id, "source": recorder.source, "made_us": recorder.made}
+
+
+def _encode_leaps(leaps: tuple[Stretch, ...]) -> str | None:
+    """Leaps in their stored form: the start and the end of each, with spaces between."""
+    if not leaps:
+        return None
+    return " ".join(f"{leap.start} {leap.end}" for leap in leaps)
+
+
+def _decode_leaps(text: str | None) -> tuple[Stretch, ...]:
+    if not text:
+        return ()
+    times = [int(word) for word in text.split()]
+    starts, ends = times[::2], times[1::2]
+    return tuple(map(Stretch, starts, ends))
