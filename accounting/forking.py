@@ -1,4 +1,4 @@
-"""Keeps connections, locks and threads from being shared with a forked child."""
+"""Hooks around `os.fork()`, so that no connection, lock or thread is shared with the child."""
 
 import os
 import threading
@@ -6,48 +6,62 @@ from weakref import WeakSet
 
 
 class ForkAware:
-    """Subclasses call `watch_forks` once they are whole, and override the hooks that they need."""
+    """A base for objects that must act when the process forks.
+
+    A subclass calls `watch_forks` once it is fully initialised, and overrides the hooks that it
+    needs. They run in the order below, on the thread that forks.
+    """
 
     def watch_forks(self) -> None:
-        with _guard:
-            _watched.add(self)
+        """Have this object's hooks called at every fork, for as long as it lives."""
+        with _lock:
+            _registered.add(self)
 
     def pause_for_fork(self) -> None:
         """Stop new work. Every object does so before any waits, so that the waits overlap."""
 
     def before_fork(self) -> None:
-        pass
+        """Wait for the work under way, and close what the child must not inherit."""
 
     def in_parent(self) -> None:
-        pass
+        """Take up work again in the parent, after the fork."""
 
     def in_child(self) -> None:
-        """Only the thread that forked exists here, and any lock may be held for ever."""
+        """Replace what the child has inherited.
+
+        Only the thread that forked exists here, so any lock may be held for ever.
+        """
 
 
-_guard = threading.RLock()
-_watched: WeakSet[ForkAware] = WeakSet()
+_lock = threading.RLock()  # Held across a fork, so that no object is added between its hooks.
+_registered: WeakSet[ForkAware] = WeakSet()
 
 
-def _before() -> None:
-    _guard.acquire()
-    for each in list(_watched):
-        each.pause_for_fork()
-    for each in list(_watched):
-        each.before_fork()
+def _before_fork() -> None:
+    _lock.acquire()
+    for participant in list(_registered):
+        participant.pause_for_fork()
+    for participant in list(_registered):
+        participant.before_fork()
 
 
-def _after(*, child: bool) -> None:
+def _after_in_parent() -> None:
     try:
-        for each in list(_watched):
-            (each.in_child if child else each.in_parent)()
+        for participant in list(_registered):
+            participant.in_parent()
     finally:
-        _guard.release()
+        _lock.release()
 
 
-if hasattr(os, "register_at_fork"):
+def _after_in_child() -> None:
+    try:
+        for participant in list(_registered):
+            participant.in_child()
+    finally:
+        _lock.release()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
     os.register_at_fork(
-        before=_before,
-        after_in_parent=lambda: _after(child=False),
-        after_in_child=lambda: _after(child=True),
+        before=_before_fork, after_in_parent=_after_in_parent, after_in_child=_after_in_child
     )

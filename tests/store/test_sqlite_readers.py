@@ -30,13 +30,15 @@ def record(path, id):
 
 
 def record_and_stay(path, id):
+    """Record an allocation, and keep the ledger open as a running master does."""
     ledger = kept_open.setdefault(path, Ledger(path))
     hold(ledger.recorder(timeout=2), id, "10:00", "10:00", "11:00")
 
 
 def hours(path, through_engine=False):
     with Ledger(create_engine(f"sqlite:///{path}") if through_engine else path) as ledger:
-        return ledger.usage()[0].hours
+        [usage] = ledger.usage()
+        return usage.hours
 
 
 def read_with_sqlite3(path):
@@ -45,6 +47,7 @@ def read_with_sqlite3(path):
 
 
 def become(user):
+    """Make this process that user's, for good."""
     os.setgroups([])
     os.setgid(user)
     os.setuid(user)
@@ -64,8 +67,8 @@ def path():
 @pytest.fixture
 def users(path):
     """Two functions, which run a function in the owner's process and in the reader's."""
-    for each in (path, path.parent):
-        os.chown(each, OWNER, OWNER)
+    for file in (path, path.parent):
+        os.chown(file, OWNER, OWNER)
     path.chmod(0o644)
     path.parent.chmod(0o1777)
     with ExitStack() as stack:
@@ -107,7 +110,7 @@ def test_a_master_that_another_program_locked_out_is_told_the_cure(path, users):
 
 
 @pytest.fixture
-def reading(path, monkeypatch):
+def read_only_database(path, monkeypatch):
     """The ledger's database, as a user who may only read has it."""
     monkeypatch.setattr(sqlite_access, "may_only_read", lambda _: True)
     with closing(Database(path, None)) as database:
@@ -131,17 +134,19 @@ master.close()
 @pytest.mark.parametrize(
     ("checkpoint", "expected"), [(False, ("UTC", "unknown")), (True, ("Asia/Tokyo", "bo"))]
 )
-def test_a_master_that_starts_during_a_read_does_not_tear_it(path, reading, checkpoint, expected):
+def test_a_master_that_starts_during_a_read_does_not_tear_it(
+    path, read_only_database, checkpoint, expected
+):
     def work(connection):
         zone = connection.exec_driver_sql("SELECT timezone FROM accounting_ledger").scalar()
         if zone == "UTC":
             rename_all(path, checkpoint)
         return zone, connection.exec_driver_sql("SELECT username FROM allocations").scalar()
 
-    assert reading.read(work) == expected
+    assert read_only_database.read(work) == expected
 
 
-def test_a_read_that_has_begun_to_print_is_not_run_again(path, reading, capsys):
+def test_a_read_that_has_begun_to_print_is_not_run_again(path, read_only_database, capsys):
     def work(connection):
         with output_file.open_output("-") as output:
             output.write(b"header\n")
@@ -149,7 +154,7 @@ def test_a_read_that_has_begun_to_print_is_not_run_again(path, reading, capsys):
             output.write(connection.exec_driver_sql("SELECT username FROM allocations").scalar())
 
     with pytest.raises(LedgerError, match=r"changed while it was being read.*incomplete"):
-        reading.read(work)
+        read_only_database.read(work)
     assert capsys.readouterr().out == "header\n"
 
 

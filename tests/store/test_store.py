@@ -97,7 +97,7 @@ def test_migrating_again_or_several_at_once_is_harmless(url):
 def test_another_zone_is_refused_until_asked_for_and_then_recounted(books):
     books.set("2024-03-03 00:00")
     use(books.ledger)
-    with pytest.raises(LedgerError, match="--timezone Pacific/Kiritimati --change-timezone"):
+    with pytest.raises(LedgerError, match='timezone="Pacific/Kiritimati", change_timezone=True'):
         books.ledger.migrate(timezone="Pacific/Kiritimati")
     assert books.total() == 3600
     books.ledger.migrate(timezone="Pacific/Kiritimati", change_timezone=True)

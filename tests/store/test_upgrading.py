@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import text
 
-from accounting import Ledger, LedgerError
+from accounting import DatabaseUnavailableError, Ledger, LedgerError
 from accounting.store import migrate, schema
 from accounting.store.engine.database import Database
 from support.books import Books, at, eventually, hold, ids
@@ -14,10 +14,12 @@ NEWER = "format 9999, from a newer release.*Upgrade task-accounting"
 
 
 def set_format(books, revision):
+    """Change only the format's number, as if another release had migrated the ledger."""
     books.sql(f"UPDATE accounting_version SET version_num = '{revision}'")
 
 
 def downgrade(books):
+    """Take the ledger back to format 0001."""
     database = Database(books.url, None)
     database.run(lambda tx: migrate.run_alembic(tx, None, "0001", down=True), write=True)
     database.close()
@@ -25,20 +27,20 @@ def downgrade(books):
 
 def test_a_running_ledger_notices_a_newer_format_on_every_path(books, tmp_path):
     (table := tmp_path / "jobs.csv").write_text("allocation_id,start_time\nb,2024-03-01T10:00Z\n")
-    rec = books.start("2024-03-03 00:00")
-    hold(rec, "a", "10:00", "10:00", username="ada")
+    recorder = books.start("2024-03-03 00:00")
+    hold(recorder, "a", "10:00", "10:00", username="ada")
 
-    def bound():
+    def record_in_hosts_transaction():
         with books.engine.begin() as connection:
-            rec.bind(connection).queued("b")
+            recorder.bind(connection).queued("b")
 
     before = books.records()
     for call in (
-        lambda: rec.queued("b"),
-        lambda: rec.released("a"),
-        rec.heartbeat,
-        rec.recover,
-        bound,
+        lambda: recorder.queued("b"),
+        lambda: recorder.released("a"),
+        recorder.heartbeat,
+        recorder.recover,
+        record_in_hosts_transaction,
         books.ledger.usage,
         books.ledger.aggregate_day,
         lambda: books.ledger.forget(ids=["a"]),
@@ -53,36 +55,36 @@ def test_a_running_ledger_notices_a_newer_format_on_every_path(books, tmp_path):
 
 
 def test_a_spool_keeps_its_events_while_the_format_is_too_new(books, tmp_path):
-    rec = books.ledger.recorder(spool=tmp_path / "spool")
-    rec.queued("a")
-    assert rec.flush(60)
+    recorder = books.ledger.recorder(spool=tmp_path / "spool")
+    recorder.queued("a")
+    assert recorder.flush(60)
     set_format(books, "9999")
-    rec.queued("b")
-    assert "newer release" in eventually(lambda: rec.backlog().error)
-    assert (rec.backlog().events, rec.backlog().rejected, ids(books)) == (1, 0, {"a"})
+    recorder.queued("b")
+    assert "newer release" in eventually(lambda: recorder.backlog().error)
+    assert (recorder.backlog().events, recorder.backlog().rejected, ids(books)) == (1, 0, {"a"})
     set_format(books, schema.REVISION)
-    assert rec.flush(60)
+    assert recorder.flush(60)
     assert ids(books) == {"a", "b"}
 
 
 def test_a_hosts_snapshot_from_before_the_upgrade_does_not_hide_it(pg_books):
-    rec = pg_books.start()
+    recorder = pg_books.start()
     with pg_books.engine.connect().execution_options(isolation_level="REPEATABLE READ") as host:
         host.execute(text("SELECT 1"))
         set_format(pg_books, "9999")
         with pytest.raises(LedgerError, match=NEWER):
-            rec.bind(host).queued("a")
+            recorder.bind(host).queued("a")
         host.commit()
     assert ids(pg_books) == set()
 
 
 @pytest.mark.parametrize("call", ["queued", "heartbeat", "usage"])
 def test_a_call_that_waits_for_an_upgrade_sees_its_result(pg_books, call):
-    rec = pg_books.ledger.recorder(timeout=60)
-    rec.queued("a")
+    recorder = pg_books.ledger.recorder(timeout=60)
+    recorder.queued("a")
     calls = {
-        "queued": lambda: rec.queued("b"),
-        "heartbeat": rec.heartbeat,
+        "queued": lambda: recorder.queued("b"),
+        "heartbeat": recorder.heartbeat,
         "usage": pg_books.ledger.usage,
     }
     with ThreadPoolExecutor() as pool:
@@ -107,9 +109,9 @@ def test_an_upgrade_gives_way_to_a_long_transaction(pg_books, monkeypatch):
     monkeypatch.setattr(migrate, "BUSY_SECONDS", 0.3)
     monkeypatch.setattr(migrate, "_LOCK_SECONDS", 0.1)
     downgrade(pg_books)
-    with pg_books.engine.begin() as long:
-        long.execute(text("SELECT * FROM accounting_version"))
-        with pytest.raises(LedgerError, match="a long transaction is using it"):
+    with pg_books.engine.begin() as long_transaction:
+        long_transaction.execute(text("SELECT * FROM accounting_version"))
+        with pytest.raises(DatabaseUnavailableError, match="a long transaction is using it"):
             pg_books.ledger.migrate()
     pg_books.ledger.migrate()
     assert pg_books.one("SELECT version_num FROM accounting_version") == schema.REVISION
@@ -137,14 +139,14 @@ def test_the_upgrade_takes_more_than_a_day_before_a_future_heartbeat_for_a_leap(
 
 @pytest.mark.parametrize("rolled_up", [False, True])
 def test_an_old_false_heartbeat_gives_way_to_its_recorders_last_event(books, rolled_up):
-    rec = books.start("2024-03-01 00:00")
-    rec.allocated("long", username="ada")
+    recorder = books.start("2024-03-01 00:00")
+    recorder.allocated("long", username="ada")
     books.set("2024-03-11 00:00")
-    rec.queued("last event", username="ada")
+    recorder.queued("last event", username="ada")
     if rolled_up:
         books.ledger.aggregate_day()
     books.set("2025-03-11 00:00")
-    rec.heartbeat()
+    recorder.heartbeat()
     downgrade(books)
     books.set("2024-03-12 00:00")
     books.ledger.migrate()
@@ -153,10 +155,10 @@ def test_an_old_false_heartbeat_gives_way_to_its_recorders_last_event(books, rol
 
 
 def test_a_clock_that_is_behind_takes_no_true_heartbeat_from_an_upgraded_ledger(books):
-    rec = books.start("2024-03-01 00:00")
-    rec.allocated("long", username="ada")
+    recorder = books.start("2024-03-01 00:00")
+    recorder.allocated("long", username="ada")
     books.set("2024-03-11 00:00")
-    rec.heartbeat()
+    recorder.heartbeat()
     downgrade(books)
     books.ledger.migrate()
     books.roll_up("2024-03-05 00:00")
@@ -185,9 +187,9 @@ def test_everything_works_while_all_tables_are_published(postgres_url, tmp_path,
             downgrade(books)
         books.sql("CREATE PUBLICATION everything FOR ALL TABLES")
         books.ledger.migrate()
-        rec = books.start("2025-02-01 00:00")
-        hold(rec, "a", "09:00", "10:00", "11:00", username="ada")
-        rec.phase("a", "PULL", start_time=at("10:00"), end_time=None)
+        recorder = books.start("2025-02-01 00:00")
+        hold(recorder, "a", "09:00", "10:00", "11:00", username="ada")
+        recorder.phase("a", "PULL", start_time=at("10:00"), end_time=None)
         books.ledger.aggregate_day()
         for replace in (False, True):
             books.ledger.import_file(table, replace=replace)

@@ -14,34 +14,43 @@ from typing import NamedTuple
 
 from accounting.errors import LedgerError
 
-WAIT_SECONDS = 2.0
+WAIT_SECONDS = 2.0  # How long a fork waits for transactions to end, and then for the child's locks.
 
 
 class _FileId(NamedTuple):
+    """Identifies a file, under whatever name or descriptor it is reached."""
+
     device: int
     inode: int
 
 
-class _Bytes(NamedTuple):
+class _ByteRange(NamedTuple):
     start: int
     length: int
 
 
-# The read locks of an idle connection in WAL mode. They are part of the file format.
-_DATABASE_IS_OPEN = _Bytes(start=0x4000_0002, length=510)
-_INDEX_IS_OPEN = _Bytes(start=128, length=1)
+class _Pipe(NamedTuple):
+    read_end: int
+    write_end: int
 
-_refused: set[_FileId | None] = set()
+
+# The bytes on which an idle connection in WAL mode holds a read lock, in the database and in the
+# log's index (the -shm file). They are part of SQLite's file format.
+_DATABASE_IS_OPEN = _ByteRange(start=0x4000_0002, length=510)
+_INDEX_IS_OPEN = _ByteRange(start=128, length=1)
+
+_refused_files: set[_FileId] = set()
 
 
 def refuse(path: Path) -> None:
     """Keep every ledger in this process, and in its children, from using the file."""
     if file := _id_of(path):
-        _refused.add(file)
+        _refused_files.add(file)
 
 
 def check_usable(path: Path | None) -> None:
-    if _refused and path and _id_of(path) in _refused:
+    """Raise if this process has been refused the file. `None` is a database in memory."""
+    if _refused_files and path and _id_of(path) in _refused_files:
         raise LedgerError(
             f"cannot use the database {path} in this process: it was forked in the middle of a "
             "transaction on that file, and SQLite could lose its commits. Fork when no long call "
@@ -50,28 +59,30 @@ def check_usable(path: Path | None) -> None:
 
 
 class Handover:
-    """The passing of one file's locks to a child. It is made just before the fork."""
+    """Gives a forked child the locks on one SQLite file. It is made just before the fork.
+
+    The child closes its end of a pipe when it is done, which is what the parent waits for.
+    """
 
     def __init__(self, path: Path) -> None:
         self._database = _id_of(path)
         self._index = _id_of(f"{os.path.realpath(path)}-shm")
-        self._pipe: tuple[int, int] | None = None
+        self._pipe: _Pipe | None = None
         if self._index:
             with suppress(OSError):
-                self._pipe = os.pipe()
+                self._pipe = _Pipe(*os.pipe())
 
     def in_parent(self) -> None:
         """Wait for the child to have its locks, since a parent may close the file at once."""
         if self._pipe is None:
             return
-        reading, writing = self._pipe
-        os.close(writing)
+        os.close(self._pipe.write_end)
         try:
-            child = select.poll()
-            child.register(reading)
-            child.poll(WAIT_SECONDS * 1000)
+            poller = select.poll()
+            poller.register(self._pipe.read_end)
+            poller.poll(WAIT_SECONDS * 1000)
         finally:
-            os.close(reading)
+            os.close(self._pipe.read_end)
 
     def in_child(self) -> bool:
         """Take the locks of any connection that was inherited. Return whether that went well."""
@@ -80,37 +91,45 @@ class Handover:
         except OSError:
             return False
         finally:
-            for end in self._pipe or ():
-                os.close(end)
+            if self._pipe is not None:
+                os.close(self._pipe.read_end)
+                os.close(self._pipe.write_end)
 
     def _take_locks(self) -> bool:
-        import fcntl
-
         if self._database is None or self._index is None:
-            return True
+            return True  # With no index, no connection had the file open in WAL mode.
         # SQLite's own descriptors are used, as closing one of ours would drop all of its locks.
         descriptors = _open_files()
         if self._index not in descriptors:
-            return True
+            return True  # Only other processes have it open.
         if self._database not in descriptors:
             return False
-        for file, place in ((self._database, _DATABASE_IS_OPEN), (self._index, _INDEX_IS_OPEN)):
-            fcntl.lockf(descriptors[file], fcntl.LOCK_SH | fcntl.LOCK_NB, place.length, place.start)
+        _take_read_lock(descriptors[self._database], _DATABASE_IS_OPEN)
+        _take_read_lock(descriptors[self._index], _INDEX_IS_OPEN)
+        # Another process may have deleted the index before the locks were taken.
         return os.fstat(descriptors[self._index]).st_nlink > 0
 
 
-def _open_files() -> dict[_FileId | None, int]:
+def _take_read_lock(descriptor: int, locked: _ByteRange) -> None:
+    """Take a shared lock without waiting, or raise `OSError`."""
+    import fcntl  # Windows has none, and never forks.
+
+    fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, locked.length, locked.start)
+
+
+def _open_files() -> dict[_FileId, int]:
     """A descriptor for each file that this process has open."""
     try:
         descriptors = [int(name) for name in os.listdir("/dev/fd")]
-    except OSError:
+    except OSError:  # The system does not list them, so the usual numbers are tried.
         descriptors = list(range(1024))
-    return {_id_of(descriptor): descriptor for descriptor in descriptors}
+    return {file: descriptor for descriptor in descriptors if (file := _id_of(descriptor))}
 
 
 def _id_of(file: Path | str | int) -> _FileId | None:
+    """The identity of the file behind a path or a descriptor. `None` if there is none."""
     try:
         status = os.stat(file)
     except OSError:
         return None
-    return _FileId(status.st_dev, status.st_ino)
+    return _FileId(device=status.st_dev, inode=status.st_ino)

@@ -1,4 +1,4 @@
-"""The turns that one process's threads take at a SQLite file."""
+"""The gate through which a process's threads reach a SQLite file."""
 
 import threading
 import time
@@ -9,65 +9,74 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 
 class SqliteGate:
-    """A queue of writers, and a gate that a fork closes.
+    """Queues a process's writers, and lets a fork wait until no transaction is under way.
 
-    SQLite's own lock is polled, so writers that queue here get their turn sooner. Both locks are
-    re-entrant, since a signal handler may call the ledger while its thread is in here.
+    SQLite's own lock is polled, so writers that queue here get it sooner. Both locks are
+    re-entrant, since a signal handler may call the ledger while its thread is inside.
     """
 
     def __init__(self) -> None:
-        self._writing = threading.RLock()
-        self._state = threading.Condition(threading.RLock())
-        self._inside: dict[int, float] = {}  # When each thread's outermost turn began.
-        self._paused = False
+        self._writer_lock = threading.RLock()
+        self._state_changed = threading.Condition(threading.RLock())  # Guards the two below.
+        self._entered_at: dict[int, float] = {}  # For each thread inside, when it first entered.
+        self._is_paused = False
 
     @property
     def in_use(self) -> bool:
-        return bool(self._inside)
+        """Whether any thread is inside."""
+        return bool(self._entered_at)
 
     @contextmanager
     def turn(self, *, alone: bool, seconds: float) -> Iterator[None]:
-        if alone and not self._writing.acquire(timeout=seconds):
+        """Enter the gate for the block. Threads that ask to be `alone` go one at a time.
+
+        After waiting for `seconds` it raises the pool's timeout, which callers take for "busy".
+        """
+        if alone and not self._writer_lock.acquire(timeout=seconds):
             raise PoolTimeoutError
         thread = threading.get_ident()
-        is_outermost = thread not in self._inside
+        is_outermost = thread not in self._entered_at
         try:
             if is_outermost:
-                with self._state:
-                    if self._paused and not self._state.wait_for(self._is_open, seconds):
+                with self._state_changed:
+                    if self._is_paused and not self._state_changed.wait_for(self._is_open, seconds):
                         raise PoolTimeoutError
-                    self._inside[thread] = time.monotonic()
+                    self._entered_at[thread] = time.monotonic()
             yield
         finally:
             if is_outermost:
-                with self._state:
-                    self._inside.pop(thread, None)
-                    self._state.notify_all()
+                with self._state_changed:
+                    self._entered_at.pop(thread, None)
+                    self._state_changed.notify_all()
             if alone:
-                self._writing.release()
+                self._writer_lock.release()
 
     def pause(self) -> None:
-        """Let no turn begin."""
-        with self._state:
-            self._paused = True
+        """Let no further thread enter, until `resume`."""
+        with self._state_changed:
+            self._is_paused = True
 
     def drain(self, longest: float) -> None:
-        """Wait for the other threads' turns to end, but for none that has lasted `longest` seconds.
+        """Wait for the other threads to leave, until one has been inside for `longest` seconds.
 
-        The limit runs from a turn's beginning, so a long one does not hold up fork after fork.
+        The limit runs from when a thread entered, so a long transaction does not hold up fork
+        after fork.
         """
-        own = threading.get_ident()
-        with self._state:
-            while others := [began for thread, began in self._inside.items() if thread != own]:
-                left = min(others) + longest - time.monotonic()
-                if left <= 0:
+        this_thread = threading.get_ident()
+        with self._state_changed:
+            while True:
+                others = [at for thread, at in self._entered_at.items() if thread != this_thread]
+                if not others:
                     return
-                self._state.wait(left)
+                seconds_left = min(others) + longest - time.monotonic()
+                if seconds_left <= 0:
+                    return
+                self._state_changed.wait(seconds_left)
 
     def resume(self) -> None:
-        with self._state:
-            self._paused = False
-            self._state.notify_all()
+        with self._state_changed:
+            self._is_paused = False
+            self._state_changed.notify_all()
 
     def _is_open(self) -> bool:
-        return not self._paused
+        return not self._is_paused

@@ -1,7 +1,8 @@
-"""Which format a ledger has. Every transaction asks first, since another release may migrate it.
+"""Checking which format a ledger has.
 
-On PostgreSQL, asking also takes a shared lock on the version table, which an upgrade takes alone.
-So no upgrade falls between a transaction's question and its commit.
+Every transaction checks first, since another release may migrate the ledger at any time. On
+PostgreSQL the check also takes a shared lock on the version table, which an upgrade takes alone.
+So no upgrade falls between a transaction's check and its commit.
 """
 
 import re
@@ -13,6 +14,7 @@ from accounting.errors import LedgerError
 from accounting.store.engine import dialects
 from accounting.store.schema import REVISION, VERSION_TABLE
 
+# This names both ways, since a master's log is often read by an operator who has only a shell.
 HOW_TO_INIT = "Run `accounting init`, or call Ledger.migrate()."
 
 # A row has an xmax once a transaction has set out to replace it, whatever the snapshot shows.
@@ -21,31 +23,42 @@ _MAY_BE_REPLACED = (
 )
 
 
-class Seen(NamedTuple):
-    revision: str | None
+class VisibleVersion(NamedTuple):
+    """The ledger's format, as one transaction sees it."""
+
+    revision: str | None  # `None` if the version table is empty.
     may_be_replaced: bool  # The transaction's snapshot may be older than an upgrade.
 
 
 def has_table(connection: Connection, schema: str | None) -> bool:
+    """Whether the database has the ledger's version table."""
     if dialects.is_postgresql(connection):
         return inspect(connection).has_table(VERSION_TABLE, schema)
     # Older SQLite answers has_table()'s PRAGMA from a schema that it may have read long before.
     return VERSION_TABLE in inspect(connection).get_table_names()
 
 
-def read(connection: Connection, schema: str | None) -> Seen:
+def read(connection: Connection, schema: str | None) -> VisibleVersion:
+    """Read the version table, which must exist."""
     replaced = _MAY_BE_REPLACED if dialects.is_postgresql(connection) else "0"
     query = f"SELECT version_num, {replaced} AS replaced FROM {table_name(schema)}"
     row = connection.exec_driver_sql(query).first()
-    return Seen(row.version_num, bool(row.replaced)) if row else Seen(None, False)
+    if row is None:
+        return VisibleVersion(revision=None, may_be_replaced=False)
+    return VisibleVersion(revision=row.version_num, may_be_replaced=bool(row.replaced))
 
 
 def table_name(schema: str | None) -> str:
+    """The version table's name, for SQL that is written as text."""
     return f'"{schema}".{VERSION_TABLE}' if schema else VERSION_TABLE
 
 
 def refuse_newer(revision: str | None, database: str) -> None:
-    if revision is not None and not (re.fullmatch(r"\d{4}", revision) and revision <= REVISION):
+    """Raise if a ledger has a format that this release does not know."""
+    if revision is None:
+        return
+    is_known = re.fullmatch(r"\d{4}", revision) and revision <= REVISION
+    if not is_known:
         raise LedgerError(
             f"the ledger in {database} has format {revision}, from a newer release; this one "
             f"reads up to {REVISION}. Upgrade task-accounting."
@@ -53,6 +66,7 @@ def refuse_newer(revision: str | None, database: str) -> None:
 
 
 def require_current(revision: str | None, database: str) -> None:
+    """Raise unless a ledger has this release's format. The error says what to do."""
     if revision == REVISION:
         return
     refuse_newer(revision, database)
