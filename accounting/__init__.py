@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from accounting.why.kai import why_kai
 else:
     # Each name is loaded on first use, so that a command pays only for what it needs.
-    _HOMES = {
+    _MODULE_OF = {
         "AsyncRecorder": "recording.asynchronous",
         "Ledger": "ledger",
         "Recorder": "recording.recorder",
@@ -45,9 +45,9 @@ else:
     def __getattr__(name):
         if name == "results":
             return import_module("accounting.results")
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'accounting' has no attribute {name!r}")
-        return getattr(import_module(f"accounting.{_HOMES[name]}"), name)
+        return getattr(import_module(f"accounting.{_MODULE_OF[name]}"), name)
 
     def __dir__():
         return sorted({*globals(), *__all__})

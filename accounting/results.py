@@ -38,7 +38,7 @@ class Backlog:
 
     events: int
     oldest: dt.datetime | None
-    """When the first of them was recorded."""
+    """When the first of those events was recorded."""
     rejected: int
     """How many events this recorder has moved to the spool's `.rejected` file."""
     error: str | None
@@ -51,8 +51,10 @@ class Revision:
 
     date: dt.date
     old_seconds: float
+    """The day's total slot-seconds before the roll-up."""
     new_seconds: float
     old_mean_wait: float
+    """The day's mean wait before the roll-up, in seconds."""
     new_mean_wait: float
     notes: tuple[str, ...] = ()
     """What else changed, such as another resource's total or who pays."""
@@ -65,9 +67,9 @@ class RollupSummary:
     days: tuple[dt.date, ...]
     """The days that it counted and stored, in order."""
     redone: tuple[dt.date, ...]
-    """Those of them that had been rolled up before."""
+    """Those of `days` that had been rolled up before."""
     provisional: tuple[dt.date, ...]
-    """Those of them that were not over yet."""
+    """Those of `days` that were not over yet."""
     revised: tuple[Revision, ...]
     timezone: str
 
@@ -80,6 +82,7 @@ class Rejection:
     line: int
     reason: str
     text: str
+    """The row, as the file has it."""
 
 
 @dataclass(frozen=True)
@@ -92,14 +95,15 @@ class ImportSummary:
     new: int
     updated: int
     unchanged: int
-    """The ledger already had this row, or a better statement of its allocation."""
+    """Rows that the ledger already had, or for whose allocation it had a better statement."""
     skipped: int
-    """Left out by a rule of the format."""
+    """Rows that a rule of the format left out."""
     rejected: int
     skipped_by_rule: Mapping[str, int]
     timezone: str
-    """Of times that carry none."""
+    """The zone in which the file's times were read, if they have no offset."""
     as_of: dt.datetime | None
+    """When the file is taken to have been written."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     examples: tuple["Attempt", ...]
@@ -108,32 +112,36 @@ class ImportSummary:
 
 @dataclass(frozen=True)
 class ExportSummary:
+    """What one export wrote."""
+
     rows: int
     notes: tuple[str, ...]
-    """Why it is empty, and which days it lacks."""
+    """Why the export is empty, or which days it lacks."""
 
 
 @dataclass(frozen=True)
 class ForgetSummary:
-    """What was removed, or would be."""
+    """What `forget` removed, or in a dry run would remove."""
 
     allocations: int
     capacities: int
-    """Offers of capacity, which go only with their whole source."""
+    """How many records of capacity. They are removed only with their whole source."""
     sources: tuple[str, ...]
     examples: tuple[str, ...]
     """The first few ids."""
     first_day: dt.date | None
     last_day: dt.date | None
-    """The days that the allocations' times span."""
+    """The allocations' times span the days from `first_day` to this one."""
     unmatched: tuple[str, ...] = ()
     """The given ids that match nothing."""
     notes: tuple[str, ...] = ()
-    """What each id that is no allocation's was taken for, or why it matches nothing."""
+    """For each given id that is not an allocation's own: what it matched, or why nothing."""
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that `verify` found wrong, or suspects."""
+
     severity: Literal["error", "warning"]
     kind: str
     date: dt.date | None
@@ -141,10 +149,13 @@ class Finding:
     allocation_id: str | None
     message: str
     advice: str
+    """What to do about findings of this kind."""
 
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of `verify`."""
+
     days: int
     """How many days were recounted and compared."""
     errors: int
@@ -152,7 +163,7 @@ class Verification:
     counts: Mapping[str, int]
     """The number of findings of each kind, listed or not."""
     findings: tuple[Finding, ...]
-    """Errors first."""
+    """The first findings of each kind, with errors before warnings."""
 
 
 @dataclass(frozen=True)
@@ -174,12 +185,14 @@ class Share:
 
 @dataclass(frozen=True)
 class Explanation:
+    """One row of `resource_aggregates`, and the allocations that it is made of."""
+
     stored: float
-    """The row's value."""
+    """The value that the row has in the table."""
     seconds: float
     """What the shares add up to. It differs from `stored` only if the row is stale or wrong."""
     shares: tuple[Share, ...]
-    """Largest first."""
+    """Each allocation's part, the largest first."""
 
 
 @dataclass(frozen=True)
@@ -187,12 +200,14 @@ class Step:
     """A wait, a hold or a phase."""
 
     event_type: str
+    """`QUEUED` for the wait, `ALLOCATED` for the hold, or the name of a phase."""
     start_time: dt.datetime | None
     end_time: dt.datetime | None
     seconds: float | None
     """Its length, or if it is open, its length so far. `None` if it is unknown or backward."""
     outcome: str | None
     end_inferred: bool
+    """Whether the end is the last sign of life, because no end was reported."""
 
 
 @dataclass(frozen=True)
@@ -231,15 +246,17 @@ class Rows(list[T], Generic[T]):
     ) -> None:
         super().__init__(rows)
         self.totals = tuple(totals)
-        """Of all groups, also those that `top` left out."""
-        self.first_day, self.last_day, self.timezone = first_day, last_day, timezone
+        """The totals over all groups, including those that `top` left out."""
+        self.first_day = first_day
+        self.last_day = last_day
+        self.timezone = timezone
         self.notes = tuple(notes)
-        """Why it is empty or provisional, and what has no rate."""
+        """Why the list is empty or provisional, and which resources have no rate."""
 
 
 @dataclass(frozen=True)
 class _Group:
-    """Each field is `None` unless the rows are grouped by it."""
+    """The fields that name a row's group. Each is `None` unless the rows are grouped by it."""
 
     period: dt.date | None
     """The first day of the day, week or month."""
@@ -252,24 +269,36 @@ class _Group:
 
 @dataclass(frozen=True)
 class Usage(_Group):
+    """How much of one resource one group used."""
+
     resource: str
     seconds: float
+    """The amount that was held, times the seconds for which it was."""
     hours: float
     capacity_hours: float | None
     idle_hours: float | None
     utilisation: float | None
-    """A fraction. These three cover the time for which the capacity is known."""
+    """The fraction of the capacity that was used.
+
+    This, `capacity_hours` and `idle_hours` cover only the time for which the capacity is known.
+    """
     cost: Decimal | None
+    """`None` without a file of rates, or if that has no rate for this."""
     provisional: bool
+    """Whether the figures may still change."""
 
 
 @dataclass(frozen=True)
 class Waits(_Group):
-    """Lengths are of the granted waits. Percentiles are within 1%."""
+    """How long one group's requests waited.
+
+    The lengths are those of the granted waits, and the percentiles are exact to within 1%.
+    """
 
     size: int | None
-    """The power of two that the slots do not exceed, or 0."""
+    """When grouped by size: the slots, rounded up to a power of two, or 0."""
     waits: int
+    """How many waits ended in a grant."""
     wait_seconds: float
     mean_seconds: float | None
     median_seconds: float | None
@@ -277,13 +306,18 @@ class Waits(_Group):
     p99_seconds: float | None
     max_seconds: float | None
     abandoned: int
+    """How many waits ended without a grant."""
     abandoned_seconds: float
     provisional: bool
+    """Whether the figures may still change."""
 
 
 @dataclass(frozen=True)
 class Demand:
-    """How much of a resource is held, and asked for. A parent includes its models."""
+    """How much of a resource is held, and asked for.
+
+    A resource such as `gpu` includes its models, such as `gpu:a100`.
+    """
 
     source: str
     resource_pool: str | None
@@ -301,6 +335,8 @@ class Demand:
 
 @dataclass(frozen=True)
 class OpenAllocation:
+    """An allocation that has begun and not ended."""
+
     source: str
     allocation_id: str
     name: str | None
@@ -324,9 +360,9 @@ class Snapshot:
     running: int
     pending: int
     silent: int
-    """These count all the allocations, listed or not."""
+    """This, `running` and `pending` count all open allocations, listed or not."""
     allocations: tuple[OpenAllocation, ...]
-    """One page: running, then pending, then silent, and the oldest first."""
+    """One page of the list: running, then pending, then silent, and the oldest first."""
 
 
 @dataclass(frozen=True)
@@ -335,7 +371,7 @@ class Diagnosis:
 
     subject: str
     verdict: str | None
-    """One word. `None` for a list of jobs, each of which has its own."""
+    """The cause, in one word. `None` for a list of jobs, each of which has its own."""
     facts: Mapping[str, Any]
     """All the figures of the report, as plain values."""
     markdown: str
