@@ -17,6 +17,7 @@ PROGRAMS = Path(sys.executable).parent
 
 
 def jobs(number):
+    """A table of so many finished jobs, as CSV."""
     return HEADER + "".join(f"{id},ada,1,1709287200,1709380800\n" for id in range(number))
 
 
@@ -38,20 +39,20 @@ def test_no_setting_of_the_process_changes_during_or_after_the_work(url, tmp_pat
                 sqlite3.adapters, sys.excepthook, threading.excepthook, dict(os.environ),
             ])))
 
-        def look(*_):
+        def note_settings(*_):
             seen.add(settings())
             return datetime(2024, 3, 5, tzinfo=UTC)
 
         os.chdir(sys.argv[2])
         seen = {settings()}
-        with Ledger(sys.argv[1], clock=look) as ledger:
-            ledger.import_file("jobs.csv", on_progress=look)
-            ledger.aggregate_day(on_progress=look)
-            with ledger.recorder(spool="spool") as rec:
-                rec.queued("a")
+        with Ledger(sys.argv[1], clock=note_settings) as ledger:
+            ledger.import_file("jobs.csv", on_progress=note_settings)
+            ledger.aggregate_day(on_progress=note_settings)
+            with ledger.recorder(spool="spool") as recorder:
+                recorder.queued("a")
         for command in (["import", "jobs.csv"], ["export", "allocations", "--out", "out.csv"]):
             assert accounting([*command, "--db", sys.argv[1]]) == 0
-        look()
+        note_settings()
         assert len(seen) == 1, frozenset.union(*seen) - frozenset.intersection(*seen)
         """,
         url,
@@ -63,8 +64,8 @@ def test_no_setting_of_the_process_changes_during_or_after_the_work(url, tmp_pat
 @pytest.mark.parametrize("program", ["accounting", "aggregate-day"])
 def test_a_command_tells_its_release_and_format(program):
     release = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    told = subprocess.check_output([PROGRAMS / program, "--version"], text=True)
-    assert told == f"{program} {release} (ledger format {REVISION})\n"
+    printed = subprocess.check_output([PROGRAMS / program, "--version"], text=True)
+    assert printed == f"{program} {release} (ledger format {REVISION})\n"
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
@@ -75,12 +76,12 @@ def test_a_stopped_export_leaves_the_old_file_and_no_draft(cli, tmp_path, stop):
     (folder / "out.csv").write_text("old")
     done = python(
         """
-        from accounting import tabular
         from accounting.cli.main import accounting
+        from accounting.fileio import table_output
         import signal
         stop = int(sys.argv.pop())
         signal.signal(stop, signal.SIG_DFL)
-        tabular.write = lambda *_: os.kill(os.getpid(), stop)
+        table_output.write = lambda *_: os.kill(os.getpid(), stop)
         sys.exit(accounting())
         """,
         *("export", "allocations", "--db", tmp_path / "ledger.db", "--out", folder / "out.csv"),

@@ -42,9 +42,9 @@ def keywords_of(method):
 def flags_of(cli, command):
     """The flags in the usage of a command, such as "accounting import"."""
     name, *_ = command.removeprefix("accounting ").split()
-    status, output, _ = cli(name, "--help")
-    assert status == 0, command
-    usage, _, _ = output.partition("\n\n")
+    result = cli(name, "--help")
+    assert result.status == 0, command
+    usage, _, _ = result.output.partition("\n\n")
     return set(re.findall(r"--[a-z-]+", usage))
 
 

@@ -33,17 +33,17 @@ def db(tmp_path):
     ],
 )
 def test_the_column_after_the_users_begins_in_one_place(cli, db, command, next_cell):
-    status, output, _ = cli(*command.split(), "--db", db)
-    lines = [line for line in output.splitlines() if next_cell in line]
-    assert (status, len(lines)) == (0, len(USERS))
+    result = cli(*command.split(), "--db", db)
+    lines = [line for line in result.output.splitlines() if next_cell in line]
+    assert (result.status, len(lines)) == (0, len(USERS))
     assert len({wcswidth(line[: line.index(next_cell)]) for line in lines}) == 1
-    assert "\x1b" not in output
-    assert r"red\x1b[31m" in output
+    assert "\x1b" not in result.output
+    assert r"red\x1b[31m" in result.output
 
 
 def test_the_markdown_table_of_holders_is_straight_and_inert(cli, db):
-    status, output, _ = cli("why", "waiting", "--at", "2024-03-01T12:00", "--db", db)
-    lines = [line for line in output.splitlines() if line.startswith("| `job")]
-    assert (status, len(lines)) == (0, len(USERS))
+    result = cli("why", "waiting", "--at", "2024-03-01T12:00", "--db", db)
+    lines = [line for line in result.output.splitlines() if line.startswith("| `job")]
+    assert (result.status, len(lines)) == (0, len(USERS))
     assert len({wcswidth(line) for line in lines}) == 1
-    assert r"red\\x1b\[31m\|\*" in output
+    assert r"red\\x1b\[31m\|\*" in result.output
