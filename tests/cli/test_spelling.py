@@ -11,7 +11,7 @@ from accounting import Ledger, why_kai
 from accounting.cli import main
 from accounting.cli.spelling import CommandLineSpelling
 from accounting.pipeline import Pipeline
-from accounting.queries.scope import Owners, Selection
+from accounting.queries.selection import Owners, Selection
 from accounting.wording import call, option, spelled_as
 from support.books import ROOT
 
