@@ -191,7 +191,7 @@ class Database(ForkAware):
             if not self.is_sqlite:
                 return work(self._driver_connections)
             sqlite_forks.check_usable(self._file)
-            with self._gate.turn(alone=True, seconds=within.left()):
+            with self._gate.enter(alone=True, seconds=within.left()):
                 return work(self._driver_connections)
         except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             if not within.left():
@@ -218,7 +218,7 @@ class Database(ForkAware):
                 sqlite_forks.check_usable(self._file)
                 # A database in memory has only one connection, which readers cannot share either.
                 alone = write or isinstance(self.engine.pool, StaticPool)
-                stack.enter_context(self._gate.turn(alone=alone, seconds=patience.left()))
+                stack.enter_context(self._gate.enter(alone=alone, seconds=patience.left()))
             connection = stack.enter_context(self.engine.connect())
             if within and not self.is_sqlite:
                 stack.enter_context(deadline.watching(self._socket_of(connection), within))

@@ -27,7 +27,7 @@ class SqliteGate:
         return bool(self._entered_at)
 
     @contextmanager
-    def turn(self, *, alone: bool, seconds: float) -> Iterator[None]:
+    def enter(self, *, alone: bool, seconds: float) -> Iterator[None]:
         """Enter the gate for the block. Threads that ask to be `alone` go one at a time.
 
         After waiting for `seconds` it raises the pool's timeout, which callers take for "busy".
