@@ -32,6 +32,7 @@ from accounting.store import daily
 from accounting.store.engine.database import Database
 from accounting.store.engine.target import Target
 from accounting.store.migrate import is_ours, migrate
+from accounting.wording import argument
 
 if TYPE_CHECKING:
     from accounting.queries.selection import Names, Owners, Selection
@@ -157,7 +158,7 @@ class Ledger:
         request = Request(
             os.fspath(path),
             format,
-            None if source is None else checked_text(source, "source"),
+            None if source is None else checked_text(source, argument("source")),
             checked_options(
                 timezone, as_of, columns, mapping, date_order, decimal_mark, slots, now, origin
             ),
@@ -292,14 +293,14 @@ class Ledger:
         from accounting.reports.timeline import Timeline
 
         times = instant(since, "since"), instant(until, "until")
-        task = None if task is None else checked_text(task, "task")
+        task = None if task is None else checked_text(task, argument("task"))
         return Timeline(self._ask(timeline_data, checked_owners(owners), *times, last, task), lanes)
 
     def why(self, id: str, *, at: datetime | None = None, source: str | None = None) -> Diagnosis:
         """Why a task is pending, or why it waited. It is found as by `show`."""
         from accounting.why.wait import why
 
-        source = None if source is None else checked_text(source, "source")
+        source = None if source is None else checked_text(source, argument("source"))
         return self._ask(why, checked_text(id, "the id"), source, self._past(at))
 
     def verify(
@@ -316,7 +317,7 @@ class Ledger:
         from accounting.audit.verify import verify
 
         if limit < 1:
-            raise ValueError(f"the limit must be 1 or more, not {limit}")
+            raise ValueError(f"{argument('limit')} must be 1 or more, not {limit}")
         now = read_clock(self._clock)
         return self._database.read(partial(verify, *_range(from_day, to_day), limit, now))
 
@@ -331,7 +332,7 @@ class Ledger:
         from accounting.queries.show import show
 
         id = checked_text(id, "the id")
-        source = None if source is None else checked_text(source, "source")
+        source = None if source is None else checked_text(source, argument("source"))
         return self._database.read(partial(show, id, source, read_clock(self._clock)))
 
     def forget(

@@ -1,7 +1,8 @@
 """How a message names an option or a call: as Python does, or as the command line does.
 
 The same advice reaches a program as `replace=True`, and a shell as `--replace`. A message asks
-`option` or `call` for the name when it is put together, so users' own text is never rewritten.
+`argument`, `option` or `call` for the name when it is put together, so users' own text is never
+rewritten.
 """
 
 import json
@@ -14,6 +15,9 @@ OptionValue = str | int | bool | Sequence[str] | Mapping[str, str] | None
 
 class Spelling:
     """Python's way to write options and calls. The command line has a subclass for its own."""
+
+    def argument(self, keyword: str) -> str:
+        return keyword
 
     def option(self, keyword: str, value: OptionValue) -> str:
         if value is None:
@@ -29,6 +33,14 @@ class Spelling:
 
 _PYTHON = Spelling()
 _spelling = ContextVar("spelling", default=_PYTHON)
+
+
+def argument(keyword: str) -> str:
+    """The bare name of a keyword argument, for a message that says what is wrong with its value.
+
+    `argument("resource_pool")` is `resource_pool`, or `--pool` in a command.
+    """
+    return _spelling.get().argument(keyword)
 
 
 def option(keyword: str, value: OptionValue = None) -> str:

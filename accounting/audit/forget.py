@@ -17,6 +17,7 @@ from accounting.store import daily
 from accounting.store.engine.database import Database, Transaction
 from accounting.store.records import allocations, capacity, entry_lookup, forgotten, import_state
 from accounting.store.records.entry_lookup import EntryFilter
+from accounting.wording import argument
 
 T = TypeVar("T")
 
@@ -73,7 +74,7 @@ def forget(
         raise ValueError("say what to forget: a source, ids, or a range of days")
     zone = zone_named(database.read(daily.settings).timezone)
     choice = EntryFilter(
-        source=None if source is None else checked_text(source, "source"),
+        source=None if source is None else checked_text(source, argument("source")),
         began=None if first is None and last is None else span_of(first, last, zone),
     )
     resolved = _Resolved()

@@ -35,8 +35,11 @@ _COMMA_SEPARATED = ("by", "columns")
 class CommandLineSpelling(Spelling):
     """Writes `--date-order dmy` where Python has `date_order="dmy"`."""
 
+    def argument(self, keyword: str) -> str:
+        return _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+
     def option(self, keyword: str, value: OptionValue) -> str:
-        flag = _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+        flag = self.argument(keyword)
         if value is None or value is True:
             return flag
         if isinstance(value, str | int):

@@ -14,6 +14,7 @@ from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
 from accounting.model.text import checked_text
 from accounting.model.times import instant
+from accounting.wording import argument
 
 __all__ = [
     "Amend",
@@ -131,10 +132,10 @@ def checked_options(
     now: int,
     origin: datetime | None = None,
 ) -> ImportOptions:
-    stated_at = instant(as_of, "as_of", now)
+    stated_at = instant(as_of, argument("as_of"), now)
     if as_of is not None and stated_at is None:
         raise ValueError(f"the as-of time {as_of} is not in the years 1971 to 2099")
-    counted_from = instant(origin, "origin", now)
+    counted_from = instant(origin, argument("origin"), now)
     if origin is not None and counted_from is None:
         raise ValueError(f"the origin {origin} is not in the years 1971 to 2099")
     if isinstance(columns, str):
@@ -151,7 +152,7 @@ def checked_options(
         checked_text(k, "a field"): checked_text(v, "a column") for k, v in (mapping or {}).items()
     }
     zone = zone_named("UTC" if timezone is None else timezone)
-    billed = "slots" if slots is None else checked_text(slots, "slots").strip().lower()
+    billed = "slots" if slots is None else checked_text(slots, argument("slots")).strip().lower()
     return ImportOptions(
         *(zone, stated_at, tuple(names) or None, pairs, date_order, decimal_mark),
         slots=None if billed == "slots" else billed,

@@ -28,7 +28,7 @@ from accounting.store import sums
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, clocks, lookup
 from accounting.store.records.lookup import StoredRecord
-from accounting.wording import call
+from accounting.wording import argument, call
 
 DAILY = ("resource_aggregates", "usage_daily", "queue_daily")
 TABLES = ("allocations", "capacity", *DAILY)
@@ -136,7 +136,7 @@ def _check_filters(table: str, scope: Scope) -> None:
     if scope.labels:
         unsupported.add("label")
     if unsupported:
-        raise ValueError(f"{table} cannot be filtered by {min(unsupported)}")
+        raise ValueError(f"{table} cannot be filtered by {argument(min(unsupported))}")
 
 
 def _kind_of_daily_column(name: str) -> Kind:

@@ -9,7 +9,7 @@ from accounting.model.days import check_order, checked_day, month_of
 from accounting.model.owner import Owner
 from accounting.model.text import checked_text
 from accounting.queries.scope import PERIODS, LabelFilter, Lookback, Scope
-from accounting.wording import option
+from accounting.wording import argument, option
 
 Names = str | Iterable[str] | None
 
@@ -84,7 +84,7 @@ def checked_owners(owners: Owners) -> Scope:
 
 def checked_top(top: int | None) -> int | None:
     if top is not None and top < 1:
-        raise ValueError(f"{option('top')} must be 1 or more, not {top}")
+        raise ValueError(f"{argument('top')} must be 1 or more, not {top}")
     return top
 
 
@@ -113,7 +113,7 @@ def _checked_filters(selection: Mapping[str, Any]) -> dict[str, list[str]]:
     filters = {}
     for field in (*Owner._fields, "label"):
         if selection.get(field) is not None:
-            filters[field] = _names(selection[field], field)
+            filters[field] = _names(selection[field], argument(field))
             if not filters[field]:
                 raise ValueError(f"{field} is an empty list. To take all, leave it out")
     return filters
@@ -158,7 +158,7 @@ def _optional_day(day: object) -> date | None:
 
 def _checked_groups(by: Names, sizes: bool) -> _Groups:
     groups, label_keys = set(), []
-    for word in _split_at_commas(_names(by, "by")):
+    for word in _split_at_commas(_names(by, argument("by"))):
         if word.startswith(_ONE_LABEL):
             label_keys.append(word.removeprefix(_ONE_LABEL))
             groups.add("label")

@@ -14,6 +14,7 @@ from accounting.store.records import clocks, lookup
 from accounting.store.records.lookup import Task
 from accounting.store.records.record_filter import RecordFilter
 from accounting.store.timeline import latest_records
+from accounting.wording import argument
 
 MAX_LAST = 200_000
 
@@ -45,7 +46,7 @@ def timeline_data(
     With `task`, only the attempts of the tasks that it names, and of their descendants.
     """
     if last is not None and not 1 <= last <= MAX_LAST:
-        raise ValueError(f"last must be from 1 to {MAX_LAST:,}, not {last}")
+        raise ValueError(f"{argument('last')} must be from 1 to {MAX_LAST:,}, not {last}")
     if since and until and since >= until:
         raise ValueError("the range must begin before it ends")
     if last is None:

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+import shlex
 import typing
 
 import pytest
@@ -49,7 +50,7 @@ def flags_of(cli, command):
 
 
 def uses_of(function):
-    """Each call of `wording.option` or `wording.call` in the source that names a literal."""
+    """Each call of one of `wording`'s functions in the source that names a literal."""
     for path in sorted((ROOT / "accounting").rglob("*.py")):
         source = path.read_text()
         if "wording" not in source:
@@ -72,7 +73,41 @@ def test_messages_name_only_calls_and_keywords_that_exist():
     for method, keywords in uses_of("call"):
         assert keywords <= keywords_of(method), method
     known = {"db", "schema"}.union(*map(keywords_of, CALLS))
-    assert {keyword for keyword, _ in uses_of("option")} <= known
+    for function in ("argument", "option"):
+        assert {keyword for keyword, _ in uses_of(function)} <= known
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("usage --top 0", "--top must be 1 or more"),
+        ("usage --user ''", "--user must not be empty"),
+        ("waits --pool ''", "--pool must not be empty"),
+        ("waits --by ''", "--by must not be empty"),
+        ("usage --last 3d --month 2024-03", "--from and --to, or --last, or --month"),
+        ("export capacity --user ada", "cannot be filtered by --user"),
+        ("timeline --last 0", "--last must be from 1"),
+        ("timeline --task ''", "--task must not be empty"),
+        ("verify --limit 0", "--limit must be 1 or more"),
+        ("why --kai-log x --reasons 0", "--reasons must be 1 or more"),
+        ("why a --source ''", "--source must not be empty"),
+        ("show a --source ''", "--source must not be empty"),
+        ("forget --source ''", "--source must not be empty"),
+        ("import x --source ''", "--source must not be empty"),
+        ("import x --slots ''", "--slots must not be empty"),
+        ("import x --as-of 2098-01-01", "--as-of is 2098"),
+        ("import x --origin 2098-01-01", "--origin is 2098"),
+    ],
+)
+def test_a_value_that_the_library_refuses_is_named_by_its_flag(cli, sqlite_books, command, message):
+    result = cli(*shlex.split(command), "--db", sqlite_books.url)
+    assert result.status == main.WRONG_USAGE
+    assert message in result.messages
+
+
+def test_a_value_that_the_library_refuses_is_named_by_its_keyword_in_python(sqlite_books):
+    with pytest.raises(ValueError, match=r"^resource_pool must not be empty"):
+        sqlite_books.ledger.waits(resource_pool="")
 
 
 @pytest.mark.parametrize(

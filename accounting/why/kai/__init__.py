@@ -10,6 +10,7 @@ from accounting.results import Diagnosis
 from accounting.why.kai import report
 from accounting.why.kai.reader import Reader
 from accounting.why.kai.records import Records
+from accounting.wording import argument
 
 
 def why_kai(log: str | os.PathLike[str], job: str | None = None, *, reasons: int = 5) -> Diagnosis:
@@ -18,7 +19,7 @@ def why_kai(log: str | os.PathLike[str], job: str | None = None, *, reasons: int
     `log` may be gzipped, or `-`. The report shows up to `reasons` causes of predicate failures.
     """
     if reasons < 1:
-        raise ValueError(f"reasons must be 1 or more, not {reasons}")
+        raise ValueError(f"{argument('reasons')} must be 1 or more, not {reasons}")
     reader = Reader(None if job is None else checked_text(job, "the job", 1000))
     with open_text(os.fspath(log)) as file:
         reader.read(records := Records(file.blocks()))
