@@ -11,7 +11,8 @@ import stat
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from accounting.errors import LedgerError
 from accounting.store.codec import (
@@ -30,7 +31,7 @@ _NOTHING_DELIVERED = encode_spool_header(0)
 _log = logging.getLogger("accounting")
 
 
-class _Append(NamedTuple):
+class _Append(Struct, frozen=True):
     """A line that is being appended, and its place in the file."""
 
     line: bytes
