@@ -58,7 +58,7 @@ def test_every_call_can_be_bound_and_the_recorders_heartbeats_cover_them(books):
     rec.heartbeat(at=at("11:00"))
     books.roll_up()
     assert books.total() == 7200
-    assert books.one("SELECT outcome FROM task_stats WHERE allocation_id = 'old'") == "lost"
+    assert books.stats("old")["ALLOCATED"].outcome == "lost"
 
 
 def test_a_repeat_that_races_another_writer_does_not_abort_the_transaction(pg_books):

@@ -84,9 +84,9 @@ def test_a_repeated_grant_does_not_fill_an_unknown_start(books):
     rec = books.start("10:00")
     rec.allocated("a", start_time=datetime.min, **ADA)
     books.start("13:00").allocated("a")
-    assert books.stats("a")["ALLOCATED"][0] == at("10:00")
+    assert books.stats("a")["ALLOCATED"].start_time == at("10:00")
     rec.allocated("a", at=at("10:00"), start_time=at("10:05"))
-    assert books.stats("a")["ALLOCATED"][0] == at("10:05")
+    assert books.stats("a")["ALLOCATED"].start_time == at("10:05")
 
 
 def test_an_unknown_end_is_the_last_heartbeat_before_it_until_a_real_end_arrives(books):
@@ -127,22 +127,23 @@ class TestAfterRecovery:
         old.heartbeat(at=at("11:00"))
         self.new = books.start("13:00")
         self.new.recover()
-        assert self.hold(books) == (at("11:00"), "lost")
+        assert self.end_and_outcome(books) == (at("11:00"), "lost")
         return old
 
-    def hold(self, books):
-        return books.stats("a")["ALLOCATED"][1:]
+    def end_and_outcome(self, books):
+        hold = books.stats("a")["ALLOCATED"]
+        return hold.end_time, hold.outcome
 
     def test_a_late_heartbeat_moves_the_end(self, books, old):
         books.roll_up()
         old.heartbeat(at=at("12:00"))
-        assert self.hold(books) == (at("12:00"), "lost")
+        assert self.end_and_outcome(books) == (at("12:00"), "lost")
         books.roll_up()
         assert books.total() == 7200
 
     def test_a_later_heartbeat_from_the_old_master_reopens(self, books, old):
         old.heartbeat(at=at("13:00:01"))
-        assert self.hold(books) == (None, None)
+        assert self.end_and_outcome(books) == (None, None)
         old.heartbeat(at=at("14:00"))
         books.roll_up()
         assert books.total() == 4 * 3600
@@ -151,16 +152,16 @@ class TestAfterRecovery:
     def test_a_restore_reopens(self, books, old, when):
         books.set(when)
         self.new.restored("a", request_time=None, running=True)
-        assert self.hold(books) == (None, None)
+        assert self.end_and_outcome(books) == (None, None)
 
     def test_replayed_history_moves_the_end_and_revives_nothing(self, books, old):
         self.new.phase("a", "CHECKPOINT", start_time=at("11:10"), end_time=at("11:20"))
         self.new.heartbeat(at=at("18:00"))
-        assert self.hold(books) == (at("11:20"), "lost")
+        assert self.end_and_outcome(books) == (at("11:20"), "lost")
 
     def test_recovering_again_moves_nothing(self, books, old):
         books.start("20:00").recover()
-        assert self.hold(books) == (at("11:00"), "lost")
+        assert self.end_and_outcome(books) == (at("11:00"), "lost")
 
 
 def test_recovery_spares_what_another_live_recorder_keeps_alive(books):
@@ -260,7 +261,8 @@ def test_pendulum_times_are_welcome_in_the_repeated_hour(books):
     )
     rec.queued("a", at=first, **ADA)
     rec.allocated("a", at=second)
-    assert books.stats("a")["QUEUED"][:2] == (at("2024-10-27 00:30"), at("2024-10-27 01:30"))
+    wait = books.stats("a")["QUEUED"]
+    assert (wait.start_time, wait.end_time) == (at("2024-10-27 00:30"), at("2024-10-27 01:30"))
 
 
 def test_any_text_stays_text(books):
