@@ -79,9 +79,9 @@ class RecordRow(Struct, frozen=True, gc=False):
     held_until_us: int | None
     hold_class: int | None
     watchers: str | None
-    # JSON, which a query that needs only the allocation may leave out.
-    stated: str | None = None  # A `StoredImported`, unless the columns above say it all.
-    facts: str | None = None  # A `StoredFacts`, if a recorder has reported the allocation.
+    # JSON, which a query that needs only the allocation may select as null.
+    stated: str | None  # A `StoredImported`, unless the columns above say it all.
+    facts: str | None  # A `StoredFacts`, if a recorder has reported the allocation.
 
     def values(self) -> tuple[object, ...]:
         """The values in the order of the table's columns, as a driver takes them."""
@@ -169,11 +169,6 @@ def from_row(values: Sequence[Any]) -> Record:
         imported = Imported(allocation=allocation, detail=row.detail, as_of=row.as_of_us)
     recorded = None if row.facts is None else decode_facts(row.facts)
     return Record(allocation=allocation, recorded=recorded, imported=imported)
-
-
-def allocation_in(values: Sequence[Any]) -> Allocation:
-    """The allocation in a row of `accounting_records`, which may lack `stated` and `facts`."""
-    return allocation_of(RecordRow(*values))
 
 
 def allocation_of(row: RecordRow) -> Allocation:

@@ -18,6 +18,7 @@ from sqlalchemy import (
     bindparam,
     func,
     literal_column,
+    null,
     or_,
     select,
 )
@@ -36,8 +37,10 @@ _c = records.c
 _CLOSED_CLASSES = range(len(CLASS_LIMITS))
 
 OWNER_COLUMNS = (_c.source, _c.username, _c.resource_pool, _c.project)
-# What an allocation is read from: all but the JSON of what was stated and recorded.
-AT_A_MOMENT = [column for column in _c if column.name not in ("stated", "facts")]
+# What an allocation is read from: a `RecordRow`, with null for the JSON that it does not need.
+AT_A_MOMENT = [
+    null().label(column.name) if column.name in ("stated", "facts") else column for column in _c
+]
 
 
 class _WindowParameters(NamedTuple):

@@ -93,6 +93,7 @@ STORED_AS = [
     (IMPORTED, codec.StoredImported),
     (FACTS, codec.StoredFacts),
     (FACTS.grant, codec.StoredReportedTime),
+    (FACTS.outcome, codec.StoredOutcome),
     (FACTS.declared_over, codec.StoredDeclaredOver),
     (FACTS.claims[0], codec.StoredClaim),
     (RECORDER, codec.StoredRecorder),
