@@ -43,6 +43,13 @@ class Span(NamedTuple):
     hold: int | None = None  # Where there are watchers: a number that all spans of one hold share.
 
 
+class SourceSpan(NamedTuple):
+    """A span, with the source whose heartbeats may have moved its ends."""
+
+    source: str
+    span: Span
+
+
 class _Edge(NamedTuple):
     """The start or the end of a hold. Only the end of an open, recorded hold has watchers."""
 
@@ -108,9 +115,9 @@ def taken_up(allocation: Allocation, into: list[Interval]) -> None:
 
 
 def net_intervals(
-    spans: Iterable[tuple[str, Span]], old: Heartbeats, new: Heartbeats
+    spans: Iterable[SourceSpan], old: Heartbeats, new: Heartbeats
 ) -> Iterator[Interval]:
-    """The time that these spans, each with its source, have changed when taken together.
+    """The time that these spans have changed when taken together.
 
     `old` are the heartbeats that the stored days were counted with, and `new` are those that they
     will be counted with.

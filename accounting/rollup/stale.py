@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import date
 from typing import NamedTuple
 
-from accounting.model.changes import Interval, Span, joined, net_intervals
+from accounting.model.changes import Interval, SourceSpan, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import CLOCK_SKEW, earliest
@@ -105,7 +105,7 @@ def _touched(
     if old != new:
         # No record changed, but each open hold's end has moved with its watchers' heartbeats.
         spans = [
-            (holds.source, Span(holds.seen, holds.seen, holds.watchers, holds.watchers))
+            SourceSpan(holds.source, Span(holds.seen, holds.seen, holds.watchers, holds.watchers))
             for holds in intervals.open_holds(tx)
         ]
     pending = read_changes(tx, horizon)

@@ -22,7 +22,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from accounting.model.changes import Interval, Span, joined, taken_up, touched
+from accounting.model.changes import Interval, SourceSpan, Span, joined, taken_up, touched
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, SECOND, earliest
@@ -74,7 +74,7 @@ class ChangeRow(NamedTuple):
 class Pending(NamedTuple):
     """What the rows of the table come to."""
 
-    spans: list[tuple[str, Span]]  # With the source of each.
+    spans: list[SourceSpan]
     first: int | None  # The earliest time on any changed record, or REMOVED.
     last_events: dict[RecorderIdentity, int]
 
@@ -208,7 +208,7 @@ def _read(connection: Connection, horizon: int, *, deleting: bool) -> Pending:
             )
             # The moves of one hold's end cancel out in pairs, so each copy counts.
             copies = 1 if span.hold is None else row.copies
-            spans += [(row.source, span)] * copies
+            spans += [SourceSpan(row.source, span)] * copies
     return Pending(spans, first, last_events)
 
 
