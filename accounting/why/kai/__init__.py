@@ -8,8 +8,8 @@ from accounting.fileio.textfile import open_text
 from accounting.model.text import checked_text
 from accounting.results import Diagnosis
 from accounting.why.kai import report
+from accounting.why.kai.log_records import Records
 from accounting.why.kai.reader import Reader
-from accounting.why.kai.records import Records
 from accounting.wording import argument
 
 

@@ -8,7 +8,7 @@ from itertools import dropwhile
 
 from accounting.why.kai import messages
 from accounting.why.kai.evidence import ACTIONS, Attempt, Cycle, Details, Job
-from accounting.why.kai.records import Record
+from accounting.why.kai.log_records import Record
 from accounting.why.kai.strays import Stray, Strays
 
 _MAX_NAMES = 100_000
