@@ -60,7 +60,7 @@ def run(bench: Bench) -> None:
 
 def _write_long_lines(log: Path, cycle: str, length: int) -> None:
     one_of_each = {
-        line.rpartition("] ")[2][: 4 * messages.KEY]: line for line in cycle.splitlines()
+        line.rpartition("] ")[2][: 4 * messages.PREFIX_LENGTH]: line for line in cycle.splitlines()
     }
     with log.open("w") as file:
         for filler in _FILLERS:

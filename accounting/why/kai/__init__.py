@@ -1,74 +1,120 @@
-"""Why a job is pending, from a log of the KAI Scheduler."""
+"""Why a job is pending, from a log of the KAI Scheduler.
+
+KAI schedules in cycles. In each it runs four actions in turn: allocate, consolidation, reclaim and
+preempt. An action makes attempts, each for one job, which is a gang of pods. All but allocate call
+a solver, which tries scenarios: some of the job's pods, and some running pods as victims to evict.
+
+The log flows through these modules in order:
+
+- `log_records` turns its lines into records.
+- `messages` tells each message's kind, and `values` reads the figures in it.
+- `reader` follows cycles and attempts, with `solver`, `strays` and `summaries`.
+- `evidence` keeps what was learnt of each job, and `job_facts` turns that into `facts`.
+- `report` and `verdict` put the facts into words.
+"""
 
 import os
 from difflib import get_close_matches
 
-from accounting.errors import InputError
+import msgspec
+
+from accounting.errors import InputError, LedgerError, NotFoundError
 from accounting.fileio.textfile import open_text
 from accounting.model.text import checked_text
 from accounting.results import Diagnosis
-from accounting.why.kai import report
-from accounting.why.kai.log_records import Records
+from accounting.why.kai import job_facts, report
+from accounting.why.kai.evidence import Job
+from accounting.why.kai.facts import Listing, Statistics
+from accounting.why.kai.log_records import LogRecords
 from accounting.why.kai.reader import Reader
 from accounting.wording import argument
+
+_MAX_SUGGESTIONS = 5
+_MAX_NAMESAKES_LISTED = 10
 
 
 def why_kai(log: str | os.PathLike[str], job: str | None = None, *, reasons: int = 5) -> Diagnosis:
     """Explain `job`, which is `NAMESPACE/NAME` or a bare name, or else list the pending jobs.
 
     `log` may be gzipped, or `-`. The report shows up to `reasons` causes of predicate failures.
+    A file that is no such log raises `InputError`, and a job that it lacks `NotFoundError`.
     """
     if reasons < 1:
         raise ValueError(f"{argument('reasons')} must be 1 or more, not {reasons}")
     reader = Reader(None if job is None else checked_text(job, "the job", 1000))
     with open_text(os.fspath(log)) as file:
-        reader.read(records := Records(file.blocks()))
+        records = LogRecords(file.blocks())
+        reader.read(records)
     if not reader.kinds:
-        why = (
-            file.damage or f"none of its {records.lines:,} lines is one of the scheduler's messages"
-        )
-        raise InputError(f"{file.name} is no KAI Scheduler log: {why}.")
-    statistics = {
-        "lines": records.lines,
-        "recognised": reader.kinds.total(),
-        "other_messages": reader.unrecognised,
-        "unknown_lines": records.unknown,
-        "attempts": reader.attempts,
-        "kinds": dict(reader.kinds),
-        "damage": file.damage,
-    }
-    if job is None:
-        facts = {
-            "log": file.name,
-            "jobs": [
-                it.overview(reader.whole_cycles) for it in reader.jobs.values() if it.is_pending
-            ],
-            "last_cycle_is_cut": any(it.last_is_cut for it in reader.jobs.values()),
-            "jobs_seen": reader.jobs_seen,
-            "statistics": statistics,
-        }
-        return Diagnosis(file.name, None, facts, report.listing(facts))
-    found = _the_one(reader, job, file.name)
-    facts = {
-        "log": file.name,
-        **reader.jobs[found].facts(reader.whole_cycles),
-        "statistics": statistics,
-    }
-    return Diagnosis(found, str(facts["verdict"]), facts, report.written(facts, reasons))
-
-
-def _the_one(reader: Reader, job: str, log: str) -> str:
-    if len(found := list(reader.jobs)) == 1:
-        return found[0]
-    if found:
-        raise InputError(
-            f"{log} has {len(found)} jobs called {job!r}: {', '.join(found[:10])}. Name one."
-        )
-    known = {it if "/" in job else it.partition("/")[2]: it for it in reader.others}
-    near = [known[it] for it in get_close_matches(job, known, 5, 0.5)] or list(reader.others)[:5]
-    advice = (
-        f"The nearest jobs are {', '.join(near)}."
-        if near
-        else "It shows none, which takes --v=3 or more."
+        no_messages = f"none of its {records.lines:,} lines is one of the scheduler's messages"
+        raise InputError(f"{file.name} is no KAI Scheduler log: {file.damage or no_messages}.")
+    statistics = Statistics(
+        lines=records.lines,
+        recognised=reader.kinds.total(),
+        other_messages=reader.unrecognised,
+        unknown_lines=records.unknown_lines,
+        attempts=reader.attempts,
+        kinds=dict(reader.kinds),
+        damage=file.damage,
     )
-    raise InputError(f"{log} has no attempt for the job {job!r}. {advice}")
+    if job is None:
+        return _pending_jobs(reader, file.name, statistics)
+
+    facts = job_facts.in_detail(_job_called(job, reader, file.name), reader.whole_cycles)
+    return Diagnosis(
+        subject=facts.job,
+        verdict=facts.verdict,
+        facts={
+            "log": file.name,
+            **msgspec.to_builtins(facts),
+            "statistics": msgspec.to_builtins(statistics),
+        },
+        markdown=report.about_job(file.name, facts, statistics, reasons),
+    )
+
+
+def _pending_jobs(reader: Reader, log: str, statistics: Statistics) -> Diagnosis:
+    jobs = reader.jobs.values()
+    listing = Listing(
+        log=log,
+        jobs=[job_facts.overview(job, reader.whole_cycles) for job in jobs if job.is_pending],
+        last_cycle_is_cut=any(job.last_cycle_is_cut for job in jobs),
+        jobs_seen=reader.jobs_seen,
+        statistics=statistics,
+    )
+    return Diagnosis(
+        subject=log,
+        verdict=None,
+        facts=msgspec.to_builtins(listing),
+        markdown=report.about_pending_jobs(listing),
+    )
+
+
+def _job_called(name: str, reader: Reader, log: str) -> Job:
+    """The one job that the reader has kept. A bare name may fit several, which is refused."""
+    if len(reader.jobs) == 1:
+        [job] = reader.jobs.values()
+        return job
+    if reader.jobs:
+        namesakes = ", ".join(list(reader.jobs)[:_MAX_NAMESAKES_LISTED])
+        raise LedgerError(
+            f"{log} has {len(reader.jobs)} jobs called {name!r}: {namesakes}. Name one."
+        )
+    if nearest := _nearest_names(name, list(reader.other_names)):
+        advice = f"The nearest jobs are {', '.join(nearest)}."
+    else:
+        advice = "It shows none, which takes --v=3 or more."
+    raise NotFoundError(f"{log} has no attempt for the job {name!r}. {advice}")
+
+
+def _nearest_names(name: str, full_names: list[str]) -> list[str]:
+    """The names that are most like this one, or the first few if none is.
+
+    A bare name is compared with bare names.
+    """
+    if "/" in name:
+        by_spelling = {full: full for full in full_names}
+    else:
+        by_spelling = {full.partition("/")[2]: full for full in full_names}
+    matches = get_close_matches(name, by_spelling, n=_MAX_SUGGESTIONS, cutoff=0.5)
+    return [by_spelling[match] for match in matches] or full_names[:_MAX_SUGGESTIONS]

@@ -1,37 +1,41 @@
-"""What a log has shown about one job. Its size does not grow with the log's."""
+"""What a log has shown about one job so far. Its size does not grow with the log's."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from accounting.why.kai import messages
+from accounting.why.kai import values
+from accounting.why.kai.facts import NodeVisits, PredicateFailure, ScenarioCounts, Verdict
 
-ACTIONS = ("allocate", "consolidation", "reclaim", "preempt")
-
-_MAX_KINDS_OF_CYCLE = 20
+_MAX_RUNS_OF_CYCLES = 20
 _MAX_REASONS = 1000
-_EXAMPLES = 5
+_MAX_EXAMPLE_NODES = 5
+
+_SUCCESSES: tuple[Verdict, ...] = ("scheduled", "pipelined")
+_REFUSALS: tuple[Verdict, ...] = ("over-limit", "over-quota", "topology")
 
 
 @dataclass(slots=True)
 class Attempt:
+    """One action's attempt to place the job. Its texts are as logged, and are parsed at the end."""
+
     action: str
     demand: str
     start: str
     end: str
-    outcome: str = "unfinished"
+    outcome: str = "unfinished"  # Or scheduled, pipelined, failed or skipped.
     scenarios: int = 0
-    first: str = ""
-    last: str = ""
-    placed: int = 0
+    first_scenario: str = ""
+    last_scenario: str = ""
+    placed: int = 0  # The most pods that fitted together in simulation.
 
 
 @dataclass(slots=True)
-class Cycle:
-    """One job's part in one cycle."""
+class JobCycle:
+    """One job's part in one scheduling cycle."""
 
     attempts: list[Attempt] = field(default_factory=list)
-    pods: set[str] = field(default_factory=set)
+    pods: set[str] = field(default_factory=set)  # Those that are known to be the job's.
     causes: dict[str, str] = field(default_factory=dict)  # By verdict, in the log's words.
     victims: list[str] = field(default_factory=list)
     placed: int = 0
@@ -40,204 +44,143 @@ class Cycle:
     shares: str = ""
 
     @property
-    def verdict(self) -> str:
-        outcomes = [it.outcome for it in self.attempts]
-        holds = {
-            **{word: word in outcomes for word in ("scheduled", "pipelined")},
-            **{word: word in self.causes for word in ("over-limit", "over-quota", "topology")},
-            "partial-gang": 0 < self.placed < self.gang,
-            "no-fit": "no-fit" in self.causes,
-        }
-        return next((word for word, true in holds.items() if true), "unexplained")
+    def verdict(self) -> Verdict:
+        """The first verdict, in the order of precedence, that this cycle bears out."""
+        outcomes = {attempt.outcome for attempt in self.attempts}
+        for success in _SUCCESSES:
+            if success in outcomes:
+                return success
+        for refusal in _REFUSALS:
+            if refusal in self.causes:
+                return refusal
+        if 0 < self.placed < self.gang:
+            return "partial-gang"
+        return "no-fit" if "no-fit" in self.causes else "unexplained"
+
+
+@dataclass(slots=True)
+class RunOfCycles:
+    """Consecutive cycles of a job whose attempts had the same actions, demands and outcomes."""
+
+    attempts: list[Attempt]  # Those of the first cycle, with the end times of the last.
+    cycles: int = 1
+
+    def is_repeated_by(self, attempts: list[Attempt]) -> bool:
+        return len(attempts) == len(self.attempts) and all(
+            (old.action, old.demand, old.outcome) == (new.action, new.demand, new.outcome)
+            for old, new in zip(self.attempts, attempts, strict=True)
+        )
+
+    def extend(self, attempts: list[Attempt]) -> None:
+        for old, new in zip(self.attempts, attempts, strict=True):
+            old.end = new.end
+        self.cycles += 1
+
+
+class ActionOutcome(NamedTuple):
+    action: str
+    outcome: str
 
 
 class Details:
-    """Counts over all cycles, kept only for the job that was asked about."""
+    """Counts over all of a job's cycles. They are kept only for the job that was asked about."""
 
     def __init__(self) -> None:
-        self.lines = 0
-        self.unopened = 0  # Attempts whose opening line the log lacks.
+        self.lines = 0  # Recognised messages in its attempts.
+        self.attempts_without_opening = 0
         self.pod_demand = ""
-        self.tried: set[str] = set()
-        self.scenarios: dict[str, dict[str, Any]] = {}
-        self.nodes: dict[str, list[int]] = {}  # Visits, most victims, visits rolled back.
-        self.evictions: Counter[str] = Counter()
-        self.reasons: Counter[str] = Counter()
-        self.examples: dict[str, list[str]] = {}  # Nodes, by reason.
-        self.growth: dict[str, Attempt] = {}
-        # Each run of like cycles, and its length.
-        self.cycles: list[tuple[list[Attempt], int]] = []
-        self.outcomes: Counter[tuple[str, str]] = Counter()
-        self.placed = self.gang = 0
+        self.pods_tried: set[str] = set()
+        self.most_placed = 0
+        self.gang = 0
+        self.scenarios: defaultdict[str, ScenarioCounts] = defaultdict(ScenarioCounts)  # By action.
+        self.latest_with_scenarios: dict[str, Attempt] = {}  # By action.
+        self.nodes: dict[str, NodeVisits] = {}
+        self.evictions: Counter[str] = Counter()  # By node.
+        self.predicate_failures: dict[str, PredicateFailure] = {}  # By reason.
+        self.runs: deque[RunOfCycles] = deque(maxlen=_MAX_RUNS_OF_CYCLES)
+        self.outcomes: Counter[ActionOutcome] = Counter()
 
-    def of_action(self, action: str) -> dict[str, Any]:
-        if action not in self.scenarios:
-            blank = {"tried": 0, "fewest_victims": None, "most_victims": None, "solved": False}
-            self.scenarios[action] = blank | {"filtered": Counter[str]()}
-        return self.scenarios[action]
+    def add_scenario(self, action: str, victims: int) -> None:
+        counts = self.scenarios[action]
+        counts.tried += 1
+        if counts.fewest_victims is None or victims < counts.fewest_victims:
+            counts.fewest_victims = victims
+        if counts.most_victims is None or victims > counts.most_victims:
+            counts.most_victims = victims
 
-    def scenario(self, action: str, victims: int) -> None:
-        own = self.of_action(action)
-        fewest = victims if own["fewest_victims"] is None else min(victims, own["fewest_victims"])
-        own.update(
-            tried=own["tried"] + 1,
-            fewest_victims=fewest,
-            most_victims=max(victims, own["most_victims"] or 0),
-        )
+    def add_filtered_scenario(self, action: str, filter_name: str) -> None:
+        filtered = self.scenarios[action].filtered
+        filtered[filter_name] = filtered.get(filter_name, 0) + 1
 
-    def visit(self, node: str, victims: int, solved: bool) -> None:
-        visits, most, rolled_back = self.nodes.get(node, (0, 0, 0))
-        self.nodes[node] = [visits + 1, max(most, victims), rolled_back + (not solved)]
+    def add_visit(self, node: str, victims: int, *, solved: bool) -> None:
+        if node not in self.nodes:
+            self.nodes[node] = NodeVisits(node=node, rack=values.rack_of(node))
+        counts = self.nodes[node]
+        counts.visits += 1
+        counts.most_victims = max(counts.most_victims, victims)
+        if not solved:
+            counts.rolled_back += 1
 
-    def refusal(self, node: str, error: str) -> None:
-        for reason in messages.reasons(error):
-            known = reason in self.reasons or len(self.reasons) < _MAX_REASONS
-            key = reason if known else "(other reasons)"
-            self.reasons[key] += 1
-            nodes = self.examples.setdefault(key, [])
-            if len(nodes) < _EXAMPLES and node not in nodes:
-                nodes.append(node)
+    def add_predicate_failure(self, node: str, error: str) -> None:
+        failures = self.predicate_failures
+        for reason in values.failure_reasons(error):
+            if reason not in failures and len(failures) >= _MAX_REASONS:
+                reason = "(other reasons)"
+            if reason not in failures:
+                failures[reason] = PredicateFailure(reason=reason)
+            failure = failures[reason]
+            failure.count += 1
+            if len(failure.nodes) < _MAX_EXAMPLE_NODES and node not in failure.nodes:
+                failure.nodes.append(node)
 
-    def cycle(self, ended: Cycle) -> None:
-        def shape(attempts: list[Attempt]) -> list[tuple[str, ...]]:
-            return [(it.action, it.demand, it.outcome) for it in attempts]
-
-        self.outcomes.update((it.action, it.outcome) for it in ended.attempts)
-        self.growth |= {it.action: it for it in ended.attempts if it.scenarios}
-        self.placed, self.gang = max(self.placed, ended.placed), ended.gang or self.gang
-        if self.cycles and shape(self.cycles[-1][0]) == shape(ended.attempts):
-            attempts, number = self.cycles.pop()
-            for earlier, later in zip(attempts, ended.attempts, strict=True):
-                earlier.end = later.end
-            self.cycles.append((attempts, number + 1))
+    def add_cycle(self, cycle: JobCycle) -> None:
+        for attempt in cycle.attempts:
+            self.outcomes[ActionOutcome(attempt.action, attempt.outcome)] += 1
+            if attempt.scenarios:
+                self.latest_with_scenarios[attempt.action] = attempt
+        self.most_placed = max(self.most_placed, cycle.placed)
+        self.gang = cycle.gang or self.gang
+        if self.runs and self.runs[-1].is_repeated_by(cycle.attempts):
+            self.runs[-1].extend(cycle.attempts)
         else:
-            self.cycles = [*self.cycles[1 - _MAX_KINDS_OF_CYCLE :], (ended.attempts, 1)]
+            self.runs.append(RunOfCycles(cycle.attempts))
 
 
 @dataclass(slots=True)
 class Job:
-    name: str
+    """A job, and the verdict on it after the cycles that have been read."""
+
+    name: str  # NAMESPACE/NAME.
     details: Details | None
     queue: str | None = None
     priority: str | None = None
     demand: str = ""
-    cycles: int = 0
-    verdict: str = "unexplained"
-    last_seen: str = ""
-    judged: Cycle | None = None
-    last_is_cut: bool = False
-    last_cycle: int = 0  # How many whole cycles the log had shown when its own last one ended.
+    cycles: int = 0  # In which it was tried, and not only skipped.
+    verdict: Verdict = "unexplained"
+    verdict_cycle: JobCycle | None = None  # Kept only beside `details`.
+    last_seen: str = ""  # Empty only until its first cycle ends.
+    last_cycle_is_cut: bool = False
+    whole_cycles_then: int = 0  # How many whole cycles the log had shown when its last one ended.
 
     @property
     def is_pending(self) -> bool:
         return self.verdict != "scheduled"
 
-    def end_cycle(self, cycle: Cycle, is_whole: bool) -> None:
-        """A cycle that the log stops in gives the verdict only if it is a success, or the first."""
-        if (verdict := cycle.verdict) == "partial-gang":
+    def end_cycle(self, cycle: JobCycle, is_whole: bool) -> None:
+        """Take in a cycle of this job.
+
+        One that the log stops in gives the verdict only if it is a success, or the job's first.
+        """
+        verdict = cycle.verdict
+        if verdict == "partial-gang":
             cycle.causes[verdict] = f"{cycle.placed:,} of its {cycle.gang:,} pods fitted"
-        self.last_is_cut = not (is_whole or verdict in ("scheduled", "pipelined"))
-        if not (self.last_is_cut and self.last_seen):
-            self.verdict, self.judged = verdict, cycle if self.details else None
-        self.cycles += any(it.outcome != "skipped" for it in cycle.attempts)
-        self.last_seen = cycle.attempts[-1].end or " "
+        self.last_cycle_is_cut = not is_whole and verdict not in _SUCCESSES
+        is_first = not self.last_seen
+        if is_first or not self.last_cycle_is_cut:
+            self.verdict = verdict
+            self.verdict_cycle = cycle if self.details else None
+        if any(attempt.outcome != "skipped" for attempt in cycle.attempts):
+            self.cycles += 1
+        self.last_seen = cycle.attempts[-1].end or " "  # A trimmed log may have no times.
         if self.details:
-            self.details.cycle(cycle)
-
-    def overview(self, whole_cycles: int) -> dict[str, Any]:
-        return {
-            "job": self.name,
-            "verdict": self.verdict,
-            "queue": self.queue,
-            "demand": messages.demand(self.demand),
-            "cycles": self.cycles,
-            "last_seen": self.last_seen,
-            "cycles_since": whole_cycles - self.last_cycle,
-            "last_cycle_is_cut": self.last_is_cut,
-        }
-
-    def facts(self, whole_cycles: int) -> dict[str, Any]:
-        own, cycle = self.details or Details(), self.judged or Cycle()
-        # Ties keep the order of the log, so that names decide nothing.
-        nodes = [
-            {
-                "node": node,
-                "rack": messages.rack_of(node),
-                "visits": visits,
-                "most_victims": most,
-                "rolled_back": back,
-            }
-            for node, (visits, most, back) in sorted(own.nodes.items(), key=lambda it: -it[1][0])
-        ]
-        return self.overview(whole_cycles) | {
-            "priority": self.priority,
-            "causes": cycle.causes,
-            "summary": cycle.summary or None,
-            "victims": cycle.victims,
-            "queue_shares": messages.shares(cycle.shares),
-            "gang": own.gang or int(messages.demand(self.demand).get("pods", 0)) or None,
-            "pod_demand": messages.demand(own.pod_demand),
-            "pods_tried": len(own.tried),
-            "most_placed": own.placed,
-            "outcomes": [
-                {"action": action, "outcome": outcome, "attempts": n}
-                for (action, outcome), n in own.outcomes.items()
-            ],
-            "attempts": [
-                {
-                    "action": it.action,
-                    "demand": messages.demand(it.demand),
-                    "outcome": it.outcome,
-                    "start": it.start,
-                    "end": it.end,
-                    "cycles": number,
-                }
-                for attempts, number in own.cycles
-                for it in attempts
-            ],
-            "scenarios": {
-                action: it | {"filtered": dict(it["filtered"])}
-                for action, it in own.scenarios.items()
-            },
-            "nodes": nodes,
-            "racks": _racks(nodes),
-            "simulated_evictions": dict(own.evictions.most_common()),
-            "predicate_failures": [
-                {"reason": reason, "count": n, "nodes": own.examples[reason]}
-                for reason, n in own.reasons.most_common()
-            ],
-            "growth": {action: _growth(it) for action, it in own.growth.items()},
-            "attempts_without_opening": own.unopened,
-            "lines_attributed": own.lines,
-        }
-
-
-def _racks(nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    racks: dict[str, list[dict[str, Any]]] = {}
-    for node in nodes:
-        if node["rack"]:
-            racks.setdefault(node["rack"], []).append(node)
-    return [
-        {
-            "rack": rack,
-            "nodes": len(own),
-            **{name: sum(it[name] for it in own) for name in ("visits", "rolled_back")},
-            "most_victims": max(it["most_victims"] for it in own),
-        }
-        for rack, own in sorted(racks.items(), key=lambda it: -len(it[1]))
-    ]
-
-
-def _growth(attempt: Attempt) -> dict[str, Any]:
-    ends = {
-        end: dict(
-            zip(("pending", "victims"), messages.scenario(getattr(attempt, end)), strict=True)
-        )
-        for end in ("first", "last")
-    }
-    return {
-        "scenarios": attempt.scenarios,
-        **ends,
-        "placed": attempt.placed,
-        "outcome": attempt.outcome,
-    }
+            self.details.add_cycle(cycle)

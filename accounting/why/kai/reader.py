@@ -1,381 +1,293 @@
-"""Following a KAI log's cycles and attempts, and giving each message to its job."""
+"""Following a KAI log's cycles and attempts, and giving each message to its job.
+
+Any line may be missing, since logs are cut, trimmed and quoted. So a cycle or an attempt ends at
+the first sign of the next one, and a line that closes an attempt can also open it.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
-from itertools import dropwhile
 
-from accounting.why.kai import messages
-from accounting.why.kai.evidence import ACTIONS, Attempt, Cycle, Details, Job
-from accounting.why.kai.log_records import Record
+from accounting.why.kai import messages, solver, values
+from accounting.why.kai.evidence import Attempt, Details, Job, JobCycle
+from accounting.why.kai.log_records import LogRecord
+from accounting.why.kai.messages import ACTIONS, FORMS_BY_PREFIX, PREFIX_LENGTH
+from accounting.why.kai.solver import OpenAttempt
 from accounting.why.kai.strays import Stray, Strays
+from accounting.why.kai.summaries import Summaries
 
-_MAX_NAMES = 100_000
+_MAX_JOBS = 100_000
 _MAX_ATTEMPTS = 100  # Of one job in one cycle.
-_OFFLINE = "snapshot-runner"  # It prints no start or end of a cycle.
-_IN_NO_CYCLE = ("status-updater", "", *ACTIONS)  # An action stands first if the session is cut out.
 
-_Handlers = dict[str, Callable[..., object]]
+_OFFLINE_SESSION = "snapshot-runner"  # KAI's offline tool, which logs no start or end of a cycle.
+_STATUS_UPDATER = "status-updater"  # It runs beside the cycles, so its lines may come anywhere.
+# Sessions that say nothing of the cycle. If the session is cut out, an action is read as one.
+_SESSIONS_OF_NO_CYCLE = (_STATUS_UPDATER, "", *ACTIONS)
 
 
-@dataclass(slots=True)
-class _Open:
-    """The attempt that is under way."""
+class _Cycle:
+    """The scheduling cycle that is being read."""
 
-    job: Job
-    cycle: Cycle
-    attempt: Attempt
+    def __init__(self) -> None:
+        self.jobs: dict[str, JobCycle] = {}
+        self.summaries = Summaries(self.jobs)
+        self.has_begun = False  # Whether the log has shown that there is such a cycle.
+        self.actions_are_over = False
 
 
 class Reader:
-    """It follows every job. With `wanted` it keeps only those of that name, and in detail."""
+    """Gathers the evidence about jobs from a log's records.
+
+    With `wanted`, a full or a bare name, `jobs` ends up with only the jobs of that name, in detail.
+    Without, it has an overview of every job. Each `_on_` method takes in one kind of message, and
+    its arguments are the groups of that kind's pattern.
+    """
 
     def __init__(self, wanted: str | None) -> None:
         self.jobs: dict[str, Job] = {}
-        self.others: dict[str, None] = {}
-        self.kinds: Counter[str] = Counter()
-        self.unrecognised = self.jobs_seen = self.whole_cycles = 0
-        self._wanted, self._session, self._time = wanted, "", ""
-        self._cycle: dict[str, Cycle] = {}
-        self._shares: dict[str, str] = {}
-        self._in_a_cycle = self._actions_over = False
-        self._open: _Open | None = None
-        self._details: Details | None = None  # Of the open attempt's job.
-        self._visit: str | None = None
-        self._victims = 0
-        self._pod_summaries: dict[str, str] = {}
-        self._unclaimed: dict[str, str] = {}
-        self._job_summary = ""
-        self._action = self._message = ""  # Of the latest message that was recognised.
+        self.other_names: dict[str, None] = {}  # Of the jobs that are not wanted, in order.
+        self.jobs_seen = 0
+        self.whole_cycles = 0
+        self.kinds: Counter[str] = Counter()  # The number of recognised messages of each kind.
+        self.unrecognised = 0
+
+        self._wanted = wanted
+        self._session = ""
+        self._latest = LogRecord(time="", session="", action="", message="")  # Of those recognised.
+        self._cycle = _Cycle()
+        self._open: OpenAttempt | None = None
         self._strays = Strays()
-        self._trimmed_attempts = 0
-        self._anywhere, self._in_an_attempt = self._handlers()
+        self._shares: dict[str, str] = {}  # The latest that were logged, by queue.
+        self._trimmed_attempts = 0  # Those whose opening line is shortened or missing.
+        self._handlers: dict[str, Callable[..., object]] = {
+            "cycle": self._end_cycle,
+            "end of cycle": self._on_end_of_cycle,
+            "first action": self._on_first_action,
+            "action": self._close_attempt,
+            "end of action": self._close_attempt,
+            "end of last action": self._on_end_of_last_action,
+            "fair share": self._on_fair_share,
+            "allocate": partial(self._open_attempt, "allocate"),
+            "consolidation": partial(self._open_attempt, "consolidation"),
+            "reclaim": partial(self._open_attempt, "reclaim"),
+            "preempt": self._on_attempt_to_preempt,
+            "shortened attempt": self._on_shortened_attempt,
+            "scheduled": partial(self._on_outcome, "scheduled"),
+            "pipelined": partial(self._on_outcome, "pipelined"),
+            "failed": partial(self._on_outcome, "failed"),
+            "too few GPUs": self._on_too_few_gpus,
+            "skipped": self._on_skipped,
+            "over capacity": self._on_over_capacity,
+            "over quota": self._on_over_quota,
+            "pod summary": lambda pod, text: self._cycle.summaries.add_pod_summary(pod, text),
+            "job summary": lambda text: self._cycle.summaries.add_job_summary(text),
+            "condition": lambda job: self._cycle.summaries.add_condition(job),
+        }
 
     @property
     def attempts(self) -> int:
+        """How many attempts the log has shown, for all jobs."""
         return sum(self.kinds[action] for action in ACTIONS) + self._trimmed_attempts
 
-    def read(self, records: Iterable[list[Record]]) -> None:
-        anywhere, in_an_attempt = self._anywhere, self._in_an_attempt
-        patterns, kinds, before = dict(messages.BY_START), self.kinds, ""
-        for some in records:
-            for time, session, action, message in some:
-                if session != self._session and session not in _IN_NO_CYCLE:
+    def read(self, batches: Iterable[list[LogRecord]]) -> None:
+        """Read a whole log."""
+        previous_kind = None
+        for batch in batches:
+            for record in batch:
+                if record.session != self._session and record.session not in _SESSIONS_OF_NO_CYCLE:
                     self._end_cycle()
-                    self._session = session
-                for kind, pattern in patterns.get(message[: messages.KEY], ()):  # noqa: B007
-                    if found := pattern.match(message):
+                    self._session = record.session
+                message = record.message
+                for form in FORMS_BY_PREFIX.get(message[:PREFIX_LENGTH], ()):
+                    if match := form.pattern.match(message):
+                        if previous_kind != "job summary":
+                            self._cycle.summaries.job_summary = ""
+                        self._take(record, form.kind, match.groups())
+                        previous_kind = form.kind
                         break
                 else:
                     self.unrecognised += 1
-                    before = before if session == _IN_NO_CYCLE[0] else ""
-                    continue
-                kinds[kind] += 1
-                if action != self._action:
-                    self._enter(action)
-                self._time, self._message, details = time, message, self._details
-                if before != "job summary":
-                    self._job_summary = ""
-                if handle := anywhere.get(kind):
-                    handle(*found.groups())
-                elif handle := in_an_attempt.get(kind):
-                    if self._open:
-                        handle(self._open.cycle, self._open.attempt, *found.groups())
-                    else:
-                        self._strays.add(Stray(kind, time, message, found.groups()))
-                if details := self._details or details:
-                    details.lines += 1
-                before = kind
-        self._end_cycle(is_whole=self._session == _OFFLINE and self._actions_over)
+                    if record.session != _STATUS_UPDATER:
+                        previous_kind = None
+        is_offline = self._session == _OFFLINE_SESSION
+        self._end_cycle(is_whole=is_offline and self._cycle.actions_are_over)
 
-    def _handlers(self) -> tuple[_Handlers, _Handlers]:
-        anywhere: _Handlers = {
-            "cycle": self._end_cycle,
-            "end of cycle": self._last_line,
-            "first action": self._first_action,
-            "action": self._close,
-            "end of action": self._close,
-            "end of last action": self._last_action,
-            "fair share": self._fair_share,
-            **{action: partial(self._attempt, action) for action in ACTIONS[:3]},
-            "preempt": self._attempt_to_preempt,
-            "shortened attempt": self._shortened_attempt,
-            **{word: partial(self._outcome, word) for word in ("scheduled", "pipelined", "failed")},
-            "too few GPUs": self._too_few_gpus,
-            "skipped": self._skipped,
-            "over capacity": self._over_capacity,
-            "over quota": self._over_quota,
-            "pod summary": self._pod_summary,
-            "job summary": self._keep_job_summary,
-            "condition": self._condition,
-        }
-        return anywhere, {
-            "scenario": self._scenario,
-            "filtered scenario": self._filtered,
-            "node visit": self._node_visit,
-            "eviction": self._eviction,
-            "pod": self._pod,
-            "predicates": self._predicates,
-            "no node": self._no_node,
-            "solved": self._solved,
-            "no solution": self._no_solution,
-            "over capacity": self._refused,
-        }
+    def _take(self, record: LogRecord, kind: str, groups: tuple[str | None, ...]) -> None:
+        """Count a recognised message, and pass it to its handler."""
+        self.kinds[kind] += 1
+        if record.action != self._latest.action:
+            self._enter_action(record.action)
+        self._latest = record
+        open_before = self._open
+        if attempt_handler := solver.HANDLERS.get(kind):
+            if open_before:
+                attempt_handler(open_before, *groups)
+            else:
+                self._strays.add(Stray(record.time, record.message, attempt_handler, groups))
+        elif handler := self._handlers.get(kind):
+            handler(*groups)
 
-    # Cycles and attempts.
+        # The lines that open and close an attempt count as its own.
+        if self._open and self._open.details:
+            self._open.details.lines += 1
+        elif open_before and open_before.details:
+            open_before.details.lines += 1
+
+    # Cycles and actions.
 
     def _end_cycle(self, is_whole: bool = True) -> None:
-        self._close()
-        unclaimed = self._unclaimed | self._pod_summaries
-        self.whole_cycles += self._in_a_cycle and is_whole
-        for name, cycle in self._cycle.items():
+        """Judge each job of the cycle. It is not whole if the log stops inside it."""
+        self._close_attempt()
+        ended, self._cycle = self._cycle, _Cycle()
+        if ended.has_begun and is_whole:
+            self.whole_cycles += 1
+        ended.summaries.give_out_the_rest()
+        for name, cycle in ended.jobs.items():
             job = self.jobs[name]
-            for pod in sorted(cycle.pods) if unclaimed and not cycle.summary else ():
-                _summarise(cycle, unclaimed.get(pod.partition("/")[2], ""))
-            if job.details and (queue := job.queue):
-                shares = self._shares
-                cycle.shares = shares.get(queue) or shares.get(messages.queue_key(queue), "")
+            if job.details and job.queue:
+                cycle.shares = self._shares_of(job.queue)
             # Once the actions are over, only a summary about topology can change the verdict.
-            is_settled = self._actions_over and (bool(cycle.summary) or job.verdict != "topology")
-            job.end_cycle(cycle, is_whole or is_settled)
-            job.last_cycle = self.whole_cycles
+            awaits_summary = job.verdict == "topology" and not cycle.summary
+            job.end_cycle(cycle, is_whole or (ended.actions_are_over and not awaits_summary))
+            job.whole_cycles_then = self.whole_cycles
             if not job.details:
-                self._let_go(job)
-        self._cycle, self._unclaimed, self._pod_summaries = {}, {}, {}
-        self._in_a_cycle = self._actions_over = False
+                self._drop_if_unneeded(job)
 
-    def _let_go(self, job: Job) -> None:
+    def _drop_if_unneeded(self, job: Job) -> None:
+        """Keep memory bounded, by dropping a job that is not wanted or is no longer pending."""
         if self._wanted is not None:
             del self.jobs[job.name]
-            if len(self.others) < _MAX_NAMES:
-                self.others[job.name[:1000]] = None
-        elif len(self.jobs) > _MAX_NAMES and not job.is_pending:
+            if len(self.other_names) < _MAX_JOBS:
+                self.other_names[job.name[:1000]] = None
+        elif len(self.jobs) > _MAX_JOBS and not job.is_pending:
             del self.jobs[job.name]
 
-    def _last_line(self) -> None:
-        self._in_a_cycle = True
+    def _on_end_of_cycle(self) -> None:
+        self._cycle.has_begun = True
         self._end_cycle()
 
-    def _fair_share(self, queue: str, text: str) -> None:
+    def _on_fair_share(self, queue: str, text: str) -> None:
         if self._wanted is not None:
-            self._shares[messages.queue_key(queue)] = self._shares[queue] = text[:2000]
+            self._shares[values.queue_key(queue)] = self._shares[queue] = text[:2000]
 
-    def _first_action(self) -> None:
-        if self._session == _OFFLINE:
+    def _shares_of(self, queue: str) -> str:
+        return self._shares.get(queue) or self._shares.get(values.queue_key(queue), "")
+
+    def _on_first_action(self) -> None:
+        if self._session == _OFFLINE_SESSION:
             self._end_cycle()
-        self._in_a_cycle = True
+        self._cycle.has_begun = True
 
-    def _enter(self, action: str) -> None:
-        """A line of another action ends the attempt, even if the lines that say so are missing."""
-        self._action = action
+    def _enter_action(self, action: str) -> None:
+        """End another action's attempt, even if the lines that say so are missing."""
         if action in ACTIONS and not (self._open and self._open.attempt.action == action):
-            self._close()
+            self._close_attempt()
 
-    def _last_action(self) -> None:
-        self._close()
-        self._actions_over = True
+    def _on_end_of_last_action(self) -> None:
+        self._close_attempt()
+        self._cycle.actions_are_over = True
 
-    def _attempt(
-        self, action: str, name: str, queue: str, demand: str, priority: str = ""
-    ) -> tuple[Cycle, Attempt]:
-        self._close()
+    # Opening and closing attempts.
+
+    def _open_attempt(
+        self, action: str, name: str, queue: str = "", demand: str = "", priority: str = ""
+    ) -> OpenAttempt:
+        """Begin an attempt for a job. What is left empty stays as the log gave it before."""
+        self._close_attempt()
         if name not in self.jobs:
             is_wanted = self._wanted in (name, name.partition("/")[2])
             self.jobs[name] = Job(name, Details() if is_wanted else None)
             self.jobs_seen += 1
-        job, attempt = self.jobs[name], Attempt(action, demand, self._time, self._time)
-        job.queue, job.priority = queue or job.queue, priority or job.priority
+        job = self.jobs[name]
+        job.queue = queue or job.queue
+        job.priority = priority or job.priority
         job.demand = demand or job.demand
-        cycle = self._cycle.get(name) or self._cycle.setdefault(name, Cycle())
-        cycle.attempts[_MAX_ATTEMPTS:] = []
+
+        self._cycle.has_begun = True
+        if name not in self._cycle.jobs:
+            self._cycle.jobs[name] = JobCycle()
+        cycle = self._cycle.jobs[name]
+        attempt = Attempt(action, demand, start=self._latest.time, end=self._latest.time)
+        del cycle.attempts[_MAX_ATTEMPTS:]  # Past the limit, only the latest is kept.
         cycle.attempts.append(attempt)
-        self._open = _Open(job, cycle, attempt)
-        self._details, self._in_a_cycle = job.details, True
-        return cycle, attempt
+        self._open = OpenAttempt(job, cycle, attempt)
+        return self._open
 
-    def _attempt_to_preempt(self, name: str, priority: str, queue: str, demand: str) -> None:
-        self._attempt("preempt", name, queue, demand, priority)
-
-    def _shortened_attempt(self, name: str | None, rest: str) -> None:
-        if name is None:  # Its closing line may yet tell whose it is.
-            self._close()
-            return
-        self._trimmed_attempts += 1
-        said = messages.named_values(rest)
-        self._attempt(
-            messages.action_of(self._message),
-            name,
-            queue=said.get("queue", ""),
-            demand=said.get("resources", ""),
-            priority=said.get("priority", ""),
-        )
-
-    def _attempt_of(self, name: str, action: str) -> tuple[Cycle, Attempt]:
-        """The job's open attempt, which is opened here if the log lacks its first line."""
+    def _attempt_of(self, name: str, action: str) -> OpenAttempt:
+        """The job's open attempt. If the log lacks its first line, it is made from the strays."""
         if self._open and self._open.job.name == name and self._open.attempt.action == action:
-            return self._open.cycle, self._open.attempt
+            return self._open
         strays = self._strays.of(name)
-        cycle, attempt = self._attempt(action, name, "", "")
-        attempt.start = strays[0].time if strays else attempt.start
+        opened = self._open_attempt(action, name)
         self._trimmed_attempts += 1
-        if self._details:
-            self._details.unopened += 1
-            self._details.lines += len(strays)
+        if strays:
+            opened.attempt.start = strays[0].time
+        if opened.details:
+            opened.details.attempts_without_opening += 1
+            opened.details.lines += len(strays)
         for stray in strays:
-            if stray.kind != "over capacity" or stray.message.startswith(f"Job: <{name}>"):
-                self._in_an_attempt[stray.kind](cycle, attempt, *stray.values)
-        return cycle, attempt
+            if stray.job is None or stray.job == name:
+                stray.handler(opened, *stray.arguments)
+        return opened
 
-    def _close(self) -> None:
+    def _close_attempt(self) -> None:
+        """End the open attempt. If there is none, the strays so far were of one that is over."""
         if self._open:
-            self._end_visit()
-            self._open.attempt.end = self._time
-            self._open = self._details = None
+            self._open.close(self._latest.time)
+            self._open = None
         else:
             self._strays.clear()
 
-    def _outcome(self, word: str, name: str, rest: str = "") -> None:
-        cycle, attempt = self._attempt_of(name, messages.action_of(self._message))
-        attempt.outcome = word
-        cycle.victims += messages.victims(rest)
-        self._close()
+    def _on_attempt_to_preempt(self, name: str, priority: str, queue: str, demand: str) -> None:
+        self._open_attempt("preempt", name, queue, demand, priority)
 
-    def _too_few_gpus(self, name: str) -> None:
-        cycle, _ = self._attempt_of(name, "consolidation")
-        cycle.causes.setdefault("no-fit", "not enough allocatable GPUs in the cluster")
-        self._outcome("failed", name)
-
-    def _skipped(self, stem: str, name: str, because_of: str | None) -> None:
-        cycle, attempt = self._attempt(messages.action_of(stem), name, "", "")
-        attempt.outcome = "skipped"
-        if because_of is not None:
-            cycle.causes["skipped"] = because_of
-        self._close()
-
-    def _over_capacity(self, name: str, reason: str | None) -> None:
-        """Only allocate is sure to say this of its own job. The others also place victims again."""
-        if self._open and self._open.job.name == name:
-            self._refused(self._open.cycle, self._open.attempt, reason)
-        elif self._action == "allocate" or not (self._action or self._open):
-            self._refused(*self._attempt_of(name, "allocate"), reason)
-        elif not self._open:
-            self._strays.add(Stray("over capacity", self._time, self._message, (reason or "",)))
-
-    def _over_quota(self, name: str) -> None:
-        self._refused(*self._attempt_of(name, "preempt"), None)
-
-    # The solver's messages, which belong to the open attempt.
-
-    def _refused(self, cycle: Cycle, attempt: Attempt, reason: str | None) -> None:
-        if reason:
-            is_a_limit = "allowable limit" in reason or "quota has reached" in reason
-            cycle.causes["over-limit" if is_a_limit else "over-quota"] = reason
-        elif "over-limit" not in cycle.causes:
-            cycle.causes.setdefault("over-quota", "")
-
-    def _scenario(self, cycle: Cycle, attempt: Attempt, text: str) -> None:
-        pending, victims = messages.scenario(text)
-        cycle.pods.update(pending)
-        if self._details:
-            self._end_visit()
-            attempt.scenarios += 1
-            attempt.first, attempt.last = attempt.first or text, text
-            self._details.tried.update(pending)
-            self._details.scenario(attempt.action, len(victims))
-
-    def _filtered(self, cycle: Cycle, attempt: Attempt, by: str, text: str) -> None:
-        cycle.pods.update(messages.scenario(text)[0])
-        if self._details:
-            self._end_visit()
-            self._details.of_action(attempt.action)["filtered"][by[:100]] += 1
-
-    def _node_visit(self, cycle: Cycle, attempt: Attempt, node: str) -> None:
-        self._end_visit()
-        self._visit, self._victims = node.partition(".")[0], 0
-
-    def _end_visit(self, solved: bool = False) -> None:
-        if self._details and self._visit is not None:
-            self._details.visit(self._visit, self._victims, solved)
-        self._visit = None
-
-    def _eviction(self, cycle: Cycle, attempt: Attempt, node: str) -> None:
-        self._victims += 1
-        if self._details:
-            self._details.evictions[node.partition(".")[0]] += 1
-
-    def _pod(self, cycle: Cycle, attempt: Attempt, pod: str, demand: str | None) -> None:
-        if attempt.action == "allocate":
-            cycle.pods.add(pod)
-        if self._details and pod in cycle.pods:
-            self._details.tried.add(pod)
-            self._details.pod_demand = demand or self._details.pod_demand
-
-    def _predicates(self, cycle: Cycle, attempt: Attempt, pod: str, node: str, error: str) -> None:
-        if self._details and pod in cycle.pods:
-            self._details.refusal(node.partition(".")[0], error)
-
-    def _no_node(self, cycle: Cycle, attempt: Attempt, pod: str, error: str = "") -> None:
-        pod = pod.removesuffix(".") if error else pod
-        if pod in cycle.pods or attempt.action == "allocate":
-            cycle.pods.add(pod)
-            cycle.causes.setdefault(
-                "no-fit", f"{pod} was refused: {error}" if error else f"{pod} found no node"
-            )
-
-    def _solved(self, cycle: Cycle, attempt: Attempt, placed: str, gang: str | None) -> None:
-        self._end_visit(solved=True)
-        attempt.placed = max(attempt.placed, int(placed))
-        cycle.placed, cycle.gang = max(cycle.placed, attempt.placed), int(gang or placed)
-        if self._details:
-            self._details.of_action(attempt.action)["solved"] = True
-
-    def _no_solution(self, cycle: Cycle, attempt: Attempt, tried: str, gang: str | None) -> None:
-        self._end_visit()
-        cycle.gang = int(gang or tried)
-        cycle.causes.setdefault(
-            "no-fit", f"no solution was found for {tried} of its {cycle.gang} pods"
+    def _on_shortened_attempt(self, name: str | None, rest: str) -> None:
+        if name is None:  # Its closing line may yet tell whose it is.
+            self._close_attempt()
+            return
+        self._trimmed_attempts += 1
+        named = values.named_values(rest)
+        self._open_attempt(
+            messages.action_of(self._latest.message),
+            name,
+            queue=named.get("queue", ""),
+            demand=named.get("resources", ""),
+            priority=named.get("priority", ""),
         )
 
-    # The scheduler's own summaries, at the end of a cycle.
+    def _on_outcome(self, outcome: str, name: str, rest: str = "") -> None:
+        current = self._attempt_of(name, messages.action_of(self._latest.message))
+        current.attempt.outcome = outcome
+        current.cycle.victims += values.victims(rest)
+        self._close_attempt()
 
-    def _pod_summary(self, pod: str, text: str) -> None:
-        if len(self._pod_summaries) < _MAX_NAMES:
-            self._pod_summaries[pod] = text[:5000]
-        self._if_it_names_its_job(text)
+    def _on_too_few_gpus(self, name: str) -> None:
+        current = self._attempt_of(name, "consolidation")
+        current.cycle.causes.setdefault("no-fit", "not enough allocatable GPUs in the cluster")
+        self._on_outcome("failed", name)
 
-    def _keep_job_summary(self, text: str) -> None:
-        self._job_summary = text
-        self._if_it_names_its_job(text)
+    def _on_skipped(self, action_stem: str, name: str, failed_job: str | None) -> None:
+        """An action leaves this job out, perhaps because it has failed for a like one."""
+        current = self._open_attempt(messages.action_of(action_stem), name)
+        current.attempt.outcome = "skipped"
+        if failed_job is not None:
+            current.cycle.causes["skipped"] = failed_job
+        self._close_attempt()
 
-    def _if_it_names_its_job(self, text: str) -> None:
-        name = text.partition("couldn't be satisfied for job <")[2].partition(">")[0]
-        if name in self._cycle:
-            _summarise(self._cycle[name], text)
+    def _on_over_capacity(self, name: str, reason: str | None) -> None:
+        """A job's queue has no room for it.
 
-    def _condition(self, name: str) -> None:
-        """The summaries of pods carry no namespace, so they wait for their job's condition.
-
-        A job whose condition is unchanged logs none. Its pods claim theirs as the cycle ends.
+        Only allocate is sure to say this of the job that it is trying. The other actions say it of
+        victims too, when they place those again.
         """
-        waiting, self._pod_summaries = self._pod_summaries, {}
-        cycle, namespace = self._cycle.get(name) or Cycle(), name.partition("/")[0]
-        own = [pod for pod in waiting if f"{namespace}/{pod}" in cycle.pods]
-        if not cycle.pods:
-            own = list(waiting)[-1:]
-        texts = dict.fromkeys(waiting[pod] for pod in own)
-        for text in (*texts, self._job_summary):
-            _summarise(cycle, text)
-        # Those of its pods that were never tried say the same as those that were.
-        others = dropwhile(lambda pod: waiting[pod] in texts, reversed(waiting))
-        if len(self._unclaimed) < _MAX_NAMES:
-            self._unclaimed |= {pod: waiting[pod] for pod in others}
+        latest = self._latest
+        if self._open and self._open.job.name == name:
+            self._open.on_queue_refusal(reason)
+        elif latest.action == "allocate" or not (latest.action or self._open):
+            self._attempt_of(name, "allocate").on_queue_refusal(reason)
+        elif not self._open:
+            handler = OpenAttempt.on_queue_refusal
+            self._strays.add(Stray(latest.time, latest.message, handler, (reason,), job=name))
 
-
-def _summarise(cycle: Cycle, text: str) -> None:
-    """The fullest summary stands, unless another is about topology."""
-    text = text.strip()[:5000]
-    if messages.is_about_topology(text):
-        cycle.summary = cycle.causes["topology"] = text
-    elif len(text) > len(cycle.summary) and "topology" not in cycle.causes:
-        cycle.summary = text
+    def _on_over_quota(self, name: str) -> None:
+        self._attempt_of(name, "preempt").on_queue_refusal(None)

@@ -1,6 +1,10 @@
-"""The solver's messages that fall in no attempt, as when a log begins in the middle of one."""
+"""Strays: messages that belong inside an attempt, but come while none is open.
+
+That happens when a log begins in the middle of an attempt, or has lost the line that opened it.
+"""
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from accounting.why.kai import messages
@@ -9,14 +13,17 @@ _MAX_CHARACTERS = 5_000_000
 
 
 class Stray(NamedTuple):
-    kind: str
+    """One such message, and the call that takes it in once its attempt is known."""
+
     time: str
     message: str
-    values: tuple[str, ...]  # The groups of its pattern.
+    handler: Callable[..., None]  # A method of `OpenAttempt`.
+    arguments: tuple[str | None, ...]
+    job: str | None = None  # If the message names one.
 
 
 class Strays:
-    """The latest of them, kept until a closing line tells whose attempt they were part of."""
+    """The latest strays, kept until a closing line tells whose attempt they were part of."""
 
     def __init__(self) -> None:
         self._kept: deque[Stray] = deque()
@@ -33,11 +40,11 @@ class Strays:
         self._characters = 0
 
     def of(self, job: str) -> list[Stray]:
-        """Those that came after the last one which is plainly about another job."""
-        own: list[Stray] = []
+        """The strays that follow the last one which is plainly of another job's attempt."""
+        strays: list[Stray] = []
         for stray in self._kept:
             if messages.is_about_another(job, stray.message):
-                own = []
+                strays.clear()
             else:
-                own.append(stray)
-        return own
+                strays.append(stray)
+        return strays
