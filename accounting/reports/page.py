@@ -1,75 +1,76 @@
-"""One HTML file that needs no network: a template, with its styles, scripts and data inlined."""
+"""Pages: single HTML files that need no network, with their styles, scripts and data inlined."""
 
 import html
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
-from importlib.resources import files as resources_of
+from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
-from typing import Any
 
 import msgspec
 
 from accounting.errors import LedgerError
 from accounting.fileio import output_file
 
+# A file name with one of these suffixes asks for a format that a page is not.
 _OTHER_FORMATS = (".csv", ".json", ".jsonl", ".md", ".parquet", ".pdf", ".png", ".svg", ".xlsx")
 
 
 def chart_library() -> Path:
-    """Plotly's bundle. The Python package around it is slow to import, and is not needed."""
-    found = find_spec("plotly")
-    bundle = (
-        Path(found.origin).parent / "package_data/plotly.min.js" if found and found.origin else None
-    )
-    if bundle is None or not bundle.is_file():
-        raise LedgerError(
-            'a page needs plotly. Install the extra `report`: pip install ".[report]".'
-        )
-    return bundle
+    """Where Plotly's JavaScript bundle is. It raises `LedgerError` if Plotly is not installed.
+
+    The Python package around the bundle is slow to import, so it is only located.
+    """
+    package = find_spec("plotly")
+    if package is not None and package.origin is not None:
+        bundle = Path(package.origin).parent / "package_data/plotly.min.js"
+        if bundle.is_file():
+            return bundle
+    raise LedgerError('a page needs plotly. Install the extra `report`: pip install ".[report]".')
 
 
 class Page(ABC):
-    """It displays in a notebook. `html` is the whole file."""
+    """A page that can be saved as one file, or displayed in a notebook."""
 
-    _NAME: str
+    _NAME: str  # Its name in messages. `assets/NAME.html` is its body.
     _TITLE: str
-    _SCRIPTS: tuple[str, ...]
+    _SCRIPTS: tuple[str, ...]  # In `assets/`. They run in this order, after `common.js`.
 
-    @property
     @abstractmethod
-    def _data(self) -> dict[str, Any]: ...
+    def _data(self) -> Mapping[str, object]:
+        """What the scripts find in their global `data`."""
 
     @cached_property
     def html(self) -> str:
-        def asset(name: str) -> str:
-            return (resources_of("accounting.reports") / "assets" / name).read_text("utf-8")
-
+        """The whole file."""
         # With no "<" in it, no name can end the element that holds the data.
-        data = msgspec.json.encode(self._data).decode().replace("<", r"\u003c")
-        return Template(asset("page.html")).substitute(
+        data = msgspec.json.encode(self._data()).decode().replace("<", r"\u003c")
+        return Template(_asset("page.html")).substitute(
             title=self._TITLE,
-            main=asset(f"{self._NAME}.html"),
-            style=asset("page.css"),
+            main=_asset(f"{self._NAME}.html"),
+            style=_asset("page.css"),
             data=data,
-            script="\n".join(asset(f"{name}.js") for name in ("common", *self._SCRIPTS)),
+            script="\n".join(_asset(name) for name in ("common.js", *self._SCRIPTS)),
             library=chart_library().read_text("utf-8").replace("</script", r"<\/script"),
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """The file is replaced only once the new one is whole."""
+        """Write the page to a file. An old file is replaced only once the new one is whole."""
         content = self._content(os.fspath(path))
         with output_file.open_output(path) as file:
             file.write(content)
 
     def _content(self, path: str) -> bytes:
+        """What a file of this name should hold."""
         if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS:
             raise LedgerError(f"{path}: a {self._NAME} cannot be {suffix}. End the name in .html.")
         return self.html.encode()
 
     def _repr_html_(self) -> str:
+        """The page in a frame of its own, which keeps its styles and scripts out of a notebook."""
         return (
             f'<iframe title="{self._NAME}" sandbox="allow-scripts allow-downloads" '
             f'style="width: 100%; height: 900px; border: 0" '
@@ -81,12 +82,28 @@ class Page(ABC):
 
 
 class Report(Page):
-    _NAME, _TITLE = "report", "Cluster usage"
-    _SCRIPTS = "pivot", "breakdown", "bars", "downloads", "tree", "charts", "report"
+    """The usage report. It displays in a notebook, and has `html` and `save(path)`."""
 
-    def __init__(self, figures: dict[str, Any]) -> None:
+    _NAME = "report"
+    _TITLE = "Cluster usage"
+    _SCRIPTS = (
+        "figures.js",
+        "dimensions.js",
+        "pivot.js",
+        "breakdown.js",
+        "bars.js",
+        "downloads.js",
+        "tree.js",
+        "charts.js",
+        "report.js",
+    )
+
+    def __init__(self, figures: Mapping[str, object]) -> None:
         self._figures = figures
 
-    @property
-    def _data(self) -> dict[str, Any]:
+    def _data(self) -> Mapping[str, object]:
         return self._figures
+
+
+def _asset(name: str) -> str:
+    return (resources.files("accounting.reports") / "assets" / name).read_text("utf-8")

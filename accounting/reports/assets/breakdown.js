@@ -1,58 +1,76 @@
-// The pivot's table.
+// The pivot's table: a row for each group, which opens into a row for each of its stacks.
 
-const [MAX_LINES, OPEN_UP_TO] = [400, 12];
+const MAX_ROWS = 400; // Of groups, and of one group's stacks.
+const MAX_CELLS_OPEN_AT_FIRST = 12;
 
-// The groups whose stacks are shown, or hidden, against the default.
-const toggled = new Set();
+// The groups that the reader has opened or closed, against the default.
+const toggledGroups = new Set();
+
+function sumOfCells(cells) {
+  return {
+    recorded: sum(cells.map((cell) => cell.recorded)),
+    assumed: sum(cells.map((cell) => cell.assumed)),
+  };
+}
+
+// A function that makes a table row from a name and the cells that it stands for.
+function breakdownRowMaker(view) {
+  const total = sumOfCells(view.cells);
+  const format = columnFormatter(total.recorded + total.assumed, view.measure === COUNT);
+  return (name, cells) => {
+    const { recorded, assumed } = sumOfCells(cells);
+    const share = total.recorded ? formatPercent((100 * recorded) / total.recorded) : "";
+    const row = [name, format(recorded), share];
+    if (canAssume(view.measure)) row.push(element("span", { class: "assumed" }, format(assumed)));
+    return row;
+  };
+}
+
+const restLabel = (count, attributes) =>
+  userText(`${formatNumber(count)} more, which are in the CSV`, attributes);
+
+// The rows below an open group.
+function stackRows(view, cells, makeRow) {
+  const ordered = [...cells];
+  if (!isPeriod(view.stackBy)) ordered.sort((a, b) => b.recorded - a.recorded);
+  const indented = { class: "part" };
+  const rows = ordered
+    .slice(0, MAX_ROWS)
+    .map((cell) => makeRow(userText(view.stacks.nameOf(cell.stack), indented), [cell]));
+  const rest = ordered.slice(MAX_ROWS);
+  if (rest.length) rows.push(makeRow(restLabel(rest.length, indented), rest));
+  return rows;
+}
+
+// A group's own row, and those of its stacks if it is open.
+function groupRows(view, key, cells, makeRow) {
+  const name = view.groups.nameOf(key);
+  if (!view.stackBy) return [makeRow(userText(name), cells)];
+  const toggleKey = `${view.groupBy} ${key}`;
+  const isOpenAtFirst = view.cells.length <= MAX_CELLS_OPEN_AT_FIRST;
+  const isOpen = toggledGroups.has(toggleKey) ? !isOpenAtFirst : isOpenAtFirst;
+  const button = branchButton(`group-${view.groupOrder.get(key)}`, name, isOpen, () => {
+    toggleIn(toggledGroups, toggleKey);
+    drawBreakdown(view);
+  });
+  return [makeRow(button, cells), ...(isOpen ? stackRows(view, cells, makeRow) : [])];
+}
 
 function drawBreakdown(view) {
-  const sumOf = (cells) =>
-    ["recorded", "assumed"].map((part) => cells.reduce((sum, cell) => sum + cell[part], 0));
-  const [totals, assumes] = [sumOf(view.cells), canAssume(view.measure)];
-  const shown = column(totals[0] + totals[1], view.measure === COUNT);
-  const line = (name, [recorded, assumed]) => [
-    name,
-    shown(recorded),
-    totals[0] ? `${((100 * recorded) / totals[0]).toFixed(1)}%` : "",
-    ...(assumes ? [el("span", { class: "assumed" }, shown(assumed))] : []),
-  ];
-  // The first parts, and one line for the rest.
-  const lines = (parts, linesOf, attributes) => {
-    const rest = parts.slice(MAX_LINES);
-    const name = named(`${number(rest.length)} more, which are in the CSV`, attributes);
-    return [
-      ...parts.slice(0, MAX_LINES).flatMap(linesOf),
-      ...(rest.length ? [line(name, sumOf(rest.flat()))] : []),
-    ];
-  };
-  const groups = [...view.groupOrder.keys()].map(() => []);
-  for (const cell of view.cells) groups[view.groupOrder.get(cell.group)].push(cell);
-  const rows = lines(groups, (cells, n) => {
-    const [name, key] = [view.groups.name(cells[0].group), `${view.group} ${cells[0].group}`];
-    if (!view.stack) return [line(named(name), sumOf(cells))];
-    const isOpen = view.cells.length <= OPEN_UP_TO !== toggled.has(key);
-    const toggle = () => {
-      if (!toggled.delete(key)) toggled.add(key);
-      drawBreakdown(view);
-    };
-    const parts = !isOpen
-      ? []
-      : PERIODS.includes(view.stack)
-        ? cells
-        : [...cells].sort((a, b) => b.recorded - a.recorded);
-    const below = lines(
-      parts,
-      (it) => [line(named(view.stacks.name(it.stack), { class: "part" }), sumOf([it]))],
-      { class: "part" },
-    );
-    return [line(branch(`group-${n}`, name, isOpen, toggle), sumOf(cells)), ...below];
-  });
-  const names = capitalised([view.group, view.stack].filter(Boolean).join(", then "));
-  const head = [
-    names,
-    `>${titleOf(view.measure)}`,
-    ">Share",
-    ...(assumes ? [">Assumed, besides"] : []),
-  ];
-  fillTable(byId("breakdown"), head, rows, line("Total", totals));
+  const makeRow = breakdownRowMaker(view);
+  const keys = [...view.groupOrder.keys()];
+  const cellsByGroup = new Map(keys.map((key) => [key, []]));
+  for (const cell of view.cells) cellsByGroup.get(cell.group).push(cell);
+  const cellsOf = (key) => cellsByGroup.get(key);
+
+  const rows = keys
+    .slice(0, MAX_ROWS)
+    .flatMap((key) => groupRows(view, key, cellsOf(key), makeRow));
+  const rest = keys.slice(MAX_ROWS);
+  if (rest.length) rows.push(makeRow(restLabel(rest.length), rest.flatMap(cellsOf)));
+
+  const groupings = view.stackBy ? `${view.groupBy}, then ${view.stackBy}` : view.groupBy;
+  const headings = [capitalised(groupings), `>${measureTitle(view.measure)}`, ">Share"];
+  if (canAssume(view.measure)) headings.push(">Assumed, besides");
+  fillTable(byId("breakdown"), headings, rows, makeRow("Total", view.cells));
 }

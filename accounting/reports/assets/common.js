@@ -1,5 +1,8 @@
 "use strict";
-// What both pages share. Names reach the page only as text nodes, or through `plain`.
+// What both pages share: the data, building elements, formatting figures, charts and the theme.
+//
+// A page's scripts are joined into one, so they share one scope. Names in the data come from
+// users, and must reach the page only as text nodes, or through `plotlyText`.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
@@ -15,105 +18,146 @@ const COLOURS = [
   "#7a9b3a",
   "#a2745a",
 ];
+const [BLUE, ORANGE, GREEN] = COLOURS;
 const GREY = "#98a2b3";
 
-function el(tag, attributes, ...children) {
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const distinct = (values) => [...new Set(values)];
+const compareNames = new Intl.Collator("en", { numeric: true }).compare;
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
+
+// Adds a value to a set that lacks it, and removes it from one that has it.
+function toggleIn(set, value) {
+  if (set.has(value)) set.delete(value);
+  else set.add(value);
+}
+
+// Elements.
+
+// A new element. An attribute such as `onclick` is a listener. Null and "" are no children.
+function element(tag, attributes, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes ?? {})) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    if (name.startsWith("on")) node.addEventListener(name.slice("on".length), value);
     else node.setAttribute(name, value);
   }
-  node.append(...children.filter((child) => child !== null && child !== false && child !== ""));
+  node.append(...children.filter((child) => child !== null && child !== ""));
   return node;
 }
 
-// Right-to-left text must not reorder what stands around it.
-const named = (text, attributes) => el("bdi", attributes, text);
+// An element for a user's text. If that runs right to left, it does not reorder its neighbours.
+const userText = (text, attributes) => element("bdi", attributes, text);
 
-function say(id, text) {
+const colourDot = (colour) => element("span", { class: "dot", style: `background: ${colour}` });
+
+// Sets an element's text, and hides the element while that is empty.
+function setText(id, text) {
   byId(id).textContent = text;
   byId(id).hidden = !text;
 }
 
-function options(select, pairs, onChange) {
-  select.replaceChildren(...pairs.map(([value, text]) => el("option", { value }, text)));
+function hideAllSections() {
+  for (const section of document.querySelectorAll("section")) section.hidden = true;
+}
+
+// An option for `fillSelect`.
+const option = (value, text = value) => element("option", { value }, text);
+
+function fillSelect(select, options, onChange) {
+  select.replaceChildren(...options);
   select.addEventListener("change", onChange);
   return select;
 }
 
-// A heading that begins with ">" has numbers under it.
-function fillTable(table, head, rows, foot) {
-  const kind = (n) => ({ class: head[n][0] === ">" ? "number" : "" });
-  const line = (cells) =>
-    el("tr", null, ...cells.map((cell, n) => el("td", kind(n), ...[cell].flat())));
-  const headings = head.map((text, n) =>
-    el("th", { scope: "col", ...kind(n) }, text.replace(/^>/, "")),
+// Replaces a table's content. A cell is a text, an element, or an array of those. A heading that
+// begins with ">" has numbers under it.
+function fillTable(table, headings, rows, footer) {
+  const cellClass = (column) => ({ class: headings[column].startsWith(">") ? "number" : "" });
+  const tableCell = (content, column) => element("td", cellClass(column), ...[content].flat());
+  const tableRow = (cells) => element("tr", null, ...cells.map(tableCell));
+  const headCells = headings.map((text, column) =>
+    element("th", { scope: "col", ...cellClass(column) }, text.replace(/^>/, "")),
   );
   table.replaceChildren(
-    el("thead", null, el("tr", null, ...headings)),
-    el("tbody", null, ...rows.map(line)),
+    element("thead", null, element("tr", null, ...headCells)),
+    element("tbody", null, ...rows.map(tableRow)),
   );
-  if (foot) table.append(el("tfoot", null, line(foot)));
+  if (footer) table.append(element("tfoot", null, tableRow(footer)));
   return table;
 }
 
-const FORMATS = [
-  { maximumSignificantDigits: 3 },
-  { maximumFractionDigits: 2 },
-  { maximumFractionDigits: 0 },
-].map((style) => new Intl.NumberFormat("en", style));
-const number = (value) => FORMATS[value < 1 ? 0 : value < 1000 ? 1 : 2].format(value);
-
-// One number of decimals for a column with this total, so that its figures line up.
-function column(total, isCount) {
-  const digits =
-    isCount || !total ? 0 : Math.min(Math.max(3 - Math.floor(Math.log10(total)), 0), 9);
-  const { format } = new Intl.NumberFormat("en", {
-    minimumFractionDigits: digits,
-    maximumFractionDigits: digits,
-  });
-  return (value) =>
-    value > 0 && value < 10 ** -digits / 2 ? `<${format(10 ** -digits)}` : format(value);
-}
-
-const byName = new Intl.Collator("en", { numeric: true }).compare;
-const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
-
-// A row's name that opens and closes the rows below it. `redraw` replaces the button, so focus follows its id.
-function branch(id, text, isOpen, redraw) {
+// A button with a row's name, which opens and closes the rows below it. `onToggle` redraws the
+// table and so replaces the button. The focus then goes to the new one with the same id.
+function branchButton(id, text, isOpen, onToggle) {
   const onclick = () => {
-    redraw();
+    onToggle();
     byId(id)?.focus();
   };
-  return el("button", { id, class: "branch", "aria-expanded": isOpen, onclick }, named(text));
+  const attributes = { id, class: "branch", "aria-expanded": isOpen, onclick };
+  return element("button", attributes, userText(text));
 }
 
-function duration(seconds) {
-  if (seconds < 59.95) return `${FORMATS[0].format(seconds)} s`;
+// Figures and times as text.
+
+const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const TWO_DECIMALS = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+const NO_DECIMALS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+function formatNumber(value) {
+  if (value < 1) return THREE_DIGITS.format(value);
+  if (value < 1000) return TWO_DECIMALS.format(value);
+  return NO_DECIMALS.format(value);
+}
+
+const formatPercent = (percent) => `${percent.toFixed(1)}%`;
+
+// A function that formats the figures of a column with this total. All get the same number of
+// decimals, so that they line up, and none that is above zero is shown as zero.
+function columnFormatter(total, isCount = false) {
+  let decimals = 0;
+  if (total && !isCount) decimals = Math.min(Math.max(3 - Math.floor(Math.log10(total)), 0), 9);
+  const { format } = new Intl.NumberFormat("en", {
+    minimumFractionDigits: decimals,
+    maximumFractionDigits: decimals,
+  });
+  const smallest = 10 ** -decimals;
+  return (value) => (value > 0 && value < smallest / 2 ? `<${format(smallest)}` : format(value));
+}
+
+const TIME_UNITS = [
+  { name: "d", seconds: 86400 },
+  { name: "h", seconds: 3600 },
+  { name: "min", seconds: 60 },
+  { name: "s", seconds: 1 },
+];
+
+// A duration in its two largest units, such as "3 h 5 min".
+function formatDuration(seconds) {
+  if (seconds < 59.95) return `${THREE_DIGITS.format(seconds)} s`;
   const whole = Math.round(seconds);
-  const [size, unit, rest, small] =
-    whole < 3600
-      ? [60, "min", 1, "s"]
-      : whole < 86400
-        ? [3600, "h", 60, "min"]
-        : [86400, "d", 3600, "h"];
-  const left = Math.floor((whole % size) / rest);
-  return `${number(Math.floor(whole / size))} ${unit}${left ? ` ${left} ${small}` : ""}`;
+  const [large, small] = TIME_UNITS.filter((unit) => unit.seconds <= whole);
+  const text = `${formatNumber(Math.floor(whole / large.seconds))} ${large.name}`;
+  const rest = Math.floor((whole % large.seconds) / small.seconds);
+  return rest ? `${text} ${rest} ${small.name}` : text;
 }
 
-const CLOCK = new Intl.DateTimeFormat("sv-SE", {
+// Swedish writes times as YYYY-MM-DD HH:MM:SS.
+const LOCAL_TIME = new Intl.DateTimeFormat("sv-SE", {
   timeZone: data.zone,
   dateStyle: "short",
   timeStyle: "medium",
 });
-const localTime = (ms) => CLOCK.format(ms);
-// Plotly knows no zones, so it is given the time on the wall as if that were UTC.
+// An instant as text, in the ledger's time zone.
+const localTime = (ms) => LOCAL_TIME.format(ms);
+// An instant for a chart. Plotly knows no zones, so it gets the local time as if that were UTC.
 const wallTime = (ms) => Date.parse(`${localTime(ms).replace(" ", "T")}Z`) + (ms % 1000);
 
-// Plotly reads a little HTML in its texts.
-function plain(text, limit = 40) {
+// Charts.
+
+// A text, shortened and escaped for Plotly, which reads some HTML and its own %{...} templates.
+function plotlyText(text, maxLength = 40) {
   const letters = [...text];
-  const short = letters.length > limit ? `${letters.slice(0, limit - 1).join("")}…` : text;
+  const short = letters.length > maxLength ? `${letters.slice(0, maxLength - 1).join("")}…` : text;
   return short
     .replace(/&/g, "&amp;")
     .replace(/</g, "&lt;")
@@ -121,29 +165,48 @@ function plain(text, limit = 40) {
     .replace(/%\{/g, "%&#123;");
 }
 
-// Tables show at once. Charts wait here until the library, which comes last, has loaded.
+// Each chart's latest content, by its element's id. Plotly loads after these scripts so that the
+// tables show at once, and until then the charts only wait here.
 const charts = new Map();
+const isPlotlyLoaded = () => Boolean(document.body.dataset.charts);
 
-// A chart with `onDrawn` gets the toolbar for zooming.
-function chart(id, traces, layout, onDrawn) {
-  charts.set(id, [traces, layout, onDrawn]);
-  if (document.body.dataset.charts) draw(id);
+// Sets a chart's content. One with `onDrawn`, which is called after every drawing and zooming,
+// also gets the toolbar for zooming.
+function setChart(id, traces, layout, onDrawn) {
+  charts.set(id, { traces, layout, onDrawn });
+  if (isPlotlyLoaded()) drawChart(id);
 }
 
-function draw(id) {
-  const [traces, layout, onDrawn] = charts.get(id);
+function drawChart(id) {
+  const { traces, layout, onDrawn } = charts.get(id);
+  const node = byId(id);
+  Plotly.react(node, traces, themedLayout(layout), {
+    responsive: true,
+    displaylogo: false,
+    displayModeBar: Boolean(onDrawn),
+    showSendToCloud: false,
+    modeBarButtonsToRemove: ["select2d", "lasso2d", "toImage"],
+  });
+  if (!onDrawn) return;
+  node.removeListener("plotly_afterplot", onDrawn);
+  node.on("plotly_afterplot", onDrawn);
+  onDrawn();
+}
+
+// A chart's layout, on top of the page's defaults and its present colours.
+function themedLayout(layout) {
   const style = getComputedStyle(document.body);
   const colour = (name) => style.getPropertyValue(`--${name}`);
-  const axis = (own) => ({
+  const themedAxis = (axis) => ({
     gridcolor: colour("line"),
     zerolinecolor: colour("line"),
     automargin: true,
     separatethousands: true,
     exponentformat: "none",
-    ...own,
-    title: { standoff: 12, ...own?.title },
+    ...axis,
+    title: { standoff: 12, ...axis?.title },
   });
-  const whole = {
+  const themed = {
     margin: { l: 8, r: 8, t: 8, b: 8 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
@@ -163,36 +226,29 @@ function draw(id) {
       traceorder: "normal",
       ...layout.legend,
     },
-    xaxis: axis(layout.xaxis),
-    yaxis: axis(layout.yaxis),
-    ...(layout.yaxis2 && { yaxis2: axis(layout.yaxis2) }),
+    xaxis: themedAxis(layout.xaxis),
+    yaxis: themedAxis(layout.yaxis),
   };
-  const node = byId(id);
-  Plotly.react(node, traces, whole, {
-    responsive: true,
-    displaylogo: false,
-    displayModeBar: Boolean(onDrawn),
-    showSendToCloud: false,
-    modeBarButtonsToRemove: ["select2d", "lasso2d", "toImage"],
-  });
-  if (!onDrawn) return;
-  node.removeListener("plotly_afterplot", onDrawn);
-  node.on("plotly_afterplot", onDrawn);
-  onDrawn();
+  if (layout.yaxis2) themed.yaxis2 = themedAxis(layout.yaxis2);
+  return themed;
 }
 
-async function chartsAreReady() {
+// Draws the waiting charts. page.html calls it once Plotly has loaded.
+async function onPlotlyLoaded() {
   document.body.dataset.charts = "drawing";
   for (const id of charts.keys()) {
-    draw(id);
-    await new Promise((resume) => setTimeout(resume));
+    drawChart(id);
+    await new Promise((resume) => setTimeout(resume)); // Let the browser paint, and take input.
   }
   document.body.dataset.charts = "drawn";
 }
 
-function setTheme(dark) {
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  if (document.body.dataset.charts) for (const id of charts.keys()) draw(id);
+// The theme follows the system's, and a button switches it.
+
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  if (!isPlotlyLoaded()) return;
+  for (const id of charts.keys()) drawChart(id);
 }
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

@@ -1,49 +1,59 @@
-// The two CSV files.
+// The report's two CSV files: the pivot's present view, and all of its daily rows.
 
-// As the commands write cells, so that a spreadsheet runs none.
+const BYTE_ORDER_MARK = "\ufeff"; // It tells a spreadsheet that the file is UTF-8.
+
+// A text as JSON that has only printable ASCII.
+function asciiJson(text) {
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(text).replace(/[^ -~]/g, escaped);
+}
+
+// A cell as fileio/table_output.py writes it, so that a spreadsheet runs none as a formula.
 function csvCell(value) {
   if (typeof value === "number") return String(value);
-  const odd = value !== value.trim() || /\p{C}/u.test(value);
-  const spelled = () =>
-    JSON.stringify(value).replace(
-      /[^ -~]/g,
-      (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`,
-    );
-  const text = odd ? `'${spelled()}` : /^[=+\-@']/.test(value) ? `'${value}` : value;
+  let text = value;
+  if (value !== value.trim() || /\p{C}/u.test(value)) text = `'${asciiJson(value)}`;
+  else if (/^[=+\-@']/.test(value)) text = `'${value}`;
   return /[",;]/.test(text) ? `"${text.replace(/"/g, '""')}"` : text;
 }
 
-function download(name, rows) {
+function downloadCsv(fileName, rows) {
   const text = rows.map((row) => `${row.map(csvCell).join(",")}\r\n`).join("");
-  const href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
-  el("a", { href, download: name }).click();
+  const href = URL.createObjectURL(new Blob([BYTE_ORDER_MARK, text], { type: "text/csv" }));
+  element("a", { href, download: fileName }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-const columnsOf = (measure) =>
-  measure === COUNT
-    ? ["allocations"]
-    : [`${measure}_hours`, ...(canAssume(measure) ? [`assumed_${measure}_hours`] : [])];
+// A measure has one column, and a second if some of it may be assumed.
+function measureHeadings(measure) {
+  if (measure === COUNT) return ["allocations"];
+  const recorded = `${measure}_hours`;
+  return canAssume(measure) ? [recorded, `assumed_${recorded}`] : [recorded];
+}
+
+function measureCells(measure, { recorded, assumed }) {
+  return canAssume(measure) ? [recorded, assumed] : [recorded];
+}
 
 function downloadView() {
   const view = currentView();
-  const [names, columns] = [[view.group, view.stack].filter(Boolean), columnsOf(view.measure)];
-  const rows = view.cells.map((it) => [
-    ...[view.groups.name(it.group), view.stacks.name(it.stack)].slice(0, names.length),
-    ...[it.recorded, it.assumed].slice(0, columns.length),
-  ]);
-  download("usage-view.csv", [[...names, ...columns], ...rows]);
+  const groupings = view.stackBy ? [view.groupBy, view.stackBy] : [view.groupBy];
+  const rows = view.cells.map((cell) => {
+    const names = [view.groups.nameOf(cell.group)];
+    if (view.stackBy) names.push(view.stacks.nameOf(cell.stack));
+    return [...names, ...measureCells(view.measure, cell)];
+  });
+  downloadCsv("usage-view.csv", [[...groupings, ...measureHeadings(view.measure)], ...rows]);
 }
 
 function downloadAll() {
-  const measures = [COUNT, ...resources].map((it) => [measured(it), columnsOf(it)]);
-  const rows = data.days.rows.map((row) => [
-    data.days.periods[row[0]],
-    ...DIMENSIONS.map((name, n) => valueName(name, row[n + 1])),
-    ...measures.flatMap(([figuresOf, columns]) => figuresOf(row, FIGURES).slice(0, columns.length)),
+  const measures = [COUNT, ...resources];
+  const measurers = new Map(measures.map((measure) => [measure, measurer(measure)]));
+  const rows = dailyTable.rows.map((row) => [
+    dailyTable.periods[row.period],
+    ...DIMENSIONS.map((dimension) => valueName(dimension, row.ranks[dimension])),
+    ...measures.flatMap((measure) => measureCells(measure, measurers.get(measure)(row.figures))),
   ]);
-  download("usage-all.csv", [
-    ["day", ...DIMENSIONS, ...measures.flatMap(([, columns]) => columns)],
-    ...rows,
-  ]);
+  const headings = ["day", ...DIMENSIONS, ...measures.flatMap(measureHeadings)];
+  downloadCsv("usage-all.csv", [headings, ...rows]);
 }

@@ -1,189 +1,176 @@
-// The pivot: its controls, and the view that they choose.
-// A row is a period, six ranks (-1 for the folded rest), a count, unsized seconds, and each resource's seconds.
+// The pivot: its controls, and the view that they select.
+//
+// A view sums one measure by two groupings. Each group is a bar of the chart, and a row of the
+// table. Each stack is a layer within the bars. A cell is one group's part in one stack.
 
-const DIMENSIONS = ["source", "user", "pool", "project", "label", "outcome"];
-const PERIODS = ["day", "week", "month"];
-const FIGURES = 1 + DIMENSIONS.length;
-const ASSUMABLE = ["cpu", "gpu", "memory"];
 const MAX_LABEL_KEYS = 20;
+const MAX_OPTION_LENGTH = 80;
 
-const hasUnsized = data.tree[0][4][1] > 0;
-const resources = [...new Set([...data.resources, ...(hasUnsized ? ASSUMABLE : [])])];
-const KNOWN_UNITS = new Map([
-  ["slots", "Slot"],
-  ["cpu", "Core"],
-  ["gpu", "GPU"],
-  ["tpu", "TPU"],
-  ["memory", "GiB"],
-]);
-const unitOf = (resource) => KNOWN_UNITS.get(resource) ?? resource;
-// No resource has a capital letter.
-const COUNT = "Count";
-const titleOf = (measure) => (measure === COUNT ? "Allocations" : `${unitOf(measure)}-hours`);
-const canAssume = (measure) => hasUnsized && ASSUMABLE.includes(measure);
+const hasManyValues = (dimension) => data.values[dimension].length > 1;
 
-// The recorded and the assumed part of a measure, from figures that begin at `at`.
-function measured(measure) {
-  if (measure === COUNT) return (figures, at = 0) => [figures[at], 0];
-  const place = data.resources.indexOf(measure);
-  const each = canAssume(measure) ? Math.max(Number(byId(`assume-${measure}`).value) || 0, 0) : 0;
-  return (figures, at = 0) => [
-    place < 0 ? 0 : figures[at + 2 + place] / 3600,
-    (each * figures[at + 1]) / 3600,
-  ];
-}
-
-// Whatever a row with this rank is found under in a filter: each of its labels, or its one value.
-function namesOf(dimension, rank) {
-  const value = data.values[dimension][rank];
-  const names = dimension === "label" ? value.map((pair) => pair.join("=")) : [value];
-  return [names[0] ?? "(none)", ...names.slice(1)];
-}
-
-const valueName = (dimension, rank) => (rank < 0 ? "(other)" : namesOf(dimension, rank).join(", "));
-// "label:team" stands for one key of the labels.
-const columnOf = (dimension) => dimension.split(":")[0];
-
-function mondayOf(day) {
-  const date = new Date(day);
-  date.setUTCDate(date.getUTCDate() - ((date.getUTCDay() + 6) % 7));
-  return date.toISOString().slice(0, 10);
-}
-
-const PERIOD_OF = { day: String, week: mondayOf, month: (day) => day.slice(0, 7) };
-
-// How to find a row's key along a dimension, and how to name a key.
-function along(dimension, cube) {
-  if (!dimension) return { key: () => 0, name: () => "" };
-  if (dimension.startsWith("label:")) {
-    const [place, key] = [1 + DIMENSIONS.indexOf("label"), dimension.slice("label:".length)];
-    const own = data.values.label.map((pairs) => new Map(pairs).get(key) ?? null);
-    const values = [...new Set(own)];
-    const ranks = own.map((it) => values.indexOf(it));
-    return {
-      key: (row) => ranks[row[place]] ?? -1,
-      name: (rank) => (rank < 0 ? "(other)" : (values[rank] ?? "(none)")),
-    };
+// The filters that are set. Each has its dimension, and the ranks that pass.
+function currentFilters() {
+  const filters = [];
+  for (const dimension of DIMENSIONS) {
+    const select = byId(`filter-${dimension}`);
+    if (!select || select.selectedIndex <= 0) continue;
+    const wanted = JSON.parse(select.value);
+    const passes = (rank) => filterNames(dimension, rank).includes(wanted);
+    filters.push({ dimension, ranks: new Set([...data.values[dimension].keys()].filter(passes)) });
   }
-  if (!PERIODS.includes(dimension)) {
-    const place = 1 + DIMENSIONS.indexOf(dimension);
-    return { key: (row) => row[place], name: (rank) => valueName(dimension, rank) };
-  }
-  const keys = cube.periods.map(PERIOD_OF[dimension]);
-  return { key: (row) => keys[row[0]], name: String };
+  return filters;
 }
 
+// The view that the controls select. Its cells are in the order of display.
 function currentView() {
-  const [measure, group, chosenStack] = ["measure", "group", "stack"].map((id) => byId(id).value);
-  const stack = chosenStack === group ? "" : chosenStack;
-  const cube = [group, stack].some((it) => it === "day" || it === "week") ? data.days : data.months;
-  const filters = DIMENSIONS.filter((it) => byId(`filter-${it}`)?.selectedIndex > 0).map((name) => {
-    const wanted = JSON.parse(byId(`filter-${name}`).value);
-    const ranks = [...data.values[name].keys()].filter((n) => namesOf(name, n).includes(wanted));
-    return { name, place: 1 + DIMENSIONS.indexOf(name), ranks: new Set(ranks) };
-  });
-  const [groups, stacks, figuresOf] = [along(group, cube), along(stack, cube), measured(measure)];
+  const measure = byId("measure").value;
+  const groupBy = byId("group").value;
+  const stackBy = byId("stack").value === groupBy ? "" : byId("stack").value;
+  const needsDays = [groupBy, stackBy].some((grouping) => ["day", "week"].includes(grouping));
+  const table = needsDays ? dailyTable : monthlyTable;
+  const filters = currentFilters();
+  const groups = grouper(groupBy, table);
+  const stacks = grouper(stackBy, table);
+
+  const rows = table.rows.filter((row) =>
+    filters.every(({ dimension, ranks }) => ranks.has(row.ranks[dimension])),
+  );
+  const cells = summedCells(rows, measurer(measure), groups, stacks);
+  const groupOrder = displayOrder(cells, (cell) => cell.group, isPeriod(groupBy));
+  const stackOrder = displayOrder(cells, (cell) => cell.stack, isPeriod(stackBy));
+  cells.sort(
+    (a, b) =>
+      groupOrder.get(a.group) - groupOrder.get(b.group) ||
+      stackOrder.get(a.stack) - stackOrder.get(b.stack),
+  );
+  return {
+    measure,
+    groupBy,
+    stackBy,
+    table,
+    filters,
+    groups,
+    stacks,
+    groupOrder,
+    stackOrder,
+    cells,
+  };
+}
+
+// A cell for each group and stack that has more than zero of the measure.
+function summedCells(rows, takeMeasure, groups, stacks) {
   const cells = new Map();
-  for (const row of cube.rows) {
-    if (!filters.every(({ place, ranks }) => ranks.has(row[place]))) continue;
-    const [recorded, assumed] = figuresOf(row, FIGURES);
+  for (const row of rows) {
+    const { recorded, assumed } = takeMeasure(row.figures);
     if (!recorded && !assumed) continue;
-    const keys = [groups.key(row), stacks.key(row)];
-    const cell = cells.get(keys.join()) ?? {
-      group: keys[0],
-      stack: keys[1],
-      recorded: 0,
-      assumed: 0,
-    };
+    const group = groups.keyOf(row);
+    const stack = stacks.keyOf(row);
+    const id = `${group},${stack}`;
+    if (!cells.has(id)) cells.set(id, { group, stack, recorded: 0, assumed: 0 });
+    const cell = cells.get(id);
     cell.recorded += recorded;
     cell.assumed += assumed;
-    cells.set(keys.join(), cell);
   }
-  const view = { measure, group, stack, groups, stacks, cube, filters, cells: [...cells.values()] };
-  for (const side of ["group", "stack"])
-    view[`${side}Order`] = ordered(view.cells, side, PERIODS.includes(view[side]));
-  view.cells.sort(
-    (a, b) =>
-      view.groupOrder.get(a.group) - view.groupOrder.get(b.group) ||
-      view.stackOrder.get(a.stack) - view.stackOrder.get(b.stack),
-  );
-  return view;
+  return [...cells.values()];
 }
 
-// Each key's place: periods by time, and all else by size.
-function ordered(cells, side, byTime) {
+// A map from each key to its position: by time, or else the largest first and "(other)" last.
+function displayOrder(cells, keyOf, byTime) {
   const sizes = new Map();
-  for (const cell of cells)
-    sizes.set(cell[side], (sizes.get(cell[side]) ?? 0) + cell.recorded + cell.assumed);
-  const keys = [...sizes.keys()].sort(
-    byTime ? undefined : (a, b) => (a < 0) - (b < 0) || sizes.get(b) - sizes.get(a),
-  );
-  return new Map(keys.map((key, place) => [key, place]));
+  for (const cell of cells) {
+    const key = keyOf(cell);
+    sizes.set(key, (sizes.get(key) ?? 0) + cell.recorded + cell.assumed);
+  }
+  const keys = [...sizes.keys()];
+  if (byTime) keys.sort();
+  else keys.sort((a, b) => isOther(a) - isOther(b) || sizes.get(b) - sizes.get(a));
+  return new Map(keys.map((key, position) => [key, position]));
 }
 
-const keptIn = (cube, names) =>
-  Object.entries(cube.folded)
-    .filter(([name]) => names.includes(name))
-    .map(([name, n]) => `the ${number(n)} largest by ${name}`)
+// What a table still tells apart of these dimensions, in words. It is empty if none is folded.
+function describeFolding(table, dimensions) {
+  return Object.entries(table.folded)
+    .filter(([dimension]) => dimensions.includes(dimension))
+    .map(([dimension, kept]) => `the ${formatNumber(kept)} largest by ${dimension}`)
     .join(" and ");
+}
 
-function drawPivot() {
-  const view = currentView();
-  const { folded } = view.cube;
-  const used = [view.group, view.stack, ...view.filters.map((it) => it.name)].map(columnOf);
-  const kept = keptIn(view.cube, used);
-  const isPartial = view.filters.some(
-    ({ name, ranks }) => name in folded && (name === "label" || Math.max(...ranks) >= folded[name]),
-  );
+// Whether some of what a filter wants may lie in "(other)".
+function mayFallShort({ dimension, ranks }, table) {
+  if (!(dimension in table.folded)) return false;
+  // Any of the folded sets of labels may have the wanted one.
+  return dimension === "label" || Math.max(...ranks) >= table.folded[dimension];
+}
+
+function foldingNotice(view, isPartial) {
+  const filtered = view.filters.map((filter) => filter.dimension);
+  const inUse = [dimensionOf(view.groupBy), dimensionOf(view.stackBy), ...filtered];
+  const kept = describeFolding(view.table, inUse);
+  if (!kept) return "";
   const effect = isPartial
     ? "The rest are in (other), which this filter cannot look into, so its figures may fall short."
     : "The rest are in (other), so totals stay exact.";
-  const advice = view.cube === data.days ? " Months have more detail than days and weeks." : "";
-  say(
-    "folded",
-    kept && `To keep this file small, only ${kept} are told apart here. ${effect}${advice}`,
-  );
-  // An unknown figure is not shown as 0.
-  byId("pivot-body").hidden = byId("download-view").disabled = isPartial && !view.cells.length;
+  const advice = view.table === dailyTable ? " Months have more detail than days and weeks." : "";
+  return `To keep this file small, only ${kept} are told apart here. ${effect}${advice}`;
+}
+
+function drawPivot() {
+  const view = currentView();
+  const isPartial = view.filters.some((filter) => mayFallShort(filter, view.table));
+  setText("folded", foldingNotice(view, isPartial));
+  // An unknown figure must not be shown as 0.
+  const isUnknown = isPartial && !view.cells.length;
+  byId("pivot-body").hidden = isUnknown;
+  byId("download-view").disabled = isUnknown;
   drawBreakdown(view);
   drawBars(view);
 }
 
+function defaultGrouping() {
+  const days = dailyTable.periods.length;
+  if (days > 120) return "month";
+  if (days > 2) return "day";
+  return hasManyValues("user") ? "user" : "outcome";
+}
+
+function defaultStacking(groupBy) {
+  const isTelling = (dimension) => hasManyValues(dimension) && dimension !== groupBy;
+  return ["pool", "project", "user"].find(isTelling) ?? "";
+}
+
+// A filter's label and select. It offers the values that the monthly table tells apart.
+function filterControl(dimension) {
+  const ranks = [...data.values[dimension].keys()].slice(0, monthlyTable.folded[dimension]);
+  const names = distinct(ranks.flatMap((rank) => filterNames(dimension, rank))).sort(compareNames);
+  // As JSON, a name survives in an attribute whatever its characters are.
+  const options = names.map((name) =>
+    option(JSON.stringify(name), name.slice(0, MAX_OPTION_LENGTH)),
+  );
+  const select = element("select", { id: `filter-${dimension}` });
+  fillSelect(select, [option("", "all"), ...options], drawPivot);
+  return element("label", null, `Only ${dimension}`, select);
+}
+
 function setUpPivot() {
-  const keys = [...new Set(data.values.label.flat().map(([key]) => `label:${key}`))];
-  const dimensions = [...PERIODS, ...DIMENSIONS, ...keys.slice(0, MAX_LABEL_KEYS)].map((it) => [
-    it,
-    it,
-  ]);
-  const days = data.days.periods.length;
-  options(
-    byId("measure"),
-    [...resources, COUNT].map((it) => [it, titleOf(it)]),
-    drawPivot,
-  );
-  options(byId("group"), dimensions, drawPivot).value =
-    days > 120 ? "month" : days > 2 ? "day" : data.values.user.length > 1 ? "user" : "outcome";
-  const varied = ["pool", "project", "user"].find(
-    (it) => data.values[it].length > 1 && it !== byId("group").value,
-  );
-  options(byId("stack"), [["", "nothing"], ...dimensions], drawPivot).value = varied ?? "";
-  for (const name of DIMENSIONS.filter((it) => data.values[it].length > 1)) {
-    const ranks = [...data.values[name].keys()].slice(0, data.months.folded[name]);
-    const names = [...new Set(ranks.flatMap((rank) => namesOf(name, rank)))].sort(byName);
-    const pairs = names.map((it) => [JSON.stringify(it), it.slice(0, 80)]);
-    const select = options(
-      el("select", { id: `filter-${name}` }),
-      [["", "all"], ...pairs],
-      drawPivot,
-    );
-    byId("filters").append(el("label", null, `Only ${name}`, select));
-  }
+  const labelKeys = distinct(data.values.label.flat().map(([key]) => LABEL_KEY_PREFIX + key));
+  const groupings = [...PERIODS, ...DIMENSIONS, ...labelKeys.slice(0, MAX_LABEL_KEYS)];
+  const groupingOptions = () => groupings.map((grouping) => option(grouping));
+  const measures = [...resources, COUNT].map((measure) => option(measure, measureTitle(measure)));
+  fillSelect(byId("measure"), measures, drawPivot);
+  fillSelect(byId("group"), groupingOptions(), drawPivot);
+  fillSelect(byId("stack"), [option("", "nothing"), ...groupingOptions()], drawPivot);
+  byId("group").value = defaultGrouping();
+  byId("stack").value = defaultStacking(byId("group").value);
+  byId("filters").append(...DIMENSIONS.filter(hasManyValues).map(filterControl));
+
   byId("download-view").addEventListener("click", downloadView);
   byId("download-all").addEventListener("click", downloadAll);
-  const kept = keptIn(data.days, DIMENSIONS);
-  say(
-    "all-rows-note",
-    kept &&
-      `“All rows” is by day. It tells apart ${kept}, and has the rest in (other). “accounting export” gives every record.`,
-  );
+  const kept = describeFolding(dailyTable, DIMENSIONS);
+  if (kept) {
+    setText(
+      "all-rows-note",
+      `“All rows” is by day. It tells apart ${kept}, and has the rest in (other). ` +
+        "“accounting export” gives every record.",
+    );
+  }
 }

@@ -1,72 +1,95 @@
-// Names on bars, tooltips and clicks. All bars of a kind are one shape, which is quick to draw at
-// any number, so the chart library cannot tell them apart.
+// The names on the timeline's bars, their tooltips, and clicks on them.
+//
+// All bars of a kind are drawn as one shape, which is quick at any number. So Plotly cannot tell
+// them apart, and this script works out where each lies.
 
-const [MIN_LABEL_WIDTH, MIN_LABEL_HEIGHT, REACH] = [36, 12, 3];
+// In pixels.
+const MIN_LABEL_WIDTH = 36;
+const MIN_LABEL_HEIGHT = 12;
+const POINTER_REACH = 3;
 
-// A function that gives a bar's box in the window, cut to the part that is in view.
-function boxes() {
-  const area = byId("chart").querySelector(".nsewdrag").getBoundingClientRect();
+const PLOT_AREA = ".nsewdrag"; // Plotly's element that covers the area inside the axes.
+
+// An end of a date axis's range, in milliseconds. Plotly may give it as text, from which it leaves
+// off the last parts if they are zero.
+function axisTime(value) {
+  if (typeof value === "number") return value;
+  const padded = value + "0000-01-01 00:00:00".slice(value.length);
+  return Date.parse(`${padded.replace(" ", "T")}Z`);
+}
+
+// A function from values on an axis with this range to pixels in the window.
+function pixelScale([first, last], firstPixel, length) {
+  return (value) => firstPixel + (length * (value - first)) / (last - first);
+}
+
+// A function that gives a bar's box in the window at the present zoom, cut to the part in view.
+function boxFinder() {
+  const area = byId("chart").querySelector(PLOT_AREA).getBoundingClientRect();
   const { xaxis, yaxis } = byId("chart").layout;
-  const scale =
-    ([first, last], from, size) =>
-    (value) =>
-      from + (size * (value - first)) / (last - first);
-  // The library writes a time as text, and leaves off the parts that are zero.
-  const instant = (it) =>
-    typeof it === "number"
-      ? it
-      : Date.parse(`${(it + "0000-01-01 00:00:00".slice(it.length)).replace(" ", "T")}Z`);
-  const x = scale(xaxis.range.map(instant), area.left, area.width);
-  const y = scale(yaxis.range, area.bottom, -area.height);
-  return (bar) => ({
-    left: Math.max(x(bar.left), area.left),
-    right: Math.min(x(bar.right), area.right),
-    top: Math.max(y(bar.y + bar.kind.from), area.top),
-    bottom: Math.min(y(bar.y + bar.kind.to), area.bottom),
+  const toX = pixelScale(xaxis.range.map(axisTime), area.left, area.width);
+  const toY = pixelScale(yaxis.range, area.bottom, -area.height);
+  return ({ step, y }) => ({
+    left: Math.max(toX(step.wallStart), area.left),
+    right: Math.min(toX(step.wallEnd), area.right),
+    top: Math.max(toY(y + step.kind.top), area.top),
+    bottom: Math.min(toY(y + step.kind.bottom), area.bottom),
   });
 }
 
+// Writes its attempt's name on each hold that is large enough.
 function labelBars() {
-  const [boxOf, frame] = [boxes(), byId("frame").getBoundingClientRect()];
+  const boxOf = boxFinder();
+  const frame = byId("frame").getBoundingClientRect();
   const labels = [];
-  for (const bar of placed.bars.filter((it) => it.kind.name === "Holding")) {
+  for (const bar of currentArrangement().bars) {
+    if (bar.step.kind !== HOLDING) continue;
     const { left, right, top, bottom } = boxOf(bar);
     if (right - left < MIN_LABEL_WIDTH || bottom - top < MIN_LABEL_HEIGHT) continue;
-    const style = `left: ${left - frame.left}px; top: ${(top + bottom) / 2 - frame.top}px; width: ${right - left}px`;
-    labels.push(el("span", { style }, named(titleOf(bar.task))));
+    const middle = (top + bottom) / 2 - frame.top;
+    const style = `left: ${left - frame.left}px; top: ${middle}px; width: ${right - left}px`;
+    labels.push(element("span", { style }, userText(attemptTitle(bar.attempt))));
   }
   byId("labels").replaceChildren(...labels);
 }
 
-// The nearest within reach. Of two that lie under the pointer, it is the one on top.
+// The nearest bar within reach of a mouse event, or null. Of two under the pointer, it is the one
+// that is drawn on top.
 function barAt({ clientX: x, clientY: y, target }) {
-  if (!target.matches(".nsewdrag")) return null;
-  const boxOf = boxes();
-  let [found, nearest] = [null, REACH];
-  for (const bar of placed.bars) {
+  if (!target.matches(PLOT_AREA)) return null;
+  const boxOf = boxFinder();
+  let nearest = null;
+  let nearestDistance = POINTER_REACH;
+  for (const bar of currentArrangement().bars) {
     const { left, right, top, bottom } = boxOf(bar);
+    const isInView = left <= right && top <= bottom;
     const distance = Math.max(left - x, x - right, top - y, y - bottom, 0);
-    if (distance <= nearest && left <= right && top <= bottom) [found, nearest] = [bar, distance];
+    if (isInView && distance <= nearestDistance) {
+      nearest = bar;
+      nearestDistance = distance;
+    }
   }
-  return found;
+  return nearest;
 }
 
-function showTip(event) {
-  const [bar, tip] = [barAt(event), byId("tip")];
+function showTooltip(event) {
+  const bar = barAt(event);
+  const tip = byId("tip");
   tip.hidden = !bar;
   if (!bar) return;
-  const { task, step } = bar;
+  const { attempt, step } = bar;
   tip.replaceChildren(
-    el("div", null, named(titleOf(task)), " · ", named(task.username)),
-    el("div", null, named(stepName(step)), `: ${duration((step[1] - step[0]) / 1e6)}`),
+    element("div", null, userText(attemptTitle(attempt)), " · ", userText(attempt.username)),
+    element("div", null, userText(step.name), `: ${stepDuration(step)}`),
   );
-  tip.style.left = `${Math.max(Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20), 0)}px`;
+  const furthestLeft = innerWidth - tip.offsetWidth - 20; // At which it still fits in the window.
+  tip.style.left = `${Math.max(Math.min(event.clientX + 12, furthestLeft), 0)}px`;
   tip.style.top = `${event.clientY + 16}px`;
 }
 
-byId("chart").addEventListener("mousemove", showTip);
+byId("chart").addEventListener("mousemove", showTooltip);
 byId("chart").addEventListener("mouseleave", () => (byId("tip").hidden = true));
 byId("chart").addEventListener("click", (event) => {
   const bar = barAt(event);
-  if (bar) showDetails(bar.task);
+  if (bar) showDetails(bar.attempt);
 });

@@ -1,98 +1,107 @@
-// The report's headline figures and notes, and starting its parts.
+// The report's headline figures, notes and audit. This script comes last, and starts the others.
+
+const MAX_CARDS_ACROSS = 6;
+
+// One headline figure, perhaps with a further line below it.
+function card(title, value, furtherLine = null) {
+  const term = element("dt", null, userText(title));
+  return element("div", null, term, element("dd", null, value), furtherLine);
+}
+
+function hoursCard(resource) {
+  const { recorded, assumed } = measurer(resource)(grandTotal);
+  const assumedLine = assumed
+    ? element("dd", { class: "assumed" }, `+ ${formatNumber(assumed)} assumed`)
+    : null;
+  return card(measureTitle(resource), formatNumber(recorded), assumedLine);
+}
+
+function utilisationCard(usage) {
+  return card(
+    `${unitOf(usage.resource)} utilisation`,
+    formatPercent(100 * usage.utilisation),
+    element("dd", { class: "quiet" }, `${formatNumber(usage.idle_hours)} hours idle`),
+  );
+}
 
 function drawHeadlines() {
-  const total = data.tree[0][4];
-  const card = (title, value, ...more) =>
-    el("div", null, el("dt", null, named(title)), el("dd", null, value), ...more);
-  const hours = resources.map((resource) => {
-    const [recorded, assumed] = measured(resource)(total);
-    return card(
-      titleOf(resource),
-      number(recorded),
-      assumed > 0 && el("dd", { class: "assumed" }, `+ ${number(assumed)} assumed`),
-    );
-  });
-  const utilisation = data.totals
-    .filter((it) => it.utilisation !== null && ["slots", "gpu"].includes(it.resource))
-    .map((it) =>
-      card(
-        `${unitOf(it.resource)} utilisation`,
-        `${(100 * it.utilisation).toFixed(1)}%`,
-        el("dd", { class: "quiet" }, `${number(it.idle_hours)} hours idle`),
-      ),
-    );
-  const waits = data.waits?.waits
-    ? [
-        card("Median wait", duration(data.waits.median_seconds)),
-        card("90th percentile wait", duration(data.waits.p90_seconds)),
-      ]
-    : [];
-  const cost = data.cost === null ? [] : [card("Cost", data.cost)];
+  const utilised = data.totals.filter(
+    (usage) => usage.utilisation !== null && ["slots", "gpu"].includes(usage.resource),
+  );
   const cards = [
-    card("Allocations", number(total[0])),
-    ...hours,
-    ...utilisation,
-    ...waits,
-    ...cost,
+    card("Allocations", formatNumber(grandTotal.count)),
+    ...resources.map(hoursCard),
+    ...utilised.map(utilisationCard),
   ];
+  if (data.waits?.waits) {
+    cards.push(card("Median wait", formatDuration(data.waits.median_seconds)));
+    cards.push(card("90th percentile wait", formatDuration(data.waits.p90_seconds)));
+  }
+  if (data.cost !== null) cards.push(card("Cost", data.cost));
   byId("headlines").replaceChildren(...cards);
-  // Rows of even length, with up to six in each.
-  const across = Math.ceil(cards.length / Math.ceil(cards.length / 6));
-  byId("headlines").style.setProperty("--across", across);
+  // Spread the cards evenly over as few rows as they need.
+  const rowCount = Math.ceil(cards.length / MAX_CARDS_ACROSS);
+  byId("headlines").style.setProperty("--across", Math.ceil(cards.length / rowCount));
 }
 
 function drawAudit() {
   const counts = Object.entries(data.findingCounts)
-    .map(([kind, n]) => `${number(n)} ${kind}`)
+    .map(([kind, count]) => `${formatNumber(count)} ${kind}`)
     .join(", ");
-  const found = counts
+  let note = counts
     ? `Findings among the records of this report: ${counts}.`
     : "No record of this report looks wrong.";
-  const some =
-    Object.values(data.findingCounts).reduce((a, b) => a + b, 0) > data.findings.length
-      ? " The first of each kind are below."
-      : "";
-  say("audit-note", `${found}${some} “accounting verify” also recounts the stored totals.`);
-  const lines = data.findings.map((it) =>
-    el(
+  if (sum(Object.values(data.findingCounts)) > data.findings.length) {
+    note += " The first of each kind are below.";
+  }
+  setText("audit-note", `${note} “accounting verify” also recounts the stored totals.`);
+  const items = data.findings.map((finding) =>
+    element(
       "li",
       null,
-      `${it.severity}, ${it.kind}: `,
-      named(`${it.source}/${it.allocation_id}`),
-      `. ${it.message}`,
+      `${finding.severity}, ${finding.kind}: `,
+      userText(`${finding.source}/${finding.allocation_id}`),
+      `. ${finding.message}`,
     ),
   );
-  byId("findings").replaceChildren(...lines);
+  byId("findings").replaceChildren(...items);
 }
 
-function drawFigures() {
+// Draws the parts that depend on what the reader assumes of allocations of unknown size.
+function drawMeasuredParts() {
   drawHeadlines();
   drawPivot();
   drawTree();
 }
 
-say(
-  "subtitle",
-  [
-    [...new Set([data.first, data.last])].join(" to "),
-    data.zone,
-    `as of ${localTime(data.asOf)}`,
-    ...data.filters,
-  ].join(" · "),
-);
-byId("notes").replaceChildren(...data.notes.map((note) => el("li", null, note)));
-byId("notes").hidden = !data.notes.length;
-if (data.tree[0][4][0]) {
+function setUpAssumptions() {
   byId("assumptions-section").hidden = !hasUnsized;
-  say(
+  const hours = formatNumber(grandTotal.unsizedSeconds / 3600);
+  setText(
     "unsized",
-    `Allocations whose resources are unknown were held for ${number(data.tree[0][4][1] / 3600)} hours. Say what each had. Assumed hours are always shown apart from recorded ones.`,
+    `Allocations whose resources are unknown were held for ${hours} hours. Say what each had. ` +
+      "Assumed hours are always shown apart from recorded ones.",
   );
-  for (const name of ASSUMABLE) byId(`assume-${name}`).addEventListener("input", drawFigures);
+  for (const resource of ASSUMABLE) {
+    byId(`assume-${resource}`).addEventListener("input", drawMeasuredParts);
+  }
+}
+
+function startReport() {
+  const days = data.first === data.last ? data.first : `${data.first} to ${data.last}`;
+  const asOf = `as of ${localTime(data.asOf)}`;
+  setText("subtitle", [days, data.zone, asOf, ...data.filters].join(" · "));
+  byId("notes").replaceChildren(...data.notes.map((note) => element("li", null, note)));
+  byId("notes").hidden = !data.notes.length;
+  if (!grandTotal.count) {
+    hideAllSections();
+    return;
+  }
+  setUpAssumptions();
   setUpPivot();
-  drawFigures();
+  drawMeasuredParts();
   setUpCharts();
   drawAudit();
-} else {
-  for (const part of document.querySelectorAll("section")) part.hidden = true;
 }
+
+startReport();

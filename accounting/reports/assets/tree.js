@@ -1,90 +1,112 @@
-// The tree. A node is its parent's place, its kind, name and detail, and the figures of all below it.
+// The table of projects, tasks and attempts, whose rows open and close as a tree.
 
-const MAX_SIBLINGS = 100;
-const children = data.tree.map(() => []);
-data.tree.forEach(([parent], place) => place && children[parent].push(place));
-// For each open node, how many of its children are shown.
-const opened = new Map([[0, MAX_SIBLINGS]]);
-if (children[0].length === 1) opened.set(children[0][0], MAX_SIBLINGS);
+const CHILDREN_AT_A_TIME = 100;
+const FIRST_RESOURCES_SHOWN = 4; // The assumable ones are shown besides.
+const MAX_INDENTED_DEPTH = 20;
+const NAMES_OF_THE_NAMELESS = { project: "(no project)", other: "(other)", leaf: "(unnamed)" };
 
-const indented = (depth) => ({ style: `padding-left: ${Math.min(depth, 20) * 18}px` });
+// For each open node, how many of its children are shown. A lone project is open from the start.
+const shownChildren = new Map([[treeRoot, CHILDREN_AT_A_TIME]]);
+if (treeRoot.children.length === 1) shownChildren.set(treeRoot.children[0], CHILDREN_AT_A_TIME);
 
-function nodeLabel(place, depth) {
-  const [, kind, name, detail, figures] = data.tree[place];
-  const text = name ?? { project: "(no project)", other: "(other)", leaf: "(unnamed)" }[kind];
-  const toggle = () => {
-    if (!opened.delete(place)) opened.set(place, MAX_SIBLINGS);
+function indentation(depth) {
+  return { style: `padding-left: ${Math.min(depth, MAX_INDENTED_DEPTH) * 18}px` };
+}
+
+function toggleNode(node) {
+  if (shownChildren.has(node)) shownChildren.delete(node);
+  else shownChildren.set(node, CHILDREN_AT_A_TIME);
+  drawTree();
+}
+
+// The first cell of a node's row. A leaf that stands for several like tasks says how many.
+function nodeLabel(node, depth) {
+  const name = node.name ?? NAMES_OF_THE_NAMELESS[node.kind];
+  const label = element("span", { ...indentation(depth), title: `${name} ${node.detail}` });
+  if (node.children.length) {
+    const isOpen = shownChildren.has(node);
+    label.append(branchButton(`node-${node.index}`, name, isOpen, () => toggleNode(node)));
+  } else {
+    label.append(userText(name, { class: "leaf" }));
+    const { count } = node.figures;
+    if (count > 1) label.append(element("span", { class: "badge" }, `×${formatNumber(count)}`));
+  }
+  if (node.detail) label.append(userText(node.detail, { class: "quiet" }));
+  return label;
+}
+
+// The first cell of the row for a node's children that are not shown yet.
+function showMoreLabel(parent, hiddenCount, depth) {
+  const showMore = () => {
+    shownChildren.set(parent, shownChildren.get(parent) + CHILDREN_AT_A_TIME);
     drawTree();
   };
-  const label = children[place].length
-    ? branch(`node-${place}`, text, opened.has(place), toggle)
-    : named(text, { class: "leaf" });
-  const badge =
-    !children[place].length &&
-    figures[0] > 1 &&
-    el("span", { class: "badge" }, `×${number(figures[0])}`);
-  return el(
-    "span",
-    { ...indented(depth), title: `${text} ${detail}` },
-    label,
-    badge,
-    detail && named(detail, { class: "quiet" }),
-  );
+  const text = `${formatNumber(hiddenCount)} more`;
+  const button = branchButton(`more-${parent.index}`, text, false, showMore);
+  return element("span", indentation(depth), button);
+}
+
+function sumOfNodes(nodes) {
+  const total = (figureOf) => sum(nodes.map((node) => figureOf(node.figures)));
+  return {
+    count: total((figures) => figures.count),
+    unsizedSeconds: total((figures) => figures.unsizedSeconds),
+    resourceSeconds: [...data.resources.keys()].map((index) =>
+      total((figures) => figures.resourceSeconds[index]),
+    ),
+    waitedSeconds: total((figures) => figures.waitedSeconds),
+  };
+}
+
+// A function that makes the cell of one resource from a row's figures.
+function resourceCellMaker(resource) {
+  const takeMeasure = measurer(resource);
+  const total = takeMeasure(grandTotal);
+  const format = columnFormatter(total.recorded + total.assumed);
+  return (figures) => {
+    const { recorded, assumed } = takeMeasure(figures);
+    if (!assumed) return format(recorded);
+    return [format(recorded), element("div", { class: "assumed" }, `+ ${format(assumed)} assumed`)];
+  };
+}
+
+// The rows below an open node, the largest first. Size is by the first resource, which is slots.
+function* rowsBelow(parent, depth, makeRow) {
+  const size = (node) => node.figures.resourceSeconds[0];
+  const children = parent.children.sort((a, b) => size(b) - size(a));
+  const shownCount = shownChildren.get(parent);
+  for (const child of children.slice(0, shownCount)) {
+    yield makeRow(nodeLabel(child, depth), child.figures);
+    if (shownChildren.has(child)) yield* rowsBelow(child, depth + 1, makeRow);
+  }
+  const rest = children.slice(shownCount);
+  if (rest.length) yield makeRow(showMoreLabel(parent, rest.length, depth), sumOfNodes(rest));
 }
 
 function drawTree() {
-  const shown = resources.filter((it, n) => n < 4 || ASSUMABLE.includes(it));
-  const measures = shown
-    .map(measured)
-    .map((of) => [of, column(of(data.tree[0][4]).reduce((a, b) => a + b))]);
-  const figuresOf = (figures) => [
-    number(figures[0]),
-    ...measures.map(([of, written]) => {
-      const [recorded, assumed] = of(figures);
-      return [
-        written(recorded),
-        assumed > 0 && el("div", { class: "assumed" }, `+ ${written(assumed)} assumed`),
-      ];
-    }),
-    duration(figures.at(-1)),
+  const shownResources = resources.filter(
+    (resource, index) => index < FIRST_RESOURCES_SHOWN || ASSUMABLE.includes(resource),
+  );
+  const cellMakers = shownResources.map(resourceCellMaker);
+  const makeRow = (label, figures) => [
+    label,
+    formatNumber(figures.count),
+    ...cellMakers.map((makeCell) => makeCell(figures)),
+    formatDuration(figures.waitedSeconds),
   ];
-  const rows = [];
-  const size = (place) => data.tree[place][4][2];
-  const addBelow = (parent, depth) => {
-    const places = children[parent].sort((a, b) => size(b) - size(a));
-    for (const place of places.slice(0, opened.get(parent))) {
-      rows.push([nodeLabel(place, depth), ...figuresOf(data.tree[place][4])]);
-      if (opened.has(place)) addBelow(place, depth + 1);
-    }
-    const rest = places.slice(opened.get(parent)).map((place) => data.tree[place][4]);
-    if (!rest.length) return;
-    const showMore = () => {
-      opened.set(parent, opened.get(parent) + MAX_SIBLINGS);
-      drawTree();
-    };
-    const button = el(
-      "span",
-      indented(depth),
-      branch(`more-${parent}`, `${number(rest.length)} more`, false, showMore),
-    );
-    rows.push([
-      button,
-      ...figuresOf(rest.reduce((sum, figures) => sum.map((value, n) => value + figures[n]))),
-    ]);
-  };
-  addBelow(0, 0);
-  const head = [
+  const headings = [
     "Project, task or attempt",
     ">Allocations",
-    ...shown.map((it) => `>${titleOf(it)}`),
+    ...shownResources.map((resource) => `>${measureTitle(resource)}`),
     ">Waited in all",
   ];
-  fillTable(byId("tree"), head, rows, ["Total", ...figuresOf(data.tree[0][4])]);
-  const folded = data.treeIsFolded
-    ? " To keep this file small, the smallest tasks are in (other). Totals stay exact."
-    : "";
-  say(
-    "tree-note",
-    `Identical tasks under one parent are one row, marked ×N. Each row includes all below it.${folded}`,
-  );
+  const rows = [...rowsBelow(treeRoot, 0, makeRow)];
+  fillTable(byId("tree"), headings, rows, makeRow("Total", grandTotal));
+
+  let note =
+    "Identical tasks under one parent are one row, marked ×N. Each row includes all below it.";
+  if (data.treeIsFolded) {
+    note += " To keep this file small, the smallest tasks are in (other). Totals stay exact.";
+  }
+  setText("tree-note", note);
 }
