@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 
 from accounting.cli import options, terminal
 from accounting.ledger import Ledger
-from accounting.reports.timeline import LANES
+from accounting.reports.lanes import LANES
 
 EXAMPLES = """\
   accounting timeline --last 200 --lanes user --out timeline.html

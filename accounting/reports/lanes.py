@@ -1,0 +1,43 @@
+"""What a timeline is made of: a bar for each wait, hold and phase, in lanes."""
+
+from typing import NamedTuple
+
+from accounting.model.times import SECOND, to_micros
+from accounting.results import Attempt
+
+LANES = ("node", "user", "pool")  # What a lane can stand for.
+MAX_NODES = 64  # In lanes by node, an allocation is drawn in no more than this many.
+
+
+class Bar(NamedTuple):
+    """One step of an attempt. A page gets it as an array, which `assets/lanes.js` reads."""
+
+    start: int
+    end: int
+    event_type: str
+    is_open: bool
+
+
+class DrawnAttempt(NamedTuple):
+    attempt: Attempt
+    bars: list[Bar]
+
+
+def bars_of(attempt: Attempt) -> list[Bar]:
+    """A bar for each step whose start and length are known, in the steps' order."""
+    bars = []
+    for step in attempt.steps:
+        if step.start_time is not None and step.seconds is not None:
+            start = to_micros(step.start_time)
+            end = start + round(step.seconds * SECOND)
+            bars.append(Bar(start, end, step.event_type, is_open=step.end_time is None))
+    return bars
+
+
+def lanes_of(attempt: Attempt, lanes_by: str) -> tuple[str, ...]:
+    """The names of the lanes in which an attempt is drawn. `lanes_by` is one of `LANES`."""
+    if lanes_by == "user":
+        return (attempt.username,)
+    if lanes_by == "pool":
+        return (attempt.resource_pool,)
+    return attempt.nodes[:MAX_NODES] or ("(no node)",)
