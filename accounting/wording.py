@@ -30,6 +30,9 @@ class Spelling:
         quoted = [json.dumps(argument, ensure_ascii=False) for argument in arguments]
         return f"{method}({', '.join([*quoted, *options])})"
 
+    def result_field(self, name: str) -> str:
+        return name
+
 
 _PYTHON = Spelling()
 _spelling = ContextVar("spelling", default=_PYTHON)
@@ -59,6 +62,14 @@ def call(method: str, *arguments: str, **options: OptionValue) -> str:
     """
     spelled = [option(keyword, value) for keyword, value in options.items()]
     return f"`{_spelling.get().call(method, arguments, spelled)}`"
+
+
+def result_field(name: str) -> str:
+    """Where to find a field of a call's result that a report shows only in part.
+
+    `result_field("facts")` is `facts`, or `--format json` in a command.
+    """
+    return _spelling.get().result_field(name)
 
 
 @contextmanager

@@ -53,3 +53,6 @@ class CommandLineSpelling(Spelling):
     def call(self, method: str, arguments: Sequence[str], options: Sequence[str]) -> str:
         command = _COMMANDS.get(method, f"accounting {method}")
         return " ".join([command, *arguments, *options])
+
+    def result_field(self, name: str) -> str:
+        return "--format json"

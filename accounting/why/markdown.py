@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from accounting.fileio import text_table
+from accounting.wording import result_field
 
 # The characters that a renderer may act on, and that therefore get a backslash.
 _MARKUP = re.compile(
@@ -81,10 +82,13 @@ class Document:
     def bullets(self, items: Iterable[str]) -> None:
         self.say("\n".join(f"- {item}" for item in items))
 
-    def more(self, left_out: int, option: str = "--format json") -> None:
-        """Say how many rows were left out of a table, if any, and which option shows them."""
+    def more(self, left_out: int, option: str | None = None) -> None:
+        """Say how many rows were left out of a table, if any, and what shows them.
+
+        That is `option`, or by default the diagnosis's facts.
+        """
         if left_out > 0:
-            self.say(f"And {left_out:,} more, which `{option}` shows.")
+            self.say(f"And {left_out:,} more, which `{option or result_field('facts')}` shows.")
 
     def table(
         self, head: Sequence[str], rows: Iterable[Sequence[object]], otherwise: str = ""
