@@ -77,7 +77,7 @@ def test_a_master_restores_and_recovers_on_the_ledger_that_it_was_moved_to(books
     rec.recover()
     rec.released("x")
     assert books.ledger.now().allocations == ()
-    used = {it.username: it.hours for it in books.ledger.usage(by="user")}
+    used = {row.username: row.hours for row in books.ledger.usage(by="user")}
     [waited] = books.ledger.waits()
     assert used == {"ada": 1, "bo": 2.5}
     assert (waited.waits, waited.wait_seconds, waited.abandoned_seconds) == (1, 0, 5400)
@@ -86,8 +86,11 @@ def test_a_master_restores_and_recovers_on_the_ledger_that_it_was_moved_to(books
 def test_an_export_names_stale_days_and_unknown_users(books, cli, tmp_path):
     hold(books.start("2024-03-03 12:00"), "a", "10:00", "10:00", username="ada")
     books.ledger.aggregate_day("2024-03-01")
-    status, _, messages = cli("export", "usage_daily", "--to=2024-03-02", "--db", books.url)
-    assert (status, "1 of the days are missing or stale" in messages) == (0, True)
+    result = cli("export", "usage_daily", "--to=2024-03-02", "--db", books.url)
+    assert result.status == 0
+    assert "1 of the days are missing or stale. Run `aggregate-day` first." in result.messages
+    summary = books.ledger.export("usage_daily", tmp_path / "days.csv", to_day="2024-03-02")
+    assert summary.notes == ("1 of the days are missing or stale. Run `aggregate_day()` first.",)
     with pytest.raises(LedgerError, match="nearest are 'ada'"):
         books.ledger.export("allocations", tmp_path / "out.csv", username=["ada", "adda"])
     with pytest.raises(ValueError, match="cannot write 'gz'"):
@@ -100,10 +103,13 @@ def test_no_output_replaces_a_database_and_other_files_keep_their_mode(cli, tmp_
     for path in (db, other):
         cli("init", "--db", path)
         for command in (("export", "--format=csv", "--out"), ("import", "x", "--rejects")):
-            assert "belongs to a database" in cli(*command, path, "--db", db)[2]
-        assert cli("now", "--db", path)[0] == 0
+            assert "belongs to a database" in cli(*command, path, "--db", db).messages
+        assert cli("now", "--db", path).status == 0
     out.touch(0o600)
-    assert (cli("export", "--out", out, "--db", db)[0], out.stat().st_mode & 0o777) == (0, 0o600)
+    assert (cli("export", "--out", out, "--db", db).status, out.stat().st_mode & 0o777) == (
+        0,
+        0o600,
+    )
 
 
 def test_an_export_whose_reader_leaves_ends_quietly(books):
@@ -117,6 +123,7 @@ def test_an_export_whose_reader_leaves_ends_quietly(books):
 
 @pytest.fixture
 def hostile(books):
+    """A ledger that has each of `NAMES` in every field that takes a name."""
     rec = books.start("12:00")
     for name in NAMES:
         owner = {"username": name, "resource_pool": name, "project": name, "name": name}
@@ -149,23 +156,28 @@ def test_hostile_names_stay_text_in_every_output(hostile, cli):
         ("now", "--list"),
         ("now",),
     ]
-    runs = [(*it, f"--format={format}") for it in commands for format in ("table", "csv", "json")]
+    runs = [
+        (*command, f"--format={format}")
+        for command in commands
+        for format in ("table", "csv", "json")
+    ]
     for arguments in (
         *runs,
         ("export", "--format=csv"),
         ("export", "--format=jsonl"),
         ("metrics",),
     ):
-        status, output, _ = cli(*arguments, "--db", hostile.url)
+        result = cli(*arguments, "--db", hostile.url)
+        output = result.output
         assert (
-            status,
+            result.status,
             "cmd()" in output,
             output.replace("\r\n", "").replace("\n", "").isprintable(),
         ) == (0, True, True), arguments
         if arguments[-1].endswith("csv"):
             cells = [cell for row in csv.reader(io.StringIO(output)) for cell in row]
             assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
-    rows = json.loads(cli("usage", "--by=user", "--format=json", "--db", hostile.url)[1])
+    rows = json.loads(cli("usage", "--by=user", "--format=json", "--db", hostile.url).output)
     assert {row["username"] for row in rows} == set(NAMES)
 
 
@@ -191,7 +203,7 @@ def test_a_frame_that_pandas_saved_as_parquet_is_imported_and_a_cut_one_is_named
     frame["elapsed"] = pandas.to_timedelta(["1h", "2h"])
     pandas.DataFrame(frame).to_parquet(path := tmp_path / "jobs")
     summary = books.ledger.import_file(path, mapping={"allocation_id": "job"})
-    used = {it.resource: it.hours for it in books.ledger.usage(resource="all")}
+    used = {row.resource: row.hours for row in books.ledger.usage(resource="all")}
     assert (summary.format, used) == ("parquet", {"cpu": 8, "gpu": 2, "slots": 8})
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(LedgerError, match="jobs: it cannot be read as Parquet"):
@@ -204,7 +216,7 @@ def test_a_failed_export_leaves_the_old_file(books, tmp_path):
     books.sql("ALTER TABLE accounting_records RENAME COLUMN facts TO broken")
     with pytest.raises(LedgerError):
         books.ledger.export("allocations", folder / "old.csv")
-    assert [it.read_text() for it in folder.iterdir()] == ["old"]
+    assert [path.read_text() for path in folder.iterdir()] == ["old"]
 
 
 def test_a_role_that_can_only_read_gets_every_answer(pg_books, cli):
@@ -215,4 +227,5 @@ def test_a_role_that_can_only_read_gets_every_answer(pg_books, cli):
     pg_books.sql(f"ALTER ROLE {role} SET default_transaction_read_only = on")
     url = f"postgresql://{role}:x@{pg_books.url.partition('@')[2]}"
     for command in ("usage", "waits", "now", "export", "metrics"):
-        assert cli(command, "--db", url)[::2] == (0, ""), command
+        result = cli(command, "--db", url)
+        assert (result.status, result.messages) == (0, ""), command

@@ -20,7 +20,8 @@ from support.workloads import calm_run, offsets, play, workloads
 
 
 def of_user(state, user):
-    return {it.resource: (it.running, it.pending) for it in state.users if it.username == user}
+    """What a user has running and pending, by resource."""
+    return {row.resource: (row.running, row.pending) for row in state.users if row.username == user}
 
 
 def test_case_6(books):
@@ -41,7 +42,9 @@ def test_case_6(books):
     ]:
         hold(rec, id, "10:00", start, username="bo", slots=0, resources=resources)
     pages = [books.ledger.now(limit=5, offset=n) for n in range(0, 20, 5)]
-    assert len({it.allocation_id for page in pages for it in page.allocations}) == 17
+    assert (
+        len({allocation.allocation_id for page in pages for allocation in page.allocations}) == 17
+    )
     for state in pages:
         assert of_user(state, "eva") == {"slots": (0, 0), "cpu": (0, 1002), "memory": (0, 7)}
         assert of_user(state, "bo") == {
@@ -53,9 +56,9 @@ def test_case_6(books):
     rec.capacity("unknown", slots=0, resources={"gpu:a100": 8})
     state = books.ledger.now(resource="gpu:a100")
     assert [
-        (it.running, it.pending, it.capacity, it.oldest_wait_seconds) for it in state.pools
+        (row.running, row.pending, row.capacity, row.oldest_wait_seconds) for row in state.pools
     ] == [(2, 4, 8, 7200)]
-    assert [it.allocation_id for it in state.allocations] == ["a", "c"]
+    assert [allocation.allocation_id for allocation in state.allocations] == ["a", "c"]
 
 
 @given(workload=workloads(), moments=st.lists(offsets, min_size=3, max_size=3))
@@ -63,16 +66,16 @@ def test_any_past_moment_equals_a_plain_recount(books, workload, moments):
     books.reset(workload.zone)
     play(books, calm_run(workload))
     books.set(workload.now)
-    for moment in (workload.begins + it for it in moments):
+    for moment in (workload.begins + offset for offset in moments):
         expected = {
             job.id: "running" if job.start and job.start <= moment else "pending"
             for job in workload.jobs
             if job.request <= moment < (job.end or workload.now)
         }
         state = books.ledger.now(at=moment)
-        assert {it.allocation_id: it.state for it in state.allocations} == expected
+        assert {row.allocation_id: row.state for row in state.allocations} == expected
         running = sum(job.slots for job in workload.jobs if expected.get(job.id) == "running")
-        assert sum(it.running for it in state.pools if it.resource == "slots") == pytest.approx(
+        assert sum(row.running for row in state.pools if row.resource == "slots") == pytest.approx(
             float(running)
         )
 
@@ -82,8 +85,8 @@ def test_holds_with_no_recent_sign_of_life_are_shown_apart(books):
     hold(rec, "a", "10:00", "10:00", slots=2)
     rec.heartbeat(at=at("11:00"))
     books.set("15:00")
-    assert [(it.running, it.silent) for it in books.ledger.now().pools] == [(0, 2)]
-    assert [(it.running, it.silent) for it in books.ledger.now(at=at("11:01")).pools] == [(2, 0)]
+    assert [(row.running, row.silent) for row in books.ledger.now().pools] == [(0, 2)]
+    assert [(row.running, row.silent) for row in books.ledger.now(at=at("11:01")).pools] == [(2, 0)]
 
 
 def test_the_totals_agree_with_the_list_while_writers_run(books):
@@ -91,18 +94,18 @@ def test_the_totals_agree_with_the_list_while_writers_run(books):
         for n in range(60):
             hold(rec, f"{name}{n}", "10:00", n % 3 and "10:01", n % 2 and "10:02", slots=n)
 
-    writers = [threading.Thread(target=write, args=(books.start("12:00"), it)) for it in "ab"]
+    writers = [threading.Thread(target=write, args=(books.start("12:00"), name)) for name in "ab"]
     for writer in writers:
         writer.start()
     busy = True
     while busy:
         busy = any(writer.is_alive() for writer in writers)
         state, listed = books.ledger.now(limit=None), Counter()
-        for it in state.allocations:
-            listed[it.state] += it.slots
+        for allocation in state.allocations:
+            listed[allocation.state] += allocation.slots
         assert len(state.allocations) == state.running + state.pending
         assert [
-            sum(getattr(it, kind) for it in state.users) for kind in ("running", "pending")
+            sum(getattr(row, kind) for row in state.users) for kind in ("running", "pending")
         ] == [listed["running"], listed["pending"]]
     assert (state.running, state.pending) == (40, 20)
 
@@ -112,15 +115,18 @@ def test_a_terminal_gets_a_stacked_bar_for_each_user(books, cli, monkeypatch):
     hold(rec, "a", "10:00", "10:00", username="ada", slots=2)
     hold(rec, "b", "10:00", username="ada", slots=1)
     rec.capacity("unknown", slots=6)
-    assert "█" not in cli("now", "--db", books.url)[1]
+    assert "█" not in cli("now", "--db", books.url).output
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert re.search(r"ada +2 +1 .* █{8}░{4}\n", cli("now", "--db", books.url)[1])
+    assert re.search(r"ada +2 +1 .* █{8}░{4}\n", cli("now", "--db", books.url).output)
 
 
 def samples(text):
+    """The values in Prometheus's text format, by each one's name and labels' values."""
     families = text_string_to_metric_families(text)
     return {
-        (it.name, *it.labels.values()): it.value for family in families for it in family.samples
+        (sample.name, *sample.labels.values()): sample.value
+        for family in families
+        for sample in family.samples
     }
 
 
@@ -156,7 +162,7 @@ def test_the_metrics_as_text_and_from_a_collector(books, tmp_path):
 
 def test_a_file_of_metrics_says_when_the_ledger_cannot_be_read(cli, tmp_path):
     (out := tmp_path / "a.prom").write_text("accounting_up 1.0\n")
-    assert cli("metrics", "--out", out, "--db", tmp_path / "none")[0] == 1
+    assert cli("metrics", "--out", out, "--db", tmp_path / "none").status == 1
     assert samples(out.read_text()) == {("accounting_up",): 0}
 
 

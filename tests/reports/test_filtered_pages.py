@@ -48,31 +48,37 @@ def record_others(books, source):
 
 
 def data_of(page):
+    """The data that is inlined in a page."""
     return json.loads(re.search(r'type="application/json">(.*?)</script>', page.html)[1])
 
 
 def mentions(page):
-    """The chart library has every run of three letters, so the mark includes its hyphen."""
+    """Every name of another owner's in a page. All of those begin with the mark `zqx-`.
+
+    The chart library has every run of three letters, so the mark includes its hyphen.
+    """
     return re.findall(r"(?i)zqx-\w*", page.html + json.dumps(data_of(page), ensure_ascii=False))
 
 
-@pytest.mark.parametrize("chosen", FILTERS, ids=lambda chosen: next(iter(chosen)))
-def test_no_byte_of_a_filtered_page_is_about_others(books, tmp_path, chosen):
+@pytest.mark.parametrize("filters", FILTERS, ids=lambda filters: next(iter(filters)))
+def test_no_byte_of_a_filtered_page_is_about_others(books, tmp_path, filters):
     record_ada(books)
     record_others(books, "zqx-source")
     # In a source with no such task, the id of a parent is only what its child says.
-    unowned = {"zqx-task", "zqx-1"} if "source" in chosen else set()
-    if "source" not in chosen:
+    unowned = {"zqx-task", "zqx-1"} if "source" in filters else set()
+    if "source" not in filters:
         record_others(books, "home")
     (rates := tmp_path / "rates.csv").write_text("resource,pool,price\nslots,,1\ncpu,zqx-pool,2\n")
     ledger = books.ledger
     assert len(set(mentions(ledger.report(rates=rates)))) > 10
 
-    report = ledger.report(rates=rates, **chosen)
+    report = ledger.report(rates=rates, **filters)
     assert set(mentions(report)) == unowned
     assert data_of(report)["findingCounts"] == {"revived": 1}
-    assert {"own-parent", "driver"} <= {name for _, _, name, _, _ in data_of(report)["tree"]}
-    for timeline in (ledger.timeline(**chosen), ledger.timeline(task="own-parent", **chosen)):
+    assert {"own-parent", "driver"} <= {
+        name for _parent, _kind, name, _detail, _figures in data_of(report)["tree"]
+    }
+    for timeline in (ledger.timeline(**filters), ledger.timeline(task="own-parent", **filters)):
         assert set(mentions(timeline)) <= unowned
         assert set(re.findall(r"(?i)zqx-\w*", json.dumps(timeline.trace()))) <= unowned
         parents = {task["allocation_id"]: task["parent_id"] for task in data_of(timeline)["tasks"]}

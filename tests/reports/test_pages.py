@@ -26,11 +26,18 @@ NAMES = [
 
 
 def rows(page, table):
+    """The texts in a table's cells, without its headings."""
     cells = "rows => rows.slice(1).map(r => [...r.cells].map(c => c.textContent))"
     return page.eval_on_selector_all(f"#{table} tr", cells)
 
 
+def breakdown(page):
+    """The name and the recorded figure of each row of the pivot's table. The last is the total."""
+    return [(name, float(figure)) for name, figure, *_ in rows(page, "breakdown")]
+
+
 def downloaded(page, button):
+    """The rows of the CSV file that a button gives."""
     with page.expect_download() as download:
         page.click(button)
     with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
@@ -38,6 +45,7 @@ def downloaded(page, button):
 
 
 def choose(page, **choices):
+    """Select an option in each of these controls, by id."""
     for id, value in choices.items():
         page.select_option(f"#{id.replace('_', '-')}", value)
 
@@ -50,28 +58,30 @@ def test_filtering_regrouping_assuming_and_downloading_give_the_numbers_of_sql(c
         return sorted(cluster.sql(sums))
 
     choose(page, measure="slots", group="user", stack="")
-    assert [(it[0], float(it[1])) for it in rows(page, "breakdown")[:-1]] == hours(
-        "username", "resource = 'slots'"
-    )
+    assert breakdown(page)[:-1] == hours("username", "resource = 'slots'")
 
     choose(page, measure="cpu", group="day", stack="user", filter_pool="gpu")
     shown = sorted(
-        (it["day"], it["user"], float(it["cpu_hours"])) for it in downloaded(page, "#download-view")
+        (row["day"], row["user"], float(row["cpu_hours"]))
+        for row in downloaded(page, "#download-view")
     )
     assert shown == hours("date, username", "resource = 'cpu' AND resource_pool = 'gpu'")
-    table = [(it[0], float(it[1])) for it in rows(page, "breakdown")]
+    table = breakdown(page)
     second = [("2024-03-02", 46), ("ada", 30), ("bo", 16)]
     assert table == [("2024-03-01", 32), ("ada", 32), *second, ("Total", 78)]
     page.get_by_role("button", name="2024-03-01").press("Enter")
-    assert [(it[0], float(it[1])) for it in rows(page, "breakdown")][1:4] == second
-    assert page.evaluate("document.getElementById('pivot-chart').data.map(it => it.y)") == [
+    assert breakdown(page)[1:4] == second
+    assert page.evaluate("document.getElementById('pivot-chart').data.map(trace => trace.y)") == [
         [32, 30],
         [0, 16],
     ]
 
     choose(page, group="user", stack="", filter_pool="all")
     page.fill("#assume-cpu", "8")
-    assert [(it[0], float(it[1]), float(it[3])) for it in rows(page, "breakdown")] == [
+    assert [
+        (name, float(recorded), float(assumed))
+        for name, recorded, _share, assumed in rows(page, "breakdown")
+    ] == [
         ("ada", 62, 0),
         ("bo", 16, 24),
         ("Total", 78, 24),
@@ -79,7 +89,7 @@ def test_filtering_regrouping_assuming_and_downloading_give_the_numbers_of_sql(c
     assert "78+ 24 assumed" in page.text_content("#headlines")
     everything = downloaded(page, "#download-all")
     totals = [
-        sum(float(it[name]) for it in everything)
+        sum(float(row[name]) for row in everything)
         for name in ("allocations", "cpu_hours", "assumed_cpu_hours")
     ]
     assert totals == [cluster.one("SELECT count(*) FROM allocations"), 78, 24]
@@ -89,7 +99,10 @@ def test_the_tree_collapses_identical_leaves_and_works_by_keyboard(cluster, view
     page = view(cluster.ledger.report(project="vision"))
     page.get_by_role("button", name="main").focus()
     page.keyboard.press("Enter")
-    found = [(it[0].partition("user ada")[0], *map(float, it[1:4])) for it in rows(page, "tree")]
+    found = [
+        (label.partition("user ada")[0], float(count), float(slot_hours), float(core_hours))
+        for label, count, slot_hours, core_hours, *_ in rows(page, "tree")
+    ]
     assert sorted(found) == [
         ("Total", 32, 61, 62),
         ("main", 32, 61, 62),
@@ -152,11 +165,9 @@ def test_folded_detail_is_announced_and_totals_stay_exact(cluster, view, monkeyp
     choose(page, group="user", stack="day")
     assert "(other)" in page.text_content("#folded")
     assert "(other)" in page.text_content("#tree-note")
-    assert [*map(float, (rows(page, "breakdown")[-1][1], *rows(page, "tree")[-1][1:3]))] == [
-        71,
-        35,
-        71,
-    ]
+    assert breakdown(page)[-1] == ("Total", 71)
+    _label, count, slot_hours, *_ = rows(page, "tree")[-1]
+    assert (float(count), float(slot_hours)) == (35, 71)
 
 
 def test_a_filter_on_a_folded_value_shows_no_false_zero(books, view, monkeypatch):
@@ -171,7 +182,7 @@ def test_a_filter_on_a_folded_value_shows_no_false_zero(books, view, monkeypatch
     assert (page.is_visible("#breakdown"), page.is_enabled("#download-view")) == (False, False)
     assert "(other)" in page.inner_text("#all-rows-note")
     choose(page, group="month")
-    assert (float(rows(page, "breakdown")[-1][1]), page.is_visible("#folded")) == (9, False)
+    assert (breakdown(page)[-1], page.is_visible("#folded")) == (("Total", 9), False)
 
 
 def test_one_label_filters_and_one_key_groups(books, view):
@@ -180,12 +191,12 @@ def test_one_label_filters_and_one_key_groups(books, view):
         hold(rec, str(slots), "10:00", "10:00", "11:00", slots=slots, labels=labels)
     page = view(books.ledger.report())
     choose(page, group="label:team", stack="")
-    assert [(it[0], float(it[1])) for it in rows(page, "breakdown")[:-1]] == [
+    assert breakdown(page)[:-1] == [
         ("(none)", 4),
         ("a", 3),
     ]
     choose(page, filter_label="x=1")
-    assert [float(it[1]) for it in rows(page, "breakdown")] == [4, 2, 6]
+    assert [figure for _name, figure in breakdown(page)] == [4, 2, 6]
 
 
 def test_a_quiet_day_is_a_gap_and_a_cost_is_a_headline(books, view, tmp_path):
@@ -201,8 +212,9 @@ def test_a_quiet_day_is_a_gap_and_a_cost_is_a_headline(books, view, tmp_path):
 
 def test_a_page_is_not_saved_under_the_name_of_another_format(books, cli, tmp_path):
     for command, name in (("report", "r.json"), ("timeline", "t.csv")):
-        status, _, message = cli(command, "--out", tmp_path / name, "--db", books.url)
-        assert (status, ".html" in message, (tmp_path / name).exists()) == (1, True, False)
+        result = cli(command, "--out", tmp_path / name, "--db", books.url)
+        assert (result.status, ".html" in result.messages) == (1, True)
+        assert not (tmp_path / name).exists()
 
 
 def test_hostile_names_stay_text(books, view):
@@ -221,10 +233,10 @@ def test_hostile_names_stay_text(books, view):
         )
     page = view(books.ledger.report())
     choose(page, group="user", stack="project")
-    assert {it[0] for it in rows(page, "breakdown")[:-1]} == set(NAMES)
+    assert {name for name, *_ in rows(page, "breakdown")[:-1]} == set(NAMES)
     assert '"quoted", <b>%{x}</b>' in page.locator("#pivot-chart .legendtext").all_text_contents()
     for button in ("#download-view", "#download-all"):
-        cells = [it["user"] for it in downloaded(page, button)]
+        cells = [row["user"] for row in downloaded(page, button)]
         assert ("'=cmd()" in cells, set(map(from_csv_cell, cells))) == (True, set(NAMES))
     page = view(books.ledger.timeline())
     page.fill("#search", "</script>")

@@ -12,7 +12,7 @@ RAY_OBJECT = "e0dc174c83599034ffffffffffffffffffffffff0100000002000000"
 
 def test_the_timeline_finds_a_ray_objects_task_and_shows_details_on_click(books, bring, view):
     bring(shared("formats/samples/ray-tasks.json"))
-    assert [it.name for it in books.ledger.show(RAY_OBJECT)] == ["split"]
+    assert [attempt.name for attempt in books.ledger.show(RAY_OBJECT)] == ["split"]
     page = view(books.ledger.timeline())
     box = page.locator("#labels > span", has_text="pipeline").bounding_box()
     page.mouse.move(*(point := (box["x"] + box["width"] / 2, box["y"] + 2)))
@@ -26,7 +26,7 @@ def test_the_timeline_finds_a_ray_objects_task_and_shows_details_on_click(books,
     ) == (True, 1)
 
 
-def test_a_timeline_opens_on_the_chosen_time(cluster, view):
+def test_a_timeline_opens_on_the_time_that_was_asked_for(cluster, view):
     page = view(cluster.ledger.timeline(since=at("10:30"), until=at("11:00")))
     assert page.text_content("#subtitle").startswith("1 allocation")
     shown = page.evaluate("document.getElementById('chart')._fullLayout.xaxis.range")
@@ -34,34 +34,37 @@ def test_a_timeline_opens_on_the_chosen_time(cluster, view):
 
 
 def test_show_finds_a_task_by_id_name_or_prefix(cluster):
-    found = [len(cluster.ledger.show(it)) for it in ("main.1", "s1", "shard", "uns")]
+    found = [len(cluster.ledger.show(text)) for text in ("main.1", "s1", "shard", "uns")]
     assert found == [2, 1, 30, 1]
 
 
 def test_a_trace_has_slices_that_do_not_overlap_and_arrows_to_children(cluster, cli, tmp_path):
     assert (
-        cli("timeline", "--lanes=user", "--out", tmp_path / "t.json", "--db", cluster.url)[0] == 0
+        cli("timeline", "--lanes=user", "--out", tmp_path / "t.json", "--db", cluster.url).status
+        == 0
     )
     events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
     slices = sorted(
-        (it for it in events if it["ph"] == "X"), key=lambda it: (it["tid"], it["ts"], it["dur"])
+        (event for event in events if event["ph"] == "X"),
+        key=lambda bar: (bar["tid"], bar["ts"], bar["dur"]),
     )
     assert (
-        sum(it["dur"] * it["args"]["slots"] for it in slices if it["cat"] == "hold") == 71 * 3600e6
+        sum(bar["dur"] * bar["args"]["slots"] for bar in slices if bar["cat"] == "hold")
+        == 71 * 3600e6
     )
-    for a, b in pairwise(slices):
-        assert a["tid"] != b["tid"] or a["ts"] + a["dur"] <= b["ts"]
+    for earlier, later in pairwise(slices):
+        assert earlier["tid"] != later["tid"] or earlier["ts"] + earlier["dur"] <= later["ts"]
 
     def under(arrow):
         inside = (
-            it
-            for it in slices
-            if it["tid"] == arrow["tid"] and it["ts"] <= arrow["ts"] < it["ts"] + it["dur"]
+            bar
+            for bar in slices
+            if bar["tid"] == arrow["tid"] and bar["ts"] <= arrow["ts"] < bar["ts"] + bar["dur"]
         )
         return next(inside)["args"]["task_id"]
 
-    assert [under(it) for it in events if it["ph"] == "s"] == ["main"] * 30
-    assert {under(it) for it in events if it["ph"] == "f"} == {f"s{n}" for n in range(30)}
+    assert [under(event) for event in events if event["ph"] == "s"] == ["main"] * 30
+    assert {under(event) for event in events if event["ph"] == "f"} == {f"s{n}" for n in range(30)}
     assert len(cluster.ledger.timeline(last=2).trace()["traceEvents"]) == 2 + 3
 
 
@@ -93,7 +96,10 @@ def test_the_last_of_many_namesakes_is_the_latest(books):
     for hour in range(10, 20):
         hold(rec, str(hour), f"{hour}:00", name="shard")
     events = books.ledger.timeline(task="shard", last=2).trace()["traceEvents"]
-    assert [it["args"]["allocation_id"] for it in events if it["ph"] == "X"] == ["18", "19"]
+    assert [event["args"]["allocation_id"] for event in events if event["ph"] == "X"] == [
+        "18",
+        "19",
+    ]
 
 
 def test_a_wait_that_overlaps_its_hold_gets_its_own_thread(books, bring):
@@ -103,9 +109,10 @@ def test_a_wait_that_overlaps_its_hold_gets_its_own_thread(books, bring):
         "grant_time": "11:00",
         "end_time": "12:00",
     }
-    bring(json.dumps({"allocation_id": "a"} | {k: f"2024-03-01T{v}:00Z" for k, v in times.items()}))
+    instants = {field: f"2024-03-01T{time}:00Z" for field, time in times.items()}
+    bring(json.dumps({"allocation_id": "a"} | instants))
     events = books.ledger.timeline().trace()["traceEvents"]
-    assert len({it["tid"] for it in events if it["ph"] == "X"}) == 2
+    assert len({event["tid"] for event in events if event["ph"] == "X"}) == 2
 
 
 def test_nodes_that_are_not_drawn_are_announced(books):
@@ -115,11 +122,11 @@ def test_nodes_that_are_not_drawn_are_announced(books):
 
 def test_a_range_may_end_on_the_last_day_of_the_calendar(cluster, cli, tmp_path):
     out = tmp_path / "t.json"
-    assert cli("timeline", "--to=9999-12-31", "--out", out, "--db", cluster.url)[0] == 0
+    assert cli("timeline", "--to=9999-12-31", "--out", out, "--db", cluster.url).status == 0
     drawn = {
-        it["args"]["allocation_id"]
-        for it in json.loads(out.read_text())["traceEvents"]
-        if it["ph"] == "X"
+        event["args"]["allocation_id"]
+        for event in json.loads(out.read_text())["traceEvents"]
+        if event["ph"] == "X"
     }
     assert len(drawn) == cluster.one("SELECT count(*) FROM allocations")
 

@@ -5,13 +5,14 @@ import json
 import re
 import subprocess
 import sys
+from operator import itemgetter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from accounting import LedgerError, why_kai
+from accounting import InputError, LedgerError, NotFoundError, why_kai
 from support.books import ROOT, shared
 
 QUOTA, RECLAIM, TOPOLOGY = "kai-quota.log", "kai-reclaim.log", "kai-topology.jsonl"
@@ -32,6 +33,8 @@ def sample(name):
 
 @pytest.fixture
 def why(tmp_path):
+    """A function that saves text or bytes as a log, and diagnoses it."""
+
     def why(content, job=None):
         (tmp_path / "log").write_bytes(content.encode() if isinstance(content, str) else content)
         return why_kai(tmp_path / "log", job)
@@ -40,7 +43,8 @@ def why(tmp_path):
 
 
 def rows(facts, key):
-    return sorted(tuple(it.values()) for it in facts[key])
+    """One of the facts' lists, with each item as a tuple of its values, sorted."""
+    return sorted(tuple(row.values()) for row in facts[key])
 
 
 @pytest.mark.parametrize(
@@ -57,7 +61,7 @@ def rows(facts, key):
 def test_the_verdicts(log, job, verdict, cycles, attempts, gang, lines):
     found = why_kai(sample(log), job)
     facts = found.facts
-    made = sum(it["attempts"] for it in facts["outcomes"])
+    made = sum(count["attempts"] for count in facts["outcomes"])
     assert (found.verdict, facts["cycles"], made, facts["gang"], facts["statistics"]["lines"]) == (
         verdict,
         cycles,
@@ -66,7 +70,7 @@ def test_the_verdicts(log, job, verdict, cycles, attempts, gang, lines):
         lines,
     )
     assert f"Verdict: {verdict}" in found.markdown
-    listed = {it["job"]: it["verdict"] for it in why_kai(sample(log)).facts["jobs"]}
+    listed = {row["job"]: row["verdict"] for row in why_kai(sample(log)).facts["jobs"]}
     assert listed.get(found.subject, "scheduled") == verdict
 
 
@@ -77,7 +81,9 @@ def test_a_quota_and_a_limit_come_with_their_figures():
     assert found.facts["queue_shares"]["gpu"] == shares
     assert "quota is 8 GPUs, while 6 GPUs" in found.markdown
     scenarios = why_kai(sample(QUOTA), "pg-rank-batch").facts["scenarios"]
-    assert {action: (it["tried"], it["most_victims"]) for action, it in scenarios.items()} == {
+    assert {
+        action: (counts["tried"], counts["most_victims"]) for action, counts in scenarios.items()
+    } == {
         "consolidation": (2, 0),
         "preempt": (2, 0),
     }
@@ -92,7 +98,8 @@ def test_scenarios_visits_and_predicates():
         facts["most_placed"],
         facts["victims"],
     ) == (8, 4, 2, 1, [])
-    assert [tuple(it.values())[:4] for it in facts["scenarios"].values()] == [
+    scenario_counts = itemgetter("tried", "fewest_victims", "most_victims", "solved")
+    assert list(map(scenario_counts, facts["scenarios"].values())) == [
         (7, 0, 4, True),
         (1, 0, 0, False),
     ]
@@ -101,7 +108,8 @@ def test_scenarios_visits_and_predicates():
         ("gpu-r01-02", "r01", 2, 1, 2),
         ("gpu-r02-01", "r02", 2, 2, 2),
     ]
-    assert [it[:4] for it in rows(facts, "racks")] == [("r01", 2, 3, 2), ("r02", 1, 2, 2)]
+    rack_counts = itemgetter("rack", "nodes", "visits", "rolled_back")
+    assert sorted(map(rack_counts, facts["racks"])) == [("r01", 2, 3, 2), ("r02", 1, 2, 2)]
     assert rows(facts, "predicate_failures") == [
         ("node(s) had untolerated taint {maintenance: true}", 6, ["gpu-r02-02"]),
         ("node(s) had volume node affinity conflict", 2, ["gpu-r02-01"]),
@@ -189,9 +197,9 @@ def test_a_quiet_log_says_which_verbosity_it_needs(why):
     lines = CYCLE.splitlines(keepends=True)
     found = why(
         "".join(
-            it
-            for it in lines
-            if re.search("Attempting to (all|rec)|Could not|Didn't|scheduling ", it)
+            line
+            for line in lines
+            if re.search("Attempting to (all|rec)|Could not|Didn't|scheduling ", line)
         ),
         "big",
     )
@@ -204,17 +212,20 @@ def test_a_quiet_log_says_which_verbosity_it_needs(why):
 
 def test_a_wrong_file_or_job_gets_a_clear_message(why):
     text = CYCLE
-    for content, job, message in [
-        ("id,user\n1,ada\n", None, "is no KAI Scheduler log"),
-        (text, "bi", "nearest jobs are lab/big"),
-        (
-            text + text.replace("lab/", "other/"),
-            "big",
-            "lab/big, other/big",
-        ),
+    for content, job, error, message in [
+        ("id,user\n1,ada\n", None, InputError, "is no KAI Scheduler log"),
+        (text, "bi", NotFoundError, "nearest jobs are lab/big"),
+        (text + text.replace("lab/", "other/"), "big", LedgerError, "lab/big, other/big"),
     ]:
-        with pytest.raises(LedgerError, match=message):
+        with pytest.raises(error, match=message):
             why(content, job)
+
+
+def test_further_reasons_are_offered_by_keyword_and_by_flag(cli):
+    log = ROOT / "tests/samples/kai-cycle.log"
+    assert "And 1 more, which `reasons=` shows." in why_kai(log, "big", reasons=1).markdown
+    output = cli("why", "--kai-log", log, "big", "--reasons=1").output
+    assert "And 1 more, which `--reasons` shows." in output
 
 
 def test_the_command_reads_standard_input_and_needs_no_database(tmp_path):
@@ -231,26 +242,28 @@ def test_the_command_reads_standard_input_and_needs_no_database(tmp_path):
     ]
     done = subprocess.run(command, input=CYCLE, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, "r1 2, r2 1" in done.stderr) == (0, True)
-    assert [json.loads(it.read_text())["verdict"] for it in tmp_path.iterdir()] == ["partial-gang"]
+    assert [json.loads(path.read_text())["verdict"] for path in tmp_path.iterdir()] == [
+        "partial-gang"
+    ]
 
 
-@given(odd=st.text(st.sampled_from("<b|\\`*_[]()!&#~\x07"), min_size=1, max_size=8))
-def test_names_stay_text_in_the_markdown(why, odd):
+@given(markup=st.text(st.sampled_from("<b|\\`*_[]()!&#~\x07"), min_size=1, max_size=8))
+def test_names_stay_text_in_the_markdown(why, markup):
     def shape(markdown):
         tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
-        inline = [it for token in tokens for it in token.children or ()]
-        words = "".join(it.content for it in inline)
+        inline = [child for token in tokens for child in token.children or ()]
+        words = "".join(child.content for child in inline)
         return [
-            it.type for it in (*tokens, *inline) if it.type not in ("text", "code_inline")
+            token.type for token in (*tokens, *inline) if token.type not in ("text", "code_inline")
         ], words
 
     text = CYCLE
-    plain = shape(why(text, "big").markdown)[0]
+    plain, _ = shape(why(text, "big").markdown)
     kinds, words = shape(
-        why(re.sub("n-r2-9|lab|taint", lambda it: it[0] + odd, text), "big").markdown
+        why(re.sub("n-r2-9|lab|taint", lambda match: match[0] + markup, text), "big").markdown
     )
     assert kinds == plain
-    assert words.count("n-r2-9" + odd.replace("\x07", r"\x07")) == 2
+    assert words.count("n-r2-9" + markup.replace("\x07", r"\x07")) == 2
 
 
 def test_a_queue_with_a_display_name_still_shows_its_share(why):
@@ -261,6 +274,7 @@ def test_a_queue_with_a_display_name_still_shows_its_share(why):
 
 
 def composed(*cycles):
+    """A log of these cycles, each given as a list of messages."""
     return "".join(
         f"2026-04-14T09:12:03.100Z\tINFO\tx/y.go:1\t[cycle{number}] {message}\n"
         for number, cycle in enumerate(cycles)
@@ -269,6 +283,7 @@ def composed(*cycles):
 
 
 def fails(job, *between):
+    """The messages of an attempt to allocate a job, in which its pod `w-0` finds no node."""
     pod = f"{job.partition('/')[0]}/w-0"
     return [
         f"Attempting to allocate job: <{job}> of queue <q>, resources: <[1000 1e9 4 2]>",
@@ -309,7 +324,7 @@ def test_a_last_cycle_counts_once_its_actions_are_over(why):
 
 def test_a_job_that_later_cycles_leave_out_may_be_gone(why):
     log = composed([*fails("a/j"), END], [*fails("b/k"), END], ["Start scheduling ...", END])
-    assert [it["cycles_since"] for it in why(log).facts["jobs"]] == [2, 1]
+    assert [job["cycles_since"] for job in why(log).facts["jobs"]] == [2, 1]
     assert "not tried in 2 later cycles" in why(log, "j").markdown
 
 
@@ -322,10 +337,11 @@ def test_kubectls_stamps_are_found_below_a_notice(why):
 def test_a_panic_is_no_predicate_failure(why):
     line = "Predicates failed for task <a/w-0> on node <n>: reasons: taint\npanic: oops\nmain.run()"
     failures = why(composed([*fails("a/j", line), END]), "j").facts["predicate_failures"]
-    assert [it["reason"] for it in failures] == ["taint"]
+    assert [failure["reason"] for failure in failures] == ["taint"]
 
 
 def as_json(log):
+    """A text log in KAI's JSON format."""
     lines = re.findall(r"^(\S+)\tINFO\t\S+\t\[(\w+)\] (?:\[(\w+)\] )?(.*(?:\n\D.*)*)", log, re.M)
     keys = "ts", "sessionID", "action", "msg"
     return "".join(json.dumps(dict(zip(keys, line, strict=True))) + "\n" for line in lines)

@@ -4,9 +4,11 @@ import gzip
 import json
 from datetime import UTC, datetime
 from itertools import pairwise
+from typing import NamedTuple
 
 import pytest
 
+from accounting import LedgerError, NotFoundError
 from support.books import at, hold, shared
 
 
@@ -37,11 +39,11 @@ def test_each_known_cause(books, pool, verdict):
     for case in CASES[verdict]:
         pool(*case)
     found = books.ledger.why("me")
-    listed = [
-        [it["allocation_id"] for it in found.facts[key]]
+    holders, ahead, overtakers = (
+        [rival["allocation_id"] for rival in found.facts[key]]
         for key in ("holders", "ahead", "overtakers")
-    ]
-    assert (found.verdict, listed) == (
+    )
+    assert (found.verdict, [holders, ahead, overtakers]) == (
         verdict,
         {
             "pool-full": [["a", "b"], [], []],
@@ -50,8 +52,8 @@ def test_each_known_cause(books, pool, verdict):
             "room": [["a"], [], []],
         }[verdict],
     )
-    assert found.facts["resources"]["gpu"]["short"] == (2 if "b" in listed[0] else 0)
-    assert ("priority, quota or placement" in found.markdown) == ("b" not in listed[0])
+    assert found.facts["resources"]["gpu"]["short"] == (2 if "b" in holders else 0)
+    assert ("priority, quota or placement" in found.markdown) == ("b" not in holders)
 
 
 @pytest.mark.parametrize(("gpus", "model"), [(5, "gpu"), (1, "gpu:h100")])
@@ -64,13 +66,13 @@ def test_a_request_that_can_never_fit(books, pool, gpus, model):
 def test_a_wait_that_has_ended_divides_into_full_and_room(books, pool, cli):
     pool("a", "08:00", "08:10", "11:30", gpus=4)
     pool.rec.allocated("me", at=at("11:40"))
-    facts = json.loads(cli("why", "me", "--format=json", "--db", books.url)[1])
+    facts = json.loads(cli("why", "me", "--format=json", "--db", books.url).output)
     assert (facts["verdict"], facts["full_seconds"], facts["room_seconds"]) == (
         "pool-full",
         5400,
         600,
     )
-    assert [it["allocation_id"] for it in facts["releases"]] == ["a"]
+    assert [rival["allocation_id"] for rival in facts["releases"]] == ["a"]
     assert (facts["usual"]["waits"], facts["usual"]["median_seconds"]) == (1, 600)
     verdicts = [
         books.ledger.why("me", at=at(moment)).verdict for moment in ("09:00", "11:35", "11:50")
@@ -78,7 +80,7 @@ def test_a_wait_that_has_ended_divides_into_full_and_room(books, pool, cli):
     assert verdicts == ["not-waiting", "room", "not-waiting"]
 
 
-def test_unknown_capacity_is_said_with_the_schedulers_own_reason(books, bring):
+def test_unknown_capacity_is_reported_with_the_schedulers_own_reason(books, bring):
     header = "JobID|State|Submit|Start|End|AllocTRES|ReqTRES|Reason\n"
     bring(
         f"{header}7|PENDING|2024-03-01T10:00:01|Unknown|Unknown||cpu=2|QOSMaxJobs\n",
@@ -89,38 +91,56 @@ def test_unknown_capacity_is_said_with_the_schedulers_own_reason(books, bring):
     assert ("QOSMaxJobs" in found.markdown, "capacity_since" in found.markdown) == (True, True)
 
 
+class SwfJob(NamedTuple):
+    """The first five fields of a line of an SWF log. Times are in seconds from the log's start."""
+
+    number: int
+    submit: int
+    wait: int
+    run: int
+    size: int
+
+    @property
+    def start(self):
+        return self.submit + self.wait
+
+    @property
+    def end(self):
+        return self.start + self.run
+
+
+def holding(jobs, moment):
+    """The sizes of the jobs that run at this moment, by number."""
+    return {str(job.number): job.size for job in jobs if job.start <= moment < job.end}
+
+
 def test_ten_long_waits_in_kth_equal_a_recount_from_the_log(books):
     log = shared("data/swf/KTH-SP2.swf.gz")
     books.ledger.import_file(log)
     lines = gzip.decompress(log.read_bytes()).decode().splitlines()
-    base = int(next(it for it in lines if "UnixStartTime" in it).split()[-1])
-    jobs = [list(map(int, it.split()[:5])) for it in lines if it[0] != ";"]
-    for number, submit, wait, _, size in sorted(jobs, key=lambda job: -job[2])[:10]:
-        near = [
-            (n, s + w, s + w + run, p)
-            for n, s, w, run, p in jobs
-            if s + w <= submit + wait and s + w + run >= submit
-        ]
-
-        def holding(moment, near=near):
-            return {str(n): p for n, start, end, p in near if start <= moment < end}
-
-        moment = submit + wait // 2
-        facts = books.ledger.why(str(number), at=datetime.fromtimestamp(base + moment, UTC)).facts
+    base = int(next(line for line in lines if "UnixStartTime" in line).split()[-1])
+    jobs = [SwfJob(*map(int, line.split()[:5])) for line in lines if not line.startswith(";")]
+    for waiting in sorted(jobs, key=lambda job: -job.wait)[:10]:
+        near = [job for job in jobs if job.start <= waiting.start and job.end >= waiting.submit]
+        moment = waiting.submit + waiting.wait // 2
+        when = datetime.fromtimestamp(base + moment, UTC)
+        facts = books.ledger.why(str(waiting.number), at=when).facts
         holders = {
-            it["allocation_id"].partition("@")[0]: it["amounts"]["cpu"] for it in facts["holders"]
+            holder["allocation_id"].partition("@")[0]: holder["amounts"]["cpu"]
+            for holder in facts["holders"]
         }
-        assert holders == holding(moment)
+        assert holders == holding(near, moment)
         assert facts["resources"]["cpu"]["free"] == max(100 - sum(holders.values()), 0)
-        cuts = sorted(
-            {
-                submit,
-                submit + wait,
-                *(t for job in near for t in job[1:3] if submit < t < submit + wait),
-            }
+
+        changes = (time for job in near for time in (job.start, job.end))
+        inside = {time for time in changes if waiting.submit < time < waiting.start}
+        full = sum(
+            until - since
+            for since, until in pairwise(sorted({waiting.submit, waiting.start, *inside}))
+            if sum(holding(near, since).values()) + waiting.size > 100
         )
-        full = sum(b - a for a, b in pairwise(cuts) if sum(holding(a).values()) + size > 100)
-        assert (facts["full_seconds"], facts["room_seconds"]) == pytest.approx((full, wait - full))
+        expected = full, waiting.wait - full
+        assert (facts["full_seconds"], facts["room_seconds"]) == pytest.approx(expected)
 
 
 def test_room_is_not_claimed_for_a_resource_of_unknown_capacity(books, pool):
@@ -184,10 +204,31 @@ def test_slurms_reason_outlasts_the_wait(books, bring):
 def test_times_in_a_repeated_hour_carry_their_offset(books, cli):
     books.reset("Europe/Oslo")  # On 27 October 2024, 03:00 +02:00 became 02:00 +01:00.
     rec = books.start("2024-10-28 00:00")
-    hold(rec, "me", *(f"2024-10-27 {it}" for it in ("00:30", "01:30", "02:30")), slots=1)
+    hold(rec, "me", *(f"2024-10-27 {time}" for time in ("00:30", "01:30", "02:30")), slots=1)
     first, second = "2024-10-27 02:30:00+02:00", "2024-10-27 02:30:00+01:00"
     for command in ("why", "show"):
-        out = cli(command, "me", "--db", books.url)[1]
+        out = cli(command, "me", "--db", books.url).output
         assert (first in out, second in out) == (True, True)
     assert "2024-10-27 03:30:00 " in out
-    assert f"At {second} Europe/Oslo" in cli("now", "--at", second, "--db", books.url)[1]
+    assert f"At {second} Europe/Oslo" in cli("now", "--at", second, "--db", books.url).output
+
+
+def test_a_task_that_the_ledger_lacks_is_not_found(books, pool):
+    ledger = books.ledger
+    for ask in (ledger.why, ledger.show, lambda id: ledger.timeline(task=id)):
+        with pytest.raises(NotFoundError, match="no task or allocation with the id or name 'you'"):
+            ask("you")
+
+
+def test_an_id_in_two_sources_is_refused_with_the_option_that_picks_one(books, pool, cli):
+    hold(books.start("12:00", "another"), "me", "10:00")
+    with pytest.raises(LedgerError, match=r"2 tasks match 'me'.* or source=\.$"):
+        books.ledger.why("me")
+    assert "or --source." in cli("why", "me", "--db", books.url).messages
+
+
+def test_a_long_list_is_cut_and_says_where_the_rest_is(books, pool, cli):
+    for number in range(12):
+        pool(f"earlier{number}", "09:00")
+    assert "And 2 more, which `facts` shows." in books.ledger.why("me").markdown
+    assert "And 2 more, which `--format json` shows." in cli("why", "me", "--db", books.url).output
