@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accounting import LedgerError
+from accounting import InputError
 from support.books import at
 
 HEADER = "JobID|User|State|Submit|Start|End|Elapsed|AllocTRES|ReqTRES|JobName\n"
@@ -22,7 +22,8 @@ def row(
     tres="cpu=2",
     name="x",
 ):
-    spelled = (it if it[0].isalpha() or "-" in it else f"2024-03-01T{it}" for it in times)
+    """A line under `HEADER`. `times` are Submit, Start and End, by default on `DAY`."""
+    spelled = (time if time[0].isalpha() or "-" in time else f"2024-03-01T{time}" for time in times)
     return "|".join([str(id), "ada", state, *spelled, str(elapsed), tres, tres, name]) + "\n"
 
 
@@ -40,10 +41,11 @@ def test_a_pending_range_becomes_real_jobs_and_leaves_no_demand(books, bring):
 
 
 def test_a_huge_range_is_rejected_and_the_rest_loads(bring):
-    told = []
+    rejections = []
     huge = row("9_[0-4000000000]", ("10:00:01", "Unknown", "Unknown"), "PENDING")
-    done = bring(HEADER + huge + row(), on_reject=told.append)
-    assert (done.new, told[0].line, "over 100,000 tasks" in told[0].reason) == (1, 2, True)
+    done = bring(HEADER + huge + row(), on_reject=rejections.append)
+    assert (done.new, rejections[0].line) == (1, 2)
+    assert "over 100,000 tasks" in rejections[0].reason
 
 
 def test_a_reused_job_id_stays_apart(bring):
@@ -60,7 +62,7 @@ def test_a_name_may_hold_the_delimiter_or_a_line_break(books, bring):
     assert books.one("SELECT name, slots FROM allocations") == ("a;b\nc", 3)
 
 
-def test_fixed_width_output(books, bring):
+def test_fixed_width_output_is_padded_by_bytes(books, bring):
     lines = [("JobID", "User", "Start", "Elapsed", "AllocCPUS"), ["-" * 20] * 5]
     lines += [(id, "åsa", "2024-03-01T10:00:01", "01:02", "4") for id in ("1", "1.batch")]
     pad = lambda cell: " " * (20 - len(cell.encode())) + cell  # noqa: E731
@@ -72,7 +74,7 @@ def test_fixed_width_output(books, bring):
     ("memory", "gib"),
     [("4G", 4), ("4.50G", 4.5), ("512M", 0.5), ("512", 0.5), ("1T", 1024), ("524288K", 0.5)],
 )
-def test_memory_spellings(books, bring, memory, gib):
+def test_memory_is_read_in_any_unit(books, bring, memory, gib):
     bring(HEADER + row(tres=f"cpu=1,mem={memory},gres/gpu:a100=2"))
     assert books.used(*DAY) == {
         "slots": 100,
@@ -107,7 +109,7 @@ def test_elapsed_times_show_a_wrong_zone(bring):
 def test_the_same_jobs_under_another_zone_do_not_count_twice(books, bring):
     text = HEADER + "".join(map(row, range(1, 6)))
     bring(text)
-    with pytest.raises(LedgerError, match=r"5 of its jobs .* another zone.*--replace"):
+    with pytest.raises(InputError, match=r"5 of its jobs .* another zone.*--replace"):
         bring(text, timezone="Asia/Kathmandu")
     bring(text, timezone="Asia/Kathmandu", replace=True)
     assert books.sql("SELECT count(*), start_time FROM allocations GROUP BY 2") == [
@@ -139,19 +141,20 @@ def test_a_resized_jobs_second_row_starts_at_the_resize_and_steps_are_skipped(bo
     assert books.one("SELECT sum(waits), sum(wait_seconds) FROM queue_daily") == (1, 10)
 
 
-def test_a_requeue_after_exactly_an_hour_is_no_such_double(bring):
+def test_a_requeue_after_exactly_an_hour_is_not_taken_for_a_wrong_zone(bring):
     bring(HEADER + row(times=("10:00:01", "10:00:01", "11:00:01"), state="REQUEUED"))
     assert (
         bring(HEADER + row(times=("11:00:01", "11:00:01", "12:00:01"), state="REQUEUED")).new == 1
     )
 
 
-lives = st.lists(
+# Each job's submit, start and end, in steps of three hours.
+timelines = st.lists(
     st.lists(st.integers(0, 20), min_size=3, max_size=3).map(sorted), min_size=1, max_size=4
 )
 
 
-@given(jobs=lives, moments=st.lists(st.integers(0, 20), max_size=4), data=st.data())
+@given(jobs=timelines, moments=st.lists(st.integers(0, 20), max_size=4), data=st.data())
 def test_exports_at_any_moments_in_any_order_equal_the_last(books, bring, jobs, moments, data):
     def when(step):
         return at("00:00:07") + timedelta(hours=3 * step)
@@ -213,12 +216,14 @@ def test_node_lists_are_spelled_out_up_to_a_limit(books, bring, spelled, names):
 
 
 def hourly(hours):
-    times = ([f"2024-03-01T{hour:02}:00:{n}" for n in (12, 13, 23)] for hour in hours)
-    return HEADER + "".join(row(77, it) for it in times)
+    """An export in which one job id runs in each of these hours."""
+    runs = ([f"2024-03-01T{hour:02}:00:{n}" for n in (12, 13, 23)] for hour in hours)
+    return HEADER + "".join(row(77, times) for times in runs)
 
 
-def test_a_job_that_runs_every_hour_is_no_such_double(bring):
-    assert [bring(hourly(it)).new for it in ([1], [3], range(2, 8), range(6, 12))] == [1, 1, 5, 4]
+def test_a_job_that_runs_every_hour_is_not_taken_for_a_wrong_zone(bring):
+    exports = [1], [3], range(2, 8), range(6, 12)
+    assert [bring(hourly(hours)).new for hours in exports] == [1, 1, 5, 4]
     bring("JobID|Submit|Start|End|NCPUS\n5|1709287201|1709287201|1709287211|1\n")
     assert bring(hourly(range(12, 20))).new == 8
 
@@ -228,7 +233,7 @@ def test_a_wrong_zone_is_found_for_a_job_as_long_as_the_shift_and_for_one_that_w
     for later in (ended, row(3, ("10:00:05", "Unknown", "Unknown"), "PENDING")):
         books.reset()
         bring(HEADER + ended)
-        with pytest.raises(LedgerError, match="another zone"):
+        with pytest.raises(InputError, match="another zone"):
             bring(HEADER + later, timezone="Europe/Oslo")
 
 

@@ -6,12 +6,13 @@ from itertools import permutations
 
 import pytest
 
-from accounting import LedgerError
+from accounting import InputError
 from support.books import at, shared
 
 DAYS = "2026-03-10", "2026-03-11"
 AS_OF = at("2026-03-11 01:00")
 WHOLE = ["sacct-epoch.txt", "sacct-P.txt", "sacct-X.txt", "sacct-trailing-pipe.txt", "sacct.json"]
+SREPORT_COLUMNS = "Cluster", "Account", "Login", "Proper Name", "TRES Name", "Used"
 XDMOD = (
     "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,"
     "Elapsed,ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,JobName"
@@ -24,12 +25,13 @@ FOX = (
 
 
 def sreport():
-    """Its figures by day, user and resource, but where the notes say that the ledger differs."""
+    """sreport's figures by day, user and resource, corrected where the ledger means to differ."""
     figures = Counter()
     for number, day in enumerate(DAYS, 1):
         for line in shared(f"slurm/sreport-day{number}.txt").read_text().splitlines()[5:]:
-            _, _, user, _, name, used = line.split("|")
-            name = name.removeprefix("gres/").replace("mem", "memory")
+            cells = dict(zip(SREPORT_COLUMNS, line.split("|"), strict=True))
+            user, used = cells["Login"], cells["Used"]
+            name = cells["TRES Name"].removeprefix("gres/").replace("mem", "memory")
             if user and int(used):
                 figures[day, user, name] += int(used) / (1024 if name == "memory" else 1)
     figures[DAYS[0], "bob", "cpu"], figures[DAYS[1], "bob", "cpu"] = 250 + 2 / 3, 24 + 1 / 3
@@ -49,8 +51,12 @@ def test_usage_is_sreports_and_waits_are_the_notes(books, bring, name):
     assert used(books) == pytest.approx(sreport())
     waits = "SELECT date, username, sum(waits), sum(wait_seconds) FROM queue_daily WHERE waits > 0"
     assert books.sql(f"{waits} GROUP BY 1, 2 ORDER BY 1, 2") == [
-        *((DAYS[0], "alice", 5, 18), (DAYS[0], "bob", 6, 15), (DAYS[0], "carol", 6, 82)),
-        *((DAYS[1], "alice", 5, 95), (DAYS[1], "bob", 1, 0), (DAYS[1], "carol", 2, 141)),
+        (DAYS[0], "alice", 5, 18),
+        (DAYS[0], "bob", 6, 15),
+        (DAYS[0], "carol", 6, 82),
+        (DAYS[1], "alice", 5, 95),
+        (DAYS[1], "bob", 1, 0),
+        (DAYS[1], "carol", 2, 141),
         (DAYS[1], "gwen", 3, 0),
     ]
 
@@ -93,7 +99,7 @@ def test_an_export_without_duplicates_lacks_only_the_first_run(books, bring):
     ("name", "cause"), [("table", "cut .*AllocTRES"), ("default", "Start, End, User")]
 )
 def test_a_file_that_cannot_give_totals_is_refused(books, bring, name, cause):
-    with pytest.raises(LedgerError, match=f"{cause}.*sacct --allusers --duplicates"):
+    with pytest.raises(InputError, match=f"{cause}.*sacct --allusers --duplicates"):
         bring(shared(f"slurm/sacct-{name}.txt"))
     assert books.records() == [[], []]
 
@@ -107,7 +113,8 @@ def test_all_of_open_xdmods_daily_figures(books, bring):
         _, *rows = csv.reader(file)
     assert len(rows) == len({day for day, _ in usage}) == 11
     for day, *theirs in rows:
-        ours = [usage.get((day, it), 0) / 3600 for it in ("cpu", "gpu")] + [*waits.get(day, (0, 0))]
+        ours = [usage.get((day, resource), 0) / 3600 for resource in ("cpu", "gpu")]
+        ours += waits.get(day, (0, 0))
         assert list(map(float, ours)) == pytest.approx(list(map(float, theirs)), abs=0.00005), day
     totals = books.used("2016-12-20", "2017-01-03")
     assert (totals["cpu"], totals["gpu"]) == (42_364_758, 1_824_886)

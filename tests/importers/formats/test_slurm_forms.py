@@ -7,7 +7,7 @@ from itertools import permutations
 
 import pytest
 
-from accounting import LedgerError
+from accounting import InputError
 from accounting.importers.formats.sacct.hostlists import nodes_in
 from support.books import at
 
@@ -20,7 +20,7 @@ TIMES = f"{TEN}|{TEN}|{TEN + 100}"
 
 @dataclass
 class Job:
-    """Times are seconds after `TEN`. Memory is in MiB."""
+    """A job to print. Its times are seconds after `TEN`, and its memory is in MiB."""
 
     id: int = 1
     state: tuple = ("COMPLETED",)  # As JSON lists it. Text shows the last word.
@@ -34,6 +34,8 @@ class Job:
     nodes: str = "n[1-2]"
 
     def cells(self):
+        """Its text for each of `COLUMNS`."""
+
         def listed(amounts):
             sizes = ("mem", "gres/gpumem", "bb/dw")
             return ",".join(f"{name}={n}{'M' * (name in sizes)}" for name, n in amounts.items())
@@ -44,9 +46,14 @@ class Job:
         return [str(cell) for cell in (*owner, *times, *rest)]
 
     def members(self, newer):
+        """Its JSON object, as a newer or an older release writes it."""
+
         def listed(amounts):
-            parts = ((*name.partition("/"), count) for name, count in amounts.items())
-            return [{"type": kind, "name": name, "count": n} for kind, _, name, n in parts]
+            entries = []
+            for resource, count in amounts.items():
+                kind, _, name = resource.partition("/")
+                entries.append({"type": kind, "name": name, "count": count})
+            return entries
 
         times = {"submission": 0, "start": self.start, "end": self.end}
         return {
@@ -100,7 +107,8 @@ def text_or_json(request):
 
 
 def waiting(**changes):
-    return replace(Job(1, ("PENDING",), None, None, 0, {}, nodes="None assigned"), **changes)
+    job = Job(state=("PENDING",), start=None, end=None, elapsed=0, held={}, nodes="None assigned")
+    return replace(job, **changes)
 
 
 def test_every_way_of_printing_gives_the_same_usage_and_waits(books, bring, printed):
@@ -109,9 +117,9 @@ def test_every_way_of_printing_gives_the_same_usage_and_waits(books, bring, prin
     jobs = [
         Job(1, held=held, user="bo"),
         Job(2, elapsed=70),  # It was suspended for 30 s.
-        Job(3, ("PENDING", "REQUEUED"), 20, 25, 5),
-        Job(4, ("PENDING", "RESIZING"), 30, 37, 7),
-        Job(5, ("RUNNING",), 40, None, 960),
+        Job(3, ("PENDING", "REQUEUED"), start=20, end=25, elapsed=5),
+        Job(4, ("PENDING", "RESIZING"), start=30, end=37, elapsed=7),
+        Job(5, ("RUNNING",), start=40, end=None, elapsed=960),
         waiting(id=6),
         waiting(id=7, state=("CANCELLED",), end=50),
     ]
@@ -245,11 +253,11 @@ def test_a_bar_in_text_does_not_change_the_payer(books, bring, columns, cells, n
 
 
 def test_a_row_with_two_readings_is_rejected_unless_they_differ_only_in_the_name(books, bring):
-    told, header = [], "JobID|Submit|Start|End|AllocTRES|JobName"
+    rejections, header = [], "JobID|Submit|Start|End|AllocTRES|JobName"
     rows = f"1|{TIMES}|cpu=4|a|b|ada|c\n1.0|{TIMES}|cpu=4|a|b||c\n2|{TIMES}|cpu=4|a|ada|c\n"
-    done = bring(f"{header}|User|Comment\n{rows}", on_reject=told.append)
-    assert (done.new, done.skipped, [row.line for row in told]) == (1, 1, [2])
-    assert "User can be read in two ways" in told[0].reason
+    done = bring(f"{header}|User|Comment\n{rows}", on_reject=rejections.append)
+    assert (done.new, done.skipped, [row.line for row in rejections]) == (1, 1, [2])
+    assert "User can be read in two ways" in rejections[0].reason
     done = bring(f"{header}|Comment|User\n3|{TIMES}|cpu=4|a|b|c|ada\n")
     assert (done.new, "name may be wrong" in done.warnings[0]) == (1, True)
 
@@ -268,36 +276,67 @@ def test_a_row_may_begin_with_a_hash(books, bring):
 def test_slurms_own_errors_are_passed_on(bring):
     errors = [{"description": "The database is down", "error_number": 7000}]
     for text in (reply([], errors=errors), json.dumps({"meta": {"slurm": {}}, "errors": errors})):
-        with pytest.raises(LedgerError, match="in place of jobs: The database is down"):
+        with pytest.raises(InputError, match="in place of jobs: The database is down"):
             bring(text)
-    said = "sacct: error: The database is down\n"
+    error_line = "sacct: error: The database is down\n"
     partial = reply([], errors=errors) + reply([Job()])
-    for text in (partial, said + parsable([]), parsable([Job()]) + said, said + fixed_width([])):
+    for text in (
+        partial,
+        error_line + parsable([]),
+        parsable([Job()]) + error_line,
+        error_line + fixed_width([]),
+    ):
         done = bring(text)
         assert (done.rejected, done.warnings[0].endswith("The database is down")) == (0, True)
     assert bring(reply([], errors=[{"error_number": 9003}])).warnings == ()
 
 
 def test_the_controllers_json_is_refused_once(bring):
-    told, job = [], {"job_id": 1, "job_state": ["RUNNING"], "submit_time": {"number": TEN}}
-    with pytest.raises(LedgerError, match=r"controller's JSON.*`sacct --json`"):
-        bring({"jobs": [job, job]}, on_reject=told.append)
-    assert told == []
+    rejections, job = [], {"job_id": 1, "job_state": ["RUNNING"], "submit_time": {"number": TEN}}
+    with pytest.raises(InputError, match=r"controller's JSON.*`sacct --json`"):
+        bring({"jobs": [job, job]}, on_reject=rejections.append)
+    assert rejections == []
 
 
 def test_a_table_that_shares_some_of_sacct_s_names_is_still_a_table(bring):
     text = f"job_id,user,account,state,start_time,end_time\n1,ada,lab,COMPLETED,{TEN},{TEN + 5}\n"
-    with pytest.raises(LedgerError, match="--map") as refused:
+    with pytest.raises(InputError, match="--map") as refused:
         bring(text)
     assert "--allusers" not in str(refused.value)
     assert bring(text, mapping={"allocation_id": "job_id"}).new == 1
     assert bring(text.replace("state", "allocation_id")).format == "csv"
-    with pytest.raises(LedgerError, match=r"lacks the columns Start.*--allusers.*--map"):
+    with pytest.raises(InputError, match=r"lacks the columns Start.*--allusers.*mapping="):
         bring("JobID|Account|State\n1|lab|COMPLETED\n")
 
 
+@pytest.mark.parametrize(
+    ("text", "columns", "keyword", "flag"),
+    [
+        ("JobID|Account|State\n1|lab|COMPLETED\n", [], "with mapping=", "with --map"),
+        (
+            parsable([Job()], header=False),
+            [],
+            'as in columns=["JobID", "User"]',
+            "as in --columns JobID,User",
+        ),
+        ("1 ada\n", COLUMNS, "as columns= says", "as --columns says"),
+    ],
+    ids=["missing columns", "no header", "too few fields"],
+)
+def test_advice_names_the_keyword_in_python_and_the_flag_in_a_command(
+    books, bring, cli, tmp_path, text, columns, keyword, flag
+):
+    path = tmp_path / "jobs.txt"
+    path.write_text(text)
+    with pytest.raises(InputError) as refused:
+        bring(path, columns=columns)
+    assert keyword in str(refused.value)
+    flags = ["--columns", ",".join(columns)] if columns else []
+    assert flag in cli("import", path, "--db", books.url, *flags).messages
+
+
 def test_fixed_width_output_with_cut_values_is_refused(books, bring):
-    with pytest.raises(LedgerError, match="cut the values of AllocTRES short"):
+    with pytest.raises(InputError, match="cut the values of AllocTRES short"):
         bring(fixed_width([Job(), Job(2, held={"cpu": "1+"})]))
     assert books.records() == [[], []]
 

@@ -1,16 +1,21 @@
-"""Slurm's `sacct`: parsable, fixed-width and JSON output."""
+"""Reads the output of Slurm's `sacct`: parsable, fixed-width or JSON.
+
+`from_table` and `from_json` turn the file into `Job`s, and `allocations` turns each `Job` into
+items for the loader. The file is read twice, because its `ExportBounds` must be known first.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 
 from accounting.fileio.jsonstream import is_json
+from accounting.fileio.problems import Rejected, UnreadableError
 from accounting.fileio.table import LINES_TO_SEARCH, find_header
 from accounting.fileio.time_parser import TimeParser
-from accounting.importers.formats.sacct import from_json, from_table, jobs
-from accounting.importers.formats.sacct.columns import is_sacct, score
-from accounting.importers.formats.sacct.jobs import Job, Matters, Window
+from accounting.importers.formats.sacct import allocations, from_json, from_table
+from accounting.importers.formats.sacct.bounds import ExportBounds
+from accounting.importers.formats.sacct.columns import header_score, is_sacct_header
+from accounting.importers.formats.sacct.jobs import Job
 from accounting.importers.formats.sacct.revoked import PendingJobs
 from accounting.importers.items import (
     Context,
@@ -18,77 +23,86 @@ from accounting.importers.items import (
     IdScheme,
     ImportOptions,
     Item,
-    Rejected,
     SourceInfo,
     Stated,
-    UnreadableError,
 )
-from accounting.model.times import END_OF_TIME
 
-_STATE = re.compile(r"\|(COMPLETED|RUNNING|FAILED|PENDING|TIMEOUT|CANCELLED)\b")
+_JSON_KEYS = re.compile(r'"jobs"\s*:\s*\[|"slurm"\s*:', re.IGNORECASE)
+_STATE_CELL = re.compile(r"\|(COMPLETED|RUNNING|FAILED|PENDING|TIMEOUT|CANCELLED)\b")
 
 
 def recognises(lines: list[str], options: ImportOptions) -> bool:
+    """Whether a file that begins with these lines is sacct's."""
     if options.mapping:
         return False
     if is_json(lines):
-        head = "".join(lines)
-        return bool(re.search(r'"jobs"\s*:\s*\[|"slurm"\s*:', head, re.IGNORECASE))
+        return _JSON_KEYS.search("".join(lines)) is not None
     if options.columns:
-        return is_sacct(list(options.columns))
-    spaced = any(is_sacct(line.split()) for line in lines[:LINES_TO_SEARCH])
-    headless = lines[0][0].isdigit() and lines[0].count("|") > 3 and _STATE.search(lines[0])
-    header = find_header(lines, score)
-    return bool(spaced or headless or (header and is_sacct(header.names)))
+        return is_sacct_header(list(options.columns))
+    has_fixed_width_header = any(is_sacct_header(line.split()) for line in lines[:LINES_TO_SEARCH])
+    if has_fixed_width_header or _is_parsable_row(lines[0]):
+        return True
+    header = find_header(lines, header_score)
+    return header is not None and is_sacct_header(header.names)
+
+
+def _is_parsable_row(line: str) -> bool:
+    """Whether the line looks like a job in parsable output, as it does when there is no header."""
+    return line[0].isdigit() and line.count("|") > 3 and _STATE_CELL.search(line) is not None
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
-    found = from_json.jobs if is_json(lines) else from_table.jobs
-    ahead, clock = (context.options.time_parser(lines) for _ in range(2))
-    window = _window(partial(found, lines, context.options, ahead), context)
-    origin = SourceInfo(None, window.as_of, IdScheme(ahead.zone_used, window.has_submits))
-    yield origin
+    """Yield the items of the file's jobs, each under the job's cluster as its source."""
+    # Each pass has its own parser, so that what a parser counts is counted once.
+    survey_clock = context.options.time_parser(lines)
+    clock = context.options.time_parser(lines)
+    bounds = _find_bounds(lines, survey_clock, context)
+    id_scheme = IdScheme(survey_clock.zone_used, bounds.has_submits)
+    cluster = SourceInfo(None, bounds.as_of, id_scheme)
+    yield cluster
+
+    if is_json(lines):
+        jobs = from_json.jobs(lines)
+    else:
+        jobs = from_table.jobs(lines, context.options.columns, clock, context.as_of)
     pending = PendingJobs(context)
-    for job in found(lines, context.options._replace(as_of=context.as_of), clock):
+    for job in jobs:
         if not isinstance(job, Job):
             yield job
             continue
         try:
-            items = jobs.allocations(job, window, context)
+            items = allocations.items_of(job, bounds, context)
         except ValueError as error:
             yield Rejected(job.line, str(error), job.text)
             continue
-        if job.cluster != origin.source:
-            yield (origin := origin._replace(source=job.cluster))
+        if job.cluster != cluster.source:
+            cluster = SourceInfo(job.cluster, bounds.as_of, id_scheme)
+            yield cluster
         context.begin_row(job.line, job.text)
         yield from items
         if job.end is None and job.id.isdigit():  # Arrays are never sent to other clusters.
             for item in items:
                 if type(item) is Stated and not item.statement.granted:
-                    pending.add(origin, item.statement.allocation_id)
-            if pending.are_many:
-                yield from pending.check(origin)
-    yield from pending.check(origin)
+                    pending.add(cluster, item.statement.allocation_id)
+            if pending.is_full:
+                yield from pending.drop_revoked(cluster)
+    yield from pending.drop_revoked(cluster)
     yield from clock.notes()
 
 
-def _window(found: Callable[[Matters], Iterable[Job | Item]], context: Context) -> Window:
-    first, last, as_of, has_submits = END_OF_TIME, 0, 0, False
-
-    def matters(clock: TimeParser, start: str, end: str) -> bool:
-        try:
-            starts, ends = clock.readings(start, "Start"), clock.readings(end, "End")
-        except ValueError:
-            return False
-        return not (starts[0] and ends[-1] and first <= starts[0] <= ends[-1] <= last)
-
+def _find_bounds(lines: Iterable[str], clock: TimeParser, context: Context) -> ExportBounds:
+    """Make the first pass over the file. Its faults are left for the second pass to report."""
+    bounds = ExportBounds()
+    if is_json(lines):
+        jobs = from_json.jobs_for_bounds(lines)
+    else:
+        options = context.options
+        jobs = from_table.jobs_for_bounds(lines, options.columns, clock, options.as_of or 0, bounds)
     with suppress(UnreadableError):
-        for job in found(matters):
-            if type(job) is Job and context.is_plausible(alive := job.last_sign):
-                first = min(first, job.start or first)
-                last, as_of = max(last, job.end or 0), max(as_of, alive)
-                has_submits |= job.submit is not None
-    return Window(first, last, as_of or None, has_submits)
+        for job in jobs:
+            if context.is_plausible(job.last_sign):
+                bounds.include(job)
+    return bounds
 
 
 FORMAT = Format("sacct", recognises, read, frozenset({"columns"}))

@@ -1,19 +1,49 @@
-"""sacct's columns: those we need, and where a row's fields lie when text holds the delimiter."""
+"""sacct's columns: the ones that we read, and how to tell its header from another table's."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
 
+from msgspec import Struct
+
+from accounting.fileio.problems import UnreadableError
 from accounting.fileio.table import normal_name
-from accounting.importers.items import UnreadableError
+from accounting.wording import option
 
-COMMAND = (
+RECOMMENDED_COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --allocations --parsable2 --noconvert "
     "-S FROM -E TO --format=JobIDRaw,JobID,Cluster,User,Account,Partition,QOS,State,Submit,"
     "Eligible,Start,End,ElapsedRaw,Suspended,ReqTRES,AllocTRES,NodeList,Reason,JobName"
 )
-# For each thing that we read, the columns that can give it, best first.
-SOURCES = {
+
+
+class Cells(Struct, frozen=True, gc=False):
+    """The text of each field that we read from a row. It is empty where the column is absent."""
+
+    id: str
+    submit: str
+    start: str
+    end: str
+    elapsed: str
+    suspended: str
+    cluster: str
+    user: str
+    account: str
+    partition: str
+    state: str
+    allocated: str
+    requested: str
+    nodes: str
+    name: str
+    reason: str
+    cpus: str
+    requested_cpus: str
+    memory: str
+    node_count: str
+    gres: str
+
+
+# For each field of `Cells`, the columns that can give it, best first.
+_COLUMNS_FOR = {
     "id": ("JobID", "JobIDRaw"),
     "submit": ("Submit",),
     "start": ("Start",),
@@ -31,138 +61,70 @@ SOURCES = {
     "name": ("JobName",),
     "reason": ("Reason",),
     "cpus": ("AllocCPUS", "NCPUS"),
-    "asked cpus": ("ReqCPUS",),
+    "requested_cpus": ("ReqCPUS",),
     "memory": ("ReqMem",),
-    "node count": ("AllocNodes", "NNodes"),
+    "node_count": ("AllocNodes", "NNodes"),
     "gres": ("AllocGRES",),
 }
-FREE_TEXT = frozenset(
-    "jobname submitline comment admincomment systemcomment constraints workdir extra container "  # noqa: SIM905
-    "stdin stdout stderr wckey".split()
-)
+# An export needs one field from each of these groups.
+_REQUIRED = (("id",), ("start",), ("end", "elapsed"), ("allocated", "cpus"))
 
-_KNOWN = {normal_name(name) for names in SOURCES.values() for name in names} | {"exitcode"}
-_MAX_EXTRA_FIELDS = 200
-_TIME = r"\d[-\d:T ./]*|[\w ,]+ \d+:\d\d[\w :]*|Unknown|None|"
-_TRES = r"(?:[^=,]+=[^=,]*(?:,(?!$)|$))*"
-_SHAPES = {
-    **dict.fromkeys(("submit", "eligible", "start", "end"), _TIME),
-    **dict.fromkeys(("elapsed", "elapsedraw", "suspended", "cputime"), r"[-\d:.]*|INVALID"),
-    **dict.fromkeys(("alloccpus", "ncpus", "nnodes", "uid", "gid", "priority"), r"[\d.]*K?"),
-    **dict.fromkeys(("alloctres", "reqtres"), _TRES),
-    "": "",  # What follows a delimiter that closes the line.
-    "jobid": r"\d[^\[\]]*(?:\[[^\]]*\])?",
-    "jobidraw": r"\d[\w.]*",
-    "state": r"[A-Z_]+(?: by \d+)?",
-    "exitcode": r"\d+:\d+|",
-    "nodelist": r"None assigned|(?:[\w.,-]|\[[\d,-]+\])*",
-}
-# What these columns nearly always hold. That only decides between readings of a row.
-_USUAL_SHAPES = {
-    **_SHAPES,
-    **dict.fromkeys(("user", "group", "account", "partition", "qos", "cluster"), r"[^\s/]*"),
-    **dict.fromkeys(("reqcpus", "allocnodes", "reqnodes", "reqmem"), r"(?:\d\S*)?"),
-    "timelimit": r"[-\d:]*|UNLIMITED|Partition_Limit|INVALID",
-    "workdir": r"(?s:/.*)?",
-}
-_NEEDED = (("id",), ("start",), ("end", "elapsed"), ("allocated", "cpus"))
-_LISTS = ("alloctres", "reqtres", "nodelist", "jobid", "flags")
+_KNOWN_NAMES = {normal_name(name) for names in _COLUMNS_FOR.values() for name in names}
+_KNOWN_NAMES.add("exitcode")
+_ID_NAMES = {"jobid", "jobidraw"}
+_NAMES_OF_ANY_TABLE = {"user", "start", "end", "state", "name", "cluster", "jobid", "submit"}
+_SEVERAL_WORDS = re.compile(r"\w[ _-]\w")
 
 
-def score(names: list[str]) -> int:
-    found = _KNOWN.intersection(map(normal_name, names))
-    slurm_only = found - {"user", "start", "end", "state", "name", "cluster", "jobid", "submit"}
-    return len(found) if found & {"jobid", "jobidraw"} and slurm_only and len(found) > 2 else 0
+def best_column(field: str) -> str:
+    """The column by which messages name a field of `Cells`."""
+    return _COLUMNS_FOR[field][0]
 
 
-def is_sacct(names: list[str]) -> bool:
-    """Whether a header is sacct's, and not that of a table which shares some of its names."""
-    if not score(names):
-        return False
-    # sacct writes each name as one word.
-    return not _missing(_found(names)) or not any(re.search(r"\w[ _-]\w", name) for name in names)
+def header_score(names: list[str]) -> int:
+    """How many of the names are sacct's, or 0 if they cannot be its header.
 
-
-def places(names: Sequence[str]) -> dict[str, int]:
-    """Where each thing that we read is."""
-    found = _found(names)
-    if missing := _missing(found):
-        missing += [SOURCES[field][0] for field in ("user", "submit") if field not in found]
-        raise UnreadableError(
-            f"it lacks the columns {', '.join(missing)}. Export with `{COMMAND}`. If it is not "
-            "sacct's, but a table with names of its own, say what they mean with --map"
-        )
-    return found
-
-
-def _found(names: Sequence[str]) -> dict[str, int]:
-    index = {normal_name(name): place for place, name in enumerate(names)}
-    return {
-        field: index[normal_name(column)]
-        for field, columns in SOURCES.items()
-        for column in reversed(columns)
-        if normal_name(column) in index
-    }
-
-
-def _missing(found: dict[str, int]) -> list[str]:
-    return [SOURCES[any_of[0]][0] for any_of in _NEEDED if not found.keys() & any_of]
-
-
-def regroup(fields: list[str], names: Sequence[str], delimiter: str) -> list[list[str]]:
-    """The readings of a row with surplus fields, joined into columns that can hold a delimiter.
-
-    Where several columns hold free text, two readings are given: one keeps the first such column
-    as short as it can be, and one as long. Any other reading lies between them.
+    A header has a job id, three known names, and one that other tables are unlikely to have.
     """
-    if len(fields) - len(names) > _MAX_EXTRA_FIELDS:
-        return []
-    # Only a job that has not started names several partitions, and nothing else shows where.
-    waits = not {"PENDING", "None assigned"}.isdisjoint(fields)
-    with_partitions = (*_LISTS, "partition")
-    has_choice = len(FREE_TEXT.intersection(names)) > 1
-    for shapes in (_USUAL_SHAPES, _SHAPES) if has_choice else (_SHAPES,):
-        for lists in (with_partitions,) if waits else (_LISTS, with_partitions):
-            read = partial(_regrouped, fields, names, delimiter, lists, shapes)
-            if shortest := read(long_text=False):
-                return [shortest, read(long_text=True)] if has_choice else [shortest]
-    return []
+    known = _KNOWN_NAMES.intersection(map(normal_name, names))
+    if known & _ID_NAMES and len(known) > 2 and known - _NAMES_OF_ANY_TABLE:
+        return len(known)
+    return 0
 
 
-def all_fit(fields: list[str], names: Sequence[str]) -> bool:
-    return all(map(fits, names, map(str.strip, fields)))
-
-
-def _regrouped(
-    fields: list[str],
-    names: Sequence[str],
-    delimiter: str,
-    lists: tuple[str, ...],
-    shapes: Mapping[str, str],
-    *,
-    long_text: bool,
-) -> list[str]:
-    @cache
-    def fit(column: int, at: int) -> tuple[str, ...] | None:
-        if column == len(names):
-            return () if at == len(fields) else None
-        name, spare = names[column], len(fields) - at - (len(names) - column)
-        is_list = delimiter == "," and (name in lists or name.startswith("tresusage"))
-        sizes = range(1, (spare if is_list or name in FREE_TEXT else 0) + 2)
-        is_greedy = name.endswith("tres") or (long_text and name in FREE_TEXT)
-        for size in reversed(sizes) if is_greedy else sizes:
-            value = delimiter.join(fields[at : at + size])
-            if fits(name, value.strip(), shapes):
-                rest = fit(column + 1, at + size)
-                if rest is not None:
-                    return value, *rest
-        return None
-
-    return list(fit(0, 0) or ())
-
-
-def fits(name: str, value: str, shapes: Mapping[str, str] = _SHAPES) -> bool:
-    """Whether the column can hold this value."""
-    if name.endswith("tres") and len(keys := re.findall(r"([^=,]+)=", value[:5000])) > len({*keys}):
+def is_sacct_header(names: list[str]) -> bool:
+    """Whether a header is sacct's, and not that of a table which shares some of its names."""
+    if not header_score(names):
         return False
-    return name not in shapes or bool(re.fullmatch(shapes[name], value[:5000]))
+    if not _missing_columns(_positions(names)):
+        return True
+    return not any(map(_SEVERAL_WORDS.search, names))  # sacct writes each name as one word.
+
+
+def field_positions(names: Sequence[str]) -> dict[str, int]:
+    """Which column gives each field of `Cells`. Refuses a header that lacks a required one."""
+    positions = _positions(names)
+    missing = _missing_columns(positions)
+    if missing:
+        missing += [best_column(field) for field in ("user", "submit") if field not in positions]
+        raise UnreadableError(
+            f"it lacks the columns {', '.join(missing)}. Export with `{RECOMMENDED_COMMAND}`. If "
+            "it is not sacct's, but a table with names of its own, say what they mean with "
+            f"{option('mapping')}"
+        )
+    return positions
+
+
+def _positions(names: Sequence[str]) -> dict[str, int]:
+    by_name = {normal_name(name): position for position, name in enumerate(names)}
+    positions = {}
+    for field, columns in _COLUMNS_FOR.items():
+        for column in map(normal_name, columns):
+            if column in by_name:
+                positions[field] = by_name[column]
+                break
+    return positions
+
+
+def _missing_columns(positions: dict[str, int]) -> list[str]:
+    return [best_column(group[0]) for group in _REQUIRED if positions.keys().isdisjoint(group)]

@@ -1,39 +1,70 @@
-"""Jobs from `sacct --json`, as Slurm 21.08 and later write it."""
+"""Jobs from `sacct --json`, as Slurm 21.08 and later write it.
+
+Ids, states and resources are spelled as the text output has them, so that one set of rules reads
+both.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from msgspec import structs
+
 from accounting.fileio.json_node import Node, each_object
-from accounting.fileio.time_parser import TimeParser
-from accounting.importers.formats.sacct.jobs import MAX_ARRAY, Job, Matters
-from accounting.importers.items import ImportOptions, Item, Note, UnreadableError
+from accounting.fileio.problems import Note, UnreadableError
+from accounting.importers.formats.sacct.job_ids import MAX_ARRAY
+from accounting.importers.formats.sacct.jobs import Job
+from accounting.importers.items import Item
 from accounting.model.times import SECOND, known
 
-_NO_VALUE = 2**32 - 2
-_UNSET_COUNTS = (str(_NO_VALUE), str(_NO_VALUE + 1))
+_UNSET_NUMBERS = (2**32 - 2, 2**32 - 1)  # Slurm's NO_VAL and INFINITE.
+_UNSET_COUNTS = tuple(map(str, _UNSET_NUMBERS))
 _NOTHING_FOUND = 9003  # Older releases report an empty window as this error.
 # Text shows such a flag in place of the state, which JSON lists before it.
 _FLAGS_OF_AN_END = ("RESIZING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT")
-_MOST_ERRORS = 5
+_MAX_ERRORS = 5
 
 
-def jobs(
-    lines: Iterable[str], options: ImportOptions, clock: TimeParser, matters: Matters | None = None
+def jobs(lines: Iterable[str]) -> Iterator[Job | Item]:
+    """Yield the jobs of one or more replies. A file with errors in place of jobs is refused."""
+    return _read_replies(lines, _job)
+
+
+def jobs_for_bounds(lines: Iterable[str]) -> Iterator[Job]:
+    """Yield the jobs with only their times, which is all that the export's bounds need."""
+    return (job for job in _read_replies(lines, _job_with_only_times) if isinstance(job, Job))
+
+
+class _ReplyErrors:
+    """Gathers the first few errors that a file's replies report."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+        self._reply: dict[str, Any] = {}
+
+    def begin_reply(self, reply: dict[str, Any] | None) -> None:
+        """Move on to a reply, given as its members beside the list of jobs.
+
+        Some of those follow the jobs in the file, so they are looked at only when the reply ends.
+        """
+        self.end_reply()
+        if reply is not None:
+            self._reply = reply
+
+    def end_reply(self) -> None:
+        self.messages.extend(islice(_errors_in(self._reply), _MAX_ERRORS - len(self.messages)))
+        self._reply = {}
+
+
+def _read_replies(
+    lines: Iterable[str], read_job: Callable[[int, Node], Job]
 ) -> Iterator[Job | Item]:
-    """The jobs of one or more replies. One that has errors in place of jobs is refused."""
-    errors: list[str] = []
-    reply: dict[str, Any] = {}  # The members beside the list of jobs. Some may follow it.
+    errors = _ReplyErrors()
 
-    def turn_to(next_reply: dict[str, Any] | None) -> None:
-        nonlocal reply
-        errors.extend(islice(_errors(reply), _MOST_ERRORS - len(errors)))
-        reply = {} if next_reply is None else next_reply
-
-    def read(line: int, node: Node) -> list[Job]:
+    def read_object(line: int, node: Node) -> list[Job]:
         if node["time"]:
-            return [_job(line, node, matters is not None)]
+            return [read_job(line, node)]
         members = node.value or {}
         if "job_id" in members and "job_state" in members:
             raise UnreadableError(
@@ -42,43 +73,53 @@ def jobs(
             )
         if "job_id" in members or members.keys().isdisjoint(("errors", "meta")):
             raise ValueError("it has no member `time`, as each job of `sacct --json` has")
-        turn_to(members)
+        errors.begin_reply(members)  # It is a reply with no list of jobs.
         return []
 
     has_jobs = False
-    for found in each_object(lines, read, turn_to):
+    for job in each_object(lines, read_object, errors.begin_reply):
         has_jobs = True
-        yield found
-    turn_to(None)
-    if errors and not has_jobs:
-        raise UnreadableError(f"Slurm gave an error in place of jobs: {'; '.join(errors)}")
-    yield from (Note(f"The export may lack jobs, since it says: {error}") for error in errors)
+        yield job
+    errors.end_reply()
+    if errors.messages and not has_jobs:
+        raise UnreadableError(f"Slurm gave an error in place of jobs: {'; '.join(errors.messages)}")
+    for message in errors.messages:
+        yield Note(f"The export may lack jobs, since it says: {message}")
 
 
-def _errors(reply: dict[str, Any]) -> Iterator[str]:
-    listed = reply.get("errors") or []
-    for error in listed if isinstance(listed, list) else [listed]:
+def _errors_in(reply: dict[str, Any]) -> Iterator[str]:
+    errors = reply.get("errors") or []
+    if not isinstance(errors, list):
+        errors = [errors]
+    for error in errors:
         if not isinstance(error, dict):
             yield str(error)[:200]
         elif error.get("error_number") != _NOTHING_FOUND:
             yield str(error.get("description") or error.get("error") or error)[:200]
 
 
-def _job(line: int, job: Node, only_times: bool) -> Job:
-    names = ("submission", "start", "end", "elapsed", "suspended")
-    *moments, elapsed, suspended = (_number(job["time"][name]) for name in names)
-    submit, start, end = (known((seconds or 0) * SECOND) for seconds in moments)
-    spans = (None if seconds is None else seconds * SECOND for seconds in (elapsed, suspended))
-    timed = Job(line, "", submit, start, end, next(spans), next(spans))
-    if only_times:
-        return timed
-    return timed._replace(
-        id=_id(job),
+def _job_with_only_times(line: int, job: Node) -> Job:
+    times = job["time"]
+    return Job(
+        line=line,
+        submit=known(_micros(times["submission"])),
+        start=known(_micros(times["start"])),
+        end=known(_micros(times["end"])),
+        elapsed=_micros(times["elapsed"]),
+        suspended=_micros(times["suspended"]),
+    )
+
+
+def _job(line: int, job: Node) -> Job:
+    timed = _job_with_only_times(line, job)
+    return structs.replace(
+        timed,
+        id=_job_id(job),
         cluster=job["cluster"].text() or None,
         user=job["user"].text() or job["association"]["user"].text(),
         account=job["account"].text() or job["association"]["account"].text(),
         partition=job["partition"].text(),
-        state=_state(job["state"]["current"], has_end=end is not None),
+        state=_state(job["state"]["current"], has_end=timed.end is not None),
         allocated=_tres(job["tres"]["allocated"]),
         requested=_tres(job["tres"]["requested"]),
         nodes=job["nodes"].text(),
@@ -92,43 +133,63 @@ def _state(current: Node, has_end: bool) -> str:
     if not isinstance(current.value, list):
         return current.text()
     words = [word.text().upper() for word in current]
-    shown = (*_FLAGS_OF_AN_END, "REVOKED") if has_end else ("REVOKED",)
-    return next((flag for flag in shown if flag in words), " ".join(words))
+    if has_end:
+        for flag in _FLAGS_OF_AN_END:
+            if flag in words:
+                return flag
+    return "REVOKED" if "REVOKED" in words else " ".join(words)
 
 
 def _unwrapped(node: Node) -> Node:
-    """Later releases wrap a number in an object that says whether it is set."""
+    """The number itself. Later releases wrap it in an object that says whether it is set."""
     if not isinstance(node.value, dict):
         return node
-    return node["number"] if node["set"] and not node["infinite"] else Node(None)
+    if node["set"] and not node["infinite"]:
+        return node["number"]
+    return Node(None)
 
 
 def _number(node: Node) -> int | None:
+    """A whole number, or `None` for any of the ways in which Slurm says that it has none."""
     node = _unwrapped(node)
-    if node.value is None or node.text().startswith("-") or len(node.text()) > 15:
+    text = node.text()
+    if node.value is None or text.startswith("-") or len(text) > 15:
         return None
-    return None if node.whole_number() in (_NO_VALUE, _NO_VALUE + 1) else node.whole_number()
+    number = node.whole_number()
+    return None if number in _UNSET_NUMBERS else number
 
 
-def _id(job: Node) -> str:
-    """As the JobID column would give it."""
-    array, task = _number(job["array"]["job_id"]), _number(job["array"]["task_id"])
+def _micros(node: Node) -> int | None:
+    seconds = _number(node)
+    return None if seconds is None else seconds * SECOND
+
+
+def _job_id(job: Node) -> str:
+    """The id as the JobID column would give it."""
+    array = _number(job["array"]["job_id"])
+    task = _number(job["array"]["task_id"])
     if array and task is not None:
         return f"{array}_{task}"
     if array and (tasks := job["array"]["task"].text()):
-        if re.fullmatch(r"0x[0-9a-fA-F]+", tasks):
-            mask = int(tasks, 16)
-            if mask.bit_count() > MAX_ARRAY:
-                raise ValueError(f"the array {array} has over {MAX_ARRAY:,} tasks in one row")
-            tasks = ",".join(str(bit.start()) for bit in re.finditer("1", f"{mask:b}"[::-1]))
-        return f"{array}_[{tasks}]"
+        return f"{array}_[{_task_ranges(array, tasks)}]"
     if leader := _number(job["het"]["job_id"]):
         return f"{leader}+{_number(job['het']['job_offset']) or 0}"
     return job["job_id"].required_text()
 
 
+def _task_ranges(array: int, tasks: str) -> str:
+    """An array's pending tasks as text lists them. JSON may give a mask, with a bit for each."""
+    if not re.fullmatch(r"0x[0-9a-fA-F]+", tasks):
+        return tasks
+    mask = int(tasks, 16)
+    if mask.bit_count() > MAX_ARRAY:
+        raise ValueError(f"the array {array} has over {MAX_ARRAY:,} tasks in one row")
+    lowest_bit_first = f"{mask:b}"[::-1]
+    return ",".join(str(bit.start()) for bit in re.finditer("1", lowest_bit_first))
+
+
 def _tres(entries: Node) -> str:
-    """The entries as text lists them, so that both are read by the same rules."""
+    """The resources as text lists them, such as `cpu=2,gres/gpu=1`."""
     listed = []
     for entry in entries:
         kind, name = entry["type"].text(), entry["name"].text()
