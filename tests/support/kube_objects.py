@@ -1,4 +1,4 @@
-"""Pods, Nodes and Workloads for tests. All are made at 08:00 on one day."""
+"""Builds Pods, Nodes and Workloads for tests. All are created at 08:00 on one day."""
 
 from itertools import permutations
 
@@ -8,6 +8,7 @@ DAY = "2026-03-10", "2026-03-10"
 
 
 def stamp(moment):
+    """A time such as "08:30" on that day, as Kubernetes writes it."""
     return f"2026-03-10T{moment}:00Z"
 
 
@@ -80,27 +81,33 @@ def workload(
 
 
 def listed(*items):
-    """As `kubectl get` prints them."""
+    """A list of the objects, as `kubectl get` prints it."""
     return {"apiVersion": "v1", "items": list(items), "kind": "List"}
 
 
 def typed(*items, kind_first=True):
-    """As the API server lists objects of one kind."""
+    """A list of objects of one kind, as the API server gives it: only the list names the kind."""
     head = {"kind": items[0]["kind"] + "List", "apiVersion": items[0]["apiVersion"]}
     bare = [{key: value for key, value in item.items() if key not in head} for item in items]
     return head | {"items": bare} if kind_first else {"items": bare} | head
 
 
 def outcomes(books):
+    """Each allocation's outcome, by its id."""
     return dict(books.sql("SELECT allocation_id, outcome FROM allocations"))
 
 
 def hours(books):
+    """The day's usage in hours, by resource."""
     return {name: seconds / 3600 for name, seconds in books.used(*DAY).items()}
 
 
 def in_any_order(books, bring, snapshots, view=Books.records, **options):
-    """Leaves the ledger loaded, once every order has given the same `view` and usage."""
+    """Import the snapshots in every order, and check that each gives the same `view` and usage.
+
+    `snapshots` has the objects by the time at which they were listed. Each order ends with its
+    first snapshot once more. The ledger is left loaded.
+    """
     results = []
     for order in permutations(snapshots.items()):
         books.reset()

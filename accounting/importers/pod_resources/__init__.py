@@ -1,1 +1,1 @@
-"""What a Kubernetes pod asks for. The readers of Kubernetes and of Flyte share this."""
+"""Works out what a Kubernetes pod asks for. The readers of Kubernetes and of Flyte share this."""

@@ -1,4 +1,4 @@
-"""What a Kubernetes pod asks for, and the ledger's names for those resources."""
+"""What a Kubernetes pod asks for, and the ledger's names and units for those resources."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,14 +9,16 @@ from accounting.fileio.json_node import Node
 from accounting.fileio.quantities import GIB
 from accounting.importers.pod_resources import gpu_shares
 
-Amounts = dict[str, Fraction]
+Amounts = dict[str, Fraction]  # By the name of the resource.
+
+MIG_PREFIX = "nvidia.com/mig-"  # A slice of a GPU is this and its profile.
 
 _DEVICES = {"nvidia.com/gpu": "gpu", "amd.com/gpu": "gpu", "google.com/tpu": "tpu"}
+# For each kind of device, the labels of a node that may name its model, best first.
 _MODEL_LABELS = {
     "gpu": ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator"),
     "tpu": ("cloud.google.com/gke-tpu-accelerator",),
 }
-MIG = "nvidia.com/mig-"
 _CLAIMS = "Allocations that claim devices through resourceClaims, which are not counted: {}."
 
 
@@ -28,57 +30,64 @@ class Hardware(NamedTuple):
 
 
 class Demand(NamedTuple):
-    """What a pod asks for, by Kubernetes' names, and a warning for what could not be counted."""
+    """What a pod asks for, and warnings of what could not be counted."""
 
     amounts: Amounts
     warnings: list[str]
 
 
-def amounts_in(node: Node) -> Amounts:
-    return {name: value.quantity() for name, value in node.items()}
+def amounts_in(quantities: Node) -> Amounts:
+    """The amounts of an object such as a container's `requests`."""
+    return {name: value.quantity() for name, value in quantities.items()}
 
 
-def added(*parts: Amounts) -> Amounts:
-    total: defaultdict[str, Fraction] = defaultdict(Fraction)
+def total(*parts: Amounts) -> Amounts:
+    """The sum, resource by resource."""
+    sums: defaultdict[str, Fraction] = defaultdict(Fraction)
     for part in parts:
         for name, amount in part.items():
-            total[name] += amount
-    return dict(total)
+            sums[name] += amount
+    return dict(sums)
 
 
-def times(amounts: Amounts, factor: int | Fraction) -> Amounts:
+def multiplied(amounts: Amounts, factor: int | Fraction) -> Amounts:
     return {name: amount * factor for name, amount in amounts.items()}
 
 
 def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {}) -> Demand:
     """The effective request of a pod or its template, which is what the scheduler reserves.
 
-    `card_size` is the memory of one GPU where it runs, in MiB. `aliases` renames resources.
+    The amounts have Kubernetes' names and units. `card_size` is the memory of one GPU where the pod
+    runs, in MiB. `aliases` renames the resources of its containers.
     """
     spec = pod["spec"]
     warnings = {_CLAIMS} if spec["resourceClaims"] else set()
 
-    def own(container: Node) -> Amounts:
+    def request_of(container: Node) -> Amounts:
         resources = container["resources"]
         given = amounts_in(resources["limits"]) | amounts_in(resources["requests"])
         amounts = {aliases.get(name, name): amount for name, amount in given.items()}
-        share = gpu_shares.under_hami(amounts, card_size)
+        share = gpu_shares.hami_share(amounts, card_size)
         warnings.update(share.warnings)
         return amounts | share.amounts
 
+    # Init containers run one at a time, each beside the sidecars that are listed before it.
+    # Then the ordinary containers run, beside all of the sidecars.
     sidecars: Amounts = {}
-    stages = []
+    init_stages = []
     for container in spec["initContainers"]:
         if container["restartPolicy"].text() == "Always":
-            sidecars = added(sidecars, own(container))
+            sidecars = total(sidecars, request_of(container))
         else:
-            stages.append(added(sidecars, own(container)))
-    peak = added(sidecars, *map(own, spec["containers"]))
-    for stage in stages:
+            init_stages.append(total(sidecars, request_of(container)))
+    peak = total(sidecars, *map(request_of, spec["containers"]))
+    for stage in init_stages:
         peak |= {name: amount for name, amount in stage.items() if amount > peak.get(name, 0)}
-    amounts = added(peak | amounts_in(spec["resources"]["requests"]), amounts_in(spec["overhead"]))
+
+    pod_level_requests = amounts_in(spec["resources"]["requests"])
+    amounts = total(peak | pod_level_requests, amounts_in(spec["overhead"]))
     if not amounts.get(gpu_shares.GPU):
-        share = gpu_shares.under_kai(pod["metadata"]["annotations"], card_size)
+        share = gpu_shares.kai_share(pod["metadata"]["annotations"], card_size)
         warnings.update(share.warnings)
         amounts |= share.amounts
     return Demand(amounts, sorted(warnings))
@@ -86,33 +95,42 @@ def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {
 
 def hardware_in(labels: Node) -> Hardware:
     """What these labels of a node, or a selector of them, say about its devices."""
-    found = {
-        device: next(filter(None, (labels[key].text() for key in keys)), "").lower()
-        for device, keys in _MODEL_LABELS.items()
-    }
-    models = {device: model for device, model in found.items() if model}
-    return Hardware(models, gpu_shares.positive(labels["nvidia.com/gpu.memory"]))
+    models = {}
+    for device, keys in _MODEL_LABELS.items():
+        for key in keys:
+            if model := labels[key].text():
+                models[device] = model.lower()
+                break
+    return Hardware(models, gpu_shares.positive_number(labels["nvidia.com/gpu.memory"]))
 
 
 def first_known(*guesses: Hardware) -> Hardware:
-    """Each fact from the first of these that has it."""
+    """The hardware with each fact from the first of these that has it."""
     models: dict[str, str] = {}
+    card_size = None
     for guess in reversed(guesses):
         models |= guess.models
-    return Hardware(models, next((guess.card_size for guess in guesses if guess.card_size), None))
+        card_size = guess.card_size or card_size
+    return Hardware(models, card_size)
 
 
-def named(amounts: Amounts, hardware: Hardware) -> Amounts:
-    """The amounts in the ledger's names and units, with the models of their devices."""
+def in_ledger_terms(amounts: Amounts, hardware: Hardware) -> Amounts:
+    """Kubernetes' amounts in the ledger's names and units. Amounts of 0 are left out."""
     parts = []
     for name, amount in amounts.items():
-        if device := _DEVICES.get(name):
-            model = hardware.models.get(device)
-            names = [device, f"{device}:{model}"] if model else [device]
-        elif name.startswith(MIG):
-            names = ["mig", f"mig:{name.removeprefix(MIG)}"]
-        else:
-            names = [name.lower()]
-        in_bytes = name in ("memory", "ephemeral-storage") or name.startswith("hugepages-")
-        parts.append(dict.fromkeys(names, amount / GIB if in_bytes else amount) if amount else {})
-    return added(*parts)
+        if not amount:
+            continue
+        if name in ("memory", "ephemeral-storage") or name.startswith("hugepages-"):
+            amount /= GIB
+        parts.append(dict.fromkeys(_ledger_names(name, hardware), amount))
+    return total(*parts)
+
+
+def _ledger_names(name: str, hardware: Hardware) -> list[str]:
+    """The names under which a resource counts. A device counts under its model's name too."""
+    if device := _DEVICES.get(name):
+        model = hardware.models.get(device)
+        return [device, f"{device}:{model}"] if model else [device]
+    if name.startswith(MIG_PREFIX):
+        return ["mig", f"mig:{name.removeprefix(MIG_PREFIX)}"]
+    return [name.lower()]

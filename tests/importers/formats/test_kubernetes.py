@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from accounting import InputError
 from support.books import at, shared
 from support.kube_objects import (
     DAY,
@@ -30,22 +31,25 @@ def figures(books):
     return books.one("SELECT count(*) FROM allocations"), *(used.get(name, 0) for name in NAMES)
 
 
-def courses(books):
+def waits_and_holds(books):
     """Each allocation's user, its wait if granted, and its hold."""
     found = {}
-    for (id,) in books.sql("SELECT allocation_id FROM allocations WHERE request_time IS NOT NULL"):
-        it = next(each for each in books.ledger.show(id) if each.allocation_id == id)
-        seconds = [step.seconds for step in it.steps] if len(it.steps) == 2 else []
-        found[it.name.partition("/")[2]] = (it.username, *seconds)
+    requested = "SELECT allocation_id FROM allocations WHERE request_time IS NOT NULL"
+    for (allocation_id,) in books.sql(requested):
+        attempts = books.ledger.show(allocation_id)
+        shown = next(attempt for attempt in attempts if attempt.allocation_id == allocation_id)
+        seconds = [step.seconds for step in shown.steps] if len(shown.steps) == 2 else []
+        _, name = shown.name.split("/")
+        found[name] = (shown.username, *seconds)
     return found
 
 
-def test_the_pods(books, bring):
+def test_the_sample_pods_give_the_notes_figures(books, bring):
     assert bring(shared(PODS), as_of=AS_OF).format == "kubernetes"
     assert figures(books) == pytest.approx(
         (12, 74768, 214848.567612, 27004, 14404, 12600, 3600, 1800)
     )
-    assert courses(books) == {
+    assert waits_and_holds(books) == {
         "train-x7k2p": ("ana", 600, 7202),
         "init-and-sidecar": ("ana", 30, 3600),
         "crash-loop": ("ben", 0, 7200),
@@ -63,11 +67,11 @@ def test_the_pods(books, bring):
     assert [offered[name] for name in NAMES] == [286.81, 1492, 11, 7, 4, 4, 7]
 
 
-def test_the_workloads(books, bring):
+def test_the_sample_workloads_give_the_notes_figures(books, bring):
     done = bring(shared(WORKLOADS), as_of=AS_OF)
     assert figures(books) == pytest.approx((10, 57600, 201600, 27000, 19800, 7200, 0, 0))
     assert "3,600" in "".join(done.warnings)
-    assert {name: it for name, it in courses(books).items() if it[1:]} == {
+    assert {name: found for name, found in waits_and_holds(books).items() if len(found) > 1} == {
         "job-embed-4c1d7": ("dev", 600, 3600),
         "jobset-two-sets-c3a45": ("fay", 300, 3600),
         "job-partial-6f912": ("gus", 1200, 1800),
@@ -131,7 +135,7 @@ def test_replace_corrects_a_snapshots_time(books, bring):
     assert (outcomes(books), books.used(*DAY)["cpu"]) == ({"p": None}, 140 * 60)
 
 
-def test_a_dry_run_knows_what_earlier_snapshots_said(books, bring):
+def test_a_dry_run_knows_what_earlier_snapshots_showed(books, bring):
     owned = pod("owned")
     owned["metadata"]["annotations"] = {"kueue.x-k8s.io/workload": "w"}
     bring(listed(workload(0, "08:00"), pod("gone")), as_of=at("2026-03-10 09:00"))
@@ -142,6 +146,17 @@ def test_a_dry_run_knows_what_earlier_snapshots_said(books, bring):
 
 def test_a_mistyped_label_gets_a_warning(bring):
     assert "'ownr'" in bring(listed(pod("p")), mapping={"username": "ownr"}).warnings[0]
+
+
+def test_advice_on_the_mapping_names_the_keyword_or_the_flag(books, bring, cli, tmp_path):
+    path = tmp_path / "pods.json"
+    path.write_text(json.dumps(listed(pod("p"))))
+    with pytest.raises(InputError, match="mapping= takes username, project and resource_pool"):
+        bring(path, mapping={"name": "app"})
+    assert "which mapping= names" in bring(path, mapping={"username": "ownr"}).warnings[0]
+    for mapping, advice in ("name=app", "--map takes"), ("username=ownr", "which --map names"):
+        printed = cli("import", path, "--db", books.url, "--map", mapping)
+        assert advice in printed.output + printed.messages
 
 
 def test_a_pods_request_covers_sidecars_init_containers_and_overhead(books, bring):
@@ -169,7 +184,7 @@ def test_a_pods_request_covers_sidecars_init_containers_and_overhead(books, brin
 def test_a_typed_list_names_the_kind_of_its_items(books, bring, kind_first):
     many = [pod(f"p{number}", end="09:00") for number in range(20)]  # Past what tells the format.
     lists = typed(*many, kind_first=kind_first), typed(node(product="T4"), kind_first=kind_first)
-    done = bring("".join(json.dumps(each, indent=1) for each in lists))
+    done = bring("".join(json.dumps(listing, indent=1) for listing in lists))
     assert (done.format, done.new, done.rejected) == ("kubernetes", 20, 0)
     assert hours(books)["gpu:t4"] == 20
 
@@ -262,12 +277,12 @@ def test_the_pod_that_reserves_a_shared_card_is_not_billed(books, bring):
 def test_a_device_that_cannot_be_counted_gets_a_warning(
     books, bring, annotations, requests, spec, warning, gpus
 ):
-    odd = pod(
+    uncounted = pod(
         "p", end="09:00", annotations=annotations, requests={"nvidia.com/gpu": "0"} | requests
     )
-    odd["spec"] |= spec
-    [said] = bring(listed(odd)).warnings
-    assert warning in said
+    uncounted["spec"] |= spec
+    [message] = bring(listed(uncounted)).warnings
+    assert warning in message
     assert hours(books).get("gpu") == gpus
 
 

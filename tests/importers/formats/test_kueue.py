@@ -25,7 +25,7 @@ def test_an_evicted_workload_ends_by_the_growth_of_its_past_time(books, bring):
         books, bring, {"09:00": [workload(0, "08:10")], "11:00": [workload(3600, "10:00")]}
     )
     assert books.sql("SELECT request_time, start_time, end_time FROM allocations ORDER BY 2") == [
-        tuple(it and at(f"2026-03-10 {it}") for it in times)
+        tuple(at(f"2026-03-10 {moment}") if moment else None for moment in times)
         for times in (("08:00", "08:10", "09:10"), ("09:10", "10:00", None))
     ]
 
@@ -54,7 +54,7 @@ def readmitted(past, start, requeued, *more):
 
 
 def deactivated(past, moment):
-    """As Kueue leaves a Workload that ran out of time: the counter has its last hold alone."""
+    """A Workload that ran out of time. Kueue leaves only its last hold in the counter."""
     conditions = [
         condition("Admitted", moment, "False"),
         condition("Evicted", moment, reason=LIMIT),
@@ -64,10 +64,11 @@ def deactivated(past, moment):
 
 
 def holds(books):
+    """The start and the end of each hold, in order."""
     rows = books.sql(
         "SELECT start_time, end_time FROM allocations WHERE start_time IS NOT NULL ORDER BY 1, 2"
     )
-    return [(f"{start:%H:%M}", end and f"{end:%H:%M}") for start, end in rows]
+    return [(f"{start:%H:%M}", f"{end:%H:%M}" if end else None) for start, end in rows]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_a_reactivated_workload_may_hold_again_under_the_same_counter(books, bri
 
 
 def simulated(chance, limit=4):
-    """Kueue hour by hour: each snapshot with its hour, and the hours held until then."""
+    """Simulate Kueue. Yield each hour, the Workload then, and the hours that it has held."""
     past = held = 0
     start = requeued = None
     shown = workload(0, None)
@@ -156,7 +157,7 @@ def simulated(chance, limit=4):
 @pytest.mark.parametrize("share_seen", [1, 0.4])
 def test_snapshots_never_lower_a_total_or_pass_the_truth(books, bring, seed, share_seen):
     chance = random.Random(seed)
-    snapshots = [each for each in simulated(chance) if chance.random() < share_seen]
+    snapshots = [snapshot for snapshot in simulated(chance) if chance.random() < share_seen]
     total = 0
     for now, shown, held in snapshots:
         bring(listed(shown), as_of=at(f"2026-03-10 {now}"))
@@ -218,11 +219,13 @@ def test_a_template_may_ask_for_a_share_or_claim_a_device(books, bring):
 
 
 def sweep(reclaimed, finished=None, count=3, **options):
+    """A Workload of pods with one GPU each, of which some have given their share back."""
     done = [condition("Finished", finished, reason="Succeeded")] if finished else []
     return workload(0, "08:00", *done, count=count, requests=GPU, reclaimed=reclaimed, **options)
 
 
 def job(*ends):
+    """The pods of the Workload's Job, one for each end. `None` is one that still runs."""
     return [pod(f"p{number}", owner="job", end=end) for number, end in enumerate(ends)]
 
 
@@ -267,8 +270,8 @@ def test_a_share_ends_with_a_pod_of_its_own_set(books, bring):
     [main] = both["spec"]["podSets"]
     both["spec"]["podSets"].append(main | {"name": "side", "count": 1})
     pods = job("10:00", None, "09:00")
-    for each, name in zip(pods, ("main", "main", "side"), strict=True):
-        each["metadata"]["labels"]["kueue.x-k8s.io/podset"] = name
+    for member, name in zip(pods, ("main", "main", "side"), strict=True):
+        member["metadata"]["labels"]["kueue.x-k8s.io/podset"] = name
     bring(listed(both, *pods), as_of=at("2026-03-10 11:00"))
     assert hours(books)["gpu"] == 2 + 3 + 3
 

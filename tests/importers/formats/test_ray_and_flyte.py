@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import export_flyte
-from accounting import LedgerError
+from accounting import InputError
 from support.books import at, shared
 
 RAY_AS_OF, RAY_DAY = at("2026-12-25 07:26:51"), ("2026-12-25", "2026-12-25")
@@ -19,17 +19,22 @@ def sample(name):
     return shared(f"formats/samples/{name}")
 
 
-def attempts(books):
-    tasks = books.sql("SELECT DISTINCT task_id FROM allocations")
-    return [it for (task,) in tasks for it in books.ledger.show(task)]
+def all_attempts(books):
+    task_ids = books.sql("SELECT DISTINCT task_id FROM allocations")
+    return [attempt for (task_id,) in task_ids for attempt in books.ledger.show(task_id)]
 
 
-def held(some):
-    return sum(step.seconds for it in some for step in it.steps if step.event_type == "ALLOCATED")
+def seconds_held(attempts):
+    steps = [step for attempt in attempts for step in attempt.steps]
+    return sum(step.seconds for step in steps if step.event_type == "ALLOCATED")
+
+
+def named(attempts, *names):
+    return [attempt for attempt in attempts if attempt.name in names]
 
 
 @pytest.mark.parametrize("name", ["ray-tasks.json", "ray-tasks-api.json"])
-def test_rays_tasks(books, bring, name):
+def test_rays_sample_tasks_give_the_notes_figures(books, bring, name):
     done = bring(sample(name), as_of=RAY_AS_OF)
     assert (done.format, done.new) == ("ray", 21)
     assert books.used(*RAY_DAY) == pytest.approx(
@@ -37,12 +42,12 @@ def test_rays_tasks(books, bring, name):
     )
     queue = "SELECT waits, wait_seconds, abandoned, abandoned_seconds FROM queue_daily"
     assert books.one(queue) == pytest.approx((14, 23.869, 1, 1.499))
-    found = attempts(books)
-    assert held(found) == pytest.approx(68.514)
-    [pipeline] = [it for it in found if it.name == "pipeline"]
-    assert [it.parent_id for it in found if it.name == "shard"] == [pipeline.task_id] * 4
-    assert len({it.task_id for it in found if it.name == "flaky"}) == 1
-    assert all(it.nodes for it in found if it.name in ("Model.__init__", "shard"))
+    attempts = all_attempts(books)
+    assert seconds_held(attempts) == pytest.approx(68.514)
+    [pipeline] = named(attempts, "pipeline")
+    assert [shard.parent_id for shard in named(attempts, "shard")] == [pipeline.task_id] * 4
+    assert len({attempt.task_id for attempt in named(attempts, "flaky")}) == 1
+    assert all(attempt.nodes for attempt in named(attempts, "Model.__init__", "shard"))
     assert bring(sample(name), as_of=RAY_AS_OF).unchanged == 21
 
 
@@ -52,7 +57,7 @@ def test_live_actors_stay_open_whichever_file_comes_first(books, bring):
         for name in names:
             bring(sample(f"ray-{name}.json"), as_of=RAY_AS_OF)
         used = books.used(*RAY_DAY)
-        assert (held(attempts(books)), used["cpu"], used["gpu"]) == pytest.approx(
+        assert (seconds_held(all_attempts(books)), used["cpu"], used["gpu"]) == pytest.approx(
             (96.799, 58.1865, 30.7065)
         )
     offered = "SELECT resources FROM accounting_capacity ORDER BY since_us DESC LIMIT 1"
@@ -61,16 +66,16 @@ def test_live_actors_stay_open_whichever_file_comes_first(books, bring):
 
 def test_ray_exports_that_lack_detail_or_rows(bring):
     row = {"task_id": "ab", "attempt_number": 0, "func_or_class_name": "f", "state": "FINISHED"}
-    with pytest.raises(LedgerError, match="--detail"):
+    with pytest.raises(InputError, match="--detail"):
         bring([row])
-    with pytest.raises(LedgerError, match="--date-order"):
+    with pytest.raises(InputError, match="--date-order"):
         bring([row | {"start_time_ms": "01/03/2024 10:00:00"}])
     assert bring("No resource in the cluster\n").new == 0
     rows = [row | {"task_id": str(n), "start_time_ms": 1_709_287_200_000} for n in range(100)]
     assert "--limit" in bring(rows).warnings[0]
 
 
-def test_flytes_actions(books, bring):
+def test_flytes_sample_actions_give_the_notes_figures(books, bring):
     done = bring(sample("flyte-actions.jsonl"), as_of=FLYTE_AS_OF)
     assert (done.format, done.new, done.skipped) == ("flyte", 13, 3)
     assert "resources are unknown, and which bill nothing: 2" in "".join(done.warnings)
@@ -91,7 +96,7 @@ def test_flytes_actions(books, bring):
         )
     queue = "SELECT date, sum(waits), sum(wait_seconds) FROM queue_daily GROUP BY 1 ORDER BY 1"
     assert books.sql(queue) == [(FLYTE_DAYS[0], 9, 960.5), (FLYTE_DAYS[1], 1, 800)]
-    assert held(attempts(books)) == 10_500 + 7900 + 600
+    assert seconds_held(all_attempts(books)) == 10_500 + 7900 + 600
     assert books.one("SELECT count(*) FROM allocations WHERE resources IS NULL") == 2
     shard = "SELECT parent_id FROM allocations WHERE task_id LIKE '%/shard0'"
     assert books.one(shard) == "acme/vision/production/r-train/a0"
@@ -114,12 +119,12 @@ def test_the_flyte_export_gives_every_action_of_changed_and_of_running_runs(monk
             get_details=lambda id: SimpleNamespace(to_dict=lambda: {"id": id})
         ),
     )
-    chosen = {}
-    monkeypatch.setitem(sys.modules, "flyte", SimpleNamespace(init_from_config=chosen.update))
+    configured = {}
+    monkeypatch.setitem(sys.modules, "flyte", SimpleNamespace(init_from_config=configured.update))
     monkeypatch.setitem(sys.modules, "flyte.remote", remote)
     monkeypatch.setattr(sys, "argv", ["export", "vision", "production", "2026-03-01"])
     export_flyte.main()
-    assert chosen == {"project": "vision", "domain": "production"}
+    assert configured == {"project": "vision", "domain": "production"}
     assert capsys.readouterr().out.splitlines() == [f'{{"id": "r{n}"}}' for n in range(152)]
 
 
@@ -140,7 +145,8 @@ def hours(books):
 
 
 def ms(moment):
-    return moment and int(at(moment).timestamp()) * 1000
+    """A time such as "08:30" in Unix milliseconds, as Ray's Python API gives it."""
+    return None if moment is None else int(at(moment).timestamp()) * 1000
 
 
 def task(name, asked="08:00", start="08:00", end=None, **more):
@@ -182,12 +188,13 @@ def ray_node(name, died=None):
 
 
 def reply(rows, **counts):
-    """As the dashboard wraps them."""
+    """The rows, wrapped as in a reply of the dashboard."""
     sizes = dict.fromkeys(("total", "num_after_truncation", "num_filtered"), len(rows))
     return {"result": True, "msg": "", "data": {"result": sizes | {"result": rows} | counts}}
 
 
 def in_any_order(books, bring, files, as_of="12:00"):
+    """Import the files in every order, and check that each gives the same records."""
     results = []
     for order in permutations(files):
         books.reset()
@@ -257,8 +264,8 @@ def test_the_dashboards_replies_read_like_the_commands_lists(books, bring):
     ],
 )
 def test_a_reply_that_lacks_rows_gets_a_warning(bring, counts, warning):
-    [said] = bring(reply([task("t")], **counts)).warnings
-    assert warning in said
+    [message] = bring(reply([task("t")], **counts)).warnings
+    assert warning in message
 
 
 def test_a_filtered_reply_lacks_nothing(bring):
@@ -297,11 +304,12 @@ def test_a_node_that_died_at_an_unknown_time_ends_its_tasks_when_first_found_dea
         bring([task("stuck")], as_of=at(moment))
         done = bring([ray_node("n1") | {"state": "DEAD"}], as_of=at(moment))
     assert "no end time" in done.warnings[0]
+    assert "only at an as_of=" in done.warnings[0]
     assert hours(books)["gpu"] == 2
 
 
 def attempt(number=1, **phases):
-    """Each phase with the time at which it began. The last is the attempt's own."""
+    """An attempt that began each phase at the given time. It is in the last of them."""
     steps = [
         {"phase": f"ACTION_PHASE_{phase.upper()}", "startTime": at(moment).isoformat()}
         for phase, moment in phases.items()
@@ -317,7 +325,7 @@ def asking(**amounts):
 
 
 def action(template, *attempts, name="a0", **metadata):
-    """By default it is queued at 08:00, initializes from 08:30, and runs from 09:00 to 10:00."""
+    """An action's details. By default it is queued at 08:00, and holds from 08:30 to 10:00."""
     usual = attempt(queued="08:00", initializing="08:30", running="09:00", succeeded="10:00")
     attempts = list(attempts or [usual])
     status = {key: attempts[-1][key] for key in ("phase", "endTime") if key in attempts[-1]}
@@ -407,8 +415,8 @@ def test_a_pod_templates_kueue_queue_is_the_pool(books, bring):
     ],
 )
 def test_what_an_action_holds_uncounted_gets_a_warning(bring, template, warning):
-    [said] = bring([action(template)]).warnings
-    assert warning in said
+    [message] = bring([action(template)]).warnings
+    assert warning in message
 
 
 def test_unknown_resources_are_shown_as_unknown(books, bring):

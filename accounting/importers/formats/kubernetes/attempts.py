@@ -1,4 +1,4 @@
-"""A Kueue Workload is one allocation for each time that it is admitted.
+"""Turns a Kueue Workload into allocations: one attempt for each time that it is admitted.
 
 What a snapshot says of one attempt bears on the others, so all of them are amended each time.
 """
@@ -7,108 +7,153 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import zip_longest
 
-from accounting.importers.formats.kubernetes import history, reclaimed
-from accounting.importers.formats.kubernetes.history import Ending, State
+from msgspec import structs
+
+from accounting.fileio.problems import Note
+from accounting.importers.formats.kubernetes import history, pod_fates, reclaimed
+from accounting.importers.formats.kubernetes.history import HoldEnd, Stage
 from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Amend, Context, ImportState, Item, Note, Stated
+from accounting.importers.items import Amend, Context, ImportState, Item, Stated
 from accounting.model.allocation import REPORTED, UNTIMED, Allocation
 
 _UNSEEN = "Seconds that Workloads ran in attempts that no snapshot shows: {}."
 
 
-def settle(workloads: list[Workload], pods: list[Pod], context: Context) -> Iterator[Item]:
-    """Yield the Workloads' attempts, and bring what other snapshots said into line with them."""
-    yield from _stated(workloads, context)
+def items_of(workloads: list[Workload], pods: list[Pod], context: Context) -> Iterator[Item]:
+    """State the Workloads' attempts, and bring what other snapshots said into line with them.
+
+    The `pods` matter because a reclaimed share ends with its pod, so they may bear on Workloads
+    that this file does not show.
+    """
+    yield from _current_attempts(workloads, context)
     pods = [pod for pod in pods if pod.may_finish]
     for pod in pods:
-        yield from reclaimed.fate(pod, context.as_of)
-    claims = (key for pod in pods for key in reclaimed.claims_on(pod))
-    reclaimers = context.recall(reclaimed.RECLAIMERS_OF + key for key in claims)
+        yield from pod_fates.state_entries(pod, context.as_of)
+
     shown = {workload.uid for workload in workloads}
-    uids = sorted(shown.union(*reclaimers.values()))
-    memos = context.recall(
-        topic for uid in uids for topic in (*history.topics(uid), reclaimed.SHARES_OF + uid)
-    )
-    memos |= context.recall(
-        reclaimed.FATES_OF + key for uid in uids for key in reclaimed.claims_in(memos, uid)
-    )
+    uids = sorted(shown | reclaimed.workloads_claiming(pods, context))
+    stored = _recall_histories(uids, context)
+    billed_resource = context.options.slots or "cpu"
     for uid in uids:
-        states = history.in_order(history.states_in(memos, uid))
-        yield from _amendments(uid, states, memos, context.options.slots or "cpu")
-        steps = zip([None, *states], states, strict=False)
-        unseen = sum(history.unseen_seconds(before, state) for before, state in steps)
+        stages = history.in_order(history.stored_stages(stored, uid))
+        yield from _amendments(uid, stages, stored, billed_resource)
+        unseen = history.unseen_seconds(stages)
         if unseen and uid in shown:
             yield Note(_UNSEEN, unseen)
 
 
-def _stated(workloads: list[Workload], context: Context) -> Iterator[Item]:
-    memos = context.recall(topic for each in workloads for topic in history.topics(each.uid))
-    known = {workload.uid: history.states_in(memos, workload.uid) for workload in workloads}
+def _current_attempts(workloads: list[Workload], context: Context) -> Iterator[Item]:
+    """State the attempt that each Workload is in, and record its stage in the import state."""
+    uids = [workload.uid for workload in workloads]
+    stored = context.recall(topic for uid in uids for topic in history.topics(uid))
+    known_stages = {uid: history.stored_stages(stored, uid) for uid in uids}
     for workload in workloads:
-        state = history.state_of(workload, known[workload.uid])
-        known[workload.uid].append(state)
-        line, statement = workload.row
-        yield history.memo_of(workload.uid, state, context.as_of)
-        yield Stated(line, statement._replace(allocation_id=state.allocation_id))
+        stage = history.current_stage(workload, known_stages[workload.uid])
+        known_stages[workload.uid].append(stage)
+        yield history.state_entry(workload.uid, stage, context.as_of)
+        statement = structs.replace(workload.statement, allocation_id=stage.allocation_id)
+        yield Stated(workload.line, statement)
         warnings = {warning for pod_set in workload.pod_sets for warning in pod_set.warnings}
         yield from map(Note, sorted(warnings))
-        if state.start:
-            yield from reclaimed.stated(workload, state, context.as_of)
+        if stage.is_hold:
+            yield from reclaimed.items_of(workload, stage, context.as_of)
 
 
-def _amendments(uid: str, states: list[State], memos: ImportState, billed: str) -> Iterator[Amend]:
-    held = {state.allocation_id for state in states if state.start}
-    fates = list(reclaimed.fates_in(memos, uid))
+def _recall_histories(uids: list[str], context: Context) -> ImportState:
+    """The import state on these Workloads: their stages, their shares, and their pods' fates."""
+    stored = context.recall(
+        topic for uid in uids for topic in (*history.topics(uid), reclaimed.topic(uid))
+    )
+    claims = [key for uid in uids for key in reclaimed.stored_claims(stored, uid)]
+    return stored | context.recall(map(pod_fates.topic, claims))
+
+
+def _amendments(
+    uid: str, stages: list[Stage], stored: ImportState, billed_resource: str
+) -> Iterator[Amend]:
+    """Amend each attempt of one Workload, and its shares, by the stages before and after it."""
+    ids_of_holds = {stage.allocation_id for stage in stages if stage.is_hold}
+    fates = pod_fates.stored_fates(stored, reclaimed.stored_claims(stored, uid))
     previous_end = 0
-    for state, following in zip_longest(states, states[1:]):
-        if state.start:
-            end = Ending(state.finish, reported=True) if state.finish else None
-            if end is None and following is not None:
-                end = history.ending(state, following)
-            shares = reclaimed.shares_in(memos, uid, state)
-            share_ends = list(reclaimed.amendments(state, end, shares, fates))
+    for stage, following in zip_longest(stages, stages[1:]):
+        if stage.is_hold:
+            end = _end_of(stage, following)
+            pod_sets = reclaimed.stored_pod_sets(stored, uid, stage)
+            share_ends = list(reclaimed.end_shares(stage, end, pod_sets, fates))
             yield from share_ends
-            change = partial(_held, state, following, previous_end, list(shares.values()), billed)
+            change = partial(
+                _amend_hold,
+                hold=stage,
+                following=following,
+                previous_end=previous_end,
+                pod_sets=pod_sets,
+                billed_resource=billed_resource,
+            )
             share_ids = tuple(share.allocation_id for share in share_ends)
-            yield Amend(state.allocation_id, change, split_off=share_ids)
-            previous_end = end.at if end else previous_end
-        elif state.allocation_id in held:
-            continue
-        elif following is None or following.allocation_id == state.allocation_id:
-            yield Amend(state.allocation_id, partial(_not_before, previous_end))
+            yield Amend(stage.allocation_id, change, split_off=share_ids)
+            if end is not None:
+                previous_end = end.time
+        elif stage.allocation_id in ids_of_holds:
+            continue  # The wait of an attempt that held is amended with its hold.
+        elif following is None or following.allocation_id == stage.allocation_id:
+            yield Amend(stage.allocation_id, partial(_requested_after, previous_end))
         else:  # It was admitted unseen, so not even its wait is known.
-            yield Amend(state.allocation_id, _removed_unless_granted)
+            yield Amend(stage.allocation_id, _remove_unless_granted)
 
 
-def _held(
-    hold: State,
-    following: State | None,
-    previous_end: int,
-    shares: list[reclaimed.Shares],
-    billed: str,
+def _end_of(hold: Stage, following: Stage | None) -> HoldEnd | None:
+    """The hold's end, or `None` if it may still go on."""
+    if hold.finish:
+        return HoldEnd(hold.finish, reported=True)
+    if following is None:
+        return None
+    return history.end_by_eviction(hold, following)
+
+
+def _amend_hold(
     attempt: Allocation,
+    *,
+    hold: Stage,
+    following: Stage | None,
+    previous_end: int,
+    pod_sets: list[reclaimed.ReclaimedPodSet],
+    billed_resource: str,
 ) -> Allocation:
+    """The attempt with its eviction and its true request, and without its reclaimed shares."""
     if not attempt.granted:
         return attempt
     if following is not None and not hold.finish:
-        end = history.ending(hold._replace(seen=hold.seen or attempt.seen or 0), following)
-        attempt = attempt._replace(
-            end=end.at,
-            seen=attempt.start if end.reported else end.at,
-            ending=REPORTED if end.reported else UNTIMED,
-            outcome="evicted",
-        )
-    return reclaimed.without(shares, billed, _not_before(previous_end, attempt))
+        attempt = _evicted(attempt, hold, following)
+    attempt = _requested_after(previous_end, attempt)
+    return reclaimed.without_shares(attempt, pod_sets, billed_resource)
 
 
-def _not_before(previous_end: int, attempt: Allocation) -> Allocation:
-    """A second preemption does not move `Requeued`, so the request may be that of the first."""
+def _evicted(attempt: Allocation, hold: Stage, following: Stage) -> Allocation:
+    if not hold.seen:  # The entries of release 0001 have no sighting.
+        hold = hold._replace(seen=attempt.seen or 0)
+    end = history.end_by_eviction(hold, following)
+    return structs.replace(
+        attempt,
+        end=end.time,
+        seen=attempt.start if end.reported else end.time,
+        ending=REPORTED if end.reported else UNTIMED,
+        outcome="evicted",
+    )
+
+
+def _requested_after(previous_end: int, attempt: Allocation) -> Allocation:
+    """The attempt, with its request no earlier than the end of the hold before it, if any.
+
+    A second preemption does not move `Requeued`, so the stated request may be that of the first.
+    """
     if not previous_end:
         return attempt
     request = max(attempt.request or 0, previous_end)
-    return attempt._replace(request=min(request, attempt.wait_end or attempt.seen or request))
+    if waited_until := attempt.wait_end or attempt.seen:
+        request = min(request, waited_until)
+    return structs.replace(attempt, request=request)
 
 
-def _removed_unless_granted(attempt: Allocation) -> Allocation | None:
+def _remove_unless_granted(attempt: Allocation) -> Allocation | None:
     return attempt if attempt.granted else None

@@ -1,133 +1,171 @@
-"""What one file says about its cluster, and what its pods and workloads have in common."""
+"""What a file's Pods and Workloads look up in its other objects: hardware, queues and claims."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from accounting.fileio.json_node import Node
+from accounting.importers.formats.kubernetes.api_objects import (
+    claim_by_name,
+    kind_of,
+    namespace_of,
+    owner_uids,
+)
 from accounting.importers.formats.kubernetes.listing import Listing
 from accounting.importers.items import Context, checked_description
 from accounting.importers.pod_resources import podspec
-from accounting.importers.pod_resources.podspec import Hardware
-from accounting.model.text import checked_text, optional_text
+from accounting.importers.pod_resources.podspec import Amounts, Hardware
+from accounting.model.description import Description
 
+# The members that hold times of the past. `deletionTimestamp` is a deadline, and is not among them.
 _TIME_KEYS = (
-    *("creationTimestamp", "lastTransitionTime", "startTime", "startedAt", "finishedAt"),
-    *("lastHeartbeatTime", "lastProbeTime", "lastUpdateTime"),
+    "creationTimestamp",
+    "lastTransitionTime",
+    "startTime",
+    "startedAt",
+    "finishedAt",
+    "lastHeartbeatTime",
+    "lastProbeTime",
+    "lastUpdateTime",
 )
-_GENERATED = re.compile(r"[/.-](uid|hash|index|pod-name|job-name)$")
-
-
-def kind_of(it: Node) -> str:
-    kind = it["kind"].required_text()
-    ours = kind in ("Pod", "Node") or it["apiVersion"].text().startswith("kueue.")
-    return kind if ours else "other"
-
-
-def namespace_of(it: Node) -> str:
-    return checked_text(it["metadata"]["namespace"].text() or "default", "the namespace", 200)
-
-
-def scope_of(it: Node) -> str:
-    return f"{kind_of(it)}/{namespace_of(it)}"
-
-
-def condition(it: Node, kind: str, status: str | None = "True") -> Node:
-    for each in it["status"]["conditions"]:
-        if each["type"].text() == kind and status in (None, each["status"].text().title()):
-            return each
-    return Node(None)
-
-
-def reason_in(found: Node) -> str | None:
-    text = ": ".join(filter(None, (found["reason"].text(), found["message"].text())))
-    return optional_text(text[:1000], "the reason", 1000)
-
-
-def owners_of(it: Node) -> list[str]:
-    """Their uids, with that of the controller first."""
-    owners = sorted(it["metadata"]["ownerReferences"], key=lambda each: not each["controller"])
-    return [each["uid"].required_text()[:100] for each in owners]
-
-
-def claim_by_name(namespace: str, name: str) -> str:
-    return f"{namespace}/{name}"[:400]
+_GENERATED_LABEL = re.compile(r"[/.-](uid|hash|index|pod-name|job-name)$")
 
 
 class Cluster:
-    """`look_at` is shown every object before any is read, as they come in no order."""
+    """What one file says about its cluster.
+
+    Objects come in no order, so `survey` is shown every one of them before any is read.
+    """
 
     def __init__(self, lines: Iterable[str], context: Context) -> None:
         self.clock = context.options.time_parser(lines)
-        self.keys_found: set[str] = set()  # Those of labels and annotations that gave a field.
-        self.claims: set[str] = set()
-        self.node_hardware: dict[str, Hardware] = {}
-        self.flavor_hardware: dict[str, Hardware] = {}
-        self.cluster_queues: dict[tuple[str, str], str] = {}
-        self.queue_flavors: dict[tuple[str, str], list[str]] = {}
+        self.keys_found: set[str] = set()  # Of the labels and annotations that gave a field.
+        self.claims: set[str] = set()  # The keys by which the file's Workloads claim pods.
         self._context = context
+        self._node_hardware: dict[str, Hardware] = {}
+        self._flavor_hardware: dict[str, Hardware] = {}
+        # By namespace and then by LocalQueue, the ClusterQueue to which that leads.
+        self._cluster_queues: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        # By ClusterQueue and then by resource, the flavors that can give it.
+        self._flavors: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
 
-    def look_at(self, it: Node, listing: Listing) -> None:
-        kind = kind_of(it)
+    def survey(self, api_object: Node, listing: Listing) -> None:
+        """Register the object, and add its kind, namespace and times to the list that it is in."""
+        kind = kind_of(api_object)
         listing.kinds.add(kind)
         if kind in ("Pod", "Workload", "LocalQueue"):
-            listing.namespaces.add(namespace_of(it))
-        self.check(it, listing)
-        stack: list[Any] = [it["status"].value, it["metadata"].value]
-        while stack:
-            value = stack.pop()
-            if isinstance(value, dict):
-                for at in (Node(value)[key].time(self.clock) for key in _TIME_KEYS if key in value):
-                    if at and self._context.is_plausible(at):
-                        listing.newest = max(at, listing.newest or 0)
-                value = [own for key, own in value.items() if key not in ("labels", "annotations")]
-            stack += value if isinstance(value, list) else ()
+            listing.namespaces.add(namespace_of(api_object))
+        self.register(api_object, listing)
+        for member in _time_members(api_object):
+            time = member.time(self.clock)
+            if time and self._context.is_plausible(time):
+                listing.newest = max(time, listing.newest or 0)
 
-    def check(self, it: Node, listing: Listing | None = None) -> None:
-        """Take in what other objects look up."""
-        metadata, spec = it["metadata"], it["spec"]
+    def register(self, api_object: Node, listing: Listing | None = None) -> None:
+        """Keep what other objects look up in this one. A Node also adds capacity to `listing`."""
+        metadata, spec = api_object["metadata"], api_object["spec"]
         name, namespace = metadata["name"].text(), metadata["namespace"].text()
-        match kind_of(it):
+        match kind_of(api_object):
             case "Node":
-                hardware = self.node_hardware[name] = podspec.hardware_in(metadata["labels"])
-                offered = podspec.amounts_in(it["status"]["allocatable"])
-                offered.pop("pods", None)
-                amounts = podspec.named(offered, hardware)
-                checked_description(amounts)
-                since = metadata["creationTimestamp"].time(self.clock) or 0
-                if listing:
-                    listing.add_node(name, since, amounts)
+                self._register_node(name, api_object, listing)
             case "Workload":
-                self.claims.update(owners_of(it), [claim_by_name(namespace, name)])
+                self.claims.update(owner_uids(api_object), [claim_by_name(namespace, name)])
             case "LocalQueue":
-                self.cluster_queues[namespace, name] = spec["clusterQueue"].text()
+                self._cluster_queues[namespace][name] = spec["clusterQueue"].text()
             case "ResourceFlavor":
-                self.flavor_hardware[name] = podspec.hardware_in(spec["nodeLabels"])
+                self._flavor_hardware[name] = podspec.hardware_in(spec["nodeLabels"])
             case "ClusterQueue":
                 for group in spec["resourceGroups"]:
                     flavors = [flavor["name"].text() for flavor in group["flavors"]]
                     for resource in group["coveredResources"]:
-                        self.queue_flavors[name, resource.text()] = flavors
+                        self._flavors[name][resource.text()] = flavors
 
-    def owner(self, it: Node, pool: str, templates: Iterable[Node] = ()) -> dict[str, object]:
-        """The fields of a description that come from an object's metadata."""
-        metadata, mapping = it["metadata"], self._context.options.mapping
-        namespace = namespace_of(it)
+    def _register_node(self, name: str, node: Node, listing: Listing | None) -> None:
+        hardware = podspec.hardware_in(node["metadata"]["labels"])
+        self._node_hardware[name] = hardware
+        allocatable = podspec.amounts_in(node["status"]["allocatable"])
+        allocatable.pop("pods", None)
+        amounts = podspec.in_ledger_terms(allocatable, hardware)
+        checked_description(amounts)  # Rejects a node whose amounts could not be stored.
+        created = node["metadata"]["creationTimestamp"].time(self.clock) or 0
+        if listing is not None:
+            listing.add_node(name, created, amounts)
+
+    def node_hardware(self, node: str) -> Hardware:
+        return self._node_hardware.get(node, Hardware())
+
+    def flavor_hardware(self, flavor: str) -> Hardware:
+        return self._flavor_hardware.get(flavor, Hardware())
+
+    def queue_hardware(self, cluster_queue: str, resource: str) -> Hardware:
+        """The hardware that a ClusterQueue gives for a resource, if it has only one such flavor."""
+        match self._flavors.get(cluster_queue, {}).get(resource):
+            case [flavor]:
+                return self.flavor_hardware(flavor)
+        return Hardware()
+
+    def cluster_queue(self, namespace: str, local_queue: str) -> str:
+        """The ClusterQueue behind a LocalQueue. Empty if the file does not show it."""
+        return self._cluster_queues.get(namespace, {}).get(local_queue, "")
+
+    def describe(
+        self,
+        api_object: Node,
+        amounts: Amounts,
+        *,
+        pool: str,
+        task_id: str | None,
+        nodes: list[str] | None = None,
+        templates: Sequence[Node] = (),
+    ) -> Description:
+        """The description of a Pod or a Workload.
+
+        Its user, pool and project come from the labels or annotations that the user's mapping
+        names, on the object or else on its pod `templates`. Failing that, they are the label
+        `user`, `pool` and the namespace.
+        """
+        metadata, mapping = api_object["metadata"], self._context.options.mapping
+        namespace = namespace_of(api_object)
         places = [metadata, *(template["metadata"] for template in templates)]
-
-        def marked(key: str | None) -> str | None:
-            found = (
-                at[kind][key].text() for at in places for kind in ("labels", "annotations") if key
-            )
-            value = next(filter(None, found), None)
-            self.keys_found.update([key] if key and value else ())
-            return value
-
         labels = metadata["labels"].items()
-        return {
-            "username": marked(mapping.get("username", "user")),
-            "resource_pool": marked(mapping.get("resource_pool")) or pool,
-            "project": marked(mapping.get("project")) or namespace,
-            "name": f"{namespace}/{metadata['name'].text()}",
-            "labels": {k: v.text() for k, v in labels if not _GENERATED.search(f"/{k}")} or None,
-        }
+        return checked_description(
+            amounts,
+            task_id=task_id,
+            nodes=nodes,
+            username=self._label_or_annotation(places, mapping.get("username", "user")),
+            resource_pool=self._label_or_annotation(places, mapping.get("resource_pool")) or pool,
+            project=self._label_or_annotation(places, mapping.get("project")) or namespace,
+            name=f"{namespace}/{metadata['name'].text()}",
+            labels={key: value.text() for key, value in labels if not _is_generated(key)} or None,
+        )
+
+    def _label_or_annotation(self, places: list[Node], key: str | None) -> str | None:
+        """The first value that one of these `metadata` members has for the key."""
+        if not key:
+            return None
+        for metadata in places:
+            for section in ("labels", "annotations"):
+                if value := metadata[section][key].text():
+                    self.keys_found.add(key)
+                    return value
+        return None
+
+
+def _is_generated(label: str) -> bool:
+    """Whether a controller makes this label's value up, so that nobody would group by it."""
+    return _GENERATED_LABEL.search(f"/{label}") is not None
+
+
+def _time_members(api_object: Node) -> Iterator[Node]:
+    """Every time at any depth of the object's status and metadata, but for users' own text."""
+    unvisited: list[Any] = [api_object["status"].value, api_object["metadata"].value]
+    while unvisited:
+        value = unvisited.pop()
+        if isinstance(value, list):
+            unvisited += value
+        elif isinstance(value, dict):
+            yield from (Node(value)[key] for key in _TIME_KEYS if key in value)
+            for key, member in value.items():
+                if key not in ("labels", "annotations"):
+                    unvisited.append(member)

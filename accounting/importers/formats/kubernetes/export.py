@@ -5,16 +5,24 @@ from typing import Any, TypeVar
 
 from accounting.fileio import jsonstream, yamlstream
 from accounting.fileio.json_node import Node, Parser, each_object, survey
+from accounting.fileio.problems import Rejected
 from accounting.fileio.textfile import pieces_of
 from accounting.importers.formats.kubernetes.cluster import Cluster
-from accounting.importers.formats.kubernetes.listing import Listing, join_parts
-from accounting.importers.items import Context, Rejected
+from accounting.importers.formats.kubernetes.listing import (
+    Listing,
+    mark_pages_incomplete,
+    share_snapshot_times,
+)
+from accounting.importers.items import Context
 
 T = TypeVar("T")
 
 
 class _WithoutLogs:
-    """The text, less the logs that `kubectl cluster-info dump` puts between its lists."""
+    """The text, less the logs that `kubectl cluster-info dump` puts between its lists.
+
+    A log is replaced by white space, so that the lines keep their numbers.
+    """
 
     def __init__(self, lines: Iterable[str]) -> None:
         self._lines = lines
@@ -30,54 +38,70 @@ class _WithoutLogs:
 
 
 class Export:
-    """Making one surveys the file. `listing` is that of the object which was read last."""
+    """A file of objects, in JSON or YAML.
+
+    The constructor makes a first pass over the file, which fills in `listings` and `cluster`.
+    """
 
     def __init__(self, lines: Iterable[str], context: Context) -> None:
+        self.listings: list[Listing] = []
+        self.cluster = Cluster(lines, context)
         self._lines = _WithoutLogs(lines)
         self._parser: Parser = jsonstream.objects
         if yamlstream.is_yaml(lines):
             self._parser = yamlstream.objects
-        self.listings: list[Listing] = []
-        self._number = -1
-        self._met_untyped = False
-        self.cluster = Cluster(lines, context)
-        survey(self._lines, self._look_at, self._begin, self._parser)
-        if self._met_untyped and any(listing.item_type for listing in self.listings):
-            # A list named its kind only after its items, which can now be understood.
+        self._position = -1  # Of the current list in `listings`, during a pass.
+        self._has_untyped_object = False
+
+        self._survey()
+        if self._has_untyped_object and any(listing.item_type for listing in self.listings):
+            # A list named its kind only after its items, which can be understood at a second try.
             self.listings = [Listing(listing.wrapper) for listing in self.listings]
-            self._number = -1
-            survey(self._lines, self._look_at, self._begin, self._parser)
-        join_parts(self.listings)
+            self._survey()
+        mark_pages_incomplete(self.listings)
+        share_snapshot_times(self.listings)
 
     @property
-    def listing(self) -> Listing:
-        return self.listings[self._number] if self._number >= 0 else Listing(None)
+    def current_listing(self) -> Listing:
+        """The list of the object that was read last."""
+        return self.listings[self._position] if self._position >= 0 else Listing(None)
 
     def each_object(self, read: Callable[[int, Node], Iterable[T]]) -> Iterator[T | Rejected]:
-        def typed(line: int, resource: Node) -> Iterable[T]:
-            return read(line, self._typed(resource))
+        """What `read` makes of each object and its line, or a rejection of the object."""
 
-        self._number = -1
-        return each_object(self._lines, typed, self._begin, self._parser)
+        def read_with_type(line: int, api_object: Node) -> Iterable[T]:
+            return read(line, self._with_type(api_object))
 
-    def _begin(self, wrapper: dict[str, Any] | None) -> None:
+        self._position = -1
+        return each_object(self._lines, read_with_type, self._begin_list, self._parser)
+
+    def _survey(self) -> None:
+        self._position = -1
+        survey(self._lines, self._survey_object, self._begin_list, self._parser)
+
+    def _survey_object(self, api_object: Node) -> None:
+        api_object = self._with_type(api_object)
+        if not _has_type(api_object):
+            self._has_untyped_object = True
+        self.cluster.survey(api_object, self.current_listing)
+
+    def _begin_list(self, wrapper: dict[str, Any] | None) -> None:
         """Move on to the next list. Objects that follow each other outside of any make one."""
-        if self._number >= 0:
-            if wrapper is None and self.listing.wrapper is None:
+        if self._position >= 0:
+            if wrapper is None and self.current_listing.wrapper is None:
                 return
-            self.listing.nodes.clear()
-        self._number += 1
-        if self._number == len(self.listings):
+            self.current_listing.forget_node_names()
+        self._position += 1
+        if self._position == len(self.listings):
             self.listings.append(Listing(wrapper))
 
-    def _look_at(self, resource: Node) -> None:
-        resource = self._typed(resource)
-        self._met_untyped |= not (resource["kind"] and resource["apiVersion"])
-        self.cluster.look_at(resource, self.listing)
-
-    def _typed(self, resource: Node) -> Node:
+    def _with_type(self, api_object: Node) -> Node:
         """The object with its kind and version, which a PodList gives only once for all."""
-        if resource["kind"] and resource["apiVersion"]:
-            return resource
-        own = {key: member.value for key, member in resource.items() if member.value}
-        return Node(self.listing.item_type | own)
+        if _has_type(api_object):
+            return api_object
+        members = {key: member.value for key, member in api_object.items() if member.value}
+        return Node(self.current_listing.item_type | members)
+
+
+def _has_type(api_object: Node) -> bool:
+    return bool(api_object["kind"] and api_object["apiVersion"])

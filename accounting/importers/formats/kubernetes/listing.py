@@ -1,16 +1,17 @@
-"""One `kubectl get`: when it ran, what it covered, and the capacity that it shows."""
+"""One list of objects, as from one `kubectl get`: its time, what it covers, and its capacity."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from accounting.importers.formats.kubernetes.api_objects import OTHER_KIND
 from accounting.importers.items import CompleteListing, checked_description
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.podspec import Amounts
 from accounting.model.allocation import Capacity
 from accounting.model.times import latest
 
-_QUEUES = {"LocalQueue", "ClusterQueue"}
+_QUEUE_KINDS = {"LocalQueue", "ClusterQueue"}
 
 
 class Listing:
@@ -18,13 +19,13 @@ class Listing:
 
     def __init__(self, wrapper: dict[str, Any] | None) -> None:
         self.wrapper = wrapper  # The list's members other than its items.
-        self.complete = wrapper is not None
-        self.newest: int | None = None
+        self.is_complete = wrapper is not None  # An object that it does not show is gone.
+        self.newest: int | None = None  # Its latest time, which stands for when it was taken.
         self.kinds: set[str] = set()
         self.namespaces: set[str] = set()
-        self.offered: Amounts = {}
-        self.newest_node = 0
-        self.nodes: set[str] = set()
+        self._allocatable: Amounts = {}  # Of all of its nodes together.
+        self._newest_node = 0  # When the last of them was created.
+        self._node_names: set[str] = set()
 
     @property
     def item_type(self) -> dict[str, Any]:
@@ -41,53 +42,76 @@ class Listing:
         metadata = (self.wrapper or {}).get("metadata")
         return isinstance(metadata, dict) and bool(metadata.get("continue"))
 
-    def add_node(self, name: str, since: int, amounts: Amounts) -> None:
-        if name not in self.nodes:
-            self.nodes.add(name)
-            self.offered = podspec.added(self.offered, amounts)
-            self.newest_node = max(self.newest_node, since)
+    def add_node(self, name: str, created: int, allocatable: Amounts) -> None:
+        """Add a node to the capacity, unless the list has shown it already."""
+        if name not in self._node_names:
+            self._node_names.add(name)
+            self._allocatable = podspec.total(self._allocatable, allocatable)
+            self._newest_node = max(self._newest_node, created)
+
+    def forget_node_names(self) -> None:
+        """Free their memory once the list has ended, as a file may hold many lists."""
+        self._node_names.clear()
 
     def capacity(self, as_of: int) -> Iterator[Capacity]:
-        """These nodes have all been there since the newest came, and by now no others are."""
-        if self.offered:
-            whole = checked_description(self.offered)
-            for since in sorted({self.newest_node or as_of, as_of}):
-                yield Capacity(None, since, whole.slots or 0, whole.resources)
+        """The capacity of the list's nodes, stated at two times.
 
-    def snapshots(self) -> Iterator[CompleteListing]:
-        """kubectl lists one namespace or all of them, so a list that shows two covers all."""
+        They have all been there since the newest was created, and at `as_of` no others are.
+        """
+        if not self._allocatable:
+            return
+        total = checked_description(self._allocatable)
+        for since in sorted({self._newest_node or as_of, as_of}):
+            yield Capacity(
+                resource_pool=None, since=since, slots=total.slots or 0, resources=total.resources
+            )
+
+    def complete_scopes(self) -> Iterator[CompleteListing]:
+        """The kinds and namespaces of which the list shows every object."""
+        if not self.is_complete:
+            return
         kinds = self.kinds & {"Pod", "Workload"}
-        if self.kinds & _QUEUES and self.kinds & {"Pod", "Node"}:
-            kinds.add("Workload")  # Nobody asks for those beside pods, and not for Workloads.
+        if self.kinds & _QUEUE_KINDS and self.kinds & {"Pod", "Node"}:
+            kinds.add("Workload")  # Whoever asks for queues beside pods asks for Workloads too.
+        # kubectl lists one namespace or all of them, so a list that shows two covers all.
         namespaces = self.namespaces if len(self.namespaces) < 2 else {""}
-        for kind in sorted(kinds) if self.complete else ():
-            yield from (CompleteListing(f"{kind}/{namespace}") for namespace in namespaces)
+        for kind in sorted(kinds):
+            for namespace in namespaces:
+                yield CompleteListing(f"{kind}/{namespace}")
 
 
-def join_parts(listings: list[Listing]) -> None:
-    """Give one time to the typed lists of one snapshot, such as a dump's nodes and pods.
-
-    The next snapshot begins with a list that shows again what this one has shown.
-    """
+def mark_pages_incomplete(listings: list[Listing]) -> None:
+    """Mark the pages of an answer that came in several, since none of them shows all objects."""
     for page, following in pairwise([*listings, Listing(None)]):
         if page.is_continued:
-            page.complete = following.complete = False
-    snapshots: list[list[Listing]] = [[]]
-    shown: set[tuple[str, str]] = set()
+            page.is_complete = False
+            following.is_complete = False
+
+
+def share_snapshot_times(listings: list[Listing]) -> None:
+    """Give one time to the typed lists of one snapshot, such as a dump's nodes and pods."""
+    for snapshot in _snapshots([listing for listing in listings if listing.item_type]):
+        newest = latest(*(listing.newest for listing in snapshot))
+        for listing in snapshot:
+            listing.newest = newest
+
+
+def _snapshots(listings: list[Listing]) -> Iterator[list[Listing]]:
+    """Group consecutive lists by snapshot.
+
+    The next snapshot begins with a list that shows a kind and a namespace for the second time.
+    """
+    snapshot: list[Listing] = []
+    already_shown: set[tuple[str, str]] = set()
     for listing in listings:
-        if not listing.item_type:
-            continue
-        own = {
+        shown = {
             (kind, namespace)
-            for kind in listing.kinds - {"other"}
+            for kind in listing.kinds - {OTHER_KIND}
             for namespace in listing.namespaces or {""}
         }
-        if own & shown and not snapshots[-1][-1].is_continued:
-            snapshots.append([])
-            shown = set()
-        snapshots[-1].append(listing)
-        shown |= own
-    for parts in snapshots:
-        newest = latest(*(listing.newest for listing in parts))
-        for listing in parts:
-            listing.newest = newest
+        if shown & already_shown and not snapshot[-1].is_continued:
+            yield snapshot
+            snapshot, already_shown = [], set()
+        snapshot.append(listing)
+        already_shown |= shown
+    yield snapshot

@@ -1,189 +1,218 @@
-"""Pods that gave their share of a Workload back while the others ran on.
+"""The shares of a Workload that some of its pods gave back while the others ran on.
 
 An allocation has one size, so each such share is an allocation of its own, of the same task and
-with no wait, and the attempt keeps the rest. The memos have JSON lists for names.
+with no wait, and the attempt keeps the rest.
+
+The import state has a topic for each Workload that gave any back. Its names are JSON lists, in
+which START is that of the hold, and INDEX that of the pod set:
+
+    ["claim", KEY]                        The Workload claims pods by this key.
+    ["pods", START, INDEX, NAME]          The value is the number of pods in the set.
+    ["amount", START, INDEX, RESOURCE]    The value is what one pod holds, in billionths.
+    ["shown", START, INDEX, NUMBER]       The value is the time, negated, of the first snapshot
+                                          that showed so many shares given back.
 """
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 
-from accounting.importers.formats.kubernetes.history import Ending, State
+from msgspec import structs
+
+from accounting.fileio.problems import Note
+from accounting.importers.formats.kubernetes import pod_fates
+from accounting.importers.formats.kubernetes.history import HoldEnd, Stage
+from accounting.importers.formats.kubernetes.pod_fates import MAX_POD_SET_NAME, PodFate
 from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Amend, ImportState, Item, Note, Stated, StateEntry
+from accounting.importers.items import Amend, Context, ImportState, Item, Stated, StateEntry
 from accounting.model.allocation import REPORTED, UNTIMED, Allocation
 from accounting.model.amounts import UNIT, decode_resources, encode_resources
 
 MAX_SHARES = 10_000  # Of one Workload. Each is a record.
 
-SHARES_OF = "shares of "  # Topics: by a Workload's uid, what it has given back.
-RECLAIMERS_OF = "reclaimers of "  # By a claim, the uids of the Workloads that gave any back.
-FATES_OF = "fates of "  # By a claim, what became of its pods, and when each was last alive.
-
-_TOO_MANY = (
+# A topic, followed by a key: the uids of the Workloads that claim it, and gave any share back.
+_RECLAIMERS_OF = "reclaimers of "
+_MAX_STORED_VALUE = 2**63 - 1
+_TOO_MANY = Note(
     f"Workloads with over {MAX_SHARES:,} reclaimed pods, which are billed as if those ran on: {{}}."
 )
-_MAX_STORED = 2**63 - 1
-_NAME = 63  # The length of a pod set's name, which is a label's value.
 
 
 @dataclass
-class Shares:
+class ReclaimedPodSet:
     """What one pod set of one attempt has given back."""
 
+    index: int  # Among the Workload's pod sets.
     name: str = ""  # Empty if the Workload has no other set, so that all its pods are in this one.
     pods: int = 0
-    each: dict[str, int] = field(default_factory=dict)  # One pod's amounts, in billionths.
-    first_shown: dict[int, int] = field(default_factory=dict)  # By the number given back.
+    per_pod: dict[str, int] = field(default_factory=dict)  # In billionths.
+    # By a number of shares, the first snapshot that showed so many given back.
+    first_shown: dict[int, int] = field(default_factory=dict)
 
 
-def claims_on(pod: Pod) -> list[str]:
-    """The keys by which a Workload with other pods too may claim this one."""
-    return pod.keys if pod.row.statement.description.task_id else [pod.uid, *pod.keys]
+def topic(uid: str) -> str:
+    """The topic that has what this Workload gave back."""
+    return f"shares of {uid}"
 
 
-def fate(pod: Pod, as_of: int) -> Iterator[StateEntry]:
-    """What a Workload may need to know of this pod, whichever of them is imported first."""
-    statement = pod.row.statement
-    what, at = "alive", as_of
-    if statement.outcome == "succeeded" and statement.end:
-        what, at = "succeeded", statement.end
-    elif statement.outcome == "failed":
-        what, at = "failed", 0
-    name = json.dumps([what, pod.pod_set[:_NAME], pod.uid])
-    yield from (StateEntry(FATES_OF + key, name, at) for key in claims_on(pod))
-
-
-def stated(workload: Workload, hold: State, as_of: int) -> Iterator[Item]:
-    """A row for each share that the snapshot shows given back. `amendments` gives it its end."""
-    total = sum(pod_set.reclaimed for pod_set in workload.pod_sets)
-    if total > MAX_SHARES:
-        yield Note(_TOO_MANY)
-    if not 0 < total <= MAX_SHARES:
+def items_of(workload: Workload, hold: Stage, as_of: int) -> Iterator[Item]:
+    """State and record the shares that a snapshot shows given back. `end_shares` ends them."""
+    shares = sum(pod_set.reclaimed for pod_set in workload.pod_sets)
+    if shares == 0:
         return
-    topic, (line, whole) = SHARES_OF + workload.uid, workload.row
+    if shares > MAX_SHARES:
+        yield _TOO_MANY
+        return
     for key in workload.claims:
-        yield StateEntry(RECLAIMERS_OF + key, workload.uid)
-        yield StateEntry(topic, json.dumps(["claim", key]))
+        yield StateEntry(_RECLAIMERS_OF + key, workload.uid)
+        yield StateEntry(topic(workload.uid), json.dumps(["claim", key]))
     for index, pod_set in enumerate(workload.pod_sets):
-        if not pod_set.reclaimed:
-            continue
-        resources = encode_resources(pod_set.each)
-        name = pod_set.name[:_NAME] if len(workload.pod_sets) > 1 else ""
-        facts = {("pods", name): pod_set.pods, ("shown", str(pod_set.reclaimed)): -as_of}
-        facts |= {("amount", resource): amount for resource, amount in decode_resources(resources)}
-        for (what, which), value in facts.items():
-            yield StateEntry(
-                topic, json.dumps([what, hold.start, index, which]), min(value, _MAX_STORED)
-            )
-        slots = dict(decode_resources(resources)).get("cpu", 0)
-        share = whole._replace(
-            description=whole.description._replace(slots=slots, resources=resources),
+        if pod_set.reclaimed:
+            yield from _items_of_pod_set(workload, index, hold, as_of)
+
+
+def _items_of_pod_set(workload: Workload, index: int, hold: Stage, as_of: int) -> Iterator[Item]:
+    def entry(kind: str, detail: str, value: int) -> StateEntry:
+        name = json.dumps([kind, hold.start, index, detail])
+        return StateEntry(topic(workload.uid), name, min(value, _MAX_STORED_VALUE))
+
+    pod_set = workload.pod_sets[index]
+    resources = encode_resources(pod_set.per_pod)
+    per_pod = dict(decode_resources(resources))
+    pod_set_name = pod_set.name[:MAX_POD_SET_NAME] if len(workload.pod_sets) > 1 else ""
+    yield entry("pods", pod_set_name, pod_set.pods)
+    yield entry("shown", str(pod_set.reclaimed), -as_of)  # An entry keeps its greatest value.
+    for resource, amount in per_pod.items():
+        yield entry("amount", resource, amount)
+
+    description = structs.replace(
+        workload.statement.description, slots=per_pod.get("cpu", 0), resources=resources
+    )
+    for number in range(1, pod_set.reclaimed + 1):
+        share = structs.replace(
+            workload.statement,
+            allocation_id=_share_id(hold, index, number),
+            description=description,
             request=None,
             end=None,
             ended=True,
             outcome="reclaimed",
         )
-        for number in range(1, pod_set.reclaimed + 1):
-            yield Stated(line, share._replace(allocation_id=_share_id(hold, index, number)))
+        yield Stated(workload.line, share)
 
 
-def claims_in(memos: ImportState, uid: str) -> list[str]:
-    names = map(json.loads, memos.get(SHARES_OF + uid, {}))
-    return [key for what, key, *_ in names if what == "claim"]
+def workloads_claiming(pods: list[Pod], context: Context) -> set[str]:
+    """The uids of the Workloads that claim any of these pods, and gave any share back."""
+    topics = (_RECLAIMERS_OF + key for pod in pods for key in pod_fates.claims_on(pod))
+    return {uid for uids in context.recall(topics).values() for uid in uids}
 
 
-def shares_in(memos: ImportState, uid: str, hold: State) -> dict[int, Shares]:
-    """What this hold has given back, by the index of the pod set."""
-    found: defaultdict[int, Shares] = defaultdict(Shares)
-    for name, value in memos.get(SHARES_OF + uid, {}).items():
+def stored_claims(stored: ImportState, uid: str) -> list[str]:
+    """The keys by which the Workload claims pods. They are kept only if it gave a share back."""
+    claims = []
+    for name in stored.get(topic(uid), {}):
         match json.loads(name):
-            case ["pods", hold.start, index, pod_set]:
-                found[index].name, found[index].pods = pod_set, value
+            case ["claim", key]:
+                claims.append(key)
+    return claims
+
+
+def stored_pod_sets(stored: ImportState, uid: str, hold: Stage) -> list[ReclaimedPodSet]:
+    """The pod sets that gave shares back during this hold."""
+    by_index: dict[int, ReclaimedPodSet] = {}
+
+    def pod_set_at(index: int) -> ReclaimedPodSet:
+        return by_index.setdefault(index, ReclaimedPodSet(index))
+
+    for name, value in stored.get(topic(uid), {}).items():
+        match json.loads(name):
+            case ["pods", hold.start, index, pod_set_name]:
+                pod_set_at(index).name = pod_set_name
+                pod_set_at(index).pods = value
             case ["amount", hold.start, index, resource]:
-                found[index].each[resource] = value
+                pod_set_at(index).per_pod[resource] = value
             case ["shown", hold.start, index, number]:
-                found[index].first_shown[int(number)] = -value
-    return dict(found)
+                pod_set_at(index).first_shown[int(number)] = -value
+    return list(by_index.values())
 
 
-def fates_in(memos: ImportState, uid: str) -> Iterator[tuple[str, int]]:
-    for key in claims_in(memos, uid):
-        yield from memos.get(FATES_OF + key, {}).items()
-
-
-def amendments(
-    hold: State, end: Ending | None, given_back: dict[int, Shares], fates: list[tuple[str, int]]
+def end_shares(
+    hold: Stage, hold_end: HoldEnd | None, pod_sets: list[ReclaimedPodSet], fates: list[PodFate]
 ) -> Iterator[Amend]:
-    """End each share with a pod, else at the first snapshot that showed it, or with its attempt."""
-    for index, shares in given_back.items():
-        pod_ends = _last_pod_ends(shares, hold, end, fates)
-        for number, shown in enumerate(_first_showings(shares), start=1):
-            ending = Ending(shown, reported=False)
-            if pod_ends and pod_ends[-1] <= shown:
-                ending = Ending(pod_ends.pop(), reported=True)
-            if end is not None and end.at < ending.at:
-                ending = end
-            yield Amend(_share_id(hold, index, number), partial(_ended, ending))
+    """End each share when a pod succeeded, or else at the first snapshot that showed it gone.
+
+    No share outlasts its attempt.
+    """
+    for pod_set in pod_sets:
+        successes = pod_fates.last_successes(
+            [fate for fate in fates if pod_set.name in ("", fate.pod_set)],
+            places=pod_set.pods,
+            since=hold.start,
+            until=None if hold_end is None else hold_end.time,
+        )
+        for number, shown in enumerate(_first_showings(pod_set), start=1):
+            if successes and successes[-1] <= shown:
+                end = HoldEnd(successes.pop(), reported=True)
+            else:
+                end = HoldEnd(shown, reported=False)
+            if hold_end is not None and hold_end.time < end.time:
+                end = hold_end
+            yield Amend(_share_id(hold, pod_set.index, number), partial(_ended, end))
 
 
-def without(given_back: Iterable[Shares], billed: str, attempt: Allocation) -> Allocation:
-    """The attempt, less the amounts that are allocations of their own. `billed` gives the slots."""
-    gone: Counter[str] = Counter()
-    for shares in given_back:
-        number = max(shares.first_shown, default=0)
-        gone.update({resource: number * amount for resource, amount in shares.each.items()})
-    if not gone:
+def without_shares(
+    attempt: Allocation, pod_sets: list[ReclaimedPodSet], billed_resource: str
+) -> Allocation:
+    """The attempt, less the amounts that are allocations of their own.
+
+    `billed_resource` is the one that its slots stand for, unless they are CPUs.
+    """
+    given_back: Counter[str] = Counter()
+    for pod_set in pod_sets:
+        shares = max(pod_set.first_shown, default=0)
+        for resource, amount in pod_set.per_pod.items():
+            given_back[resource] += shares * amount
+    if not given_back:
         return attempt
+
     description = attempt.description
-    held = dict(decode_resources(description.resources or "{}"))
-    rest = {name: amount - gone[name] for name, amount in held.items() if amount > gone[name]}
-    for name in rest:  # A snapshot may have lacked the model, which is part of its parent.
-        rest[name] = min(rest[name], rest.get(name.partition(":")[0], 0))
-    slots = max((description.slots or 0) - gone["cpu" if attempt.slots_are_cpus else billed], 0)
-    resources = encode_resources({name: Fraction(amount, UNIT) for name, amount in rest.items()})
-    return attempt._replace(description=description._replace(slots=slots, resources=resources))
+    rest = {
+        resource: amount - given_back[resource]
+        for resource, amount in decode_resources(description.resources or "{}")
+        if amount > given_back[resource]
+    }
+    for resource in rest:
+        # A model, as in `gpu:t4`, is part of its parent. The shares' snapshot may have lacked it.
+        parent = resource.partition(":")[0]
+        rest[resource] = min(rest[resource], rest.get(parent, 0))
+    slots_given_back = given_back["cpu" if attempt.slots_are_cpus else billed_resource]
+    description = structs.replace(
+        description,
+        slots=max((description.slots or 0) - slots_given_back, 0),
+        resources=encode_resources({name: Fraction(amount, UNIT) for name, amount in rest.items()}),
+    )
+    return structs.replace(attempt, description=description)
 
 
-def _share_id(hold: State, index: int, number: int) -> str:
+def _share_id(hold: Stage, index: int, number: int) -> str:
     return f"{hold.allocation_id}/reclaimed/{index}.{number}"
 
 
-def _first_showings(shares: Shares) -> list[int]:
+def _first_showings(pod_set: ReclaimedPodSet) -> list[int]:
     """For the first share, the second and so on, the earliest snapshot that showed it gone."""
     showings: list[int] = []
-    for at, number in sorted((at, number) for number, at in shares.first_shown.items()):
-        showings += [at] * (number - len(showings))
+    for time, shares in sorted((time, shares) for shares, time in pod_set.first_shown.items()):
+        while len(showings) < shares:
+            showings.append(time)
     return showings
 
 
-def _last_pod_ends(
-    shares: Shares, hold: State, end: Ending | None, fates: list[tuple[str, int]]
-) -> list[int]:
-    """When the pods that no other took the place of succeeded, the latest first.
-
-    A Job may run many pods in turn in each place, so only the last to be alive count.
-    """
-    times: dict[str, dict[str, int]] = {"alive": {}, "succeeded": {}, "failed": {}}
-    for name, at in fates:
-        what, pod_set, pod = json.loads(name)
-        if shares.name in ("", pod_set):
-            times[what][pod] = at
-    alive = {pod: at for pod, at in times["alive"].items() if pod not in times["failed"]}
-    lives = sorted(
-        (at, pod not in times["succeeded"])
-        for pod, at in (alive | times["succeeded"]).items()
-        if at >= hold.start and (end is None or at <= end.at)
-    )
-    return [at for at, ran_on in reversed(lives[-shares.pods :]) if not ran_on]
-
-
-def _ended(ending: Ending, share: Allocation) -> Allocation:
-    end = max(ending.at, share.start or 0)
-    if ending.reported:
-        return share._replace(end=end, ending=REPORTED)
-    return share._replace(end=end, seen=end, ending=UNTIMED)
+def _ended(end: HoldEnd, share: Allocation) -> Allocation:
+    time = max(end.time, share.start or 0)
+    if end.reported:
+        return structs.replace(share, end=time, ending=REPORTED)
+    return structs.replace(share, end=time, seen=time, ending=UNTIMED)
