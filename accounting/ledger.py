@@ -150,7 +150,7 @@ class Ledger:
         `LedgerError`, after loading what came before. `on_progress` is told now and then how many
         bytes have been read, and of how many.
         """
-        from accounting.importers.items import checked_options
+        from accounting.importers.options import checked_options
         from accounting.importers.run import Request, run
         from accounting.queries.show import attempt_of
 

@@ -4,20 +4,21 @@ import io
 import math
 import zlib
 from contextlib import suppress
-from functools import partial
 from typing import IO
 
 from accounting.model.text import checked_text
 
 WINDOWS_1252 = "cp1252"
 
-_NARROW = ["utf_8", WINDOWS_1252]
+_UTF_8 = "utf_8"
+_NARROW = [_UTF_8, WINDOWS_1252]
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _SAMPLE_BYTES = 8192
 _CHARACTER_BYTES = 4  # In no candidate is a character longer.
 
 
 def checked_encoding(name: str) -> str:
+    """The caller's name for an encoding, if Python can read text in it."""
     try:
         return io.TextIOWrapper(io.BytesIO(), checked_text(name, "encoding")).encoding
     except LookupError:
@@ -32,33 +33,39 @@ def encoding_of(sample: bytes) -> str:
 
     # The library judges prose, and a table or a log may look less odd to it when garbled. So
     # nothing is too messy, well-formed UTF-8 goes first, and wide text must have zero bytes.
-    candidates = _NARROW + _WIDE if b"\0" in sample else _NARROW
-    fitting = from_bytes(
-        sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
+    may_be_wide = b"\0" in sample
+    matches = from_bytes(
+        sample,
+        cp_isolation=_NARROW + _WIDE if may_be_wide else _NARROW,
+        threshold=math.inf,
+        preemptive_behaviour=False,
     )
-    best = max(
-        fitting,
-        key=lambda match: match.encoding == "utf_8" and b"\0" not in sample,
-        default=None,
-    )
-    return best.encoding if best else "utf_8"
+    best_first = [match.encoding for match in matches]
+    if not best_first or (_UTF_8 in best_first and not may_be_wide):
+        return _UTF_8
+    return best_first[0]
 
 
 def sample_of(stream: IO[bytes]) -> bytes:
-    """The first block that is not plain ASCII, or else the first. It may lie far into the file."""
-    first = b""
+    """The bytes from which to tell a file's encoding.
+
+    They are the first block that is not plain ASCII, which may lie far into the file. If there is
+    none, they are the first block.
+    """
+    first_block = b""
     with suppress(EOFError, OSError, zlib.error):  # The reading proper says where the damage is.
-        for block in iter(partial(stream.read, _SAMPLE_BYTES), b""):
+        while block := stream.read(_SAMPLE_BYTES):
             if not block.isascii():
                 return _with_whole_characters(block, stream)
-            first = first or block
-    return first
+            first_block = first_block or block
+    return first_block
 
 
 def _with_whole_characters(block: bytes, stream: IO[bytes]) -> bytes:
     """The block, read on until it ends in an ASCII byte and so not inside a UTF-8 character."""
     while not block[-1:].isascii() and len(block) < 2 * _SAMPLE_BYTES:
-        if not (rest := stream.read(_CHARACTER_BYTES)):
+        more = stream.read(_CHARACTER_BYTES)
+        if not more:
             break
-        block += rest
+        block += more
     return block

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any
 
 from accounting.errors import InputError
 from accounting.fileio.textfile import TextFile
@@ -13,12 +12,16 @@ _ROWS_AT_ONCE = 2000
 
 
 def is_parquet(file: TextFile) -> bool:
+    """Whether the file begins as Parquet does."""
     file.stream.seek(0)
     return file.stream.read(4) == b"PAR1"
 
 
 class ParquetLines(Iterable[str]):
-    """Can be read many times, as the file can. It stops early where the file has `damage`."""
+    """A Parquet file as JSON Lines.
+
+    Like a `TextFile`, it can be read many times. At a fault it stops, and sets the file's `damage`.
+    """
 
     def __init__(self, file: TextFile) -> None:
         self._file = file
@@ -35,24 +38,32 @@ class ParquetLines(Iterable[str]):
             table = pq.ParquetFile(self._file.stream)
             # Python's times have no nanoseconds.
             schema = pa.schema(
-                it.with_type(pa.timestamp("us", it.type.tz))
-                if pa.types.is_timestamp(it.type)
-                else it
-                for it in table.schema_arrow
+                field.with_type(pa.timestamp("us", field.type.tz))
+                if pa.types.is_timestamp(field.type)
+                else field
+                for field in table.schema_arrow
             )
             for batch in table.iter_batches(_ROWS_AT_ONCE, use_threads=False):
                 for row in batch.cast(schema, safe=False).to_pylist(maps_as_pydicts="lossy"):
-                    known = {name: it if it == it else None for name, it in row.items()}  # NaN
-                    yield json.dumps(known, default=_plain) + "\n"
+                    yield _json_line(row)
         except (pa.ArrowException, OSError, OverflowError, ValueError) as error:
             self._file.damage = f"it cannot be read as Parquet ({str(error).strip()[:200]})"
 
 
-def _plain(value: Any) -> str:
+def _json_line(row: dict[str, object]) -> str:
+    # NaN, the one value that differs from itself, is how pandas saves a missing number.
+    without_nan = {name: value if value == value else None for name, value in row.items()}
+    return json.dumps(without_nan, default=_as_text) + "\n"
+
+
+def _as_text(value: object) -> str:
+    """A value for which JSON has no type. A duration is given in seconds."""
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}"
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, Decimal):
         return f"{value:f}"
-    return value.isoformat() if isinstance(value, date) else str(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value)

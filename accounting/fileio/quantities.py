@@ -1,61 +1,94 @@
-"""Amounts: plain numbers, and Kubernetes quantities. They are read exactly."""
+"""Reading amounts exactly: plain numbers, as any locale writes them, and Kubernetes quantities."""
 
 import re
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
+from string import ascii_letters
 
 from accounting.fileio.problems import UnreadableError
+from accounting.wording import option
 
 GIB = 2**30
 
 _QUANTITY = re.compile(
-    r"\+?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})\s*(?:[eE]([-+]?[0-9]{1,2})|(\w{0,3}))"
+    r"\+?(?P<digits>[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})\s*"
+    r"(?:[eE](?P<exponent>[-+]?[0-9]{1,2})|(?P<suffix>\w{0,3}))"
 )
-_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
-_SUFFIXES = {
-    **{letter: Fraction(1000) ** n for n, letter in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
-    **{f"{letter}i": Fraction(1024) ** n for n, letter in enumerate("KMGTPE", 1)},
+_DECIMAL_SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
+_BINARY_SUFFIXES = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_FACTORS = {
+    **{suffix: Fraction(1000) ** power for power, suffix in enumerate(_DECIMAL_SUFFIXES, -3)},
+    **{suffix: Fraction(1024) ** power for power, suffix in enumerate(_BINARY_SUFFIXES, 1)},
+    "K": Fraction(1000),
 }
+_MAX_UNIT_LETTERS = 3
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
+_MARKED_THOUSANDS = re.compile(r"\d{1,3}([.,]\d{3})+")
+_SPACE_IN_THOUSANDS = re.compile("(?<=\\d)[\\s'\u2019](?=\\d{3})")
 
 
 @lru_cache(maxsize=4096)
 def quantity(text: str) -> Fraction:
-    """Such as `500m`, `16Gi` or `8e9`. A `B` may follow the suffix."""
+    """The value of a quantity such as `500m`, `16Gi` or `8e9`. A `B` may follow the suffix."""
     match = _QUANTITY.fullmatch(text.strip())
-    factor = match and _SUFFIXES.get(
-        (match[3] or "").removesuffix("B").replace("K", "k", "i" not in text)
-    )
-    if not match or factor is None:
-        raise ValueError(f"{text[:40]!r} is not a quantity")
-    return Fraction(Decimal(match[1])) * factor * Fraction(10) ** int(match[2] or 0)
+    if match:
+        suffix = (match["suffix"] or "").removesuffix("B")
+        if suffix in _FACTORS:
+            scale = _FACTORS[suffix] * Fraction(10) ** int(match["exponent"] or 0)
+            return Fraction(Decimal(match["digits"])) * scale
+    raise ValueError(f"{text[:40]!r} is not a quantity")
 
 
 def amount_in_cell(text: str, name: str, delimiter: str, mark: str | None) -> Fraction:
-    """`mark` is the decimal mark, if it is known. Memory is in GiB, unless it has a unit."""
-    number, unit = re.fullmatch(r"(.*?)([a-zA-Z]{0,3})", text[:80], re.DOTALL).groups()  # type: ignore[union-attr]
-    number = ungrouped(number.strip())
-    grouped = None if mark else _GROUPED.fullmatch(number)
-    if grouped and (grouped[1] == "," or delimiter == ";"):
-        raise UnreadableError(
-            f"{name} is {text}, in which {grouped[1]!r} could mark thousands or decimals. "
-            "Say which is the decimal mark with --decimal-mark . or --decimal-mark ,"
-        )
-    if mark is None:
-        last = max(".,", key=number.rfind)
-        mark = last if number.count(last) == 1 else ".,".replace(last, "")
-    whole, _, fraction = number.partition(mark)
-    if re.fullmatch(r"\d{1,3}([.,]\d{3})+", whole):
-        whole = re.sub("[.,]", "", whole)
-    if name.lower() == "memory":  # Nobody means thousandths of a byte.
+    """The amount in a table's cell, which may have a decimal comma, marked thousands and a unit.
+
+    `name` is the cell's field, and `mark` the decimal mark, if the user gave one. Memory comes out
+    in GiB, and is taken to be in GiB unless it has a unit.
+    """
+    cell = text[:80]
+    unit_start = max(len(cell.rstrip(ascii_letters)), len(cell) - _MAX_UNIT_LETTERS)
+    number = ungrouped(cell[:unit_start].strip())
+    unit = cell[unit_start:]
+    if not mark:
+        _refuse_if_ambiguous(number, text, name, delimiter)
+        mark = _likely_decimal_mark(number)
+    is_memory = name.lower() == "memory"
+    if is_memory:  # Nobody means thousandths of a byte.
         unit = unit.upper().replace("I", "i")
     try:
-        amount = quantity(f"{whole}.{fraction}{unit}" if fraction else f"{whole}{unit}")
+        amount = quantity(_with_decimal_point(number, mark) + unit)
     except ValueError:
         raise ValueError(f"{name} is {text[:40]!r}, which is not an amount") from None
-    return amount / GIB if unit and name.lower() == "memory" else amount
+    return amount / GIB if is_memory and unit else amount
 
 
 def ungrouped(number: str) -> str:
-    """Without the spaces or apostrophes that mark its thousands."""
-    return re.sub("(?<=\\d)[\\s'\u2019](?=\\d{3})", "", number)
+    """The number without the spaces or apostrophes that mark its thousands."""
+    return _SPACE_IN_THOUSANDS.sub("", number)
+
+
+def _refuse_if_ambiguous(number: str, text: str, name: str, delimiter: str) -> None:
+    """Refuse `1,234`. Also refuse `1.234` among semicolons, the sign of a decimal-comma locale."""
+    match = _THOUSANDS_OR_DECIMALS.fullmatch(number)
+    if match and (match["mark"] == "," or delimiter == ";"):
+        raise UnreadableError(
+            f"{name} is {text}, in which {match['mark']!r} could mark thousands or decimals. "
+            f"Say which is the decimal mark with {option('decimal_mark', '.')} or "
+            f"{option('decimal_mark', ',')}"
+        )
+
+
+def _likely_decimal_mark(number: str) -> str:
+    """The number's last mark, unless that comes several times and so marks thousands."""
+    if number.rfind(",") > number.rfind("."):
+        return "," if number.count(",") == 1 else "."
+    return "." if number.count(".") == 1 else ","
+
+
+def _with_decimal_point(number: str, mark: str) -> str:
+    """The number as Python writes it: `1.234,5` with the mark `,` gives `1234.5`."""
+    whole, _, fraction = number.partition(mark)
+    if _MARKED_THOUSANDS.fullmatch(whole):
+        whole = whole.replace(".", "").replace(",", "")
+    return f"{whole}.{fraction}" if fraction else whole

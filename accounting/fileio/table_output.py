@@ -1,4 +1,4 @@
-"""Rows as CSV, JSON Lines or Parquet, in which users' text stays text."""
+"""Writing rows as CSV, JSON Lines or Parquet, so that users' text stays text."""
 
 import codecs
 import csv
@@ -14,7 +14,7 @@ import msgspec
 from accounting.errors import LedgerError
 
 Kind = Literal["text", "json", "day", "time", "flag", "whole", "number", "decimal"]
-Columns = dict[str, Kind]
+Columns = dict[str, Kind]  # By name, in order.
 
 FORMATS = ("csv", "jsonl", "parquet")
 
@@ -24,6 +24,10 @@ _to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def csv_cell(value: object) -> str:
+    """A value as a cell that is safe to open in a spreadsheet or to print on a terminal.
+
+    Text with control characters or outer spaces becomes an apostrophe and a JSON string.
+    """
     if isinstance(value, str):
         if not value.isprintable() or value != value.strip():
             return f"'{json.dumps(value)}"
@@ -32,32 +36,40 @@ def csv_cell(value: object) -> str:
         return json.dumps(value)
     if isinstance(value, Decimal):
         return f"{value:f}"
-    return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return "" if value is None else str(value)
 
 
 def from_csv_cell(cell: str) -> str:
-    """Text as it was before `csv_cell`. Other cells lose the spaces around them."""
+    """Undo `csv_cell`. A cell that it did not escape only loses the spaces around it."""
     cell = cell.strip()
     if cell.startswith("'\""):
         try:
             return str(json.loads(cell[1:]))
         except ValueError:
             return cell
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA) else cell
+    if cell.startswith("'") and cell[1:].startswith(_FORMULA):
+        return cell[1:]
+    return cell
 
 
 def write(format: str, columns: Columns, rows: Iterable[Sequence[Any]], file: IO[bytes]) -> int:
-    """Return the number of rows. A column of JSON is given as its text."""
-    number, rest = 0, iter(rows)
+    """Write a table in one of the `FORMATS`, and return the number of rows.
+
+    Each row has a value for each column, in order. In a column of JSON, that is the JSON's text.
+    """
+    row_count = 0
+    remaining = iter(rows)
 
     def batches(size: int) -> Iterator[list[Sequence[Any]]]:
-        nonlocal number
-        while batch := list(islice(rest, size)):
-            number += len(batch)
+        nonlocal row_count
+        while batch := list(islice(remaining, size)):
+            row_count += len(batch)
             yield batch
 
     if format == "parquet":
-        _parquet(columns, batches(20_000), file)
+        _write_parquet(columns, batches(20_000), file)
     elif format == "jsonl":
         for batch in batches(2000):
             file.write("".join(_json_line(columns, row) for row in batch).encode())
@@ -66,30 +78,37 @@ def write(format: str, columns: Columns, rows: Iterable[Sequence[Any]], file: IO
         writer.writerow(columns)
         for batch in batches(2000):
             writer.writerows(map(csv_cell, row) for row in batch)
-    return number
+    return row_count
 
 
 def _json_line(columns: Columns, row: Sequence[Any]) -> str:
     values = (
-        msgspec.Raw(it) if it and kind == "json" else it
-        for kind, it in zip(columns.values(), row, strict=True)
+        msgspec.Raw(value) if value and kind == "json" else value
+        for kind, value in zip(columns.values(), row, strict=True)
     )
     line = _to_json(dict(zip(columns, values, strict=True))).decode()
     if not line.isprintable():  # JSON lets some control characters stand, which a terminal obeys.
-        line = "".join(
-            c if c.isprintable() else json.dumps(c)[1:-1].replace("\x7f", r"\u007f") for c in line
-        )
+        line = "".join(map(_printable_in_json, line))
     return line + "\n"
 
 
-def _parquet(columns: Columns, batches: Iterable[list[Sequence[Any]]], file: IO[bytes]) -> None:
+def _printable_in_json(character: str) -> str:
+    if character.isprintable():
+        return character
+    return json.dumps(character).strip('"').replace("\x7f", r"\u007f")
+
+
+def _write_parquet(
+    columns: Columns, batches: Iterable[list[Sequence[Any]]], file: IO[bytes]
+) -> None:
     try:
         import pyarrow as pa
         import pyarrow.parquet as pq
     except ImportError:
         raise LedgerError("Parquet needs pyarrow. Install the extra `parquet`.") from None
     types = {
-        **dict.fromkeys(("text", "json"), pa.string()),
+        "text": pa.string(),
+        "json": pa.string(),
         "day": pa.date32(),
         "time": pa.timestamp("us", tz="UTC"),
         "flag": pa.bool_(),

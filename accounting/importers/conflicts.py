@@ -1,58 +1,72 @@
 """Rows that contradict what is known of their allocation, in ways that no rule can settle."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from accounting.importers.losses import NAMED
+from accounting.importers.losses import MAX_NAMED
 from accounting.model.restating import at_odds, dispute_payer
 from accounting.model.statements import Imported
+from accounting.wording import option
 
-_TIMES, _PAYER = "times", "payer"
+
+class _Tally:
+    """How many rows have one kind of conflict, and the first few of their ids."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.ids: list[str] = []
+
+    def add(self, rows: int, ids: list[str]) -> None:
+        self.rows += rows
+        for allocation_id in ids:
+            # One more than is named shows that there are others.
+            if len(self.ids) <= MAX_NAMED and allocation_id not in self.ids:
+                self.ids.append(allocation_id)
+
+    def in_words(self) -> str:
+        others = " and others" if len(self.ids) > MAX_NAMED else ""
+        return f"{self.rows:,} ({', '.join(self.ids[:MAX_NAMED])}{others})"
 
 
 class Conflicts:
-    """How many rows there are of each kind, and the first few of their ids."""
+    """Collects the conflicts of one file or one batch, and words the warnings about them."""
 
     def __init__(self) -> None:
-        self._rows: Counter[str] = Counter()
-        self._ids: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._about_times = _Tally()
+        self._about_payer = _Tally()
 
     def compare(self, allocation_id: str, known: Imported, stated: Imported) -> None:
+        """Count a row if what it has `stated` contradicts what was `known`."""
         if known.allocation == stated.allocation:
             return
         if at_odds(known, stated):
-            self._add(_TIMES, 1, [allocation_id])
+            self._about_times.add(1, [allocation_id])
         if dispute_payer(known, stated):
-            self._add(_PAYER, 1, [allocation_id])
+            self._about_payer.add(1, [allocation_id])
 
     def update(self, other: "Conflicts") -> None:
-        for kind, rows in other._rows.items():
-            self._add(kind, rows, list(other._ids[kind]))
+        """Add another's conflicts to these."""
+        self._about_times.add(other._about_times.rows, other._about_times.ids)
+        self._about_payer.add(other._about_payer.rows, other._about_payer.ids)
 
     def warnings(self, *, is_table: bool) -> Iterator[str]:
-        if rows := self._rows[_TIMES]:
-            remedy = "give them their own --source"
+        """The warnings for the summary. A table's ids can be remapped, so it gets more advice."""
+        if self._about_times.rows:
+            remedy = f"give them their own {option('source')}"
             if is_table:
+                of_columns = option("mapping", {"allocation_id": "job+task"})
+                of_row = option("mapping", {"allocation_id": "@row"})
                 remedy = (
-                    "make the id of several columns, as in --map allocation_id=job+task, give each "
-                    f"row its own with --map allocation_id=@row, or {remedy}"
+                    f"make the id of several columns, as in {of_columns}, give each row its own "
+                    f"with {of_row}, or {remedy}"
                 )
             yield (
-                f"Rows that repeat an id with other times, and so add no allocation: {rows:,} "
-                f"({self._examples(_TIMES)}). If they are other jobs, {remedy}. If they are "
-                "corrections, pass --replace."
+                "Rows that repeat an id with other times, and so add no allocation: "
+                f"{self._about_times.in_words()}. If they are other jobs, {remedy}. If they are "
+                f"corrections, pass {option('replace', True)}."
             )
-        if rows := self._rows[_PAYER]:
+        if self._about_payer.rows:
             yield (
                 "Rows that disagree with another file or row about who pays (the user, project or "
-                f"pool): {rows:,} ({self._examples(_PAYER)}). Between files of one age, each "
-                "allocation may follow either. Import the right file with --replace."
+                f"pool): {self._about_payer.in_words()}. Between files of one age, each allocation "
+                f"may follow either. Import the right file with {option('replace', True)}."
             )
-
-    def _add(self, kind: str, rows: int, ids: list[str]) -> None:
-        self._rows[kind] += rows
-        self._ids[kind] = dict.fromkeys([*self._ids[kind], *ids][: NAMED + 1])
-
-    def _examples(self, kind: str) -> str:
-        ids = list(self._ids[kind])
-        return ", ".join(ids[:NAMED]) + (" and others" if len(ids) > NAMED else "")

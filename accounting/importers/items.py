@@ -1,20 +1,33 @@
-"""What a format's reader is given, and what it may yield."""
+"""All that a format needs: what its reader is given, and the items that it may yield.
+
+A reader only translates. It never touches the database, and need not care whether a row is new,
+repeated or out of date: the loader merges, batches and counts. `formats/__init__.py` has a whole
+example. A simple format needs only the first three items.
+
+    SourceInfo        first: which cluster the file is about, and when it was written
+    Stated            one allocation
+    Rejected          a row that is at fault; the others still load
+    Skipped           a row that a rule of the format leaves out
+    Note              a remark or a warning for the summary
+    Capacity          what a pool offers from some time on (from `model.allocation`)
+    CompleteListing   the file is a snapshot, so open allocations that it lacks have vanished
+    StateEntry        something to remember for the source's other files
+    Amend             a correction of what other files have stated
+
+Raise `UnreadableError` where the rest of the file cannot be understood. Times are microseconds
+since the Unix epoch, as `context.options.time_parser(lines)` gives them. In a message, name an
+option with `accounting.wording.option`, so that it suits both Python and the command line.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import datetime
-from typing import Any, Literal, NamedTuple, Protocol
-from zoneinfo import ZoneInfo
+from typing import Any, NamedTuple, Protocol
 
 from accounting.fileio.problems import Note, Rejected, UnreadableError
-from accounting.fileio.time_parser import TimeParser
+from accounting.importers.options import ImportOptions
 from accounting.model.allocation import Allocation, Capacity
 from accounting.model.amounts import Amount
-from accounting.model.days import zone_named
 from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
-from accounting.model.text import checked_text
-from accounting.model.times import instant
-from accounting.wording import argument
 
 __all__ = [
     "Amend",
@@ -33,23 +46,28 @@ __all__ = [
     "Stated",
     "UnreadableError",
     "checked_description",
-    "checked_options",
 ]
 
-ImportState = dict[str, dict[str, int]]
+ImportState = dict[str, dict[str, int]]  # The values of `StateEntry` items, by topic and name.
 
 
 class IdScheme(NamedTuple):
-    """Where the time in ids of the form JOB@TIME comes from."""
+    """Where the time comes from in ids of the form JOB@TIME.
 
-    zone: str  # Empty for Unix times.
-    has_submits: bool
+    A format gives this if that time depends on how the file was exported or read. The writer then
+    looks for the same jobs under other ids.
+    """
+
+    zone: str  # In which the time was read. Empty for Unix times.
+    has_submits: bool  # Whether it is the job's submit time. Otherwise it is the start.
 
 
 class SourceInfo(NamedTuple):
     """What the file says of the items that follow: their cluster, and when it was written.
 
-    `as_of` may be a function that finds the time. It is called only if the user gave none.
+    The user's own `source` and `as_of` override these. With no source, the format's name is taken.
+    Open allocations count up to the as-of time, and the later of two files wins. `as_of` may be a
+    function that finds the time, which is called only if that is needed.
     """
 
     source: str | None
@@ -58,19 +76,24 @@ class SourceInfo(NamedTuple):
 
 
 class Stated(NamedTuple):
+    """One allocation as a row of the file gives it. Rows with one id are one allocation."""
+
     line: int
     statement: Statement
 
 
 class Skipped(NamedTuple):
-    """A row that a rule of the format leaves out."""
+    """A row that a rule of the format leaves out. The summary counts these by their reason."""
 
-    reason: str
-    is_counted_elsewhere: bool = False
+    reason: str  # What such rows are, in the plural, such as "job steps".
+    is_counted_elsewhere: bool = False  # Another allocation stands for it.
 
 
 class StateEntry(NamedTuple):
-    """Something that the source's other files need to know. The greatest value is kept."""
+    """Something that the source's other files need to know, and get from `Context.recall`.
+
+    For each topic and name the greatest value is kept, so that the files' order does not matter.
+    """
 
     topic: str
     name: str
@@ -82,11 +105,14 @@ class Amend(NamedTuple):
 
     allocation_id: str
     change: Callable[[Allocation], Allocation | None]  # `None` removes it.
-    split_off: tuple[str, ...] = ()  # The allocations that now have a part of its usage.
+    split_off: tuple[str, ...] = ()  # The allocations that take over a part of its usage.
 
 
 class CompleteListing(NamedTuple):
-    """The file lists all that is open in this scope. One that ends in "/" covers all below it."""
+    """The file lists all that is open in this scope, so what else was open there has vanished.
+
+    An allocation's scope is its `Extra.scope`. One that ends in "/" covers all below it.
+    """
 
     scope: str
 
@@ -104,90 +130,45 @@ Item = (
 )
 
 
-class ImportOptions(NamedTuple):
-    """What the user has said about the file."""
-
-    zone: ZoneInfo  # Of times that carry none.
-    as_of: int | None = None
-    columns: tuple[str, ...] | None = None
-    mapping: Mapping[str, str] = {}
-    date_order: Literal["dmy", "mdy"] | None = None
-    decimal_mark: Literal[".", ","] | None = None
-    slots: str | None = None  # The resource to bill, in place of the input's own slots.
-    origin: int | None = None  # The time from which numbers count seconds, if not the Unix epoch.
-
-    def time_parser(self, lines: Iterable[str]) -> TimeParser:
-        """A parser for the times in these lines, with the user's zone and date order."""
-        return TimeParser(lines, self.zone, self.date_order)
-
-
-def checked_options(
-    timezone: str | None,
-    as_of: datetime | None,
-    columns: Iterable[str] | None,
-    mapping: Mapping[str, str] | None,
-    date_order: Literal["dmy", "mdy"] | None,
-    decimal_mark: Literal[".", ","] | None,
-    slots: str | None,
-    now: int,
-    origin: datetime | None = None,
-) -> ImportOptions:
-    stated_at = instant(as_of, argument("as_of"), now)
-    if as_of is not None and stated_at is None:
-        raise ValueError(f"the as-of time {as_of} is not in the years 1971 to 2099")
-    counted_from = instant(origin, argument("origin"), now)
-    if origin is not None and counted_from is None:
-        raise ValueError(f"the origin {origin} is not in the years 1971 to 2099")
-    if isinstance(columns, str):
-        raise TypeError("columns must be a list of names, not one str")
-    if date_order not in (None, "dmy", "mdy"):
-        raise ValueError(f"date_order must be 'dmy' or 'mdy', not {date_order!r}")
-    if decimal_mark not in (None, ".", ","):
-        raise ValueError(f"decimal_mark must be '.' or ',', not {decimal_mark!r}")
-    # In sacct's --format, a width may follow the name.
-    names = (
-        checked_text(it, "a column", empty=True).partition("%")[0].strip() for it in columns or ()
-    )
-    pairs = {
-        checked_text(k, "a field"): checked_text(v, "a column") for k, v in (mapping or {}).items()
-    }
-    zone = zone_named("UTC" if timezone is None else timezone)
-    billed = "slots" if slots is None else checked_text(slots, argument("slots")).strip().lower()
-    return ImportOptions(
-        *(zone, stated_at, tuple(names) or None, pairs, date_order, decimal_mark),
-        slots=None if billed == "slots" else billed,
-        origin=counted_from,
-    )
-
-
 class Context(Protocol):
+    """What a reader may ask of the import that is under way."""
+
     @property
-    def options(self) -> ImportOptions: ...
+    def options(self) -> ImportOptions:
+        """What the user has said about the file."""
 
     @property
     def as_of(self) -> int:
-        """The as-of time of the items that are being yielded."""
+        """The as-of time of the items that are being yielded, or 0 if it is unknown."""
 
     def is_plausible(self, time: int) -> bool:
-        """Whether it is not far ahead of the clock."""
+        """Whether a time is not far ahead of the clock."""
 
     def begin_row(self, line: int, text: str) -> None:
         """Give the row whose items come next, for the loader to show if it rejects them."""
 
     def recall(self, topics: Iterable[str]) -> ImportState:
-        """The source's memos on these topics, with those that were just yielded."""
+        """The source's state on these topics, with the entries that were just yielded."""
 
 
 class Format(NamedTuple):
+    """A file format, as `formats/__init__.py` registers it."""
+
+    # What the user calls it, and the source of a file that names none.
     name: str
-    recognises: Callable[[list[str], ImportOptions], bool]  # Given the file's first lines.
-    # The lines can be read again, even while a reading is under way.
+    # Whether a file has this format, given its first few hundred lines that are not blank.
+    recognises: Callable[[list[str], ImportOptions], bool]
+    # The reader, given all lines. They can be read again, even while a reading is under way.
     read: Callable[[Iterable[str], Context], Iterator[Item]]
-    options: frozenset[str] = frozenset()  # Which of --columns, --map and --origin it takes.
+    # Which of the options "columns", "mapping" and "origin" it takes. The others are refused.
+    options: frozenset[str] = frozenset()
 
 
 def checked_description(resources: Mapping[str, Amount] | None, **fields: object) -> Description:
-    """A checked description. Unless it has slots of its own, they are its CPUs."""
+    """A `Description` from plain values, such as `{"cpu": 4}` and `username="ada"`.
+
+    Unless `slots` are given, they are its CPUs. A bad value raises `ValueError`.
+    """
     slots = (resources or {}).get("cpu", 0)
-    checked: Any = checked_fields({"slots": slots, "resources": resources, **fields})
+    checked: dict[str, Any] = checked_fields({"slots": slots, "resources": resources, **fields})
     return Description(**checked)

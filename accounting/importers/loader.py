@@ -1,14 +1,17 @@
-"""The one loader: gathers any format's items into batches, and keeps count of them."""
+"""The one loader: checks any format's items, gathers them into batches, and keeps count of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from accounting.importers.items import (
     Amend,
     CompleteListing,
+    IdScheme,
     ImportOptions,
     ImportState,
     Item,
@@ -28,21 +31,38 @@ from accounting.model.statements import NO_EXTRA, Imported, Statement, imported
 from accounting.model.text import checked_text
 from accounting.model.times import END_OF_TIME, refuse_future, too_far_ahead
 from accounting.store.records.import_state import LAST_TIME
+from accounting.wording import option
 
-_BATCH = 10_000
+_BATCH = 10_000  # Items.
 _BATCH_TEXT = 2_000_000  # Characters. A job's nodes or labels may take as much as a thousand rows.
 _PHASE_TEXT = 64  # What one phase counts towards that.
 _EXAMPLES = 3
-_BILLED_IN = "billed in"  # The topic of memos that name each --slots which a source has had.
+_BILLED_IN = "billed in"  # The topic of the import state that names each `slots` option used.
 
 
 class LoaderSettings(NamedTuple):
+    """How to load one file, and whom to tell about it."""
+
     options: ImportOptions
-    source: str | None
-    default_source: str
+    source: str | None  # The user's, which overrides the file's.
+    default_source: str  # For when neither names one.
     now: int
-    on_reject: Callable[[Rejected], object] = id
-    after_batch: Callable[[], object] = int
+    on_reject: Callable[[Rejected], object] | None = None
+    after_batch: Callable[[], object] | None = None
+
+
+class Example(NamedTuple):
+    """One of the file's first allocations, which a dry run shows."""
+
+    source: str
+    allocation_id: str
+
+
+class _NoteKey(NamedTuple):
+    """What makes two notes the same one."""
+
+    message: str
+    is_warning: bool
 
 
 class _Pending:
@@ -50,237 +70,323 @@ class _Pending:
 
     def __init__(self) -> None:
         self.statements: dict[str, Imported] = {}
-        self.memos: dict[tuple[str, str], int] = {}
+        self.state: dict[tuple[str, str], int] = {}  # By topic and name.
         self.amendments: list[Amend] = []
         self.offers: list[Capacity] = []
 
 
 class Loader:
-    """It is also the `Context` of the format that it loads."""
+    """Takes one file's items to a `Writer`. It is also the `Context` of the file's reader."""
 
     def __init__(self, writer: Writer, settings: LoaderSettings) -> None:
         self.options = settings.options
-        self.sources: list[str] = []
-        self.examples: list[tuple[str, str]] = []
+        self._writer = writer
+        self._settings = settings
+
+        # For the summary.
+        self.sources: list[str] = []  # Those that were given allocations.
+        self.examples: list[Example] = []
         self.skips: Counter[str] = Counter()
-        self.notes: Counter[tuple[str, bool]] = Counter()
+        self.rejected = 0
         self.latest_as_of: int | None = None
-        self._writer, self._settings = writer, settings
-        self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
-        self._size = self._text_size = 0
-        self._quoted = 0, ""
-        self._touched: set[str] = set()
-        self._last_times: Counter[str] = Counter()
+        self._notes: Counter[_NoteKey] = Counter()
         self._billed_any = False
         self._is_of_use = False  # It gave capacity, or rows that other allocations stand for.
-        self._as_of: int | None = None
-        self._bad_source: str | None  # Why the rows that are being read cannot have their source.
-        self._find_as_of: Callable[[], int | None]
-        self._take_origin(SourceInfo(None, None))
+
+        # The batch that is being gathered.
+        self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
+        self._pending_items = 0
+        self._pending_text = 0
+
+        # For each source that anything was stored for, how far the file's records reach, or 0.
+        self._last_times: dict[str, int] = {}
+
+        # What the reader has said about the items that it is yielding.
+        self._row_line = 0
+        self._row_text = ""
+        self._source: str
+        self._source_fault: str | None  # Why they cannot have that source, if they cannot.
+        self._id_scheme: IdScheme | None
+        self._files_as_of: int | Callable[[], int | None] | None
+        self._as_of: int | None  # `None` until it is first needed.
+        self._take_source_info(SourceInfo(source=None, as_of=None))
+
+    # The reader's `Context`, which describes these.
 
     @property
     def as_of(self) -> int:
         if self._as_of is None:
-            found = self._find_as_of()
-            self._as_of = found if found and self.is_plausible(found) else 0
+            stated = self._files_as_of() if callable(self._files_as_of) else self._files_as_of
+            self._as_of = stated if stated and self.is_plausible(stated) else 0
         return self._as_of
 
     def is_plausible(self, time: int) -> bool:
         return not too_far_ahead(time, self._settings.now)
 
     def begin_row(self, line: int, text: str) -> None:
-        self._quoted = line, text
+        self._row_line = line
+        self._row_text = text
 
     def recall(self, topics: Iterable[str]) -> ImportState:
-        if self._bad_source or not (wanted := list(set(topics))):
+        if self._source_fault:
+            return {}
+        wanted = list(set(topics))
+        if not wanted:
             return {}
         self._flush()
         return self._writer.recall(self._source, wanted)
 
-    def load(self, items: Iterable[Item]) -> str | None:
-        """Return why the reading stopped early, if it did."""
-        damage = None
-        try:
-            try:
-                for item in items:
-                    if type(item) is Stated:
-                        self._take_row(item)
-                    else:
-                        self._take(item)
-                    self._size += 1
-                    if self._size >= _BATCH or self._text_size >= _BATCH_TEXT:
-                        self._flush()
-            except UnreadableError as error:
-                damage = str(error)
-            self._flush()
-        except UnreadableError as error:
-            return damage or str(error)
-        finally:
-            self._pending.clear()
-        self._writer.wait()
-        for source in sorted(self._touched):
-            self._writer.close_vanished(source)
-            if last := self._last_times[source]:
-                self._writer.memos(source, {(LAST_TIME, ""): last})
-        if (name := self.options.slots) and self.sources and not self._billed_any:
-            self._take(Note(f"No allocation has any {name}, so --slots bills nothing."))
-        if self.skips and not (self.sources or self._is_of_use or self._writer.counts["rejected"]):
-            self._take(Note("Every row was skipped, so the file adds no allocation."))
-        return damage
+    # Loading.
 
-    def _take(self, item: Item) -> None:
+    def load(self, items: Iterable[Item]) -> str | None:
+        """Store a file's items. Return why that stopped early, if it did."""
+        reason_to_stop = None
+        try:
+            self._take_all(items)
+        except UnreadableError as error:
+            reason_to_stop = str(error)
+        try:
+            self._flush()  # What came before a fault is stored too.
+        except UnreadableError as error:
+            return reason_to_stop or str(error)
+        self._finish()
+        return reason_to_stop
+
+    def add_note(self, note: Note) -> None:
+        self._notes[_NoteKey(note.message, note.warning)] += note.number
+
+    def notes(self, *, warnings: bool) -> Iterator[str]:
+        """The summary's warnings, or else its other notes, each with its number filled in."""
+        for note, number in self._notes.items():
+            if note.is_warning == warnings:
+                yield note.message.replace("{}", f"{number:,}")
+
+    def _take_all(self, items: Iterable[Item]) -> None:
+        for item in items:
+            if type(item) is Stated:  # Nearly all are, and this is quicker than `match`.
+                self._take_stated(item)
+            else:
+                self._take_other(item)
+            self._pending_items += 1
+            if self._pending_items >= _BATCH or self._pending_text >= _BATCH_TEXT:
+                self._flush()
+
+    def _finish(self) -> None:
+        """Do what has to wait until the whole file is stored."""
+        self._writer.wait()
+        for source, last_time in sorted(self._last_times.items()):
+            self._writer.close_vanished(source)
+            if last_time:
+                self._writer.store_state(source, {(LAST_TIME, ""): last_time})
+        billed = self.options.slots
+        if billed and self.sources and not self._billed_any:
+            message = f"No allocation has any {billed}, so {option('slots')} bills nothing."
+            self.add_note(Note(message))
+        if self.skips and not (self.sources or self._is_of_use or self.rejected):
+            self.add_note(Note("Every row was skipped, so the file adds no allocation."))
+
+    # Taking one item.
+
+    def _take_stated(self, row: Stated) -> None:
+        if self._source_fault:
+            self._reject_row(row.line, self._source_fault)
+            return
+        statement = row.statement
+        allocation_id = statement.allocation_id
+        try:
+            stated = self._checked(statement)
+        except ValueError as error:
+            self._reject_row(row.line, f"{error}, in {allocation_id}")
+            return
+        self._pending_text += _text_size(statement)
+        statements = self._pending[self._source].statements
+        earlier = statements.get(allocation_id)
+        if earlier is not None:
+            stated = self._combine_repeated(allocation_id, earlier, stated)
+        statements[allocation_id] = stated
+
+    def _take_other(self, item: Item) -> None:
         match item:
             case Skipped():
                 self.skips[item.reason] += 1
                 self._is_of_use |= item.is_counted_elsewhere
             case Note():
-                self.notes[item.message, item.warning] += item.number
+                self.add_note(item)
             case SourceInfo():
-                self._take_origin(item)
+                self._take_source_info(item)
             case Rejected():
-                self._writer.counts["rejected"] += 1
-                self._settings.on_reject(item)
+                self._reject(item)
             case Capacity():
-                self._take_offer(item)
-            case _ if self._bad_source:
+                self._take_capacity(item)
+            case _ if self._source_fault:
                 pass  # It is about rows that were rejected.
             case StateEntry():
-                own = self._pending[self._source].memos
-                own[item[:2]] = max(item.value, own.get(item[:2], item.value))
+                self._take_state(item)
             case Amend():
                 self._pending[self._source].amendments.append(item)
             case CompleteListing():
-                self._take(StateEntry(SNAPSHOTS, item.scope, self.as_of))
+                self._take_state(StateEntry(SNAPSHOTS, item.scope, self.as_of))
 
-    def _take_row(self, row: Stated) -> None:
-        line, statement = row
-        if self._bad_source:
-            self._reject(line, self._bad_source)
+    def _take_source_info(self, info: SourceInfo) -> None:
+        self._source = self._settings.source or info.source or self._settings.default_source
+        self._source_fault = None
+        try:
+            checked_text(self._source, "the source's name")
+        except ValueError as error:
+            self._source_fault = f"{error}. Correct it, or name the source with {option('source')}"
+        self._id_scheme = info.id_scheme
+        self._files_as_of = info.as_of
+        self._as_of = self.options.as_of
+
+    def _take_state(self, entry: StateEntry) -> None:
+        state = self._pending[self._source].state
+        key = (entry.topic, entry.name)
+        state[key] = max(entry.value, state.get(key, entry.value))
+
+    def _take_capacity(self, offer: Capacity) -> None:
+        if self._source_fault:
+            self._reject_capacity(self._source_fault)
             return
         try:
-            stated = self._checked(statement)
+            slots = self._billed_slots(offer.resources)
         except ValueError as error:
-            self._reject(line, f"{error}, in {statement.allocation_id}")
+            self._reject_capacity(str(error))
             return
-        said = statement.description
-        self._text_size += len(said.nodes or "") + len(said.labels or "") + len(said.name or "")
-        self._text_size += len(said.resources or "")
-        if statement.extra:
-            self._text_size += _PHASE_TEXT * len(statement.extra.phases)
-        batch = self._pending[self._source].statements
-        if (earlier := batch.get(statement.allocation_id)) is not None:
-            stated = self._again(statement.allocation_id, earlier, stated)
-        batch[statement.allocation_id] = stated
-
-    def _checked(self, statement: Statement) -> Imported:
-        if self.options.slots:
-            statement = self._billed(statement)
-        if statement.suspended > END_OF_TIME:
-            raise ValueError("its suspended time is longer than any hold can be")
-        stated = imported(statement, self._as_of or self.as_of)
-        allocation, now = stated.allocation, self._settings.now
-        if (allocation.end or 0) > now or (allocation.seen or 0) > now:
-            own_sign = statement.extra and statement.extra.alive_until
-            refuse_future(max(statement.last_event, own_sign or 0), "its last event", now)
-        return stated
-
-    def _take_offer(self, offer: Capacity) -> None:
-        try:
-            if self._bad_source:
-                raise ValueError(self._bad_source)
-            slots = self._slots_in(offer.resources)
-        except ValueError as error:
-            line, _ = self._quoted
-            if line:
-                self._reject(line, str(error))
-            else:
-                self._take(Note(f"Capacity was left out: {error}."))
-            return
-        billed = offer if slots is None else offer._replace(slots=slots)
-        self._pending[self._source].offers.append(billed)
+        if slots is not None:
+            offer = offer._replace(slots=slots)
+        self._pending[self._source].offers.append(offer)
         self._is_of_use = True
 
-    def _reject(self, line: int, reason: str) -> None:
-        quoted_line, text = self._quoted
-        self._take(Rejected(line, reason, text if line == quoted_line else ""))
+    def _checked(self, statement: Statement) -> Imported:
+        """The statement as it counts. Raises `ValueError` if it cannot be stored."""
+        if self.options.slots:
+            statement = self._with_billed_slots(statement)
+        if statement.suspended > END_OF_TIME:
+            raise ValueError("its suspended time is longer than any hold can be")
+        stated = imported(statement, self._as_of or self.as_of)  # This spares a call for each row.
+        allocation = stated.allocation
+        now = self._settings.now
+        if (allocation.end or 0) > now or (allocation.seen or 0) > now:
+            alive_until = statement.extra.alive_until if statement.extra else None
+            refuse_future(max(statement.last_event, alive_until or 0), "its last event", now)
+        return stated
 
-    def _again(self, allocation_id: str, earlier: Imported, stated: Imported) -> Imported:
+    def _combine_repeated(
+        self, allocation_id: str, earlier: Imported, stated: Imported
+    ) -> Imported:
+        """Merge a row into an earlier one of its batch, and count it, as the writer will not."""
         both = combined(earlier, stated)
-        kind = "unchanged" if both.allocation == earlier.allocation else "updated"
-        self._writer.counts[kind] += 1
+        if both.allocation == earlier.allocation:
+            self._writer.counts.unchanged += 1
+        else:
+            self._writer.counts.updated += 1
         self._writer.conflicts.compare(allocation_id, earlier, stated)
         return both
 
-    def _billed(self, statement: Statement) -> Statement:
-        slots = self._slots_in(statement.description.resources)
+    def _with_billed_slots(self, statement: Statement) -> Statement:
+        """The statement, with the resource that the user wants to bill as its slots."""
+        slots = self._billed_slots(statement.description.resources)
         if slots is None:
             return statement
         self._billed_any |= slots > 0
-        extra = statement.extra and statement.extra._replace(slots_assumed=False)
-        return statement._replace(
-            description=statement.description._replace(slots=slots),
+        extra = statement.extra
+        if extra is not None:
+            extra = replace(extra, slots_assumed=False)
+        return replace(
+            statement,
+            description=replace(statement.description, slots=slots),
             slots_are_cpus=self.options.slots == "cpu",
             extra=None if extra == NO_EXTRA else extra,
         )
 
-    def _slots_in(self, resources: str | None) -> int | None:
-        name = self.options.slots
-        return None if name is None or resources is None else _amount_of(name, resources)
+    def _billed_slots(self, resources: str | None) -> int | None:
+        """The amount of the resource that the user wants to bill. `None` leaves the slots alone."""
+        if self.options.slots is None or resources is None:
+            return None
+        return _amount_as_slots(self.options.slots, resources)
 
-    def _take_origin(self, origin: SourceInfo) -> None:
-        settings, stated = self._settings, origin.as_of
-        self._source = settings.source or origin.source or settings.default_source
-        self._bad_source = None
-        try:
-            checked_text(self._source, "the source's name")
-        except ValueError as error:
-            self._bad_source = f"{error}. Correct it, or name the source with --source"
-        self._as_of, self._id_scheme = self.options.as_of, origin.id_scheme
-        self._find_as_of = stated if callable(stated) else lambda: stated
+    def _reject(self, row: Rejected) -> None:
+        self.rejected += 1
+        if self._settings.on_reject is not None:
+            self._settings.on_reject(row)
+
+    def _reject_row(self, line: int, reason: str) -> None:
+        self._reject(Rejected(line, reason, self._row_text if line == self._row_line else ""))
+
+    def _reject_capacity(self, reason: str) -> None:
+        if self._row_line:
+            self._reject_row(self._row_line, reason)
+        else:
+            self.add_note(Note(f"Capacity was left out: {reason}."))
+
+    # Handing a batch to the writer.
 
     def _flush(self) -> None:
-        self._size = self._text_size = 0
-        while self._pending:
-            source, pending = self._pending.popitem()
-            self._touched.add(source)
-            if batch := pending.statements:
-                if source not in self.sources:
-                    self._meet(source)
-                try:
-                    self._writer.statements(source, batch, self._id_scheme)
-                except UnreadableError:
-                    self._pending.clear()
-                    raise
-                last = max(it.allocation.end or it.allocation.seen or 0 for it in batch.values())
-                self._last_times[source] = max(last, self._last_times[source])
-                room = _EXAMPLES - len(self.examples)
-                self.examples += ((source, id) for id in islice(batch, room))
-                self.latest_as_of = max(self.latest_as_of or 0, next(iter(batch.values())).as_of)
-                self._settings.after_batch()
-            if pending.memos:
-                self._writer.memos(source, pending.memos)
+        """Hand over all that is pending. If the writer refuses a part, the rest is dropped."""
+        batch = self._pending
+        self._pending = defaultdict(_Pending)
+        self._pending_items = 0
+        self._pending_text = 0
+        while batch:
+            source, pending = batch.popitem()
+            self._last_times.setdefault(source, 0)
+            if pending.statements:
+                self._flush_statements(source, pending.statements)
+            if pending.state:
+                self._writer.store_state(source, pending.state)
             if pending.amendments:
-                self._writer.amendments(source, pending.amendments)
+                self._writer.store_amendments(source, pending.amendments)
             if pending.offers:
-                self._writer.capacity(source, pending.offers)
+                self._writer.store_capacity(source, pending.offers)
 
-    def _meet(self, source: str) -> None:
+    def _flush_statements(self, source: str, statements: dict[str, Imported]) -> None:
+        if source not in self.sources:
+            self.sources.append(source)
+            self._check_billed_resource(source)
+        self._writer.store_statements(source, statements, self._id_scheme)
+        last_time = max(
+            stated.allocation.end or stated.allocation.seen or 0 for stated in statements.values()
+        )
+        self._last_times[source] = max(last_time, self._last_times[source])
+        for allocation_id in islice(statements, _EXAMPLES - len(self.examples)):
+            self.examples.append(Example(source, allocation_id))
+        first = next(iter(statements.values()))
+        self.latest_as_of = max(self.latest_as_of or 0, first.as_of)
+        if self._settings.after_batch is not None:
+            self._settings.after_batch()
+
+    def _check_billed_resource(self, source: str) -> None:
+        """Remember what this file bills as slots, and warn if the source has had only others."""
         earlier = self._writer.recall(source, [_BILLED_IN]).get(_BILLED_IN, {})
-        self.sources.append(source)
-        name = self.options.slots or ""
-        if earlier and name not in earlier:
-            self._take(
-                Note(
-                    "The source was imported with another --slots before. Its allocations change "
-                    "their unit only with --replace."
-                )
+        billed = self.options.slots or ""
+        if earlier and billed not in earlier:
+            message = (
+                f"The source was imported with another {option('slots')} before. Its allocations "
+                f"change their unit only with {option('replace', True)}."
             )
-        self._writer.memos(source, {(_BILLED_IN, name): 0})
+            self.add_note(Note(message))
+        self._writer.store_state(source, {(_BILLED_IN, billed): 0})
+
+
+def _text_size(statement: Statement) -> int:
+    """About how many characters its parts of no fixed size take."""
+    description = statement.description
+    size = (
+        len(description.nodes or "")
+        + len(description.labels or "")
+        + len(description.name or "")
+        + len(description.resources or "")
+    )
+    if statement.extra:
+        size += _PHASE_TEXT * len(statement.extra.phases)
+    return size
 
 
 @lru_cache(maxsize=4096)
-def _amount_of(name: str, resources: str) -> int:
+def _amount_as_slots(name: str, resources: str) -> int:
     amount = dict(decode_resources(resources)).get(name, 0)
     if amount > MAX_SLOTS * UNIT:
-        raise ValueError(f"--slots {name} gives over {MAX_SLOTS:,} slots, which is the limit")
+        raise ValueError(
+            f"{option('slots', name)} gives over {MAX_SLOTS:,} slots, which is the limit"
+        )
     return amount

@@ -1,206 +1,196 @@
-"""One import: open the input, tell its format, load it, and sum up what happened."""
+"""One import from start to end: open the input, load it, and sum up what happened."""
 
 import decimal
-import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from accounting import wording
 from accounting.errors import InputError
-from accounting.fileio.encoding import WINDOWS_1252
-from accounting.fileio.textfile import TextFile, open_text
-from accounting.importers.formats import FORMATS, TABLES, determined, format_of
-from accounting.importers.items import Context, Format, ImportOptions, Item, Note, Rejected
-from accounting.importers.loader import Loader, LoaderSettings
+from accounting.importers.formats import FORMATS, TABLES
+from accounting.importers.inputs import DETERMINED, Input, OnProgress, is_url, open_input
+from accounting.importers.items import ImportOptions, Note, Rejected
+from accounting.importers.loader import Example, Loader, LoaderSettings
 from accounting.importers.losses import Losses
-from accounting.importers.writer import Stored, Writer
+from accounting.importers.writer import Counts, Writer
 from accounting.model.days import zone_named
-from accounting.model.record import Record
 from accounting.model.times import to_datetime
-from accounting.overlap import Overlap
+from accounting.pipeline import Pipeline
 from accounting.results import Attempt, ImportSummary, Rejection
 from accounting.store import daily
-from accounting.store.determined import open_master
 from accounting.store.engine.database import Database, Transaction
 from accounting.store.migrate import migrate
 from accounting.store.records import recorders
 from accounting.store.scratch import FirstValues, SeenKeys
+from accounting.wording import option
 
-NAMES = (*FORMATS, "determined")
+__all__ = ["NAMES", "Request", "is_url", "run"]
 
-_Show = Callable[[Transaction, str, str], Attempt | None]
+NAMES = (*FORMATS, DETERMINED)  # Of all formats.
 
-_URL = re.compile(r"[\w+]+://|postgres[\w+]*:/")  # `Path` drops one of the slashes.
-# Times are read as decimals, and must not be rounded as the host has chosen for its own.
+# Gives a stored allocation, by its source and id, as the `show` command has it.
+ShowAllocation = Callable[[Transaction, str, str], Attempt | None]
+
+# Times are read as decimals, and must not be rounded as the host has set for its own.
 _ARITHMETIC = decimal.Context(
     prec=28,
     rounding=decimal.ROUND_HALF_EVEN,
     traps=[decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow],
 )
-_ABOUT = {
-    "vanished": ("Allocations that a later snapshot lacks, and so were closed as lost: {}.", False),
-    "resized": ("Allocations that were resized, and keep their first amounts: {}.", True),
-    "twins": ("Jobs that were in the ledger with their times in another zone: {}.", True),
-}
 
 
 class Request(NamedTuple):
-    """What the caller asked for, after checking. The zone of `options` stands in for none."""
+    """The arguments of `Ledger.import_file`, after checking."""
 
     path: str
     format: str | None
     source: str | None
     options: ImportOptions
-    has_zone: bool
+    has_zone: bool  # If the caller gave none, the ledger's replaces that of `options`.
     replace: bool
     dry_run: bool
     now: int
     on_reject: Callable[[Rejection], object]
-    on_progress: Callable[[int, int], object] | None
+    on_progress: OnProgress | None
     encoding: str | None = None
 
 
-class _Input(NamedTuple):
-    name: str
-    format: str
-    read: Callable[[Context], Iterable[Item]]
-    after_batch: Callable[[], object] = int
-    damage: Callable[[], str | None] = lambda: None
+def run(database: Database, request: Request, show: ShowAllocation) -> ImportSummary:
+    """Import one file or database, creating the ledger if there is none.
 
-
-def run(database: Database, request: Request, show: _Show) -> ImportSummary:
+    A dry run is a real import into a throw-away database, whose first allocations it shows.
+    """
     if request.format is not None and request.format not in NAMES:
         raise ValueError(f"unknown format {request.format!r}. The formats are: {', '.join(NAMES)}.")
-    with ExitStack() as stack:
-        stack.enter_context(decimal.localcontext(_ARITHMETIC))
-        given = _opened(request, stack)
-        real = None
-        if request.dry_run:
-            real = database if _has_a_ledger(database) else None
-            database = stack.enter_context(closing(_throwaway(stack)))
-        zone = migrate(database, None, request.now, change_timezone=False)
-        options = request.options
-        if not request.has_zone:
-            zone = real.read(daily.settings).timezone if real else zone
-            options = options._replace(zone=zone_named(zone))
-
-        def reject(row: Rejected) -> None:
-            reason = _with_cause(row.reason, request.encoding)
-            request.on_reject(Rejection(given.name, row.line, reason, row.text.rstrip("\n")))
-
-        replaced = stack.enter_context(closing(SeenKeys())) if request.replace else None
-        losses = _losses(real or database, request.now, stack)
-        overlap: Overlap[Stored] = stack.enter_context(Overlap(database.takes_threads))
-        writer = Writer(database, overlap, replaced, real, losses)
-        settings = LoaderSettings(
-            options, request.source, given.format, request.now, reject, given.after_batch
-        )
-        loader = Loader(writer, settings)
-        stopped = loader.load(given.read(loader))
-        writer.wait()
-        counts, lost = writer.counts, list(losses.warnings(writer.stored))
-        if damage := given.damage() or stopped:
-            loaded = (
-                0 if request.dry_run else counts["new"] + counts["updated"] + counts["unchanged"]
-            )
-            rest = f" The rows before that ({loaded:,}) are in the ledger; importing again is safe."
-            message = f"{given.name}: {damage}.{rest if loaded else ''}"
-            raise InputError(" ".join([message, *lost]))
-        conflicts = writer.conflicts.warnings(is_table=given.format in TABLES)
-        loader.notes.update({note: counts[kind] for kind, note in _ABOUT.items() if counts[kind]})
-        return ImportSummary(
-            given.name,
-            given.format,
-            tuple(loader.sources),
-            new=counts["new"],
-            updated=counts["updated"],
-            unchanged=counts["unchanged"],
-            skipped=loader.skips.total(),
-            rejected=counts["rejected"],
-            skipped_by_rule=dict(loader.skips),
-            timezone=options.zone.key,
-            as_of=to_datetime(loader.latest_as_of) if loader.latest_as_of else None,
-            notes=tuple(_notes(loader, warnings=False)),
-            warnings=(*_notes(loader, warnings=True), *conflicts, *lost),
-            examples=database.read(partial(_examples, loader, show)) if request.dry_run else (),
-        )
+    with (
+        decimal.localcontext(_ARITHMETIC),
+        open_input(request.path, request.format, request.encoding, request.options) as opened,
+    ):
+        if not request.dry_run:
+            return _import(opened, database, request, show, real_ledger=None)
+        real_ledger = database if _has_a_ledger(database) else None
+        with _throwaway_database() as throwaway:
+            return _import(opened, throwaway, request, show, real_ledger)
 
 
-def is_url(path: str) -> bool:
-    """Then it may hold a password, and must not be shown."""
-    return bool(_URL.match(path))
-
-
-def _opened(request: Request, stack: ExitStack) -> _Input:
+def _import(
+    opened: Input,
+    database: Database,
+    request: Request,
+    show: ShowAllocation,
+    real_ledger: Database | None,
+) -> ImportSummary:
+    """Load the input into `database`. A dry run compares it with the `real_ledger`, if any."""
+    zone = migrate(database, None, request.now, change_timezone=False)
     options = request.options
-    used = {
-        "columns": options.columns,
-        "mapping": options.mapping,
-        "origin": options.origin,
-        "encoding": request.encoding,
-    }
-    if request.format == "determined" or is_url(request.path):
-        if request.format not in (None, "determined") or not request.path.startswith("postgres"):
-            raise InputError(
-                "Determined is imported from its database's postgresql:// URL, and all other "
-                "formats from a file or from standard input."
-            )
-        master = stack.enter_context(open_master(request.path))
-        given = _Input(master.name, "determined", lambda _: determined.read(master))
-        takes: set[str] = set()
-    else:
-        file = stack.enter_context(open_text(request.path, request.encoding))
-        format = format_of(file, request.format, options)
-        progress, takes = request.on_progress, {*format.options, "encoding"}
-        given = _Input(
-            file.name,
-            format.name,
-            read=partial(_read_file, format, file, request.encoding),
-            after_batch=lambda: progress and progress(*file.progress()),
-            damage=lambda: file.damage,
+    if not request.has_zone:
+        if real_ledger:
+            zone = real_ledger.read(daily.settings).timezone
+        options = options._replace(zone=zone_named(zone))
+
+    with ExitStack() as stack:
+        replaced = stack.enter_context(closing(SeenKeys())) if request.replace else None
+        heartbeats = cache(partial((real_ledger or database).read, recorders.heartbeats))
+        losses = Losses(stack.enter_context(closing(FirstValues())), heartbeats, request.now)
+        pipeline = stack.enter_context(Pipeline(threaded=database.takes_threads))
+        writer = Writer(
+            database, pipeline, replaced=replaced, real_ledger=real_ledger, losses=losses
         )
-    for option in sorted(used.keys() - takes):
-        if used[option]:
-            raise InputError(
-                f"{given.name} is {given.format}, which takes no {wording.option(option)}."
-            )
-    return given
+        loader = Loader(writer, _loader_settings(opened, request, options))
+        reason_to_stop = loader.load(opened.read(loader))
+        writer.wait()
+        loss_warnings = list(losses.warnings(writer.find_records))
+
+    if fault := opened.damage() or reason_to_stop:
+        loaded = 0 if request.dry_run else writer.counts.loaded
+        raise _stopped_early(f"{opened.name}: {fault}.", loaded, loss_warnings)
+    examples: tuple[Attempt, ...] = ()
+    if request.dry_run:
+        examples = database.read(partial(_show_examples, loader.examples, show))
+    return _summary(opened, loader, writer, loss_warnings, examples)
 
 
-def _read_file(
-    format: Format, file: TextFile, named_encoding: str | None, context: Context
-) -> Iterator[Item]:
-    """The file's items, and then what is in doubt about its encoding."""
-    yield from format.read(file, context)
-    if named_encoding or format.name == "parquet":
-        return
-    if file.encoding == WINDOWS_1252:
-        yield Note("It was read as Windows-1252. --encoding names another.", warning=False)
-    if line := file.first_garbled_line:
-        yield Note(
-            f"Characters that could not be read, first in line {line:,}, were replaced by U+FFFD. "
-            "If the file has another encoding, import it with --encoding and --replace."
+def _loader_settings(opened: Input, request: Request, options: ImportOptions) -> LoaderSettings:
+    def on_reject(row: Rejected) -> None:
+        reason = row.reason
+        # A byte that does not fit a named encoding is read as a lone surrogate.
+        if request.encoding and "holds '\\udc" in reason:
+            encoding = option("encoding", request.encoding)
+            reason += f". That stands for a byte that does not fit {encoding}"
+        request.on_reject(Rejection(opened.name, row.line, reason, row.text.rstrip("\n")))
+
+    def after_batch() -> None:
+        if request.on_progress is not None:
+            opened.report_progress(request.on_progress)
+
+    return LoaderSettings(
+        options=options,
+        source=request.source,
+        default_source=opened.format_name,
+        now=request.now,
+        on_reject=on_reject,
+        after_batch=after_batch,
+    )
+
+
+def _stopped_early(fault: str, rows_loaded: int, warnings: list[str]) -> InputError:
+    sentences = [fault]
+    if rows_loaded:
+        sentences.append(
+            f"The rows before that ({rows_loaded:,}) are in the ledger; importing again is safe."
         )
+    return InputError(" ".join(sentences + warnings))
 
 
-def _with_cause(reason: str, encoding: str | None) -> str:
-    """A byte that does not fit a named encoding is read as a lone surrogate. Say so, if one is."""
-    if encoding and "holds '\\udc" in reason:
-        return f"{reason}. That stands for a byte that does not fit --encoding {encoding}"
-    return reason
+def _summary(
+    opened: Input,
+    loader: Loader,
+    writer: Writer,
+    loss_warnings: list[str],
+    examples: tuple[Attempt, ...],
+) -> ImportSummary:
+    counts = writer.counts
+    for note in _notes_on(counts):
+        loader.add_note(note)
+    conflict_warnings = writer.conflicts.warnings(is_table=opened.format_name in TABLES)
+    return ImportSummary(
+        opened.name,
+        opened.format_name,
+        tuple(loader.sources),
+        new=counts.new,
+        updated=counts.updated,
+        unchanged=counts.unchanged,
+        skipped=loader.skips.total(),
+        rejected=loader.rejected,
+        skipped_by_rule=dict(loader.skips),
+        timezone=loader.options.zone.key,
+        as_of=to_datetime(loader.latest_as_of) if loader.latest_as_of else None,
+        notes=tuple(loader.notes(warnings=False)),
+        warnings=(*loader.notes(warnings=True), *conflict_warnings, *loss_warnings),
+        examples=examples,
+    )
 
 
-def _losses(database: Database, now: int, stack: ExitStack) -> Losses:
-    heartbeats = cache(partial(database.read, recorders.heartbeats))
+def _notes_on(counts: Counts) -> Iterator[Note]:
+    if counts.vanished:
+        message = "Allocations that a later snapshot lacks, and so were closed as lost: {}."
+        yield Note(message, counts.vanished, warning=False)
+    if counts.resized:
+        message = "Allocations that were resized, and keep their first amounts: {}."
+        yield Note(message, counts.resized)
+    if counts.shifted:
+        message = "Jobs that were in the ledger with their times in another zone: {}."
+        yield Note(message, counts.shifted)
 
-    def alive_until(source: str, record: Record) -> int | None:
-        return record.alive_until(source, heartbeats(), now)
 
-    return Losses(stack.enter_context(closing(FirstValues())), alive_until)
+def _show_examples(
+    examples: list[Example], show: ShowAllocation, tx: Transaction
+) -> tuple[Attempt, ...]:
+    shown = (show(tx, example.source, example.allocation_id) for example in examples)
+    # One may be gone, where a later row stands for it.
+    return tuple(attempt for attempt in shown if attempt is not None)
 
 
 def _has_a_ledger(database: Database) -> bool:
@@ -209,17 +199,10 @@ def _has_a_ledger(database: Database) -> bool:
     return database.run(database.revision, write=False) is not None
 
 
-def _throwaway(stack: ExitStack) -> Database:
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="accounting-"))
-    return Database(Path(folder) / "dry-run.db", None)
-
-
-def _notes(loader: Loader, *, warnings: bool) -> Iterator[str]:
-    for (message, warning), number in loader.notes.items():
-        if warning == warnings:
-            yield message.replace("{}", f"{number:,}")
-
-
-def _examples(loader: Loader, show: _Show, tx: Transaction) -> tuple[Attempt, ...]:
-    found = (show(tx, source, id) for source, id in loader.examples)
-    return tuple(filter(None, found))  # A later row may have stood for one.
+@contextmanager
+def _throwaway_database() -> Iterator[Database]:
+    with (
+        tempfile.TemporaryDirectory(prefix="accounting-") as folder,
+        closing(Database(Path(folder) / "dry-run.db", None)) as database,
+    ):
+        yield database

@@ -1,7 +1,8 @@
 """Storing what the loader has gathered, a batch to a transaction, while the next is being read."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -14,229 +15,311 @@ from accounting.model.amounts import decode_resources
 from accounting.model.record import Record, restated, with_statement
 from accounting.model.restating import amended, unamended, vanished
 from accounting.model.statements import Imported
-from accounting.overlap import Overlap
+from accounting.pipeline import Pipeline
 from accounting.store.engine.database import Database, Transaction
 from accounting.store.records import allocations, capacity, import_state
 from accounting.store.scratch import SeenKeys
+from accounting.wording import option
 
 T = TypeVar("T")
 
-SNAPSHOTS = "snapshots"  # The topic of memos that give the latest snapshot of each scope.
-_BATCH = 2000
+SNAPSHOTS = "snapshots"  # The topic of the import state that has each scope's latest snapshot.
+
+_RECORDS_TO_RESTATE_AT_ONCE = 2000
 
 
-class Stored(NamedTuple):
+@dataclass
+class Counts:
+    """What became of a file's rows, and what else the summary should count."""
+
+    new: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    resized: int = 0  # Changed allocations that snapshots have shown with different amounts.
+    shifted: int = 0  # Stored jobs that were replaced by themselves, read in another zone.
+    vanished: int = 0  # Open allocations that were closed because a later snapshot lacks them.
+
+    @property
+    def loaded(self) -> int:
+        return self.new + self.updated + self.unchanged
+
+    def add(self, other: "Counts") -> None:
+        self.new += other.new
+        self.updated += other.updated
+        self.unchanged += other.unchanged
+        self.resized += other.resized
+        self.shifted += other.shifted
+        self.vanished += other.vanished
+
+
+class _Batch(NamedTuple):
+    """A batch that is ready for its transaction."""
+
+    statements: dict[str, Imported]
+    as_new: allocations.Fresh  # Its rows, for the usual case that none of its ids is stored.
+    overriding: set[str]  # The ids whose stored records are discarded, and not merged with.
+    to_remove: list[str]  # The ids under which its jobs were stored in another zone.
+
+
+class _BatchResult(NamedTuple):
     """What the transaction for one batch did. It is taken in only once that has committed."""
 
     source: str
-    counts: Counter[str]
+    counts: Counts
     conflicts: Conflicts
     changes: list[allocations.Change]
-    added: list[str]  # Those that were stored in bulk, and so are not among `changes`.
+    added: list[str]  # The ids that were stored in bulk, and so are not among `changes`.
 
 
 class Writer:
-    """`counts` has the kinds of row, and "resized", "twins" and "vanished".
+    """Does all of an import's work on the database, in the order in which it is asked for.
+
+    A batch of statements is stored on the pipeline's thread. All other work first waits for it.
 
     With `replaced`, the file overrides what was stored before it, but its own rows still compete.
-    In a dry run, `database` is a throw-away one, which takes records from `real` as it needs them.
+    That set remembers what has been overridden so far.
+
+    In a dry run, `database` is a throw-away one, into which records are copied from `real_ledger`
+    as they are needed.
     """
 
     def __init__(
         self,
         database: Database,
-        overlap: Overlap[Stored],
-        replaced: SeenKeys | None,
-        real: Database | None = None,
+        pipeline: Pipeline,
+        *,
+        replaced: SeenKeys | None = None,
+        real_ledger: Database | None = None,
         losses: Losses | None = None,
     ) -> None:
-        self.counts: Counter[str] = Counter()
+        self.counts = Counts()
         self.conflicts = Conflicts()
-        self._database, self._overlap, self._losses = database, overlap, losses
-        self._replaced, self._real = replaced, real
-        self._removed: set[tuple[str, str]] = set()  # In a dry run, what not to borrow again.
+        self._database = database
+        self._pipeline = pipeline
+        self._replaced = replaced
+        self._real_ledger = real_ledger
+        self._losses = losses
+        self._batch_under_way: Future[_BatchResult] | None = None
+        self._removed: dict[
+            str, set[str]
+        ] = {}  # In a dry run: each source's ids not to copy again.
 
-    def statements(
-        self, source: str, batch: dict[str, Imported], id_scheme: IdScheme | None
+    def store_statements(
+        self, source: str, statements: dict[str, Imported], id_scheme: IdScheme | None
     ) -> None:
-        """Ids in `batch` may be changed to those that their jobs are stored under."""
-        new = _fresh(source, batch)
-        alike, doubles = self._twins(source, batch, id_scheme) if id_scheme else ({}, [])
-        if alike:
-            batch.update({stored: batch.pop(own) for own, stored in alike.items()})
-            new = _fresh(source, batch)
-        overriding = self._replaced.add(source, batch) if self._replaced else set()
-        self._borrow(source, new.ids + doubles)
+        """Begin to store a batch.
+
+        The keys of `statements` are changed where a job is stored under another id already.
+        """
+        # This is done first, since it can overlap with the batch before.
+        as_new = _as_new(source, statements)
+        to_remove: list[str] = []
+        if id_scheme is not None:
+            found = self._find_duplicates(source, statements, id_scheme)
+            to_remove = found.shifted
+            if found.stored_ids:
+                renamed = {stored: statements.pop(own) for own, stored in found.stored_ids.items()}
+                statements.update(renamed)
+                as_new = _as_new(source, statements)
+        overriding = self._replaced.add(source, statements) if self._replaced else set()
+        self._copy_for_dry_run(source, as_new.ids + to_remove)
         self.wait()
-        work = partial(_store, new, batch, overriding, doubles)
-        self._overlap.start(partial(self._database.write_part, work))
+        work = partial(_store_batch, _Batch(statements, as_new, overriding, to_remove))
+        self._batch_under_way = self._pipeline.submit(partial(self._database.write_part, work))
 
-    def memos(self, source: str, values: Mapping[tuple[str, str], int]) -> None:
-        seen = self._replaced
-        first = {
-            (topic, name)
-            for topic, name in values
-            if topic != import_state.LAST_TIME  # Other files add to that.
-            and seen
-            and seen.add(repr((source, topic)), [name])
-        }
-        self._write(partial(import_state.put, source=source, values=values, overriding=first))
+    def store_state(self, source: str, values: Mapping[tuple[str, str], int]) -> None:
+        """Store entries of the import state, by topic and name."""
+        overriding = set()
+        if self._replaced:
+            for topic, name in values:
+                is_shared = topic == import_state.LAST_TIME  # Other files add to that.
+                if not is_shared and self._replaced.add(repr((source, topic)), [name]):
+                    overriding.add((topic, name))
+        self._write(partial(import_state.put, source=source, values=values, overriding=overriding))
 
-    def recall(self, source: str, topics: list[str]) -> ImportState:
-        self.wait()
-        found: ImportState = {}
-        for database in filter(None, (self._real, self._database)):
-            for topic, own in database.read(
-                partial(import_state.recall, source=source, topics=topics)
-            ).items():
-                known = found.setdefault(topic, {})
-                known |= {name: max(value, known.get(name, value)) for name, value in own.items()}
-        return found
-
-    def amendments(self, source: str, amendments: Sequence[Amend]) -> None:
-        by_id = {amendment.allocation_id: amendment.change for amendment in amendments}
+    def store_amendments(self, source: str, amendments: Sequence[Amend]) -> None:
+        """Apply amendments to the stored records. Of several for one id, the last counts."""
+        changes = {amendment.allocation_id: amendment.change for amendment in amendments}
         for amendment in amendments:
             if self._losses and amendment.split_off:
                 self._losses.note_split(source, amendment.allocation_id, amendment.split_off)
 
-        def amend(id: str, statement: Imported) -> Imported | None:
+        def amend(allocation_id: str, statement: Imported) -> Imported | None:
             statement = unamended(statement)
-            changed = by_id[id](statement.allocation)
+            changed = changes[allocation_id](statement.allocation)
             return None if changed is None else amended(statement, changed)
 
-        self._restate(source, list(by_id), amend)
+        self._restate(source, list(changes), amend)
 
-    def close_vanished(self, source: str) -> None:
-        if not (snapshots := self.recall(source, [SNAPSHOTS]).get(SNAPSHOTS)):
-            return
-        still_open = partial(allocations.in_snapshots, source=source)
-        self._borrow(source, self._real.read(still_open) if self._real else [])
-        ids = self._database.read(still_open)
-        self.counts["vanished"] += self._restate(source, ids, lambda _, it: vanished(it, snapshots))
-
-    def capacity(self, source: str, offers: Sequence[Capacity]) -> None:
+    def store_capacity(self, source: str, offers: Sequence[Capacity]) -> None:
         def put(tx: Transaction) -> None:
             for offer in offers:
                 capacity.put(tx, source, offer, replace=self._replaced is not None)
 
         self._write(put)
 
+    def close_vanished(self, source: str) -> None:
+        """Close the source's open allocations that the latest snapshot of their scope lacks."""
+        snapshots = self.recall(source, [SNAPSHOTS]).get(SNAPSHOTS)
+        if not snapshots:
+            return
+        find_open = partial(allocations.in_snapshots, source=source)
+        if self._real_ledger:
+            self._copy_for_dry_run(source, self._real_ledger.read(find_open))
+        open_ids = self._database.read(find_open)
+        closed = self._restate(source, open_ids, lambda _, stated: vanished(stated, snapshots))
+        self.counts.vanished += closed
+
+    def recall(self, source: str, topics: list[str]) -> ImportState:
+        """The source's import state on these topics. A dry run sees the real ledger's too."""
+        self.wait()
+        read_state = partial(import_state.recall, source=source, topics=topics)
+        state = self._real_ledger.read(read_state) if self._real_ledger else {}
+        for topic, values in self._database.read(read_state).items():
+            merged = state.setdefault(topic, {})
+            for name, value in values.items():
+                merged[name] = max(value, merged.get(name, value))
+        return state
+
+    def find_records(self, source: str, ids: list[str]) -> dict[str, Record]:
+        """Those of these records that are stored."""
+        return self._database.read(partial(allocations.stored, source=source, ids=ids))
+
+    def wait(self) -> None:
+        """Wait for the batch that is being stored, and take in its result or raise its error."""
+        under_way = self._batch_under_way
+        if under_way is None:
+            return
+        self._batch_under_way = None
+        result = under_way.result()
+        self.counts.add(result.counts)
+        self.conflicts.update(result.conflicts)
+        self._note_changes(result.source, result.changes)
+        if self._losses:
+            self._losses.note_new(result.source, result.added)
+
     def _write(self, work: Callable[[Transaction], T]) -> T:
         self.wait()
         return self._database.write_part(work)
 
-    def wait(self) -> None:
-        if stored := self._overlap.wait():
-            self.counts.update(stored.counts)
-            self.conflicts.update(stored.conflicts)
-            self._note(stored.source, stored.changes)
-            if self._losses:
-                self._losses.note_new(stored.source, stored.added)
-
-    def stored(self, source: str, ids: list[str]) -> dict[str, Record]:
-        return self._database.read(partial(allocations.stored, source=source, ids=ids))
-
-    def _note(self, source: str, changes: list[allocations.Change]) -> None:
+    def _note_changes(self, source: str, changes: list[allocations.Change]) -> None:
         if self._losses:
             self._losses.note(source, changes)
-        if self._real:
-            self._removed.update((source, each.allocation_id) for each in changes if not each.after)
+        if self._real_ledger:
+            removed = self._removed.setdefault(source, set())
+            removed.update(change.allocation_id for change in changes if change.after is None)
 
-    def _borrow(self, source: str, ids: list[str]) -> None:
-        if self._real:
-            self.wait()
-            ids = [id for id in ids if (source, id) not in self._removed]
-            known = self._real.read(partial(allocations.stored, source=source, ids=ids))
-            self._write(
-                lambda tx: allocations.change(tx, source, known, lambda id, it: it or known[id])
-            )
-
-    def _twins(
-        self, source: str, batch: dict[str, Imported], id_scheme: IdScheme
-    ) -> duplicates.Duplicates:
+    def _copy_for_dry_run(self, source: str, ids: Iterable[str]) -> None:
+        """Copy records from the real ledger, but not those that the dry run has touched."""
+        if self._real_ledger is None:
+            return
         self.wait()
-        found = (self._real or self._database).read(
-            partial(duplicates.find, source, batch, id_scheme)
-        )
+        removed = self._removed.get(source, set())
+        wanted = [allocation_id for allocation_id in ids if allocation_id not in removed]
+        real = self._real_ledger.read(partial(allocations.stored, source=source, ids=wanted))
+
+        def copy(allocation_id: str, record: Record | None) -> Record:
+            return record or real[allocation_id]
+
+        self._write(lambda tx: allocations.change(tx, source, real, copy))
+
+    def _find_duplicates(
+        self, source: str, statements: dict[str, Imported], id_scheme: IdScheme
+    ) -> duplicates.Duplicates:
+        """The batch's jobs that have other ids. Those in another zone stop a plain import."""
+        self.wait()
+        ledger = self._real_ledger or self._database
+        found = ledger.read(partial(duplicates.find, source, statements, id_scheme))
         if found.shifted and not self._replaced:
             raise UnreadableError(
                 f"{len(found.shifted):,} of its jobs seem to be in the ledger already, with their "
-                f"times in another zone, such as {found.shifted[0]}. Correct --timezone, or if "
-                "this one is right, pass --replace to drop the earlier records"
+                f"times in another zone, such as {found.shifted[0]}. Correct {option('timezone')}, "
+                f"or if this one is right, pass {option('replace', True)} to drop the earlier "
+                "records"
             )
-        self.counts["twins"] += len(found.shifted)
+        self.counts.shifted += len(found.shifted)
         self._write(partial(duplicates.remember, source, id_scheme))
         return found
 
     def _restate(
         self, source: str, ids: list[str], change: Callable[[str, Imported], Imported | None]
     ) -> int:
-        def update(id: str, record: Record | None) -> Record | None:
+        """Change what files have stated of these allocations, and return how many changed.
+
+        Where `change` gives `None`, the record is removed, unless a recorder has spoken of it too.
+        """
+
+        def update(allocation_id: str, record: Record | None) -> Record | None:
             if record is None or record.imported is None:
                 return record
-            statement = change(id, record.imported)
+            statement = change(allocation_id, record.imported)
             if statement is None:
                 return record if record.recorded else None
             return restated(record, statement)
 
-        self._borrow(source, ids)
+        self._copy_for_dry_run(source, ids)
         changed = 0
-        for offset in range(0, len(ids), _BATCH):
-            some = ids[offset : offset + _BATCH]
-            changes = self._write(
-                partial(allocations.change, source=source, ids=some, update=update)
-            )
-            self._note(source, changes)
+        for offset in range(0, len(ids), _RECORDS_TO_RESTATE_AT_ONCE):
+            some_ids = ids[offset : offset + _RECORDS_TO_RESTATE_AT_ONCE]
+            work = partial(allocations.change, source=source, ids=some_ids, update=update)
+            changes = self._write(work)
+            self._note_changes(source, changes)
             changed += len(changes)
         return changed
 
 
-def _fresh(source: str, batch: dict[str, Imported]) -> allocations.Fresh:
-    return allocations.fresh(source, {id: with_statement(None, it) for id, it in batch.items()})
+def _as_new(source: str, statements: dict[str, Imported]) -> allocations.Fresh:
+    records = {
+        allocation_id: with_statement(None, statement)
+        for allocation_id, statement in statements.items()
+    }
+    return allocations.fresh(source, records)
 
 
-def _store(
-    new: allocations.Fresh,
-    batch: dict[str, Imported],
-    overriding: set[str],
-    doubles: list[str],
-    tx: Transaction,
-) -> Stored:
+def _store_batch(batch: _Batch, tx: Transaction) -> _BatchResult:
+    """Insert the batch in bulk if all of it is new. Otherwise merge it record by record."""
+    source = batch.as_new.source
     conflicts = Conflicts()
-    removals = allocations.change(tx, new.source, doubles, lambda *_: None) if doubles else []
-    if allocations.add(tx, new):
-        return Stored(new.source, Counter(new=len(batch)), conflicts, removals, new.ids)
+    removals = []
+    if batch.to_remove:
+        removals = allocations.change(tx, source, batch.to_remove, lambda _id, _record: None)
+    if allocations.add(tx, batch.as_new):
+        counts = Counts(new=len(batch.statements))
+        return _BatchResult(source, counts, conflicts, changes=removals, added=batch.as_new.ids)
 
-    def update(allocation_id: str, record: Record | None) -> Record:
-        kept, stated = None if allocation_id in overriding else record, batch[allocation_id]
+    def merge(allocation_id: str, record: Record | None) -> Record:
+        kept = None if allocation_id in batch.overriding else record
+        stated = batch.statements[allocation_id]
         if kept and kept.imported:
             conflicts.compare(allocation_id, kept.imported, stated)
         return with_statement(kept, stated)
 
-    changes = allocations.change(tx, new.source, batch, update)
-    old = [(before, after) for _, before, after in changes if before and after]
-    # A row that only confirms the stored one, as of a later time, is no news to the user.
-    updated = sum(_stated(before) != _stated(after) for before, after in old)
-    added = len(changes) - len(old)
-    resized = sum(_resized(after) for _, after in old)
-    unchanged = len(batch) - added - updated
-    counts = Counter(new=added, updated=updated, unchanged=unchanged, resized=resized)
-    return Stored(new.source, counts, conflicts, removals + changes, [])
+    changes = allocations.change(tx, source, batch.statements, merge)
+    counts = _count_changes(changes, rows=len(batch.statements))
+    return _BatchResult(source, counts, conflicts, changes=removals + changes, added=[])
 
 
-def _stated(record: Record) -> object:
-    return record.allocation, record.phases
+def _count_changes(changes: list[allocations.Change], rows: int) -> Counts:
+    counts = Counts()
+    for change in changes:
+        before, after = change.before, change.after
+        if before is None or after is None:
+            counts.new += 1
+            continue
+        # A row that only confirms the stored one, as of a later time, is no news to the user.
+        if before.allocation != after.allocation or before.phases != after.phases:
+            counts.updated += 1
+        if _was_resized(after):
+            counts.resized += 1
+    counts.unchanged = rows - counts.new - counts.updated
+    return counts
 
 
-def _resized(record: Record) -> bool:
-    parts = record.imported.parts if record.imported else ()
-    shapes = {
-        tuple(
-            (name, amount)
-            for name, amount in decode_resources(part.allocation.description.resources or "{}")
-            if ":" not in name
-        )
-        for part in parts
-        if part.extra and part.extra.scope and part.allocation.granted
-    }
-    return len(shapes) > 1
+def _was_resized(record: Record) -> bool:
+    """Whether snapshots have shown its hold with different amounts. Models are left aside."""
+    sizes = set()
+    for part in record.imported.parts if record.imported else ():
+        if part.extra and part.extra.scope and part.allocation.granted:
+            amounts = decode_resources(part.allocation.description.resources or "{}")
+            sizes.add(tuple((name, amount) for name, amount in amounts if ":" not in name))
+    return len(sizes) > 1

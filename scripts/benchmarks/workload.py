@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 from accounting import Recorder
 from accounting.importers.items import ImportOptions, SourceInfo, Stated
 from accounting.importers.loader import Loader, LoaderSettings
-from accounting.importers.writer import Stored, Writer
+from accounting.importers.writer import Writer
 from accounting.model.description import Description, checked_fields
 from accounting.model.statements import Statement
 from accounting.model.times import HOUR, SECOND, system_clock, to_datetime, to_micros
-from accounting.overlap import Overlap
+from accounting.pipeline import Pipeline
 from accounting.store.engine.database import Database
 
 DAYS = 365
@@ -91,8 +91,8 @@ def load(
 
     database, now = Database(url, None), to_micros(system_clock())
     options = LoaderSettings(ImportOptions(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
-    with Overlap[Stored](threaded=True) as overlap:
-        Loader(Writer(database, overlap, None), options).load(items())
+    with Pipeline() as pipeline:
+        Loader(Writer(database, pipeline), options).load(items())
     database.close()
 
 

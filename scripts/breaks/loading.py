@@ -5,11 +5,11 @@ from breaks import Break
 # fmt: off
 BREAKS = [
     Break("import: lowered usage is not told", "importers/losses.py",
-          "if lost := old.usage() - new.usage() - passed_on:", "if lost := Counter():",
+          "if lost := _usage(old) - _usage(new) - passed_on:", "if lost := Counter():",
           tests=("import_losses",)),
     Break("import: a new payer is not told", "importers/losses.py",
-          "if old.payer != new.payer and", "if False and", tests=("import_losses",)),
+          "if old and new and old.owner != new.owner:", "if False:", tests=("import_losses",)),
     Break("import: usage that only moved is told as lost", "importers/losses.py",
-          "new.usage() - passed_on", "new.usage()", tests=("kueue",)),
+          "_usage(new) - passed_on", "_usage(new)", tests=("kueue",)),
 ]
 # fmt: on

@@ -58,7 +58,7 @@ def test_a_stray_byte_loads_with_a_warning_that_names_its_line(books, bring, tmp
     rows = "a,José,2024-03-01,60\n" + "b,ada,2024-03-01,60\n" * 1000
     (tmp_path / "jobs").write_bytes((HEAD + rows).encode() + b"c,cut \xc3,2024-03-01,60\n")
     summary = bring(tmp_path / "jobs")
-    assert any("line 1,003" in warning and "--encoding" in warning for warning in summary.warnings)
+    assert any("line 1,003" in warning and "encoding=" in warning for warning in summary.warnings)
     assert sorted(books.sql("SELECT username FROM allocations")) == [
         ("José",),
         ("ada",),

@@ -8,6 +8,7 @@ import yaml
 
 from accounting import LedgerError
 from accounting.fileio import yamlstream
+from accounting.fileio.jsonstream import FoundObject
 from support.books import ROOT, at
 from support.kube_objects import hours, listed, node, outcomes, pod, typed, workload
 
@@ -60,17 +61,17 @@ def test_yaml_that_was_copied_from_markdown_loads(bring):
 
 def test_aliases_and_merge_keys_are_followed():
     text = "- &a {cpu: 1, gpu: 2}\n- *a\n- {<<: *a, gpu: 3}\n"
-    assert [value for _, value in yamlstream.objects([text])] == yaml.safe_load(text)
+    assert [found.value for found in yamlstream.objects([text])] == yaml.safe_load(text)
 
 
 def test_a_tag_makes_nothing_but_data():
-    [(_, value)] = yamlstream.objects(["a: !!python/tuple [1, !!str 2]\n"])
-    assert value == {"a": [1, "2"]}
+    [found] = yamlstream.objects(["a: !!python/tuple [1, !!str 2]\n"])
+    assert found.value == {"a": [1, "2"]}
 
 
 def test_a_list_is_streamed():
     lines = iter(["items:\n", *["- name: p\n"] * 10_000, "kind: List\n"])
-    assert next(yamlstream.objects(lines)) == (2, {"name": "p"})
+    assert next(yamlstream.objects(lines)) == FoundObject(line=2, value={"name": "p"})
     assert len(list(lines)) > 9000
 
 

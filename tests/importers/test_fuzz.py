@@ -41,9 +41,12 @@ values = odd | st.sampled_from(
 
 
 def places(value):
-    keys = (
-        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    )
+    """Each container in a JSON value, with each of its keys."""
+    keys = ()
+    if isinstance(value, dict):
+        keys = value
+    elif isinstance(value, list):
+        keys = range(len(value))
     for key in keys:
         yield value, key
         yield from places(value[key])
@@ -57,7 +60,7 @@ def damaged(draw, text):
             rows = [json.loads(text)]
         except ValueError:
             rows = list(map(json.loads, text.splitlines()))
-        found = [it for row in rows for it in places(row)]
+        found = [place for row in rows for place in places(row)]
         for value in draw(st.lists(values, min_size=5, max_size=30)):
             holder, key = dice.choice(found)
             holder[key] = value

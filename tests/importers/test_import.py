@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accounting import Ledger, LedgerError
+from accounting.errors import InputError
 from accounting.importers import loader
 from support.books import at
 from support.swf_logs import HEADER, START, TEXT, job
@@ -129,7 +130,7 @@ def test_a_truncated_file_loads_its_whole_lines_and_a_rerun_finishes(books, load
         (b"\x1f\x8b\x08", "cut short"),
         (b"\x1f\x8b" + bytes(40), "damaged"),
         (b"BZh91AY", "bzip2"),
-        (b"id,user\n1,ada\n", "cannot tell the format.*--format"),
+        (b"id,user\n1,ada\n", "cannot tell the format.*format="),
         (job().encode(), "line 1: .*no UnixStartTime"),
         (b"; UnixStartTime: 0\n" + job().encode(), "after 1970"),
         (gzip.compress(b"1" * 20_000_000), "line 1 is over 1,000,000 characters"),
@@ -144,7 +145,7 @@ def test_an_unusable_file_gets_one_message_and_the_next_file_loads(cli, tmp_path
     status, output, messages = cli("import", *files, "--db", tmp_path / "x.db")
     assert (status, messages.count("\n"), output.count("\n")) == (1, 1, 1)
     assert "2 new" in output
-    with pytest.raises(LedgerError, match=message), Ledger(tmp_path / "x.db") as ledger:
+    with pytest.raises(InputError, match=message), Ledger(tmp_path / "x.db") as ledger:
         ledger.import_file(tmp_path / "bad")
 
 

@@ -112,7 +112,7 @@ def accounts(*names):
 def test_files_that_disagree_about_who_pays_get_a_warning_that_names_replace(books, bring):
     bring(accounts("phys", "bio"))
     [warning] = [text for text in bring(accounts("bio", "phys")).warnings if "who pays" in text]
-    assert ("2 (1@1709251200, 2@1709251200)" in warning, "--replace" in warning) == (True, True)
+    assert ("2 (1@1709251200, 2@1709251200)" in warning, "replace=True" in warning) == (True, True)
     assert "who pays" not in " ".join(bring(accounts("bio", "phys"), replace=True).warnings)
     used = books.used("2024-03-01", "2024-03-01", "project", "resource = 'cpu'")
     assert used == {"bio": 36_000, "phys": 72_000}

@@ -141,7 +141,9 @@ def pod(job, loss):
 def workload(job, loss):
     spec = {"podSets": [{"name": "main", "count": 1, "template": {"spec": pod_spec(job, loss)}}]}
     times = {"Admitted": job.start, "Finished": job.end}
-    status = {"conditions": [condition(*pair) for pair in times.items() if pair[1] is not None]}
+    status = {
+        "conditions": [condition(kind, hour) for kind, hour in times.items() if hour is not None]
+    }
     if job.start is not None and loss != "admission":
         status["admission"] = {"clusterQueue": "gpu"}
     if loss in ("evicted", "deactivated"):

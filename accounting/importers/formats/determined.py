@@ -1,17 +1,17 @@
-"""A Determined master's own database."""
+"""A Determined master's own database, with the faults that the master's restarts leave mended."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
-from typing import Any
 
 from accounting.importers.items import Item, Note, Rejected, SourceInfo, Stated, checked_description
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
+from accounting.model.description import Description
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 from accounting.model.times import instant
-from accounting.store.determined import Master
+from accounting.store.determined import MasterAllocation, MasterDatabase
 
 _TASK_STATS_RELEASED = datetime(2022, 5, 1, tzinfo=UTC)
 _STATES_OF_A_HOLD = ("PULLING", "STARTING", "RUNNING")
@@ -20,17 +20,12 @@ _NEVER_STARTED = Note(
 )
 
 
-def read(master: Master) -> Iterator[Item]:
-    cluster, heartbeat = master.cluster()
-    yield SourceInfo(cluster, instant(heartbeat, "the heartbeat"))
-    for pool, steps in groupby(master.slot_changes(), key=lambda step: step[0]):
-        slots = 0
-        for _, at, change in steps:
-            slots += change
-            yield Capacity(pool, instant(at, "an agent's time"), max(slots, 0) * UNIT, None)
-    grants_known_since = _TASK_STATS_RELEASED
-    if (upgraded := master.task_stats_added()) and heartbeat and upgraded <= heartbeat:
-        grants_known_since = max(grants_known_since, upgraded)
+def read(master: MasterDatabase) -> Iterator[Item]:
+    """The cluster's capacity and allocations, as of the master's last heartbeat."""
+    cluster = master.cluster()
+    yield SourceInfo(cluster.id, instant(cluster.heartbeat, "the heartbeat"))
+    yield from _capacity(master)
+    grants_known_since = _grants_known_since(master, cluster.heartbeat)
     for number, row in enumerate(master.allocations(), 1):
         true_start = _true_start(row, grants_known_since)
         if true_start is None and row.hold_start not in (None, row.hold_end):
@@ -39,17 +34,36 @@ def read(master: Master) -> Iterator[Item]:
             yield Stated(number, _statement(row, true_start))
         except (ValueError, TypeError) as error:
             yield Rejected(number, f"{row.allocation_id}: {error}")
-        if false_rows := row.queued_rows - (row.wait_start is not None):
+        true_rows = 0 if row.wait_start is None else 1
+        if false_rows := row.queued_rows - true_rows:
             yield Note("QUEUED rows dropped, as made by a restart or from year 1: {}.", false_rows)
 
 
-def _true_start(row: Any, grants_known_since: datetime) -> datetime | None:
+def _capacity(master: MasterDatabase) -> Iterator[Capacity]:
+    """Each pool's slots, whenever an agent joined or left it."""
+    for pool, changes in groupby(master.slot_changes(), lambda change: change.resource_pool):
+        slots = 0
+        for change in changes:
+            slots += change.slots
+            since = instant(change.at, "an agent's time")
+            yield Capacity(pool, since, slots=max(slots, 0) * UNIT, resources=None)
+
+
+def _grants_known_since(master: MasterDatabase, heartbeat: datetime | None) -> datetime:
+    """From when on the master has written a `QUEUED` row for each grant."""
+    upgraded = master.task_stats_added()
+    if upgraded and heartbeat and upgraded <= heartbeat:
+        return max(_TASK_STATS_RELEASED, upgraded)
+    return _TASK_STATS_RELEASED
+
+
+def _true_start(row: MasterAllocation, grants_known_since: datetime) -> datetime | None:
     """When the allocation began to hold its slots, or `None` if it never did.
 
     A master that starts up writes its last heartbeat into every empty start, also where the
     allocation still waits, and never corrects it. Only a grant writes a `QUEUED` row.
     """
-    start: datetime | None = row.hold_start
+    start = row.hold_start
     if start is None or row.state == "PENDING":
         return None
     if row.queued_rows:
@@ -63,39 +77,49 @@ def _true_start(row: Any, grants_known_since: datetime) -> datetime | None:
     return start if shows_a_hold or start < grants_known_since else None
 
 
-def _statement(row: Any, true_start: datetime | None) -> Statement:
-    times = (row.wait_start, row.wait_end, true_start, row.hold_end)
-    request, grant, start, end = (instant(time, "a time") for time in times)
+def _statement(row: MasterAllocation, true_start: datetime | None) -> Statement:
+    request = _time(row.wait_start)
+    grant = _time(row.wait_end)
+    start = _time(true_start)
+    end = _time(row.hold_end)
+    description = _description(row)
+    pulls = tuple(
+        Phase("IMAGEPULL", _time(since), _time(until))
+        for since, until in zip(row.pull_starts or (), row.pull_ends or (), strict=True)
+    )
     # Resources were assigned but nothing began: the wait is over, and the hold is empty so far.
-    idle = grant is not None and start is None
-    labels = row.labels if isinstance(row.labels, list) else ()
-    description = checked_description(
+    is_idle = grant is not None and start is None
+    has_ended = end is not None or row.state == "TERMINATED"
+    return Statement(
+        allocation_id=checked_text(row.allocation_id, "allocation_id"),
+        description=description,
+        request=request,
+        grant=grant,
+        start=start,
+        end=None if is_idle else end,
+        granted=grant is not None or start is not None,
+        ended=has_ended or is_idle,
+        outcome="terminated" if has_ended else None,
+        detail=0 if start is None else 1,
+        extra=Extra(phases=pulls) if pulls else None,
+    )
+
+
+def _description(row: MasterAllocation) -> Description:
+    words = map(str, row.labels) if isinstance(row.labels, list) else ()
+    labels = {word.replace("=", ":"): "true" for word in words if word.strip()}
+    return checked_description(
         None,
         slots=row.slots,
         username=row.username,
         resource_pool=row.resource_pool,
         project=row.workspace,
-        labels={str(label).replace("=", ":"): "true" for label in labels if str(label).strip()}
-        or None,
+        labels=labels or None,
         task_id=row.task_id,
         parent_id=row.parent_id,
         name=row.task_type.lower(),
     )
-    pulls = tuple(
-        Phase("IMAGEPULL", instant(since, "a time"), instant(until, "a time"))
-        for since, until in zip(row.pull_starts or (), row.pull_ends or (), strict=True)
-    )
-    ended = end is not None or row.state == "TERMINATED"
-    return Statement(
-        checked_text(row.allocation_id, "allocation_id"),
-        description,
-        request=request,
-        grant=grant,
-        start=start,
-        end=None if idle else end,
-        granted=(grant or start) is not None,
-        ended=ended or idle,
-        outcome="terminated" if ended else None,
-        detail=int(start is not None),
-        extra=Extra(pulls) if pulls else None,
-    )
+
+
+def _time(moment: datetime | None) -> int | None:
+    return instant(moment, "a time")

@@ -1,15 +1,22 @@
-"""The Standard Workload Format of the Parallel Workloads Archive, version 2.2."""
+"""The Standard Workload Format of the Parallel Workloads Archive, version 2.2.
+
+A log has a header of comments such as `; UnixStartTime: 1700000000`, and then a line of 18 numbers
+for each job, in which -1 is unknown. Several logs may be joined in one file.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import cache, lru_cache
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from accounting.fileio.time_parser import MONTHS
+from msgspec import Struct
+from msgspec.structs import replace
+
+from accounting.fileio.spelled_dates import month_number
 from accounting.importers.items import (
     Context,
     Format,
@@ -22,24 +29,60 @@ from accounting.importers.items import (
     Stated,
     UnreadableError,
 )
-from accounting.model.allocation import Capacity, build
+from accounting.model.allocation import Capacity
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
 from accounting.model.days import zone_named
 from accounting.model.description import UNKNOWN, Description
 from accounting.model.statements import Statement
 from accounting.model.times import END_OF_TIME, HOUR, SECOND, known, to_micros
 
-_FIELDS = (
-    *("job number", "submit time", "wait time", "run time", "allocated processors"),
-    *("average CPU time", "used memory", "requested processors", "requested time"),
-    *("requested memory", "status", "user", "group", "executable", "queue", "partition"),
-    *("preceding job", "think time"),
-)
-_OUTCOMES = dict(
-    enumerate(["failed", "completed", "preempted", "completed", "failed", "cancelled"])
-)
-_PARTS = (2, 3, 4)  # Statuses of the lines that each give one stretch of a preempted job.
-_NO_MORE = tuple(Statement.__struct_defaults__)[1:]  # The fields after the outcome.
+
+# These two are made for every line, and a Struct is much quicker to make than a NamedTuple.
+class _Fields(Struct, frozen=True, gc=False):
+    """The fields of a job's line as they are written, in the standard's order."""
+
+    job_number: str
+    submit_time: str
+    wait_time: str
+    run_time: str
+    allocated_processors: str
+    average_cpu_time: str
+    used_memory: str
+    requested_processors: str
+    requested_time: str
+    requested_memory: str
+    status: str
+    user: str
+    group: str
+    executable: str
+    queue: str
+    partition: str
+    preceding_job: str
+    think_time: str
+
+
+class _Job(Struct, frozen=True, gc=False):
+    """What one line says. Times are microseconds, and `None` is unknown."""
+
+    line: int
+    number: int
+    submit: int | None  # From the start of the log.
+    wait: int | None
+    run: int | None
+    status: int
+    description: Description
+
+
+_FIELD_COUNT = len(_Fields.__struct_fields__)
+_OUTCOMES = {  # By status.
+    0: "failed",
+    1: "completed",
+    2: "preempted",
+    3: "completed",
+    4: "failed",
+    5: "cancelled",
+}
+_STATUSES_OF_PARTS = (2, 3, 4)  # Of the lines that each give one stretch of a preempted job.
 _MAX_LINES_OF_A_JOB = 100_000
 _DAY = 24 * HOUR
 # The start of 1990 as a Unix time. No log lasts those twenty years, so no offset is as large.
@@ -53,90 +96,106 @@ _UNEVEN_FIELDS = Note(
 _NUMBER = r"[-+]?+(?:[0-9]{1,18}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?+[0-9]{1,2}+)?+"
 _JOB = re.compile(rf"\s*+(?:{_NUMBER}\s++){{17}}{_NUMBER}\s*+")
 _LONGER_JOB = re.compile(rf"\s*+(?:{_NUMBER}\s++){{18}}\S")
-_COMMENT = re.compile(r"\s*;\s*(\w+)\s*:(.*)")
-_DATE = re.compile(r"\w{3} +(\w{3}) +(\d+) +(\d+):(\d+):(\d+) +(?:\S+ +)?(\d{4})")
-_HEADERS = {"computer", "installation", "unixstarttime", "timezonestring", "endtime", "maxprocs"}
-
-
-class _Job(NamedTuple):
-    """Times are microseconds, and `None` is unknown."""
-
-    line: int
-    number: int
-    submit: int | None
-    wait: int | None
-    run: int | None
-    status: int
-    description: Description
+_HEADER_LINE = re.compile(r"\s*;\s*(?P<key>\w+)\s*:(?P<value>.*)")
+_HEADER_KEYS = {
+    "computer",
+    "installation",
+    "unixstarttime",
+    "timezonestring",
+    "endtime",
+    "maxprocs",
+}
+_HEADER_DATE = re.compile(  # Such as "Fri Mar 01 11:00:00 JST 2024".
+    r"\w{3} +(?P<month>\w{3}) +(?P<day>\d+) +(?P<hour>\d+):(?P<minute>\d+):(?P<second>\d+)"
+    r" +(?:\S+ +)?(?P<year>\d{4})"
+)
 
 
 def recognises(lines: list[str], options: ImportOptions) -> bool:
-    headers = (match[1].lower() for line in lines if (match := _COMMENT.match(line)))
-    if "unixstarttime" in headers or any(_JOB.fullmatch(line) for line in lines):
-        return True
+    """Whether the lines have the standard's header, or jobs as it writes them."""
+    for line in lines:
+        header = _HEADER_LINE.match(line)
+        if (header and header["key"].lower() == "unixstarttime") or _JOB.fullmatch(line):
+            return True
     # A wide table of numbers looks the same, but for the header that it has or is given.
+    if options.columns or options.mapping:
+        return False
     first = next((line for line in lines if not line.lstrip().startswith((";", "#"))), "")
-    return not (options.columns or options.mapping) and bool(_LONGER_JOB.match(first))
+    return bool(_LONGER_JOB.match(first))
 
 
 def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
+    """The items of the file's logs. One that states no likely end is as of the last event."""
+    zone = context.options.zone
+
     @cache
     def last_event() -> int:
-        """The as-of time of a log that does not state one. It takes a reading of its own."""
+        """It takes a reading of its own, so it is found only if it is needed."""
         last = 0
         with suppress(UnreadableError):
-            for item in _items(lines, context.options.zone):
-                if type(item) is Stated and context.is_plausible(at := item.statement.last_event):
-                    last = max(last, at)
+            for item in _items(lines, zone):
+                if type(item) is Stated:
+                    time = item.statement.last_event
+                    if time > last and context.is_plausible(time):
+                        last = time
         return last
 
-    for item in _items(lines, context.options.zone):
-        if type(item) is SourceInfo and not (
-            isinstance(item.as_of, int) and context.is_plausible(item.as_of)
-        ):
-            item = SourceInfo(item.source, last_event)
-        yield item
+    for item in _items(lines, zone):
+        if type(item) is SourceInfo:
+            is_dated = isinstance(item.as_of, int) and context.is_plausible(item.as_of)
+            yield item if is_dated else SourceInfo(item.source, as_of=last_event)
+        else:
+            yield item
 
 
 def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
     header: dict[str, str] = {}
     width = 0  # How many fields the log's first job has, once that has been read.
-    base = 0
-    group: list[_Job] = []  # Neighbouring lines of one job.
+    log_start = 0
+    same_job: list[_Job] = []  # Neighbouring lines with one job number.
     for number, line in enumerate(lines, 1):
-        fields = line.split()
-        if not fields:
+        words = line.split()
+        if not words:
             continue
-        if fields[0][0] == ";":
-            if (match := _COMMENT.match(line)) and match[1].lower() in _HEADERS:
+        if words[0][0] == ";":
+            match = _HEADER_LINE.match(line)
+            if match and match["key"].lower() in _HEADER_KEYS:
                 if width:  # Another log has been appended.
-                    yield from _allocations(group, base)
-                    header, width, group = {}, 0, []
-                header[match[1].lower()] = match[2].strip()
+                    yield from _allocations(same_job, log_start)
+                    header = {}
+                    width = 0
+                    same_job = []
+                header[match["key"].lower()] = match["value"].strip()
             continue
         try:
-            job = _job(number, line, fields)
-            if len(fields) > len(_FIELDS):
-                yield _about_extra_fields(fields, width)
+            job = _job(number, line, words)
+            if len(words) > _FIELD_COUNT:
+                yield _about_extra_fields(len(words), width)
         except ValueError as error:
             yield Rejected(number, str(error), line)
             continue
         if not width:
-            base, width = _start_of_log(header, job), len(fields)
-            yield from _about_the_log(header, base or job.submit or 0, zone)
-        if group and (job.number != group[0].number or len(group) == _MAX_LINES_OF_A_JOB):
-            yield from _allocations(group, base)
-            group = [job]
+            width = len(words)
+            log_start = _start_of_log(header, job)
+            yield from _about_the_log(header, log_start or job.submit or 0, zone)
+        if same_job and (job.number != same_job[0].number or len(same_job) == _MAX_LINES_OF_A_JOB):
+            yield from _allocations(same_job, log_start)
+            same_job = [job]
         else:
-            group.append(job)
-    yield from _allocations(group, base)
+            same_job.append(job)
+    yield from _allocations(same_job, log_start)
 
 
-def _about_extra_fields(fields: list[str], width: int) -> Note:
-    """Sites add fields of their own, but a line also grows where a line end was lost."""
-    if len(fields) >= 2 * len(_FIELDS) - 1 and width == len(_FIELDS):
-        raise ValueError(f"it has {len(fields)} fields, so it seems to be two jobs on one line")
-    return _UNEVEN_FIELDS if width == len(_FIELDS) else _MORE_FIELDS
+def _about_extra_fields(field_count: int, width_of_log: int) -> Note:
+    """The note for a line with more fields than the standard's, unless it must be rejected.
+
+    Sites add fields of their own, but a line also grows where a line end was lost.
+    """
+    if width_of_log != _FIELD_COUNT:
+        return _MORE_FIELDS
+    if field_count >= 2 * _FIELD_COUNT - 1:
+        raise ValueError(f"it has {field_count} fields, so it seems to be two jobs on one line")
+    return _UNEVEN_FIELDS
 
 
 def _start_of_log(header: dict[str, str], first: _Job) -> int:
@@ -147,127 +206,193 @@ def _start_of_log(header: dict[str, str], first: _Job) -> int:
         return 0
     if start:
         return start
-    found = f"UnixStartTime is {given[:40]!r}" if given else "there is no UnixStartTime header"
+    cause = f"UnixStartTime is {given[:40]!r}" if given else "there is no UnixStartTime header"
     raise UnreadableError(
-        f"line {first.line:,}: jobs cannot be dated, because {found}. Put a line such as "
+        f"line {first.line:,}: jobs cannot be dated, because {cause}. Put a line such as "
         "'; UnixStartTime: 1700000000' above them, with a time after 1970"
     )
 
 
 def _about_the_log(header: dict[str, str], start: int, zone: ZoneInfo) -> Iterator[Item]:
-    with suppress(ValueError):  # It only dates the header's EndTime.
-        zone = zone_named(header["timezonestring"]) if "timezonestring" in header else zone
-    as_of = None
-    if date := _DATE.fullmatch(header.get("endtime", "")):
-        with suppress(ValueError, OverflowError):  # Then the last event stands in.
-            day, hour, minute, second, year = map(int, date.groups()[1:])
-            month = MONTHS.index(date[1].lower()) + 1
-            as_of = known(to_micros(datetime(year, month, day, hour, minute, second, 0, zone)))
-    yield SourceInfo(header.get("computer") or header.get("installation") or None, as_of)
-    if processors := re.match(r"[0-9]{1,9}\b", header.get("maxprocs", "")):
-        yield Capacity(None, start, *_amounts(int(processors[0])))
+    """The source, the as-of time and the capacity that a log's header gives."""
+    source = header.get("computer") or header.get("installation") or None
+    yield SourceInfo(source, as_of=_end_of_log(header, zone))
+    if digits := re.match(r"[0-9]{1,9}\b", header.get("maxprocs", "")):
+        processors = int(digits.group())
+        yield Capacity(
+            resource_pool=None,
+            since=start,
+            slots=_slots(processors),
+            resources=encode_resources({"cpu": processors}),
+        )
 
 
-def _job(line: int, text: str, fields: list[str]) -> _Job:
-    if len(fields) < len(_FIELDS):
-        raise ValueError(f"a job has {len(_FIELDS)} fields, and this line has {len(fields)}")
-    if len(fields) > len(_FIELDS):
-        fields = fields[: len(_FIELDS)]
-        text = " ".join(fields)
+def _end_of_log(header: dict[str, str], zone: ZoneInfo) -> int | None:
+    """The header's `EndTime`, in the header's zone or else in `zone`. `None` if it is no time."""
+    if "timezonestring" in header:
+        with suppress(ValueError):  # Nothing else needs the zone, so a bad one is no fault.
+            zone = zone_named(header["timezonestring"])
+    match = _HEADER_DATE.fullmatch(header.get("endtime", ""))
+    if match is None:
+        return None
     try:
+        end = datetime(
+            year=int(match["year"]),
+            month=month_number(match["month"]),
+            day=int(match["day"]),
+            hour=int(match["hour"]),
+            minute=int(match["minute"]),
+            second=int(match["second"]),
+            tzinfo=zone,
+        )
+        return known(to_micros(end))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _job(line: int, text: str, words: list[str]) -> _Job:
+    """Read a job's line, given as its text and as its words. A fault raises `ValueError`."""
+    if len(words) < _FIELD_COUNT:
+        raise ValueError(f"a job has {_FIELD_COUNT} fields, and this line has {len(words)}")
+    if len(words) > _FIELD_COUNT:
+        words = words[:_FIELD_COUNT]
+        text = " ".join(words)
+    fields = _Fields(*words)
+    try:
+        # Nearly every line has only plain integers, for which `int` is enough, and much quicker.
         if len(text) > 400 or text.encode().translate(None, b"-0123456789 \t\n"):
             raise ValueError
-        number, submit = int(fields[0]), int(fields[1]) * SECOND
-        wait, run = int(fields[2]) * SECOND, int(fields[3]) * SECOND
-        status, shape = _shape(fields[4], fields[10], fields[11], fields[14], fields[15])
+        number = int(fields.job_number)
+        submit = int(fields.submit_time) * SECOND
+        wait = int(fields.wait_time) * SECOND
+        run = int(fields.run_time) * SECOND
+        status = int(fields.status)
+        shared = _description(
+            fields.allocated_processors, fields.user, fields.queue, fields.partition
+        )
     except ValueError:
-        number, submit, wait, run, *rest = _exact(fields)
-        status, shape = _shape(*rest)
-    if submit < 0 and status not in _PARTS:
+        _refuse_other_than_numbers(words)
+        number = _whole(fields.job_number, "job number")
+        submit = _microseconds(fields.submit_time)
+        wait = _microseconds(fields.wait_time)
+        run = _microseconds(fields.run_time)
+        processors = _whole(fields.allocated_processors, "allocated processors")
+        status = _whole(fields.status, "status")
+        shared = _description(
+            processors,
+            _whole(fields.user, "user"),
+            _whole(fields.queue, "queue"),
+            _whole(fields.partition, "partition"),
+        )
+    if submit < 0 and status not in _STATUSES_OF_PARTS:
         raise ValueError("the submit time is unknown, so the job cannot be dated")
-    job = (
-        line,
-        number,
-        submit if submit >= 0 else None,
-        wait if wait >= 0 else None,
-        run if run >= 0 else None,
-        status,
-        Description(*shape, str(number)),  # type: ignore
+    return _Job(
+        line=line,
+        number=number,
+        submit=submit if submit >= 0 else None,
+        wait=wait if wait >= 0 else None,
+        run=run if run >= 0 else None,
+        status=status,
+        description=replace(shared, task_id=str(number)),
     )
-    return build(_Job, job)
 
 
 @lru_cache(maxsize=4096)
-def _shape(*fields: str | int) -> tuple[int, tuple[object, ...]]:
-    """A job's status, and its description up to the task's id."""
-    processors, status, user, queue, partition = map(int, fields)
+def _description(
+    processors: str | int, user: str | int, queue: str | int, partition: str | int
+) -> Description:
+    """A job's description without its task's id, so that many jobs can share it."""
+    cpus = max(int(processors), 0)
+    user, queue, partition = int(user), int(queue), int(partition)
     pool = partition if partition >= 0 else queue
-    owner = str(user) if user >= 0 else UNKNOWN, str(pool) if pool >= 0 else "default"
-    return status, (*owner, None, *_amounts(max(processors, 0)), None)
+    return Description(
+        username=str(user) if user >= 0 else UNKNOWN,
+        resource_pool=str(pool) if pool >= 0 else "default",
+        slots=_slots(cpus),
+        resources=encode_resources({"cpu": cpus}),
+    )
 
 
-def _exact(fields: list[str]) -> list[int]:
-    """The fields that `_job` wants, from a line that has more than plain integers."""
-    for name, field in zip(_FIELDS, fields, strict=True):
-        if not re.fullmatch(_NUMBER, field):
-            raise ValueError(f"the {name} is {field[:40]!r}, which is not a number")
-    values = []
-    for index in (0, 1, 2, 3, 4, 10, 11, 14, 15):
-        value = Decimal(fields[index])
-        if index in (1, 2, 3):
-            value *= SECOND
-        elif value != round(value):
-            raise ValueError(f"the {_FIELDS[index]} is {fields[index][:40]}, which is not whole")
-        values.append(round(value))
-    return values
+def _slots(processors: int) -> int:
+    return billionths(processors, "the number of processors", MAX_SLOTS)
 
 
-def _amounts(processors: int) -> tuple[int, str]:
-    slots = billionths(processors, "the number of processors", MAX_SLOTS)
-    return slots, encode_resources({"cpu": processors})
+def _refuse_other_than_numbers(words: list[str]) -> None:
+    for field, word in zip(_Fields.__struct_fields__, words, strict=True):
+        if not re.fullmatch(_NUMBER, word):
+            name = field.replace("_", " ").replace("cpu", "CPU")
+            raise ValueError(f"the {name} is {word[:40]!r}, which is not a number")
 
 
-def _allocations(group: list[_Job], base: int) -> Iterable[Item]:
-    return (_stretch(group[0], base, None),) if len(group) == 1 else _of_one_job(group, base)
+def _whole(number: str, name: str) -> int:
+    value = Decimal(number)
+    if value != round(value):
+        raise ValueError(f"the {name} is {number[:40]}, which is not whole")
+    return round(value)
 
 
-def _of_one_job(group: list[_Job], base: int) -> Iterator[Item]:
-    """A preempted job has a line for each stretch, and may have a summary that repeats them."""
-    in_parts = any(job.status in _PARTS for job in group)
+def _microseconds(seconds: str) -> int:
+    return round(Decimal(seconds) * SECOND)
+
+
+def _allocations(same_job: list[_Job], log_start: int) -> Iterable[Item]:
+    """The items for neighbouring lines with one job number. Nearly always there is one line."""
+    if len(same_job) == 1:
+        return (_allocation(same_job[0], log_start, None),)
+    return _allocations_of_several_lines(same_job, log_start)
+
+
+def _allocations_of_several_lines(same_job: list[_Job], log_start: int) -> Iterator[Item]:
+    """The stretches of a preempted job, without the summary line that may repeat them.
+
+    Lines that would get one id but differ are separate runs, and the later ones are numbered.
+    A line that is merely repeated is no other run.
+    """
+    is_in_parts = any(job.status in _STATUSES_OF_PARTS for job in same_job)
     previous_end = None
-    runs_of: dict[str, dict[object, int]] = {}
-    for job in group:
-        if in_parts and job.status not in _PARTS:
+    runs_by_id: defaultdict[str, dict[_Job, int]] = defaultdict(dict)
+    for job in same_job:
+        if is_in_parts and job.status not in _STATUSES_OF_PARTS:
             yield Skipped("summaries of jobs that are given in parts")
             continue
-        item = _stretch(job, base, previous_end)
+        item = _allocation(job, log_start, previous_end)
         if isinstance(item, Stated):
-            id, previous_end = item.statement.allocation_id, item.statement.end
-            # Lines that differ are separate runs. A repeated line is not.
-            runs = runs_of.setdefault(id, {})
-            if (nth := runs.setdefault(job[2:], len(runs) + 1)) > 1:
-                item = Stated(job.line, item.statement._replace(allocation_id=f"{id}/{nth}"))
+            statement = item.statement
+            previous_end = statement.end
+            runs = runs_by_id[statement.allocation_id]
+            run_number = runs.setdefault(replace(job, line=0), len(runs) + 1)
+            if run_number > 1:
+                numbered_id = f"{statement.allocation_id}/{run_number}"
+                item = Stated(job.line, replace(statement, allocation_id=numbered_id))
         yield item
 
 
-def _stretch(job: _Job, base: int, previous_end: int | None) -> Stated | Rejected:
-    line, number, submit, wait, run, status, description = job
-    if submit is None:
-        submit = previous_end  # A later stretch waits from the end of the one before.
-    elif base or submit >= _LEAST_UNIX_TIME:
-        submit += base
+def _allocation(job: _Job, log_start: int, previous_end: int | None) -> Stated | Rejected:
+    """The allocation of one line. With no submit time, it waits from the end of the one before."""
+    if job.submit is None:
+        if previous_end is None:
+            return Rejected(job.line, "the submit time is unknown, and no earlier part gives it")
+        submit = previous_end
+    elif log_start or job.submit >= _LEAST_UNIX_TIME:
+        submit = log_start + job.submit
     else:
-        return Rejected(line, "the submit time is no Unix time, as that of the first job is")
-    if submit is None:
-        return Rejected(line, "the submit time is unknown, and no earlier part gives it")
-    start = submit + wait if wait else submit
-    end = None if run is None else start + run
+        return Rejected(job.line, "the submit time is no Unix time, as that of the first job is")
+    start = submit + job.wait if job.wait else submit
+    end = None if job.run is None else start + job.run
     if (end or start) >= END_OF_TIME:
-        return Rejected(line, "its times reach the year 2100")
-    id = f"{number}@{submit // SECOND}"  # Job numbers start again in every log.
-    request, outcome = None if wait is None else submit, _OUTCOMES.get(status)
-    stated = (id, description, request, start, start, end, True, True, outcome) + _NO_MORE  # noqa: RUF005
-    return Stated(line, Statement(*stated))  # type: ignore
+        return Rejected(job.line, "its times reach the year 2100")
+    statement = Statement(
+        allocation_id=f"{job.number}@{submit // SECOND}",  # Job numbers start again in every log.
+        description=job.description,
+        request=None if job.wait is None else submit,
+        grant=start,
+        start=start,
+        end=end,
+        granted=True,
+        ended=True,
+        outcome=_OUTCOMES.get(job.status),
+    )
+    return Stated(job.line, statement)
 
 
 FORMAT = Format("swf", recognises, read)

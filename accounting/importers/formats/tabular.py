@@ -1,8 +1,12 @@
-"""Any table with a row for each allocation, as CSV, JSON Lines or Parquet."""
+"""Any table with a row for each allocation, as CSV, JSON Lines or Parquet.
+
+This module finds the rows in each kind of file. `tabular_columns` says which column gives which
+field, `tabular_rows` what a row's fields state, and `tabular_ids` makes ids of several columns.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 
@@ -13,172 +17,183 @@ from accounting.fileio.parquet import ParquetLines
 from accounting.fileio.table import normal_name
 from accounting.fileio.table_output import from_csv_cell
 from accounting.fileio.textfile import TextFile
-from accounting.importers.formats.tabular_ids import ROW, JoinedIds, id_parts
-from accounting.importers.formats.tabular_rows import FIELDS, Fields, RowReader, field_named
+from accounting.importers.formats.tabular_columns import ColumnMatcher
+from accounting.importers.formats.tabular_ids import JoinedIds
+from accounting.importers.formats.tabular_rows import MappedRow, RowReader
 from accounting.importers.items import (
     Context,
     Format,
     ImportOptions,
     Item,
+    Note,
     Rejected,
     SourceInfo,
     UnreadableError,
 )
 from accounting.store.scratch import KeyCounts
 
-Found = Iterator[Fields | Item]
+_Rows = Iterator[MappedRow | Rejected]
+_FindRows = Callable[[Iterable[str], ImportOptions, ColumnMatcher], _Rows]
 
-_FIGURE = re.compile(r"\d+|.*\d[-/.:]\d.*")
-_NEEDED = ("allocation_id",), ("start_time", "request_time"), ("end_time", "elapsed")
-_NEEDED_IN_PART = ("allocation_id",), ("start_time", "request_time", "grant_time", "end_time")
-
-
-def _places(names: Iterable[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
-    """Each field, and its column. Neither side of a mapping is also matched by name."""
-    mapped = [(field_named(field), normal_name(column)) for field, column in mapping.items()]
-    taken, found = {field for field, _ in mapped}, []
-    for place, name in enumerate(names):
-        fields = [field for field, column in mapped if column == normal_name(name)]
-        if not fields and field_named(name) not in taken:
-            fields = [field_named(name)]
-        found += [(field, place) for field in fields if field]
-    return found
+_TIME_OR_AMOUNT = re.compile(r"\d+|.*\d[-/.:]\d.*")
+_MAX_ADDED_COLUMNS = 9  # How much wider than the header before it another one is looked for.
 
 
-def _id_column(mapping: Mapping[str, str]) -> str | None:
-    columns = (column for field, column in mapping.items() if field_named(field) == "allocation_id")
-    return next(columns, None)
-
-
-def _score(mapping: Mapping[str, str], names: list[str]) -> int:
-    found = {place for _, place in _places(names, mapping)}
-    if parts := set(map(normal_name, id_parts(_id_column(mapping)))):
-        found.update(place for place, name in enumerate(names) if normal_name(name) in parts)
-    return len(found) if len(found) > 1 else 0
-
-
-def _check(names: list[str], mapping: Mapping[str, str]) -> list[tuple[str, int]]:
-    have = f"Its columns are: {', '.join(names)[:1000]}"
-    parts = id_parts(_id_column(mapping), names)
-    whole = (column for field, column in mapping.items() if field_named(field) != "allocation_id")
-    for column in (*whole, *parts) if parts else mapping.values():
-        if normal_name(column) not in map(normal_name, names) and column != ROW:
-            raise UnreadableError(f"--map names the column {column!r}, which it lacks. {have}")
-    places = _places(names, mapping)
-    fields = [field for field, _ in places] + ["allocation_id"] * bool(parts)
-    # With no column left that --map could name, it is a table of only the starts, or the ends.
-    is_all_known = len({place for _, place in places}) == len(names)
-    needed: Iterable[tuple[str, ...]] = _NEEDED_IN_PART if is_all_known else _NEEDED
-    if "capacity_since" in fields:
-        needed = ()
-    if missing := [any_of[0] for any_of in needed if not set(any_of) & set(fields)]:
-        advice = " ".join(f"--map {field}=COLUMN" for field in missing)
-        raise UnreadableError(f"no column gives {', '.join(missing)}. Use {advice}. {have}")
-    if twice := [field for field in fields if fields.count(field) > 1]:
-        raise UnreadableError(f"two columns give {twice[0]}. Rename one, or choose with --map")
-    return places
-
-
-def _is_header(cells: list[str], score: Callable[[list[str]], int]) -> bool:
-    """A job may be named like a column, but its row has a time or an amount too."""
-    return score(cells) > 2 and not any(map(_FIGURE.fullmatch, cells))
-
-
-def _csv_rows(lines: Iterable[str], options: ImportOptions) -> Found:
-    score = partial(_score, options.mapping)
-    header = table.given_header(lines, options.columns) if options.columns else None
-    header = header or table.find_header(lines, score) or table.find_header(lines, len)
-    if header is None or len(header.delimiter) > 1:
-        raise UnreadableError(
-            "it has no header with commas, semicolons, tabs or bars between its names"
-        )
-    names, places = header.names, _check(header.names, options.mapping)
-    known = normal_name(names[places[0][1]])  # Only a row that has this name can be another header.
-    joins_ids = bool(id_parts(_id_column(options.mapping)))
-    for line, cells, text in table.rows(lines, header):
-        if cells is None:
-            yield Rejected(line, "it has a quote that is not closed", text)
-        elif known in map(normal_name, first := cells[: len(names) + 9]) and _is_header(
-            first, score
-        ):
-            names, places = cells, _check(cells, options.mapping)
-        elif len(cells) < len(names) - (not names[-1]) or any(map(str.strip, cells[len(names) :])):
-            reason = f"it has {len(cells)} fields, and there are {len(names)} columns"
-            yield Rejected(line, reason, text)
-        else:
-            values = {field: from_csv_cell(cells[place]) for field, place in places}
-            by_name = dict(zip(names, map(from_csv_cell, cells), strict=False)) if joins_ids else {}
-            yield Fields(line, text, values, header.delimiter, by_name)
-
-
-def _json_rows(lines: Iterable[str], options: ImportOptions) -> Found:
-    def flat(value: Node) -> str:
-        nested = isinstance(value.value, dict | list)
-        try:
-            return json.dumps(value.value, default=str) if nested else value.text()
-        except RecursionError:
-            raise ValueError(f"{value.path} is nested too deeply") from None
-
-    def one(line: int, row: Node) -> list[Fields]:
-        cells = {name: flat(value) for name, value in row.items()}
-        texts, places = list(cells.values()), _places(cells, options.mapping)
-        values = {field: texts[place] for field, place in places}
-        return [Fields(line, json.dumps(cells, ensure_ascii=False), values, "", cells)]
-
-    return each_object(lines, one)
-
-
-def _read(
-    rows: Callable[[Iterable[str], ImportOptions], Found], lines: Iterable[str], context: Context
-) -> Iterator[Item]:
-    def last_event() -> int | None:
-        ahead, last = RowReader(lines, context.options), 0
-        with suppress(UnreadableError):
-            for row in rows(lines, context.options):
-                with suppress(ValueError):
-                    at = ahead.last_event(row) if type(row) is Fields else 0
-                    last = max(last, at) if context.is_plausible(at) else last
-        return last or None
-
-    for field in context.options.mapping:
-        if field_named(field) is None:
-            raise UnreadableError(f"--map names {field!r}. The fields are: {', '.join(FIELDS)}")
-    reader, source = RowReader(lines, context.options), None
-    as_of = context.options.as_of or last_event()
+def _read(find_rows: _FindRows, lines: Iterable[str], context: Context) -> Iterator[Item]:
+    """The items of a table. It does not say when it was written, so it is as of its last event."""
+    options = context.options
+    matcher = ColumnMatcher(options.mapping)
+    as_of = options.as_of or _last_event(find_rows(lines, options, matcher), lines, context)
+    source = None
     yield SourceInfo(source, as_of)
-    for row in _with_joined_ids(rows(lines, context.options), context.options):
-        if not isinstance(row, Fields):
+    reader = RowReader(lines, options)
+    for row in _with_joined_ids(find_rows(lines, options, matcher), matcher.id_parts):
+        if not isinstance(row, MappedRow):
             yield row
             continue
         context.begin_row(row.line, row.text)
         try:
-            item = reader.row(row)
+            item = reader.read(row)
         except ValueError as error:
             yield Rejected(row.line, str(error), row.text)
             continue
         except UnreadableError as error:
             raise UnreadableError(f"line {row.line:,}: {error}") from None
-        if (own := row.values.get("source") or None) != source:
-            source = own
+        source_of_row = row.values.get("source") or None
+        if source_of_row != source:
+            source = source_of_row
             yield SourceInfo(source, as_of)
         yield item
     yield from reader.notes()
 
 
-def _with_joined_ids(rows: Found, options: ImportOptions) -> Found:
+def _last_event(rows: _Rows, lines: Iterable[str], context: Context) -> int | None:
+    """The table's latest likely time. Faults are left for the second reading to report."""
+    reader = RowReader(lines, context.options)
+    last = 0
+    with suppress(UnreadableError):
+        for row in rows:
+            if isinstance(row, Rejected):
+                continue
+            try:
+                time = reader.last_event(row)
+            except ValueError:
+                continue
+            if time > last and context.is_plausible(time):
+                last = time
+    return last or None
+
+
+def _with_joined_ids(rows: _Rows, id_parts: list[str]) -> Iterator[MappedRow | Rejected | Note]:
     """The rows, each with an id made of its cells if the mapping asks for that."""
-    parts = id_parts(_id_column(options.mapping))
-    if not parts:
+    if not id_parts:
         yield from rows
         return
-    with closing(KeyCounts()) as alike:
-        ids, joined_any = JoinedIds(parts, alike), False
+    with closing(KeyCounts()) as digests_seen:
+        ids = JoinedIds(id_parts, digests_seen)
+        joined_any = False
         for row in rows:
             # It has an id already if a column's own name holds the plus sign.
-            if isinstance(row, Fields) and "allocation_id" not in row.values:
-                row.values["allocation_id"], joined_any = ids.id_of(row.cells), True
+            if isinstance(row, MappedRow) and "allocation_id" not in row.values:
+                row.values["allocation_id"] = ids.id_of(row.cells)
+                joined_any = True
             yield row
-        yield from ids.notes() if joined_any else ()
+        if joined_any:
+            yield from ids.notes()
+
+
+def _recognises_csv(lines: list[str], options: ImportOptions) -> bool:
+    if options.columns:
+        return True
+    # With a mapping, the names may be any.
+    score = len if options.mapping else ColumnMatcher({}).score
+    return table.find_header(lines, score) is not None
+
+
+def _csv_rows(lines: Iterable[str], options: ImportOptions, matcher: ColumnMatcher) -> _Rows:
+    """The rows of a CSV file. It may have another header further down, as joined files do."""
+    header = _csv_header(lines, options, matcher)
+    names = header.names
+    columns = matcher.checked_columns(names)
+    # Only a row that has this name can be another header, which spares most rows the full test.
+    telltale = normal_name(names[columns[0].place])
+    for row in table.rows(lines, header):
+        cells = row.cells
+        if cells is None:
+            yield Rejected(row.line, "it has a quote that is not closed", row.text)
+            continue
+        first_cells = cells[: len(names) + _MAX_ADDED_COLUMNS]
+        if telltale in map(normal_name, first_cells) and _is_header(first_cells, matcher):
+            names = cells
+            columns = matcher.checked_columns(names)
+        elif len(cells) != len(names) and not _differ_only_by_blanks(cells, names):
+            reason = f"it has {len(cells)} fields, and there are {len(names)} columns"
+            yield Rejected(row.line, reason, row.text)
+        else:
+            values = {column.field: from_csv_cell(cells[column.place]) for column in columns}
+            by_name = {}
+            if matcher.id_parts:
+                by_name = dict(zip(names, map(from_csv_cell, cells), strict=False))
+            yield MappedRow(row.line, row.text, values, header.delimiter, by_name)
+
+
+def _csv_header(
+    lines: Iterable[str], options: ImportOptions, matcher: ColumnMatcher
+) -> table.Header:
+    header: table.Header | None
+    if options.columns:
+        header = table.given_header(lines, options.columns)
+    else:
+        # Failing names that are known, any line will do, so that the error can list its names.
+        header = table.find_header(lines, matcher.score) or table.find_header(lines, len)
+    if header is None or len(header.delimiter) > 1:
+        raise UnreadableError(
+            "it has no header with commas, semicolons, tabs or bars between its names"
+        )
+    return header
+
+
+def _is_header(cells: list[str], matcher: ColumnMatcher) -> bool:
+    """Whether a row is a header. A job may be named like a column, but has a time or an amount."""
+    return matcher.score(cells) > 2 and not any(map(_TIME_OR_AMOUNT.fullmatch, cells))
+
+
+def _differ_only_by_blanks(cells: list[str], names: list[str]) -> bool:
+    """Whether a row only has empty cells to spare, or only lacks a last column with no name."""
+    if len(cells) < len(names):
+        return len(cells) == len(names) - 1 and not names[-1]
+    return not any(map(str.strip, cells[len(names) :]))
+
+
+def _recognises_json(lines: list[str], options: ImportOptions) -> bool:
+    return is_json(lines)
+
+
+def _json_rows(lines: Iterable[str], options: ImportOptions, matcher: ColumnMatcher) -> _Rows:
+    """The objects of a JSON file as rows. Each has its own columns."""
+
+    def as_row(line: int, row: Node) -> list[MappedRow]:
+        cells = {name: _as_cell(value) for name, value in row.items()}
+        texts = list(cells.values())
+        values = {column.field: texts[column.place] for column in matcher.columns(cells)}
+        text = json.dumps(cells, ensure_ascii=False)
+        return [MappedRow(line, text, values, delimiter="", cells=cells)]
+
+    return each_object(lines, as_row)
+
+
+def _as_cell(value: Node) -> str:
+    """A JSON value as a CSV file would hold it."""
+    if not isinstance(value.value, dict | list):
+        return value.text()
+    try:
+        return json.dumps(value.value, default=str)
+    except RecursionError:
+        raise ValueError(f"{value.path} is nested too deeply") from None
+
+
+def _recognises_parquet(lines: list[str], options: ImportOptions) -> bool:
+    return False  # It has no lines. `format_of` tells it by its first bytes.
 
 
 def _read_parquet(file: Iterable[str], context: Context) -> Iterator[Item]:
@@ -186,12 +201,7 @@ def _read_parquet(file: Iterable[str], context: Context) -> Iterator[Item]:
     return _read(_json_rows, ParquetLines(file), context)
 
 
-def _is_csv(lines: list[str], options: ImportOptions) -> bool:
-    score = len if options.mapping else partial(_score, {})
-    return bool(options.columns or table.find_header(lines, score))
-
-
 _OPTIONS = frozenset({"mapping", "origin"})
-CSV = Format("csv", _is_csv, partial(_read, _csv_rows), _OPTIONS | {"columns"})
-JSONL = Format("jsonl", lambda lines, _: is_json(lines), partial(_read, _json_rows), _OPTIONS)
-PARQUET = Format("parquet", lambda *_: False, _read_parquet, _OPTIONS)  # It has no lines.
+CSV = Format("csv", _recognises_csv, partial(_read, _csv_rows), _OPTIONS | {"columns"})
+JSONL = Format("jsonl", _recognises_json, partial(_read, _json_rows), _OPTIONS)
+PARQUET = Format("parquet", _recognises_parquet, _read_parquet, _OPTIONS)

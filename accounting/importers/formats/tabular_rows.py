@@ -1,4 +1,4 @@
-"""The fields of a table's row, and the allocation that they state."""
+"""The allocation, or the capacity, that the fields of a table's row state."""
 
 import json
 import re
@@ -6,13 +6,26 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from accounting.fileio.json_node import Node
 from accounting.fileio.quantities import amount_in_cell
-from accounting.fileio.table import normal_name
-from accounting.fileio.time_parser import MISSING_VALUES, ORIGIN_HINT, TimeParser, duration
+from accounting.fileio.time_parser import (
+    MISSING_VALUES,
+    Readings,
+    TimeParser,
+    duration,
+    origin_hint,
+)
+from accounting.importers.formats.tabular_columns import (
+    FLAG_FIELDS,
+    RESOURCE_FIELDS,
+    TEXT_FIELDS,
+    TIME_FIELDS,
+    field_named,
+)
 from accounting.importers.formats.tabular_ids import without_fraction
 from accounting.importers.items import ImportOptions, Note, Stated, checked_description
 from accounting.model.allocation import Capacity, Phase
@@ -21,231 +34,305 @@ from accounting.model.description import Description
 from accounting.model.statements import NO_EXTRA, Extra, Statement
 from accounting.model.text import checked_text, optional_text
 from accounting.model.times import END_OF_TIME, SECOND, known
+from accounting.wording import option
 
-_TEXT = ("task_id", "parent_id", "name", "username", "resource_pool", "project")
-_TIMES = ("request_time", "grant_time", "start_time", "end_time")
-_RESOURCES = ("cpu", "memory", "gpu", "tpu")
-_FLAGS = ("granted", "ended", "end_inferred", "slots_are_cpus", "recorded")
-FIELDS = (
-    *("allocation_id", "source", *_TEXT, *_TIMES, "elapsed", "outcome", "slots", *_RESOURCES),
-    *("resources", "labels", "nodes", "gpu:MODEL", "resource:NAME", "label:KEY"),
-    *("suspended", "last_seen", "phases", *_FLAGS, "capacity_since"),
-)
-
-_IDS = {"allocation_id", "task_id", "parent_id"}
+_ID_FIELDS = {"allocation_id", "task_id", "parent_id"}
+# A table with these is an export of ours. That says outright what others leave to be inferred.
+_MARKS_OF_AN_EXPORT = {"granted", "ended", "end_inferred"}
+_MAX_FIELDS_TO_NOTE = 100
 _SECONDS = re.compile(r"-?[0-9]+(?:[.,\s'\u2019][0-9]{3})*(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?")
-_BY_PLAIN_NAME = {normal_name(field): field for field in FIELDS}
+_TRUE = ("true", "t", "yes", "1")
+_FALSE = ("", "false", "f", "no", "0")
 
 
-class Fields(NamedTuple):
+class MappedRow(Struct, frozen=True):
+    """A row whose columns have been matched to fields."""
+
     line: int
     text: str
-    values: dict[str, str]
-    delimiter: str
+    values: dict[str, str]  # By field.
+    delimiter: str  # It hints at the decimal mark. JSON has none.
     cells: dict[str, str]  # By their columns' own names. May be empty if no id is made of them.
 
 
-@lru_cache(maxsize=1024)
-def field_named(name: str) -> str | None:
-    kind, _, own = (part.strip() for part in name.partition(":"))
-    if own and kind.lower() in ("gpu", "tpu", "resource", "label"):
-        return f"{kind.lower()}:{own}"
-    return _BY_PLAIN_NAME.get(normal_name(name))
+class _Times(Struct, frozen=True, gc=False):
+    request: int | None
+    grant: int | None
+    start: int | None
+    end: int | None
 
 
 class RowReader:
+    """Reads the rows of one table, and keeps what it noticed about them for `notes`."""
+
     def __init__(self, lines: Iterable[str], options: ImportOptions) -> None:
-        self._clock, self._options = (
-            TimeParser(lines, options.zone, options.date_order, takes_origin=True),
-            options,
-        )
-        self._used: dict[str, None] = {}
-        self._unsized: Counter[int] = Counter()  # By the slots that they were given.
+        self._options = options
+        self._time_parser = TimeParser(lines, options.zone, options.date_order, takes_origin=True)
+        self._fields_read: dict[str, None] = {}  # A set that keeps its order.
+        self._holds_without_size: Counter[int] = Counter()  # By the slots that they were given.
 
-    def times(self, row: Fields) -> list[int | None]:
-        elapsed = duration(row.values.get("elapsed", ""), "elapsed")
-        readings = [self._readings(row, name) for name in _TIMES]
-        times = self._clock.in_order(readings, elapsed)
-        if "end_time" not in row.values and times[2] and elapsed is not None:
-            times[3] = end = times[2] + elapsed
-            if end >= END_OF_TIME:
-                raise ValueError("its elapsed time reaches past the year 2099")
-        return times
-
-    def last_event(self, row: Fields) -> int:
-        seen = self._time(row, "last_seen")
-        return max(at or 0 for at in (*self.times(row), seen))
-
-    def row(self, row: Fields) -> Stated | Capacity:
+    def read(self, row: MappedRow) -> Stated | Capacity:
+        """What the row states. A fault in it raises `ValueError`."""
         values = row.values
-        self._used.update(dict.fromkeys(values) if len(self._used) < 100 else {})
-        # An export of ours says outright what other tables leave to be inferred.
-        exact = values.keys() >= {"granted", "ended", "end_inferred"}
-        for id in () if exact else _IDS & values.keys():
-            values[id] = without_fraction(values[id])
-        description, bills_cpus = self._description(row)
+        if len(self._fields_read) < _MAX_FIELDS_TO_NOTE:
+            self._fields_read.update(dict.fromkeys(values))
+        is_export = values.keys() >= _MARKS_OF_AN_EXPORT
+        if not is_export:
+            for field in _ID_FIELDS & values.keys():
+                values[field] = without_fraction(values[field])
+        amounts = _amount_texts(values)
+        labels = _labels(values)
+        resources = {name.lower(): self._amount(row, name, text) for name, text in amounts.items()}
+        description = self._description(row, resources, labels)
         if "capacity_since" in values:
-            since = self._time(row, "capacity_since")
-            pool = optional_text(values.get("resource_pool"), "resource_pool")
-            return Capacity(pool, since, description.slots or 0, description.resources)
-        if not values.get("allocation_id"):
-            raise ValueError("it has no allocation_id. If that has another name, use --map")
-        request, grant, start, end = self.times(row)
-        if not (request or grant or start or end or exact):
-            raise ValueError(_without_times(values))
-        is_unsized = not (bills_cpus or _has_slots(values))
-        if exact and not values.get("slots"):
-            description = description._replace(slots=None)
-        elif (grant or start) and is_unsized:
-            self._unsized[(description.slots or 0) // UNIT] += 1
-        flags = {name for name in _FLAGS if exact and _flag(values, name)}
-        ended, inferred = bool(end) or "ended" in flags, "end_inferred" in flags
-        seen = self._time(row, "last_seen")
-        alive_until = None if ended else seen
-        if inferred:
-            alive_until = end
-        extra = Extra(
-            self._phases(values.get("phases", "")),
-            cut_end=bool(seen) and not ended,
-            alive_until=alive_until,
-            wait_unknown=exact and bool(request and start and not grant),
-            recorded="recorded" in flags and not ended,
-            slots_assumed=is_unsized,
-            start_assumed=bool(grant and not start),
-        )
-        statement = Statement(
-            checked_text(values["allocation_id"], "allocation_id"),
-            description,
-            request,
-            grant,
-            start,
-            None if inferred else end,
-            granted=bool(grant or start) or "granted" in flags,
-            ended=ended,
-            outcome=optional_text(values.get("outcome"), "outcome") if ended else None,
-            suspended=duration(values.get("suspended", ""), "suspended") or 0,
-            slots_are_cpus=bills_cpus or "slots_are_cpus" in flags,
-            extra=None if extra == NO_EXTRA else extra,
+            return Capacity(
+                since=self._time(row, "capacity_since"),
+                resource_pool=optional_text(values.get("resource_pool"), "resource_pool"),
+                slots=description.slots or 0,
+                resources=description.resources,
+            )
+        statement = self._statement(
+            row, description, has_cpus="cpu" in resources, is_export=is_export
         )
         return Stated(row.line, statement)
 
-    def _time(self, row: Fields, field: str) -> int | None:
+    def last_event(self, row: MappedRow) -> int:
+        """The row's latest time, or 0 if it has none."""
+        seen = self._time(row, "last_seen")
+        times = self._times(row)
+        return max(
+            times.request or 0, times.grant or 0, times.start or 0, times.end or 0, seen or 0
+        )
+
+    def notes(self) -> Iterator[Note]:
+        """What the summary should say, once all rows have been read."""
+        if self._fields_read:
+            yield from self._notes_on_fields()
+        yield from self._time_parser.notes()
+
+    def _notes_on_fields(self) -> Iterator[Note]:
+        fields = self._fields_read.keys()
+        mapping = option("mapping")
+        # Braces in a label's key would be taken for the place of the note's number.
+        yield Note(f"Fields read: {', '.join(fields)}.".replace("{}", ""), warning=False)
+        if not self._options.slots:
+            for slots, holds in self._holds_without_size.items():
+                message = f"Holds with neither slots nor cpu, which count {slots} each: {{}}."
+                yield Note(f"{message} {mapping} or {option('slots')} says what to bill.", holds)
+        if fields.isdisjoint({"username", "capacity_since"}):
+            yield Note(f"No column gives username, so every user is unknown. Use {mapping}.")
+        # In JSON a member may be left out, so a file of open allocations alone is possible.
+        if fields.isdisjoint({"end_time", "elapsed", "capacity_since"}):
+            yield Note(
+                f"No row has end_time or elapsed, so all are open. Use {mapping} if they ended."
+            )
+        for field, column in self._options.mapping.items():
+            if field_named(field) not in fields:
+                yield Note(f"No row has {column!r}, which {mapping} names for {field}.")
+
+    def _statement(
+        self, row: MappedRow, description: Description, *, has_cpus: bool, is_export: bool
+    ) -> Statement:
+        values = row.values
+        if not values.get("allocation_id"):
+            raise ValueError(
+                f"it has no allocation_id. If that has another name, use {option('mapping')}"
+            )
+        times = self._times(row)
+        has_hold = bool(times.grant or times.start)
+        if not (times.request or has_hold or times.end or is_export):
+            raise ValueError(_why_no_times(values))
+
+        has_slots = _has_slots(values)
+        slots_assumed = not (has_slots or has_cpus)
+        if is_export and not values.get("slots"):
+            description = replace(description, slots=None)
+        elif has_hold and slots_assumed:
+            self._holds_without_size[(description.slots or 0) // UNIT] += 1
+
+        flags = _true_flags(values) if is_export else set()
+        has_ended = bool(times.end) or "ended" in flags
+        seen = self._time(row, "last_seen")
+        if "end_inferred" in flags:  # Its end is only its last sign of life.
+            end, alive_until = None, times.end
+        elif has_ended:
+            end, alive_until = times.end, None
+        else:
+            end, alive_until = None, seen
+        extra = Extra(
+            phases=self._phases(values.get("phases", "")),
+            cut_end=bool(seen) and not has_ended,
+            alive_until=alive_until,
+            wait_unknown=is_export and bool(times.request and times.start and not times.grant),
+            recorded="recorded" in flags and not has_ended,
+            slots_assumed=slots_assumed,
+            start_assumed=bool(times.grant and not times.start),
+        )
+        return Statement(
+            allocation_id=checked_text(values["allocation_id"], "allocation_id"),
+            description=description,
+            request=times.request,
+            grant=times.grant,
+            start=times.start,
+            end=end,
+            granted=has_hold or "granted" in flags,
+            ended=has_ended,
+            outcome=optional_text(values.get("outcome"), "outcome") if has_ended else None,
+            suspended=duration(values.get("suspended", ""), "suspended") or 0,
+            slots_are_cpus=(has_cpus and not has_slots) or "slots_are_cpus" in flags,
+            extra=None if extra == NO_EXTRA else extra,
+        )
+
+    def _times(self, row: MappedRow) -> _Times:
+        """The row's times. In a table with no column for the end, the elapsed time gives that."""
+        elapsed = duration(row.values.get("elapsed", ""), "elapsed")
+        readings = [self._readings(row, field) for field in TIME_FIELDS]
+        request, grant, start, end = self._time_parser.in_order(readings, elapsed)
+        if "end_time" not in row.values and start and elapsed is not None:
+            end = start + elapsed
+            if end >= END_OF_TIME:
+                raise ValueError("its elapsed time reaches past the year 2099")
+        return _Times(request, grant, start, end)
+
+    def _time(self, row: MappedRow, field: str) -> int | None:
+        """A field's time. Of one that the clocks showed twice, the first."""
         return self._readings(row, field)[0]
 
-    def _readings(self, row: Fields, field: str) -> tuple[int | None, ...]:
+    def _readings(self, row: MappedRow, field: str) -> Readings:
         """The instants that a cell can mean. With an origin, a number is seconds after that."""
-        text, origin = row.values.get(field, ""), self._options.origin
+        text = row.values.get(field, "")
+        origin = self._options.origin
         if origin is None or not _SECONDS.fullmatch(text[:100]):
-            return self._clock.readings(text, field)
-        seconds = amount_in_cell(text.lstrip("-"), field, row.delimiter, self._options.decimal_mark)
+            return self._time_parser.readings(text, field)
+        seconds = self._amount(row, field, text.lstrip("-"))
         if text.startswith("-"):
             seconds = -seconds
         if seconds == -1:  # As among Unix times, it stands for none.
             return (None,)
-        if (time := known(origin + round(seconds * SECOND))) is None:
+        time = known(origin + round(seconds * SECOND))
+        if time is None:
             raise ValueError(
-                f"{field} is {text[:40]} seconds from --origin, so not in 1971 to 2099"
+                f"{field} is {text[:40]} seconds from {option('origin')}, so not in 1971 to 2099"
             )
         return (time,)
 
-    def _description(self, row: Fields) -> tuple[Description, bool]:
-        """And whether its CPUs stand in for its slots."""
-        values, mark = row.values, self._options.decimal_mark
-        amounts, labels = _pairs(values, "resources"), _pairs(values, "labels")
-        for field, value in values.items():
-            kind, _, own = field.partition(":")
-            if kind == "label" and value:
-                labels[own] = value
-            elif kind in (*_RESOURCES, "resource"):
-                amounts[own if kind == "resource" else field] = value
-        resources = {
-            name.lower(): amount_in_cell(value, name, row.delimiter, mark)
-            for name, value in amounts.items()
-            if value.lower() not in MISSING_VALUES
-        }
-        if own_slots := _has_slots(values):
-            slots = amount_in_cell(values["slots"], "slots", row.delimiter, mark)
-        elif "cpu" in resources:
-            slots = resources["cpu"]
-        else:
-            slots = Fraction(not (resources or values.keys() & {"slots", "cpu"}))
-        description = checked_description(
+    def _amount(self, row: MappedRow, name: str, text: str) -> Fraction:
+        return amount_in_cell(text, name, row.delimiter, self._options.decimal_mark)
+
+    def _description(
+        self, row: MappedRow, resources: dict[str, Fraction], labels: dict[str, str]
+    ) -> Description:
+        values = row.values
+        # An empty set of resources or labels says that there are none. No set says nothing.
+        return checked_description(
             resources if resources or values.get("resources") else None,
-            slots=slots,
+            slots=self._slots(row, resources),
             labels=labels if labels or values.get("labels") else None,
-            nodes=_names(values["nodes"]) if values.get("nodes") else None,
-            **{field: values.get(field) for field in _TEXT},
+            nodes=_node_names(values["nodes"]) if values.get("nodes") else None,
+            **{field: values.get(field) for field in TEXT_FIELDS},
         )
-        return description, not own_slots and "cpu" in resources
+
+    def _slots(self, row: MappedRow, resources: dict[str, Fraction]) -> Fraction:
+        """The row's own slots, else its CPUs, else 0. In a table of no amounts at all, 1."""
+        values = row.values
+        if _has_slots(values):
+            return self._amount(row, "slots", values["slots"])
+        if "cpu" in resources:
+            return resources["cpu"]
+        if resources or "slots" in values or "cpu" in values:
+            return Fraction(0)
+        return Fraction(1)
 
     def _phases(self, text: str) -> tuple[Phase, ...]:
-        steps = [list(step) for step in _json(text, "phases")] if text else []
-        if any(
-            len(it) != 3 or it[0].text().strip().upper() in ("QUEUED", "ALLOCATED") for it in steps
-        ):
+        """Read a JSON list in which each phase is a list of a type, a start and an end."""
+        if not text:
+            return ()
+        entries = [list(entry) for entry in _json(text, "phases")]
+        if not all(map(_is_phase, entries)):
             raise ValueError("each of its phases should be a type of its own, a start and an end")
         return tuple(
             Phase(
-                checked_text(kind.text(), "a phase's type", 64),
-                start.time(self._clock),
-                end.time(self._clock),
+                event_type=checked_text(event_type.text(), "a phase's type", 64),
+                start=start.time(self._time_parser),
+                end=end.time(self._time_parser),
             )
-            for kind, start, end in steps
+            for event_type, start, end in entries
         )
 
-    def notes(self) -> Iterator[Note]:
-        if self._used:
-            yield Note(f"Fields read: {', '.join(self._used)}.".replace("{}", ""), warning=False)
-        for slots, number in () if self._options.slots else self._unsized.items():
-            message = f"Holds with neither slots nor cpu, which count {slots} each: {{}}."
-            yield Note(f"{message} --map or --slots says what to bill.", number)
-        if self._used and not self._used.keys() & {"username", "capacity_since"}:
-            yield Note("No column gives username, so every user is unknown. Use --map.")
-        # In JSON a member may be left out, so a file of open allocations alone is possible.
-        if self._used and not self._used.keys() & {"end_time", "elapsed", "capacity_since"}:
-            yield Note("No row has end_time or elapsed, so all are open. Use --map if they ended.")
-        for field, column in self._options.mapping.items():
-            if self._used and field_named(field) not in self._used:
-                yield Note(f"No row has {column!r}, which --map names for {field}.")
-        yield from self._clock.notes()
+
+def _is_phase(entry: list[Node]) -> bool:
+    match entry:
+        case [event_type, _start, _end]:
+            return event_type.text().strip().upper() not in ("QUEUED", "ALLOCATED")
+    return False
 
 
-def _without_times(values: dict[str, str]) -> str:
-    if any(values.get(name) in ("0", "0.0") for name in _TIMES):
-        return f"its only times are 0, which stands for none. {ORIGIN_HINT}"
-    return "it has no times. If they have other names, use --map"
+def _why_no_times(values: dict[str, str]) -> str:
+    if any(values.get(field) in ("0", "0.0") for field in TIME_FIELDS):
+        return f"its only times are 0, which stands for none. {origin_hint()}"
+    return f"it has no times. If they have other names, use {option('mapping')}"
 
 
-def _flag(values: dict[str, str], field: str) -> bool:
-    text = values.get(field, "").lower()
-    if text not in ("", "true", "t", "yes", "1", "false", "f", "no", "0"):
-        raise ValueError(f"{field} is {text[:40]!r}, which is neither true nor false")
-    return text.startswith(("t", "y", "1"))
+def _true_flags(values: dict[str, str]) -> set[str]:
+    flags = set()
+    for field in FLAG_FIELDS:
+        text = values.get(field, "").lower()
+        if text in _TRUE:
+            flags.add(field)
+        elif text not in _FALSE:
+            raise ValueError(f"{field} is {text[:40]!r}, which is neither true nor false")
+    return flags
 
 
 def _has_slots(values: dict[str, str]) -> bool:
     return values.get("slots", "").lower() not in MISSING_VALUES
 
 
-def _json(text: str, field: str) -> Node:
-    try:
-        return Node({field: json.loads(text, parse_float=Decimal)})[field]
-    except (ValueError, RecursionError, ArithmeticError):
-        raise ValueError(f"{field} is not valid JSON") from None
+def _amount_texts(values: dict[str, str]) -> dict[str, str]:
+    """The amounts in the row's `resources`, and in its fields for one resource each."""
+    texts = _pairs(values, "resources")
+    for field, value in values.items():
+        prefix, _, name = field.partition(":")
+        if prefix == "resource":
+            texts[name] = value
+        elif prefix in RESOURCE_FIELDS:
+            texts[field] = value
+    return {name: text for name, text in texts.items() if text.lower() not in MISSING_VALUES}
+
+
+def _labels(values: dict[str, str]) -> dict[str, str]:
+    """The pairs in the row's `labels`, and in its fields for one label each."""
+    labels = _pairs(values, "labels")
+    for field, value in values.items():
+        if value and field.startswith("label:"):
+            labels[field.removeprefix("label:")] = value
+    return labels
 
 
 def _pairs(values: dict[str, str], field: str) -> dict[str, str]:
-    """A JSON object, or `key=value` pairs with commas between."""
+    """Read a field that is a JSON object, or `key=value` pairs with commas between."""
     text = values.get(field, "")
     if text.startswith("{"):
         return {key: value.text() for key, value in _json(text, field).items()}
-    pairs = [part.partition("=") for part in text.split(",") if part.strip()]
-    if not all(sign for _, sign, _ in pairs):
-        raise ValueError(f"{field} is {text[:40]!r}, which is neither JSON nor key=value pairs")
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    pairs = {}
+    for pair in filter(str.strip, text.split(",")):
+        key, sign, value = pair.partition("=")
+        if not sign:
+            raise ValueError(f"{field} is {text[:40]!r}, which is neither JSON nor key=value pairs")
+        pairs[key.strip()] = value.strip()
+    return pairs
 
 
-def _names(text: str) -> list[str]:
+def _node_names(text: str) -> list[str]:
+    """Read a JSON list, or names with commas or spaces between."""
     if text.startswith("["):
         return [name.text() for name in _json(text, "nodes")]
     return text.replace(",", " ").split()
+
+
+def _json(text: str, field: str) -> Node:
+    """A cell's JSON, in a node whose path begins with the field."""
+    try:
+        return Node(json.loads(text, parse_float=Decimal), key=field)
+    except (ValueError, RecursionError, ArithmeticError):
+        raise ValueError(f"{field} is not valid JSON") from None

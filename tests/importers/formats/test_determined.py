@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from accounting import LedgerError
+from accounting.errors import InputError
 from accounting.store.determined import open_master
 from support.books import ROOT, at, shared
 from support.databases import new_database
@@ -55,7 +55,8 @@ def test_false_waits_are_dropped_and_the_totals_are_determineds_own(books, maste
     theirs = connection.execute(
         "SELECT aggregation_type, aggregation_key, seconds FROM resource_aggregates"
     )
-    expected = {row[:2]: row[2] for row in theirs} | {("project", "Uncategorized"): 45.32112}
+    expected = {(kind, key): seconds for kind, key, seconds in theirs}
+    expected["project", "Uncategorized"] = 45.32112
     done = books.ledger.import_file(url)
     assert (done.new, done.sources, done.warnings[0][-3:]) == (4, ("sample-cluster",), " 2.")
     connection.execute(
@@ -171,10 +172,10 @@ def test_the_servers_time_limits_are_lifted_for_the_reading(lab):
         "timestamp '2024-03-01' AS cluster_heartbeat"
     )
     with open_master(lab.url) as master:
-        assert master.cluster()[0] == "00"
+        assert master.cluster().id == "00"
 
 
 def test_another_database_is_refused_without_its_password(books, server):
-    with pytest.raises(LedgerError, match="not a Determined") as refused:
+    with pytest.raises(InputError, match="not a Determined") as refused:
         books.ledger.import_file(server)
     assert server.split(":")[2].partition("@")[0] not in str(refused.value)

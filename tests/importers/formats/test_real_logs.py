@@ -1,28 +1,61 @@
 """Three logs of the Parallel Workloads Archive, against totals that other scripts computed."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from support.books import shared
 
+
+class Log(NamedTuple):
+    """The reference totals of one log."""
+
+    zone: str
+    jobs: int
+    users: int
+    jobs_with_usage: int
+    seconds: int  # Of processors.
+    waits: int | None
+    wait_seconds: int | None
+    outcomes: dict
+    span: tuple  # Its first and its last time, in its zone.
+
+
 LOGS = {
-    # zone, jobs, users, jobs with usage, processor-seconds, waits, their sum, outcomes, span
-    "KTH-SP2": (
-        *("Europe/Stockholm", 28_489, 214, 28_481, 2_024_618_666, 28_489, 438_457_452),
-        {"completed": 20_541, "failed": 7_948},
-        ("1996-09-23 14:00:31", "1997-08-29 10:55:01"),
+    "KTH-SP2": Log(
+        zone="Europe/Stockholm",
+        jobs=28_489,
+        users=214,
+        jobs_with_usage=28_481,
+        seconds=2_024_618_666,
+        waits=28_489,
+        wait_seconds=438_457_452,
+        outcomes={"completed": 20_541, "failed": 7_948},
+        span=("1996-09-23 14:00:31", "1997-08-29 10:55:01"),
     ),
-    "NASA-iPSC": (
-        *("US/Pacific", 18_239, 69, 18_066, 474_238_015, None, None),
-        {None: 18_239},
-        ("1993-10-01 00:00:03", "1993-12-31 23:03:45"),
+    "NASA-iPSC": Log(
+        zone="US/Pacific",
+        jobs=18_239,
+        users=69,
+        jobs_with_usage=18_066,
+        seconds=474_238_015,
+        waits=None,
+        wait_seconds=None,
+        outcomes={None: 18_239},
+        span=("1993-10-01 00:00:03", "1993-12-31 23:03:45"),
     ),
-    "RICC-2010-2": (
-        *("Asia/Tokyo", 447_794, 176, 447_784, 94_418_301_028, 447_794, 7_151_502_235),
-        {"completed": 431_549, "cancelled": 16_245},
-        ("2010-05-01 00:04:55", "2010-09-30 23:58:08"),
+    "RICC-2010-2": Log(
+        zone="Asia/Tokyo",
+        jobs=447_794,
+        users=176,
+        jobs_with_usage=447_784,
+        seconds=94_418_301_028,
+        waits=447_794,
+        wait_seconds=7_151_502_235,
+        outcomes={"completed": 431_549, "cancelled": 16_245},
+        span=("2010-05-01 00:04:55", "2010-09-30 23:58:08"),
     ),
 }
 PEAKS = {
@@ -60,24 +93,29 @@ def load(cli, books, name, zone):
 
 @pytest.mark.parametrize("name", LOGS)
 def test_a_real_log_gives_its_reference_totals(cli, books, name):
-    zone, jobs, users, used, seconds, waits, waited, outcomes, span = LOGS[name]
-    load(cli, books, name, zone)
-    assert books.one("SELECT count(*), count(DISTINCT username) FROM allocations") == (jobs, users)
+    log = LOGS[name]
+    load(cli, books, name, log.zone)
+    assert books.one("SELECT count(*), count(DISTINCT username) FROM allocations") == (
+        log.jobs,
+        log.users,
+    )
     busy = "SELECT count(*) FROM allocations WHERE end_time > start_time AND slots > 0"
-    assert books.one(busy) == used
-    assert books.one(f"SELECT sum(seconds) {TOTALS}") == seconds
-    assert books.one("SELECT sum(seconds) FROM usage_daily WHERE resource = 'cpu'") == seconds
-    assert books.one("SELECT sum(waits), sum(wait_seconds) FROM queue_daily") == (waits, waited)
-    assert dict(books.sql("SELECT outcome, count(*) FROM allocations GROUP BY 1")) == outcomes
+    assert books.one(busy) == log.jobs_with_usage
+    assert books.one(f"SELECT sum(seconds) {TOTALS}") == log.seconds
+    assert books.one("SELECT sum(seconds) FROM usage_daily WHERE resource = 'cpu'") == log.seconds
+    waits = books.one("SELECT sum(waits), sum(wait_seconds) FROM queue_daily")
+    assert waits == (log.waits, log.wait_seconds)
+    assert dict(books.sql("SELECT outcome, count(*) FROM allocations GROUP BY 1")) == log.outcomes
     ends = books.one(
         "SELECT min(coalesce(request_time, start_time)) AS first_time, max(end_time) AS last_time"
         " FROM allocations"
     )
-    assert tuple(f"{time.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}" for time in ends) == span
+    span = tuple(f"{time.astimezone(ZoneInfo(log.zone)):%Y-%m-%d %H:%M:%S}" for time in ends)
+    assert span == log.span
 
     checked = books.ledger.verify()
     assert checked.errors == 0
-    [crowded] = (it.message for it in checked.findings if it.kind == "over-capacity")
+    [crowded] = (found.message for found in checked.findings if found.kind == "over-capacity")
     assert f"held {PEAKS[name]} slots" in crowded
 
 

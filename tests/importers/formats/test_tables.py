@@ -24,7 +24,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(books, bring, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("cells", "option", "answer", "expected"),
+    ("cells", "flag", "answer", "expected"),
     [
         ("03/04/2025 10:00;;1", "--date-order", {"date_order": "dmy"}, (at("2025-04-03 10:00"), 1)),
         (
@@ -36,11 +36,14 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(books, bring, tmp_path
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(
-    books, bring, cells, option, answer, expected
+    books, bring, cli, tmp_path, cells, flag, answer, expected
 ):
     text = f"allocation_id;start_time;end_time;slots\na;{cells}\n"
-    with pytest.raises(LedgerError, match=f"line 2: .*{option}"):
+    [(keyword, value)] = answer.items()
+    with pytest.raises(LedgerError, match=f'line 2: .*{keyword}="{value}"'):
         bring(text)
+    (tmp_path / "jobs").write_text(text)
+    assert f"with {flag} {value} or " in cli("import", tmp_path / "jobs", "--db", books.url)[2]
     bring(text, **answer)
     assert books.one("SELECT start_time, slots FROM allocations") == expected
 
@@ -72,7 +75,7 @@ def test_rejected_rows_are_named_and_can_be_written_to_a_file(books, cli, tmp_pa
     assert (status, "2 new, 0 updated, 0 unchanged, 0 skipped, 4 rejected" in output) == (1, True)
     assert f"{log}, line 2: request_time is 'soon'" in messages
     with (tmp_path / "bad.csv").open() as file:
-        rows = [(it["file"], it["line"], it["text"].lstrip("'")) for it in csv.DictReader(file)]
+        rows = [(row["file"], row["line"], row["text"].lstrip("'")) for row in csv.DictReader(file)]
     assert rows == [(str(log), str(n), text.strip()) for n, text in enumerate(bad, 2)]
 
 
@@ -153,7 +156,7 @@ p3,1,50,-1,1000000000
 def test_times_may_count_seconds_from_an_origin(books, bring, cli, tmp_path):
     told = []
     bring(TRACE + "p4,1,0,0,\n", source="other", on_reject=told.append)
-    assert ["--origin" in row.reason for row in told] == [True] * 4
+    assert ["origin=" in row.reason for row in told] == [True] * 4
     options = "--origin", "1990-01-01 09:00", "--timezone", "Asia/Tokyo", "--db", books.url
     (tmp_path / "trace").write_text(TRACE)
     assert cli("import", tmp_path / "trace", *options)[0] == 0
@@ -164,7 +167,7 @@ def test_times_may_count_seconds_from_an_origin(books, bring, cli, tmp_path):
 
 def test_relative_times_with_marks_for_thousands_are_not_guessed(books, bring):
     text = "allocation_id;start_time;end_time\na;1.800,5;3.600\n"
-    with pytest.raises(LedgerError, match="--decimal-mark"):
+    with pytest.raises(LedgerError, match="decimal_mark="):
         bring(text, origin=at("00:00"))
     bring(text, origin=at("00:00"), decimal_mark=",")
     assert books.stats("a")["ALLOCATED"][:2] == (at("00:30:00.5"), at("01:00"))
@@ -181,11 +184,19 @@ ARRAY_HEAD = "job,task,cpu,start_time,end_time\n"
 ARRAY = [f"50,{n},2,2024-03-01 0{n}:00,2024-03-01 0{n + 1}:00\n" for n in (1, 2, 3)]
 
 
+def test_the_command_names_the_remedies_for_a_shared_id_as_flags(cli, tmp_path):
+    (tmp_path / "jobs").write_text(ARRAY_HEAD + "".join(ARRAY))
+    options = "--map", "allocation_id=job", "--db", tmp_path / "x.db"
+    _status, output, messages = cli("import", tmp_path / "jobs", *options)
+    for words in ("--map allocation_id=job+task", "--map allocation_id=@row", "pass --replace."):
+        assert words in output + messages
+
+
 def test_rows_that_share_an_id_get_a_warning_that_names_the_remedies(bring):
     warnings = " ".join(
         bring(ARRAY_HEAD + "".join(ARRAY), mapping={"allocation_id": "job"}).warnings
     )
-    for words in ("2 (50)", "allocation_id=job+task", "allocation_id=@row"):
+    for words in ("2 (50)", '{"allocation_id": "job+task"}', '{"allocation_id": "@row"}'):
         assert words in warnings
 
 
@@ -228,7 +239,7 @@ def test_starts_and_ends_may_come_in_tables_of_their_own(books, bring):
 def test_a_table_with_names_like_sacct_s_is_pointed_to_map(bring):
     head = "job_id,user,account,partition,state,submit_time,start_time,end_time\n"
     text = head + "50,ada,lab,main,COMPLETED,2024-03-01,2024-03-01,2024-03-02\n"
-    with pytest.raises(LedgerError, match="--map"):
+    with pytest.raises(LedgerError, match="mapping="):
         bring(text)
     assert bring(text, mapping={"allocation_id": "job_id"}).new == 1
 
@@ -238,7 +249,7 @@ def test_a_table_with_names_like_sacct_s_is_pointed_to_map(bring):
     [
         ("s" * 300 + ",b,1,60,", "source's name has 300 characters"),
         ("la\0b,b,1,60,", "source's name holds"),
-        ("lab,b,2000000000,60,", "--slots gpu gives over"),
+        ("lab,b,2000000000,60,", 'slots="gpu" gives over'),
         ("lab,b,1,99999999999,", "elapsed time reaches past"),
         ("lab,b,1,60,999999999999d", "suspended time"),
     ],
