@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 # The currencies that each mark can stand for. Any other mark stands only for itself.
 _CODES = {
@@ -34,32 +35,40 @@ _KNOWN = frozenset(_MEANINGS).union(*_MEANINGS.values(), {"AED", "SAR", "ZAR", "
 _MARKED = re.compile(r"(?P<before>[^\d.,+-]*\.(?= )|[^\d.,+-]*)(?P<number>.*\d)(?P<after>\D*)")
 
 
-def split_price(text: str) -> tuple[str, list[str]]:
-    """A price without its marks of currency, and those: `$1.25 USD` gives `1.25`, `$` and `USD`.
+class WrittenPrice(NamedTuple):
+    """A price in its parts. `$1.25 USD` has the number `1.25`, and the marks `$` and `USD`."""
+
+    number: str
+    marks: list[str]
+
+
+def split_price(text: str) -> WrittenPrice:
+    """Part a price's number from its marks of currency.
 
     A text with anything else beside its number, such as `5 cents`, is given back whole.
     """
     parts = _MARKED.fullmatch(text) if len(text) < 100 else None
     if parts is None:
-        return text, []
+        return WrittenPrice(text, [])
     marks = [mark.strip() for mark in (parts["before"], parts["after"]) if mark.strip()]
     if all(map(_is_mark, marks)):
-        return parts["number"].strip(), marks
-    return text, []
+        return WrittenPrice(parts["number"].strip(), marks)
+    return WrittenPrice(text, [])
 
 
 def meanings(mark: str) -> frozenset[str]:
     """The currencies that a symbol, a code or a name can stand for."""
-    plain = _plain(mark)
-    return _MEANINGS.get(plain, frozenset({plain}))
+    normal = _normal_mark(mark)
+    return _MEANINGS.get(normal, frozenset({normal}))
 
 
 def _is_mark(text: str) -> bool:
-    plain = _plain(text)
-    if plain in _KNOWN:
+    """Whether it is a known name or any currency's sign. The cent's would change the price."""
+    normal = _normal_mark(text)
+    if normal in _KNOWN:
         return True
-    return len(plain) == 1 and unicodedata.category(plain) == "Sc" and plain != "¢"
+    return len(normal) == 1 and unicodedata.category(normal) == "Sc" and normal != "¢"
 
 
-def _plain(mark: str) -> str:
+def _normal_mark(mark: str) -> str:
     return unicodedata.normalize("NFKC", mark).strip().upper().rstrip(".")
