@@ -58,6 +58,16 @@ def _no_settings_from_outside(monkeypatch):
     monkeypatch.delenv("ACCOUNTING_SCHEMA", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _no_pause_between_transactions(monkeypatch):
+    """Skip the pause that long work on SQLite leaves for the writers of other processes.
+
+    Tests that import or roll up hundreds of times would spend most of their time asleep. A child
+    process still pauses, and the test of an interrupted import shows that a recorder gets in.
+    """
+    monkeypatch.setattr("accounting.store.engine.database._GAP_SECONDS", 0)
+
+
 @pytest.fixture(scope="session")
 def server():
     """The URL of a throw-away PostgreSQL server. Each of pytest's workers starts its own."""
