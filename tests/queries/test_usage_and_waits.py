@@ -5,9 +5,9 @@ import json
 import random
 import statistics
 from collections import defaultdict
-from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal, localcontext
+from typing import NamedTuple
 
 import pandas
 import pytest
@@ -18,12 +18,25 @@ from accounting import LedgerError
 from accounting.model import percentiles
 from support import oracle
 from support.books import at, hold, shared
+from support.swf_logs import COLUMNS as SWF_COLUMNS
 from support.workloads import calm_run, play, workloads
 
-GROUPS = st.tuples(
+groupings = st.builds(
+    lambda names, period: [*sorted(names), *period],
     st.sets(st.sampled_from(["user", "pool", "project", "source", "label"])),
     st.sampled_from([[], ["day"], ["week"], ["month"]]),
-).map(lambda it: [*sorted(it[0]), *it[1]])
+)
+# The fields of a row of usage or of waits that say which group it is of.
+GROUP_FIELDS = (
+    "period",
+    "source",
+    "username",
+    "resource_pool",
+    "project",
+    "label",
+    "resource",
+    "size",
+)
 
 
 def test_case_1_before_any_roll_up(books):
@@ -34,25 +47,31 @@ def test_case_1_before_any_roll_up(books):
         ("B1", 1, "07:36.518763", "07:36.655546", "07:36.702", "07:59.430831"),
         ("B2", 0, "07:36.518763", "07:59.991408", "08:00.062", "08:00.062"),
     ]:
-        request, grant, start, end = (at(day + it) for it in times)
+        request, grant, start, end = (at(day + time) for time in times)
         rec.queued(id, username="admin", slots=slots, at=request)
         rec.allocated(id, at=grant, start_time=start)
         rec.released(id, at=end)
     rec.allocated("B1", at=at(day + "07:43.935869"))
-    [used], [waited] = rows = books.ledger.usage(by="user"), books.ledger.waits()
+    usage = books.ledger.usage(by="user")
+    [used], [waited] = usage, books.ledger.waits()
     assert (used.username, used.seconds, used.provisional) == ("admin", 45.32112, True)
     assert (waited.waits, waited.mean_seconds, waited.max_seconds) == (4, 11.800518, 23.472645)
-    assert rows[0].notes == ("These figures are provisional: today is not over.",)
-    assert list(pandas.DataFrame(rows[0])["seconds"]) == [45.32112]
+    assert usage.notes == ("These figures are provisional: today is not over.",)
+    assert list(pandas.DataFrame(usage)["seconds"]) == [45.32112]
 
 
-def settled(rows):
-    """Each group's figures."""
-    fields = [list(vars(replace(row, provisional=False)).values()) for row in rows]
-    return {(*it[:7], place): n for it in fields for place, n in enumerate(it[7:]) if n is not None}
+def figures_of(rows):
+    """Each figure of each row, by the row's group and the figure's name."""
+    figures = {}
+    for row in rows:
+        fields = dict(vars(row))
+        del fields["provisional"]
+        group = tuple(fields.pop(name, None) for name in GROUP_FIELDS)
+        figures |= {(group, name): value for name, value in fields.items() if value is not None}
+    return figures
 
 
-@given(workload=workloads(), by=GROUPS, size=st.booleans())
+@given(workload=workloads(), by=groupings, size=st.booleans())
 def test_groups_add_up_and_the_roll_up_changes_no_answer(books, workload, by, size):
     books.reset(workload.zone)
     play(books, calm_run(workload))
@@ -61,37 +80,50 @@ def test_groups_add_up_and_the_roll_up_changes_no_answer(books, workload, by, si
     ledger, truth = books.ledger, oracle.tables(workload.jobs, workload.zone, workload.now)
 
     def answers():
-        return ledger.usage(by=by, resource="all", **days), ledger.waits(
-            by=by + ["size"] * size, **days
-        )
+        wait_groups = [*by, "size"] if size else by
+        return ledger.usage(by=by, resource="all", **days), ledger.waits(by=wait_groups, **days)
 
     before = used, waited = answers()
     expected, found = defaultdict(float), defaultdict(float)
-    for *_, name, seconds in truth["usage_daily"]:
-        expected[name] += seconds
+    for row in truth["usage_daily"]:
+        expected[row.resource] += row.seconds
     for row in used:
         found[row.resource] += row.seconds
     assert found == pytest.approx(expected, rel=1e-12)
-    assert {it.resource: it.seconds for it in used.totals} == pytest.approx(expected, rel=1e-12)
-    for field, column in (("waits", 5), ("wait_seconds", 6), ("abandoned", 8)):
-        total = sum(row[column] for row in truth["queue_daily"])
-        assert sum(getattr(it, field) for it in waited) == pytest.approx(total, rel=1e-12)
+    assert {row.resource: row.seconds for row in used.totals} == pytest.approx(expected, rel=1e-12)
+    for field in ("waits", "wait_seconds", "abandoned"):
+        total = sum(getattr(row, field) for row in truth["queue_daily"])
+        assert sum(getattr(row, field) for row in waited) == pytest.approx(total, rel=1e-12)
 
     ledger.aggregate_day()
     for old, new in zip(before, answers(), strict=True):
-        assert settled(old) == pytest.approx(settled(new), rel=1e-12)
+        assert figures_of(old) == pytest.approx(figures_of(new), rel=1e-12)
         assert not any(row.provisional for row in new)
     for kind, group, field in (("username", "user", "username"), ("label", "label:team", "label")):
         if kind == "label" and not any("team" in job.labels for job in workload.jobs):
             continue
         rows = ledger.usage(by=[group, "day"], **days)
         ours = {
-            (str(it.period), getattr(it, field)): it.seconds for it in rows if getattr(it, field)
+            (str(row.period), getattr(row, field)): row.seconds
+            for row in rows
+            if getattr(row, field)
         }
         stored = books.sql(f"SELECT * FROM resource_aggregates WHERE aggregation_type = '{kind}'")
-        assert ours == pytest.approx(
-            {(it[0], it[2]): it[3] for it in stored if not it[2].startswith("tier")}
-        )
+        expected = {
+            (row.date, row.aggregation_key): row.seconds
+            for row in stored
+            if not row.aggregation_key.startswith("tier")
+        }
+        assert ours == pytest.approx(expected)
+
+
+class SizedJob(NamedTuple):
+    """A job that waits for `size` minutes, and then runs for `size` hours."""
+
+    day: str
+    username: str
+    resource_pool: str
+    size: int
 
 
 @given(seed=st.integers(0, 10**6))
@@ -101,22 +133,35 @@ def test_late_and_forgotten_jobs_show_at_once_and_after_summing_again(books, see
     days = ["2023-12-31", "2024-03-01", "2024-03-20", "2024-12-31", "2025-01-05", "2025-02-02"]
     for step in map(str, range(10)):
         if len(jobs) > 1 and dice.random() < 0.3:
-            books.ledger.forget(ids=[gone := dice.choice(list(jobs))])
+            gone = dice.choice(list(jobs))
+            books.ledger.forget(ids=[gone])
             del jobs[gone]
         else:
-            day, user, pool, n = jobs[step] = (*map(dice.choice, (days, "ab", "pq", "123")),)
-            times = f"{day} 10:00", f"{day} 10:0{n}", f"{day} 1{n}:0{n}"
-            hold(rec, step, *times, username=user, resource_pool=pool)
+            job = jobs[step] = SizedJob(
+                day=dice.choice(days),
+                username=dice.choice("ab"),
+                resource_pool=dice.choice("pq"),
+                size=dice.choice([1, 2, 3]),
+            )
+            request = f"{job.day} 10:00"
+            start = f"{job.day} 10:0{job.size}"
+            end = f"{job.day} 1{job.size}:0{job.size}"
+            owner = {"username": job.username, "resource_pool": job.resource_pool}
+            hold(rec, step, request, start, end, **owner)
         if dice.random() < 0.6:
             books.ledger.aggregate_day()
-        for by, field, place in (("user", "username", 1), ("pool", "resource_pool", 2)):
-            first, sizes = dice.choice(["2023-01-01", "2024-03-01", "2024-03-02"]), {}
-            for job in filter(lambda it: it[0] >= first, jobs.values()):
-                sizes.setdefault(job[place], []).append(int(job[3]))
+        for by, field in (("user", "username"), ("pool", "resource_pool")):
+            first = dice.choice(["2023-01-01", "2024-03-01", "2024-03-02"])
+            sizes = defaultdict(list)
+            for job in jobs.values():
+                if job.day >= first:
+                    sizes[getattr(job, field)].append(job.size)
             asked = {"by": by, "from_day": first, "to_day": "2025-02-10"}
-            used = {getattr(it, field): it.hours for it in books.ledger.usage(**asked)}
+            used = {getattr(row, field): row.hours for row in books.ledger.usage(**asked)}
             assert used == {name: sum(own) for name, own in sizes.items()}
-            waited = {getattr(it, field): it.median_seconds for it in books.ledger.waits(**asked)}
+            waited = {
+                getattr(row, field): row.median_seconds for row in books.ledger.waits(**asked)
+            }
             assert waited == {name: 60 * statistics.median(own) for name, own in sizes.items()}
     books.ledger.aggregate_day()
     assert books.ledger.verify().findings == ()
@@ -138,7 +183,10 @@ def test_forgetting_the_first_job_takes_it_out_of_its_year_at_once(books):
     [
         "UPDATE accounting_usage_sums SET seconds = seconds + 0.001",
         "DELETE FROM accounting_usage_sums WHERE level = 2",
-        *(f"UPDATE accounting_wait_sums SET waits = 2 WHERE level = {n}" for n in range(-2, 3)),
+        *(
+            f"UPDATE accounting_wait_sums SET waits = 2 WHERE level = {level}"
+            for level in range(-2, 3)
+        ),
         "UPDATE accounting_wait_sums SET lengths = substr(lengths, 3)",
     ],
 )
@@ -160,9 +208,11 @@ def test_verify_finds_damaged_sums_and_redoing_the_day_mends_them(books, damage)
 def test_percentiles_are_within_one_percent_however_they_are_merged(seed, sizes, spread):
     dice = random.Random(seed)
     parts = [
-        [min(int(dice.lognormvariate(15, spread)), 4 * 10**15) for _ in range(n)] for n in sizes
+        [min(int(dice.lognormvariate(15, spread)), 4 * 10**15) for _ in range(size)]
+        for size in sizes
     ]
-    waits, tallies = [it for part in parts for it in part], list(map(percentiles.encoded, parts))
+    waits = [wait for part in parts for wait in part]
+    tallies = list(map(percentiles.encoded, parts))
     exact = statistics.quantiles(waits, n=100, method="inclusive")
     found = percentiles.percentiles(tallies, (0.5, 0.9, 0.99))
     assert found == pytest.approx([exact[49], exact[89], exact[98]], rel=0.01)
@@ -175,16 +225,23 @@ def test_kths_top_users_and_percentiles(books):
     log = shared("data/swf/KTH-SP2.swf.gz")
     books.ledger.import_file(log)
     books.roll_up("1997-09-01 00:00")
-    top = [(it.username, it.seconds) for it in books.ledger.usage(by="user", top=3)]
+    top = [(row.username, row.seconds) for row in books.ledger.usage(by="user", top=3)]
     assert top == [("6", 178_743_368), ("3", 152_647_374), ("14", 129_068_927)]
+    lines = gzip.decompress(log.read_bytes()).decode().splitlines()
     jobs = [
-        it.split() for it in gzip.decompress(log.read_bytes()).decode().splitlines() if it[0] != ";"
+        dict(zip(SWF_COLUMNS, line.split(), strict=False))
+        for line in lines
+        if not line.startswith(";")
     ]
     for user in (None, "6"):
-        waits = sorted(int(it[2]) for it in jobs if user in (None, it[11]))
+        waits = sorted(int(job["wait"]) for job in jobs if user in (None, job["user"]))
         exact = statistics.quantiles(waits, n=100, method="inclusive")
         [row] = books.ledger.waits(username=user)
-        assert (row.waits, row.wait_seconds, row.max_seconds) == (len(waits), sum(waits), waits[-1])
+        assert (row.waits, row.wait_seconds, row.max_seconds) == (
+            len(waits),
+            sum(waits),
+            max(waits),
+        )
         found = row.median_seconds, row.p90_seconds, row.p99_seconds
         assert found == pytest.approx((exact[49], exact[89], exact[98]), rel=0.01)
 
@@ -199,8 +256,8 @@ def test_utilisation_follows_capacity_from_when_it_is_known(books):
     for _ in range(2):
         rows = books.ledger.usage(by="pool", to_day="2024-03-01")
         assert [
-            (it.resource_pool, it.hours, it.capacity_hours, it.idle_hours, it.utilisation)
-            for it in rows
+            (row.resource_pool, row.hours, row.capacity_hours, row.idle_hours, row.utilisation)
+            for row in rows
         ] == [
             ("gpu", 48, 96, 60, 0.375),
             ("other", 1, None, None, None),
@@ -225,8 +282,11 @@ def test_utilisation_equals_a_count_by_the_hour(books, offers, rolled_up):
         books.ledger.aggregate_day()
     offered = used = 0
     for hour in range(120):
-        gpus = offers.get(max((it for it in offers if it <= hour), default=None))
-        offered, used = offered + (gpus or 0), used + 2 * (gpus is not None and 5 <= hour < 80)
+        latest_offer = max((since for since in offers if since <= hour), default=None)
+        gpus = offers.get(latest_offer)
+        if gpus is not None:
+            offered += gpus
+            used += 2 if 5 <= hour < 80 else 0
     [total] = books.ledger.usage(resource="gpu", by="day", to_day="2024-03-05").totals
     expected = (offered, used / offered) if offered else (None, None)
     assert (total.capacity_hours, total.utilisation) == pytest.approx(expected)
@@ -238,7 +298,7 @@ def test_a_model_is_not_called_idle_while_requests_for_any_model_run(books):
     hold(rec, "any", "00:00", "00:00", "12:00", resources={"gpu": 4})
     hold(rec, "a", "12:00", "12:00", "2024-03-03 00:00", resources={"gpu:a100": 1})
     rows = books.ledger.usage(resource="gpu:a100", by="day", to_day="2024-03-02")
-    assert [(it.hours, it.utilisation) for it in rows] == [(12, None), (24, 0.25)]
+    assert [(row.hours, row.utilisation) for row in rows] == [(12, None), (24, 0.25)]
 
 
 def test_the_capacity_of_an_imported_source_ends_with_its_records(books, tmp_path):
@@ -252,21 +312,21 @@ def test_the_capacity_of_an_imported_source_ends_with_its_records(books, tmp_pat
     hold(rec, "a", "00:00", "00:00", "06:00")
     rec.capacity("unknown", slots=1, at=at("00:00"))
     rows = books.ledger.usage(by="source", to_day="2024-03-01")
-    assert {it.source: it.capacity_hours for it in rows} == {"old": 12, "default": 24}
-    assert [it.source for it in books.ledger.now().pools] == ["default"]
+    assert {row.source: row.capacity_hours for row in rows} == {"old": 12, "default": 24}
+    assert [pool.source for pool in books.ledger.now().pools] == ["default"]
 
 
 def test_waits_by_size(books):
     rec = books.start("12:00")
     for slots in (0, 0.5, 1, 3, 4, 5):
         hold(rec, str(slots), "10:00", "10:01", slots=slots)
-    assert [(it.size, it.waits) for it in books.ledger.waits(by="size")] == [
+    assert [(row.size, row.waits) for row in books.ledger.waits(by="size")] == [
         (0, 1),
         (1, 2),
         (4, 2),
         (8, 1),
     ]
-    assert [it.size for it in books.ledger.waits(by="size", top=2)] == [1, 4]
+    assert [row.size for row in books.ledger.waits(by="size", top=2)] == [1, 4]
 
 
 def test_with_no_range_all_of_an_open_holds_own_signs_of_life_count(books):
@@ -341,10 +401,11 @@ def test_a_models_rate_replaces_its_parents_and_what_has_none_is_named(books, tm
     resources = {"gpu": 4, "gpu:a100": 1, "gpu:t4": 2, "cpu": 1}
     hold(rec, "a", "23:00", "23:00", "2024-03-02 01:00", resources=resources)
     hold(rec, "b", "10:00", "10:00", "11:00", resources={"gpu:t4": 1}, resource_pool="spot")
-    (rates := tmp_path / "rates.csv").write_text(RATES, encoding="utf-16")
+    rates = tmp_path / "rates.csv"
+    rates.write_text(RATES, encoding="utf-16")
     for _ in range(2):
         rows = books.ledger.usage(rates=rates)
-        assert [(it.resource, it.hours, it.cost) for it in rows] == [
+        assert [(row.resource, row.hours, row.cost) for row in rows] == [
             ("cpu", 2, None),
             ("gpu", 7, Decimal("6.50")),
             ("gpu:a100", 2, Decimal("7.00")),
@@ -359,8 +420,9 @@ def test_rounded_lines_add_up_to_the_printed_total(books, cli, tmp_path):
     rec = books.start("12:00")
     for user in "abc":
         hold(rec, user, "10:00", "10:00", "10:20", username=user)
-    (rates := tmp_path / "rates.csv").write_text("resource,price\nslots,1\n")
-    _, table, _ = cli("usage", "--by=user", "--rates", rates, "--db", books.url)
+    rates = tmp_path / "rates.csv"
+    rates.write_text("resource,price\nslots,1\n")
+    table = cli("usage", "--by=user", "--rates", rates, "--db", books.url).output
     costs = [line.split()[-1] for line in table.splitlines()[2:7]]
     assert (sorted(costs[:3]), costs[3:]) == (["0.33", "0.33", "0.34"], ["1.00", "1.00"])
 
@@ -381,7 +443,8 @@ def test_rounded_lines_add_up_to_the_printed_total(books, cli, tmp_path):
     ],
 )
 def test_a_bad_rate_names_its_line(books, tmp_path, line):
-    (rates := tmp_path / "rates.csv").write_text(f"resource,price,from\ncpu,1\n{line}\n")
+    rates = tmp_path / "rates.csv"
+    rates.write_text(f"resource,price,from\ncpu,1\n{line}\n")
     with pytest.raises(LedgerError, match=r"rates\.csv, line 3: "):
         books.ledger.usage(rates=rates)
 
@@ -402,33 +465,30 @@ def test_an_empty_result_says_why_and_a_wrong_name_gets_the_nearest(books, cli):
         resources={"gpu": 1},
         labels={"team": "ml"},
     )
-    status, output, messages = ask("waits", "--month=2024-05", "--user=ada", "--format=json")
-    assert (status, json.loads(output), "data from 2024-03-01 to 2024-03-01" in messages) == (
-        0,
-        [],
-        True,
-    )
+    empty = ask("waits", "--month=2024-05", "--user=ada", "--format=json")
+    assert (empty.status, json.loads(empty.output)) == (0, [])
+    assert "data from 2024-03-01 to 2024-03-01" in empty.messages
     for command, option, nearest in [
         ("usage", "--user=Adda", "ada"),
         ("waits", "--pool=bog", "big"),
         ("now", "--resource=gpus", "gpu"),
         ("usage", "--by=label:taem", "team"),
     ]:
-        status, _, messages = ask(command, option)
-        assert (status, f"The nearest are '{nearest}'" in messages) == (1, True)
-    assert [
-        ask("usage", it)[0] for it in ("--by=colour", "--last=soon", "--month=March", "--top=0")
-    ] == [2] * 4
-    assert "'team=ml'" in ask("usage", "--label=team=ml", "--label=team=cv")[2]
-    assert (ask("usage", "--rates=")[0], ask("now", "--at=")[0]) == (2, 2)
+        misspelt = ask(command, option)
+        assert misspelt.status == 1
+        assert f"The nearest are '{nearest}'" in misspelt.messages
+    for option in ("--by=colour", "--last=soon", "--month=March", "--top=0", "--rates="):
+        assert ask("usage", option).status == 2, option
+    assert ask("now", "--at=").status == 2
+    assert "'team=ml'" in ask("usage", "--label=team=ml", "--label=team=cv").messages
     with pytest.raises(ValueError, match="empty list"):
         books.ledger.usage(username=[])
     with pytest.raises(TypeError, match="month"):
         books.ledger.now(month="2024-03")
 
 
-def test_a_recent_range_ends_today(books):
+def test_a_range_of_the_last_days_ends_today(books):
     books.set("2024-03-31 12:00")
-    spans = [books.ledger.usage(last=it) for it in ("1d", "2w", "1m")]
-    assert [it.first_day for it in spans] == [date(2024, 3, day) for day in (31, 18, 1)]
-    assert {it.last_day for it in spans} == {date(2024, 3, 31)}
+    answers = [books.ledger.usage(last=length) for length in ("1d", "2w", "1m")]
+    assert [answer.first_day for answer in answers] == [date(2024, 3, day) for day in (31, 18, 1)]
+    assert {answer.last_day for answer in answers} == {date(2024, 3, 31)}

@@ -2,40 +2,54 @@
 
 import json
 import random
-import re
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from support.books import at, hold, shared
+from support.report_data import figures, pivot_rows, tree_nodes
 
 HOUR = timedelta(hours=1)
 
 
-def figures(report):
-    return json.loads(
-        re.search(r'id="data" type="application/json">(.*?)</script>', report.html)[1]
-    )
+class Job(NamedTuple):
+    """An allocation as it must count. One that is open ends at the last heartbeat."""
+
+    user: str
+    slots: float
+    request: datetime
+    start: datetime
+    end: datetime
 
 
 def hours(means, edges):
-    return sum(mean * (b - a) / 3.6e6 for mean, (a, b) in zip(means, pairwise(edges), strict=True))
+    """The area under a chart's steps, whose edges are in milliseconds."""
+    steps = zip(means, pairwise(edges), strict=True)
+    return sum(mean * (right - left) / 3.6e6 for mean, (left, right) in steps)
+
+
+def hours_inside(start, end, since, until):
+    return max(min(end, until) - max(start, since), 0 * HOUR) / HOUR
 
 
 def random_history(books, chance):
-    """Each allocation's user, slots, request, start and end. Open ones end at the heartbeat."""
-    began, length = at("2024-03-28 07:00"), chance.choice([40, 200, 900]) * HOUR
-    rec, last, made = books.start(began), began + length, []
+    """Record 40 allocations, and return them as `Job`s."""
+    began = at("2024-03-28 07:00")
+    length = chance.choice([40, 200, 900]) * HOUR
+    last = began + length
+    rec = books.start(began)
     books.set(last)
-    for n in range(40):
+    jobs = []
+    for number in range(40):
         request = began + length * chance.random()
         start = request + length * chance.choice([0, chance.random() / 4, 2])
         end = start + length * chance.choice([0, chance.random() / 2, chance.random() / 2, 2])
         user, slots = chance.choice("uv"), chance.choice([0, 0.5, 1, 2])
         rec.queued(
-            f"a{n}",
+            f"a{number}",
             at=request,
             username=user,
             slots=slots,
@@ -45,41 +59,37 @@ def random_history(books, chance):
             nodes=chance.choice([["n1"], ["n1", "n2"]]),
         )
         if start < last:
-            rec.allocated(f"a{n}", at=start)
+            rec.allocated(f"a{number}", at=start)
         if end < last:
-            rec.released(f"a{n}", at=end)
-        made.append((user, slots, request, min(start, last), min(end, last)))
+            rec.released(f"a{number}", at=end)
+        jobs.append(Job(user, slots, request, start=min(start, last), end=min(end, last)))
     rec.heartbeat()
     books.set(last + chance.choice([0, 200]) * HOUR)
-    return made
+    return jobs
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_part_of_a_report_equals_a_recount(books, seed):
     chance = random.Random(seed)
-    books.reset((zone := ZoneInfo(chance.choice(["UTC", "Europe/Oslo", "America/Santiago"]))).key)
-    made = random_history(books, chance)
+    zone = ZoneInfo(chance.choice(["UTC", "Europe/Oslo", "America/Santiago"]))
+    books.reset(zone.key)
+    jobs = random_history(books, chance)
     if seed % 2:
         books.ledger.aggregate_day()
     for first, days, users in ((0, 60, "uv"), (1, 1, "uv"), (2, 3, "u"), (10, 5, "uv")):
         day = date(2024, 3, 28) + timedelta(first)
-        since, until = (
-            datetime.combine(day + timedelta(n), time(), zone).astimezone(UTC) for n in (0, days)
-        )
-        own = [it[1:] for it in made if it[0] in users and it[2] < until and it[4] > since]
+        since = datetime.combine(day, time(), zone).astimezone(UTC)
+        until = datetime.combine(day + timedelta(days), time(), zone).astimezone(UTC)
+        own = [job for job in jobs if job.user in users and job.request < until and job.end > since]
+        held = sum(job.slots * hours_inside(job.start, job.end, since, until) for job in own)
+        waited = sum(job.slots * hours_inside(job.request, job.start, since, until) for job in own)
 
-        def inside(start, end, since=since, until=until):
-            return max(min(end, until) - max(start, since), 0 * HOUR) / HOUR
-
-        held = sum(slots * inside(start, end) for slots, _, start, end in own)
-        waited = sum(slots * inside(request, start) for slots, request, start, _ in own)
         last = day + timedelta(days - 1)
         data = figures(books.ledger.report(from_day=day, to_day=last, username=list(users)))
-        totals = [data["tree"][0][4][:3:2]]
-        totals += (
-            [sum(row[n] for row in data[it]["rows"]) for n in (7, 9)] for it in ("days", "months")
-        )
-        assert totals == [pytest.approx([len(own), held * 3600])] * 3
+        root, *_ = tree_nodes(data)
+        for rows in ([root.figures], pivot_rows(data, "days"), pivot_rows(data, "months")):
+            assert sum(row.allocations for row in rows) == pytest.approx(len(own))
+            assert sum(row.slot_seconds for row in rows) == pytest.approx(held * 3600)
         if own:
             series, heat = data["series"], data["heat"] or {"rows": []}
             drawn = [hours(series[kind][0], series["edges"]) for kind in ("used", "pending")]
@@ -92,10 +102,10 @@ def test_a_silent_allocation_is_in_no_later_range(books):
     hold(rec, "silent", "10:00", "10:00", username="ada")
     rec.heartbeat()
     later = books.start("2024-06-02 00:00", source="other")
-    hold(later, "b", *(f"2024-06-01 {it}:00" for it in (10, 10, 11)), username="bo")
+    hold(later, "b", "2024-06-01 10:00", "2024-06-01 10:00", "2024-06-01 11:00", username="bo")
     assert figures(books.ledger.report(username="ada"))["last"] == "2024-03-01"
     events = books.ledger.timeline(since=at("2024-06-01 00:00")).trace()["traceEvents"]
-    assert {it["args"]["allocation_id"] for it in events if it["ph"] == "X"} == {"b"}
+    assert {event["args"]["allocation_id"] for event in events if event["ph"] == "X"} == {"b"}
 
 
 def test_the_nodes_of_a_slurm_export_leave_out_suspended_time(books, bring):
@@ -109,32 +119,33 @@ def test_the_nodes_of_a_slurm_export_leave_out_suspended_time(books, bring):
 
 def test_many_resources_and_long_names_stay_within_the_size_of_a_mail(pg_books, tmp_path):
     chance, lines = random.Random(1), []
-    for n in range(14_000):
+    for number in range(14_000):
         start = at("00:00") + chance.uniform(0, 2000) * HOUR
         lines.append(
             {
-                "allocation_id": str(n),
-                "name": f"{n}{'<' * 90}",
+                "allocation_id": str(number),
+                "name": f"{number}{'<' * 90}",
                 "username": f"{chance.randrange(900)}{'<' * 90}",
-                "resources": {f"r{it}": chance.randrange(1, 9) for it in range(15)},
+                "resources": {f"r{kind}": chance.randrange(1, 9) for kind in range(15)},
                 "start_time": start.isoformat(),
                 "end_time": (start + chance.random() * HOUR).isoformat(),
             }
         )
-    (path := tmp_path / "jobs.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    path = tmp_path / "jobs.jsonl"
+    path.write_text("\n".join(map(json.dumps, lines)))
     pg_books.set("2025-01-01 00:00")
     pg_books.ledger.import_file(path)
     report = pg_books.ledger.report()
     assert len(report.html.encode()) < 10 * 2**20
-    assert sum(row[7] for row in figures(report)["days"]["rows"]) == 14_000
+    assert sum(row.allocations for row in pivot_rows(figures(report), "days")) == 14_000
 
 
-@pytest.mark.parametrize("chosen", [{}, {"username": "ada"}])
-def test_with_no_range_a_report_reaches_the_last_open_wait(books, chosen):
+@pytest.mark.parametrize("filters", [{}, {"username": "ada"}])
+def test_with_no_range_a_report_reaches_the_last_open_wait(books, filters):
     rec = books.start("2024-03-05 12:00")
     hold(rec, "ran", "10:00", "10:00", "11:00", username="ada")
     hold(rec, "waits", "2024-03-04 10:00", username="ada", slots=3)
     rec.heartbeat()
-    data = figures(books.ledger.report(**chosen))
+    data = figures(books.ledger.report(**filters))
     assert (data["last"], data["now"]) == ("2024-03-05", {"slots": [["ada", 0, 3, 0]]})
     assert hours(data["series"]["pending"][0], data["series"]["edges"]) == pytest.approx(3 * 26)

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from fractions import Fraction
+from typing import NamedTuple
 
 import pytest
 from sqlalchemy import event
@@ -21,10 +22,12 @@ ADA = {"username": "ada", "resource_pool": "gpu"}
 
 
 def march(*numbers):
+    """These days of March 2024."""
     return tuple(date(2024, 3, number) for number in numbers)
 
 
 def hold(rec, id, start, end, **description):
+    """Record a hold that had no wait."""
     rec.allocated(id, at=at(start), **{**ADA, **description})
     rec.released(id, at=at(end))
 
@@ -185,7 +188,11 @@ def test_sums_are_exact_far_past_64_bits(books):
 def test_holds_of_every_length_reach_the_day_on_which_they_end(books):
     rec = books.start("12:00")
     end = at("00:00:00.000001")
-    lengths = [timedelta(hours=4**n, microseconds=d) for n in range(10) for d in (-1, 0, 1)]
+    lengths = [
+        timedelta(hours=4**power, microseconds=offset)
+        for power in range(10)
+        for offset in (-1, 0, 1)
+    ]
     for number, length in enumerate(lengths):
         rec.allocated(str(number), at=end - length, **ADA)
         rec.released(str(number), at=end)
@@ -193,9 +200,31 @@ def test_holds_of_every_length_reach_the_day_on_which_they_end(books):
     assert books.total() == len(lengths) / 10**6
 
 
+def micros(moment):
+    """A time that is given as for `at`, in microseconds since 1970."""
+    return int(at(moment).timestamp()) * 10**6
+
+
+def ended_job(id, *, request, start, end, description=None, **fields):
+    """What a file states of a job that began at its grant, and has ended."""
+    return Statement(
+        allocation_id=id,
+        description=description or Description(),
+        request=request,
+        grant=start,
+        start=start,
+        end=end,
+        granted=True,
+        ended=True,
+        **fields,
+    )
+
+
 def load(books, *statements):
-    """No format here has suspended seconds, so these statements go straight to the store."""
-    stated = {each.allocation_id: imported(each, each.end) for each in statements}
+    """Put statements straight into the store, so that no format limits what they can say."""
+    stated = {
+        statement.allocation_id: imported(statement, statement.end) for statement in statements
+    }
     database = Database(books.url, None)
     database.write(
         lambda tx: allocations.change(
@@ -207,10 +236,13 @@ def load(books, *statements):
 
 @pytest.mark.parametrize("slots_are_cpus", [False, True])
 def test_suspended_seconds_come_evenly_off_cpus_alone(books, slots_are_cpus):
-    start, end = (int(at(time).timestamp()) * 10**6 for time in ("23:00", "2024-03-02 02:00"))
-    what = Description(slots=4 * 10**9, resources='{"cpu":4,"gpu":1}')
+    start, end = micros("23:00"), micros("2024-03-02 02:00")
+    description = Description(slots=4 * 10**9, resources='{"cpu":4,"gpu":1}')
     extras = {"suspended": 1000 * 10**6, "slots_are_cpus": slots_are_cpus}
-    load(books, Statement("a", what, start, start, start, end, True, True, **extras))
+    load(
+        books,
+        ended_job("a", request=start, start=start, end=end, description=description, **extras),
+    )
     books.roll_up("2024-03-03 00:00")
     for day, held in (("2024-03-01", 3600), ("2024-03-02", 7200)):
         cpu = float(4 * (held - Fraction(1000 * held, 10_800)))
@@ -219,9 +251,11 @@ def test_suspended_seconds_come_evenly_off_cpus_alone(books, slots_are_cpus):
 
 
 def test_a_days_waits_may_add_up_past_64_bits(books):
-    request, grant = (int(at(t).timestamp()) * 10**6 for t in ("1971-01-01 00:00", "12:00"))
-    times = (request, grant, grant, grant, True, True)
-    load(books, *(Statement(str(n), Description(), *times) for n in range(6000)))
+    request, grant = micros("1971-01-01 00:00"), micros("12:00")
+    jobs = (
+        ended_job(str(number), request=request, start=grant, end=grant) for number in range(6000)
+    )
+    load(books, *jobs)
     assert 6000 * (grant - request) > 2**63
     books.roll_up(day="2024-03-01")
     assert books.day()["queued", "total"] == (grant - request) / 10**6
@@ -272,8 +306,9 @@ def test_runs_may_race_each_other_and_a_recorder(books):
     rec = books.start("2024-03-21 01:00")
 
     def record():
-        for n in range(60):
-            hold(rec, str(n), f"2024-03-{n % 20 + 1:02} 10:00", f"2024-03-{n % 20 + 1:02} 11:00")
+        for number in range(60):
+            day = f"2024-03-{number % 20 + 1:02}"
+            hold(rec, str(number), f"{day} 10:00", f"{day} 11:00")
 
     def roll_up():
         with Ledger(books.url, clock=lambda: books.now) as ledger:
@@ -288,37 +323,54 @@ def test_runs_may_race_each_other_and_a_recorder(books):
     assert books.one("SELECT count(*) FROM usage_daily") == 20
 
 
+class Query(NamedTuple):
+    sql: str
+    parameters: object
+
+
+def watch_queries(engine):
+    """A list, to which each statement that the engine runs from now on is added."""
+    queries = []
+
+    @event.listens_for(engine, "before_cursor_execute", named=True)
+    def note(statement, parameters, **_):
+        queries.append(Query(statement, parameters))
+
+    return queries
+
+
 def test_thirty_empty_years_take_no_query_for_each_day(books):
     hold(books.start("1994-03-01 12:00"), "a", "1994-03-01 10:00", "1994-03-01 11:00")
-    engine, statements = engine_of(books.url), []
-    event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    engine = engine_of(books.url)
+    queries = watch_queries(engine)
     done = Ledger(engine, clock=lambda: at("00:00")).aggregate_day()
     engine.dispose()
     assert len(done.days) == (date(2024, 3, 1) - date(1994, 3, 1)).days
     assert books.one("SELECT count(*) FROM resource_aggregates") == 2 * len(done.days) + 2
-    assert len(statements) < len(done.days) / 20
+    assert len(queries) < len(done.days) / 20
 
 
 def test_the_day_queries_never_scan_the_records(books):
-    first, hour = int(at("2023-01-01 00:00").timestamp()) * 10**6, 3600 * 10**6
+    first, hour = micros("2023-01-01 00:00"), 3600 * 10**6
     starts = range(first, first + 8000 * hour, hour // 2)
-    load(
-        books,
-        *(Statement(str(t), Description(), t, t, t, t + t % 7 * hour, True, True) for t in starts),
+    jobs = (
+        ended_job(str(start), request=start, start=start, end=start + start % 7 * hour)
+        for start in starts
     )
+    load(books, *jobs)
     if not books.is_sqlite:
         books.sql("ANALYZE")
-    engine, queries = engine_of(books.url), []
-    event.listen(engine, "before_cursor_execute", lambda *call: queries.append(call[2:4]))
+    engine = engine_of(books.url)
+    queries = watch_queries(engine)
     ledger = Ledger(engine, clock=lambda: at("00:00"))
     ledger.aggregate_day("2023-06-01")
     ledger.aggregate_day(from_day="2024-02-01", to_day="2024-02-02")
-    of_records = [query for query in queries if "FROM accounting_records" in query[0]]
+    of_records = [query for query in queries if "FROM accounting_records" in query.sql]
     assert len(of_records) >= 4
     explain = "EXPLAIN QUERY PLAN" if books.is_sqlite else "EXPLAIN"
     with engine.connect() as connection:
-        for sql, parameters in of_records:
-            plan = str(connection.exec_driver_sql(f"{explain} {sql}", parameters).all())
+        for query in of_records:
+            plan = str(connection.exec_driver_sql(f"{explain} {query.sql}", query.parameters).all())
             assert "accounting_holds" in plan or "accounting_waits" in plan
             assert "SCAN accounting_records" not in plan
             assert "Seq Scan" not in plan

@@ -2,6 +2,11 @@
 
 from support.books import at
 
+# The first twelve of a line's eighteen fields.
+COLUMNS = (
+    "number", "submit", "wait", "run", "processors", "cpu_time", "memory",
+    "requested_processors", "requested_time", "requested_memory", "status", "user",
+)  # fmt: skip
 START = int(at("00:00").timestamp())
 HEADER = f"; Computer: Blåbär\n; UnixStartTime: {START}\n; MaxProcs: 64\n"
 

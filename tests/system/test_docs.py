@@ -26,10 +26,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
+    """The page's code blocks in this language."""
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+PAGES_WITH_PYTHON = [page for page in PAGES if blocks(page, "python")]
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_PYTHON, ids=lambda page: page.name)
 def test_the_python_examples_record_an_allocation(page, url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -70,10 +74,12 @@ def test_the_sql_recipes_give_the_right_answers(books):
 def test_the_init_and_roll_up_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = ROOT / "docs/commands.md"
-    lines = [line.removeprefix("accounting ") for line in blocks(page, "sh")[0].splitlines()]
+    first_block, *_ = blocks(page, "sh")
+    lines = [line.removeprefix("accounting ") for line in first_block.splitlines()]
     lines += re.findall(r"^\| `(aggregate-day.*?)`", page.read_text(), re.MULTILINE)
     for line in lines + aggregate.EXAMPLES.splitlines():
-        assert cli(*shlex.split(line))[::2] == (0, ""), line
+        done = cli(*shlex.split(line))
+        assert (done.status, done.messages) == (0, ""), line
 
 
 def test_the_examples_of_each_query_run(cli, books, tmp_path, monkeypatch):
@@ -91,17 +97,18 @@ def test_the_examples_of_each_query_run(cli, books, tmp_path, monkeypatch):
         for command in (usage, waits, now, export, report, timeline, verify, explain, show, forget)
     )
     for line in [*why.EXAMPLES.splitlines()[:2], *examples.splitlines()]:
-        status, out, _ = cli(*shlex.split(line)[1:], "--db", books.url)
-        assert (status, bool(out)) == (0, True), line
+        _program, *arguments = shlex.split(line)
+        done = cli(*arguments, "--db", books.url)
+        assert (done.status, bool(done.output)) == (0, True), line
+
+
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(
-            r"^#+ (.*)", (page.parent / target).read_text("latin-1"), re.MULTILINE
-        )
-        assert anchor in [
-            "",
-            *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
-        ]
+        text = (page.parent / target).read_text("latin-1")
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert anchor in ["", *map(anchor_of, headings)]

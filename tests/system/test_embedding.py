@@ -10,6 +10,7 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,8 @@ def test_the_loop_runs_on_while_an_awaited_call_waits_for_the_database(books, tm
             assert await rec.flush()
 
     asyncio.run(main())
-    assert books.stats("a")["ALLOCATED"][:2] == (at("10:00"), at("11:00"))
+    held = books.stats("a")["ALLOCATED"]
+    assert (held.start_time, held.end_time) == (at("10:00"), at("11:00"))
 
 
 def test_awaited_calls_do_not_queue_up_past_their_limit(books):
@@ -70,7 +72,11 @@ def test_automatic_heartbeats_run_until_the_ledger_closes(books):
     eventually(lambda: books.ledger.show("a")[0].steps[0].seconds == 3600)
     books.set("12:00")
     books.ledger.close()
-    eventually(lambda: not [t for t in set(threading.enumerate()) - before if "beat" in t.name])
+
+    def heartbeat_threads():
+        return [thread for thread in set(threading.enumerate()) - before if "beat" in thread.name]
+
+    eventually(lambda: not heartbeat_threads())
     books.roll_up()
     assert books.total() == 7200
 
@@ -127,7 +133,8 @@ def test_the_hosts_autogenerate_sees_only_its_own_tables(books):
         with books.engine.connect() as connection:
             context = MigrationContext.configure(connection, opts=options)
             changes = compare_metadata(context, MetaData())
-        return {it[1].fullname for it in changes if it[0] == "remove_table"}
+        removed = [operands for action, *operands in changes if action == "remove_table"]
+        return {table.fullname for [table] in removed}
 
     books.sql("CREATE TABLE host_jobs (id integer)")
     assert dropped(include_name=books.ledger.include_name) == {"host_jobs"}
@@ -140,6 +147,7 @@ def test_the_hosts_autogenerate_sees_only_its_own_tables(books):
 
 
 def record_a_day(ledger, books):
+    """Make every kind of call, for 5,400 slot-seconds on 1 March. Return the first recorder."""
     books.set("10:00")
     rec = ledger.recorder()
     rec.heartbeat()
@@ -158,6 +166,7 @@ def record_a_day(ledger, books):
 
 
 def audit(ledger):
+    """Run each kind of audit, and return the total that `explain` gives for 1 March."""
     assert ledger.verify().errors == 0
     assert len(ledger.show("a")) == 1
     return ledger.explain("2024-03-01", "total", "total").seconds
@@ -165,6 +174,7 @@ def audit(ledger):
 
 @pytest.fixture
 def pooled_url(postgres_url):
+    """The URL of the same database, through a PgBouncer that pools by transaction."""
     program = shutil.which("pgbouncer", path=os.environ["PATH"] + ":/usr/sbin")
     if program is None:
         assert not os.environ.get("ACCOUNTING_REQUIRE_POSTGRES"), "PgBouncer is not installed"
@@ -195,9 +205,9 @@ def test_everything_works_behind_a_transaction_pooler(pooled_url, postgres_url, 
         spooled = ledger.recorder("other", spool=tmp_path / "spool")
 
         def work(number):
-            for each in (rec, spooled):
-                each.allocated(f"n{number}", at=at("13:00"), username="bo")
-                each.released(f"n{number}", at=at("13:01"))
+            for recorder in (rec, spooled):
+                recorder.allocated(f"n{number}", at=at("13:00"), username="bo")
+                recorder.released(f"n{number}", at=at("13:01"))
 
         with ThreadPoolExecutor(6) as pool:
             list(pool.map(work, range(30)))
@@ -241,7 +251,7 @@ def test_the_documented_grants_are_enough_and_no_more(postgres_url, tmp_path):
         assert "future-recorder" not in reader.verify().counts
 
         forbidden = [recorder.aggregate_day, rollup.recorder().heartbeat, reader.aggregate_day]
-        forbidden += [lambda it=it: it.forget(source="default") for it in ledgers]
+        forbidden += [partial(ledger.forget, source="default") for ledger in ledgers]
         for call in (*forbidden, lambda: reader.recorder().queued("c")):
             with pytest.raises(LedgerError, match="permission denied"):
                 call()

@@ -16,16 +16,16 @@ from sqlalchemy import event
 from accounting import Ledger
 from accounting.rollup import run
 from benchmarks import plans, workload
+from support import swf_logs
 from support.books import Books, at, eventually
-from support.swf_logs import HEADER, job
 
 
 def history(url, days):
-    """A ledger whose last day is 31 December 2023, with a phase in each allocation."""
+    """Make a ledger whose last day is 31 December 2023, with a phase in each allocation."""
     with Books(url) as books:
         books.ledger.migrate()
         jobs = workload.jobs(1, 40, range(365 - days, 365))
-        workload.load(url, (it for it in jobs if it.end and it.end - it.start < workload.DAY))
+        workload.load(url, (job for job in jobs if job.end and job.end - job.start < workload.DAY))
         books.sql(
             "INSERT INTO accounting_phases "
             "SELECT allocation_id, source, 'PULL', start_us, end_us FROM accounting_records"
@@ -37,7 +37,10 @@ def test_the_recipes_and_the_monitoring_query_use_indexes(url, tmp_path):
     history(url, 365)
     sqlite = url.startswith("sqlite")
     history(f"sqlite:///{tmp_path / 'short.db'}", 36)
-    connection = sqlite3.connect(url[10:]) if sqlite else psycopg.connect(url, autocommit=True)
+    if sqlite:
+        connection = sqlite3.connect(url.removeprefix("sqlite:///"))
+    else:
+        connection = psycopg.connect(url, autocommit=True)
     with closing(connection), closing(sqlite3.connect(tmp_path / "short.db")) as short:
         if not sqlite:  # The tables are small, so a scan would often be the better plan.
             connection.execute("SET enable_seqscan = off")
@@ -49,7 +52,9 @@ def test_the_recipes_and_the_monitoring_query_use_indexes(url, tmp_path):
 
 def test_an_ordinary_night_takes_no_more_steps_with_ten_times_the_history(tmp_path):
     def steps(days):
-        history(url := f"sqlite:///{tmp_path / str(days)}", days)
+        """How many hundreds of steps SQLite takes for one night, after this many days."""
+        url = f"sqlite:///{tmp_path / str(days)}"
+        history(url, days)
         taken = []
         with Ledger(url, clock=lambda: at("2023-12-31 01:00")) as ledger:
 
@@ -65,20 +70,22 @@ def test_an_ordinary_night_takes_no_more_steps_with_ten_times_the_history(tmp_pa
 
 @pytest.fixture
 def long_log(tmp_path):
-    (log := tmp_path / "log").write_text(
-        HEADER + "".join(job(n, submit=n * 60) for n in range(1, 40_001))
-    )
+    log = tmp_path / "log"
+    jobs = (swf_logs.job(number, submit=number * 60) for number in range(1, 40_001))
+    log.write_text(swf_logs.HEADER + "".join(jobs))
     return log
 
 
 def test_imports_and_roll_ups_report_their_progress(books, long_log, monkeypatch):
     books.set("2024-04-01 00:00")
     read, rolled = [], []
-    books.ledger.import_file(long_log, on_progress=lambda *told: read.append(told))
+    books.ledger.import_file(long_log, on_progress=lambda *progress: read.append(progress))
     assert len(set(read)) > 2
-    assert (read == sorted(read), read[-1]) == (True, (long_log.stat().st_size,) * 2)
+    assert read == sorted(read)
+    size = long_log.stat().st_size
+    assert read[-1] == (size, size)
     monkeypatch.setattr(run, "_BATCH_ROWS", 1)
-    books.ledger.aggregate_day(on_progress=lambda *told: rolled.append(told))
+    books.ledger.aggregate_day(on_progress=lambda *progress: rolled.append(progress))
     assert rolled == [(done, 31) for done in range(1, 32)]
 
 
@@ -114,11 +121,14 @@ def test_an_interrupted_import_keeps_its_batches_and_a_rerun_finishes(books, lon
         eventually(stored)
         books.start("2024-04-01 00:00").heartbeat()  # A live recorder gets its turn.
         process.send_signal(signal.SIGINT)
-        told = process.communicate()[1]
-    assert (process.returncode, told.count("\n"), "interrupted" in told) == (130, 1, True)
+        _output, messages = process.communicate()
+    assert process.returncode == 130
+    assert messages.count("\n") == 1
+    assert "interrupted" in messages
     kept = stored()
     assert 0 < kept < 40_000
-    status, output, _ = cli("import", long_log, "--db", books.url)
-    assert (status, f"{40_000 - kept:,} new, 0 updated, {kept:,} unchanged" in output) == (0, True)
+    rerun = cli("import", long_log, "--db", books.url)
+    assert rerun.status == 0
+    assert f"{40_000 - kept:,} new, 0 updated, {kept:,} unchanged" in rerun.output
     books.roll_up("2024-04-01 00:00")
     assert books.one("SELECT sum(seconds) FROM usage_daily WHERE resource = 'cpu'") == 8_000_000

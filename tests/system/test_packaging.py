@@ -24,9 +24,31 @@ with accounting.Ledger(sys.argv[1]) as ledger:
 
 
 def run(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    """Run a command that must succeed, with no way to import from the checkout."""
+    environment = dict(os.environ)
+    environment.pop("PYTHONPATH", None)
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Each run would compile SQLAlchemy again.
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def built_wheel(source):
+    """Build the wheel from the sdist, check what it holds, and return its path."""
+    run(sys.executable, "-m", "build", cwd=source)
+    [path] = (source / "dist").glob("*.whl")
+    with zipfile.ZipFile(path) as wheel:
+        names = wheel.namelist()
+    assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"accounting"}
+    assert "accounting/py.typed" in names
+    return path
+
+
+def git_url(source):
+    """Make a repository of the folder, and return the URL from which pip installs it."""
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
+        run(*git, *command, cwd=source)
+    return f"git+{source.as_uri()}"
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
@@ -36,20 +58,11 @@ def programs(request, tmp_path_factory):
     source = folder / "source"
     junk = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "*.db*")
     shutil.copytree(ROOT, source, ignore=junk)
-    if request.param == "wheel":
-        run(sys.executable, "-m", "build", cwd=source)  # The wheel is built from the sdist.
-        [package] = (source / "dist").glob("*.whl")
-        with zipfile.ZipFile(package) as wheel:
-            names = wheel.namelist()
-        assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"accounting"}
-        assert "accounting/py.typed" in names
-    else:
-        git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com")
-        for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
-            run(*git, *command, cwd=source)
-        package = f"git+{source.as_uri()}"
-    run(sys.executable, "-m", "venv", "venv", cwd=folder)
-    run(folder / "venv/bin/pip", "install", "--no-compile", package, cwd=folder)
+    package = built_wheel(source) if request.param == "wheel" else git_url(source)
+    # Our own pip installs into the new environment, which saves installing pip there.
+    run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    pip = (sys.executable, "-m", "pip", "--python", folder / "venv/bin/python")
+    run(*pip, "install", "--no-compile", package, cwd=folder)
     assert not list(folder.glob("venv/lib/*/site-packages/migrations"))
     return folder / "venv/bin"
 

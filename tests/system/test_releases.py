@@ -23,6 +23,7 @@ def unpacked(path):
 
 
 def restore(release, url):
+    """Put the ledger that this release wrote into an empty database."""
     if url.startswith("sqlite"):
         with open(url.removeprefix("sqlite:///"), "wb") as file:
             file.write(unpacked(release / "ledger.sqlite.gz"))

@@ -1,7 +1,6 @@
 """Every answer calls the same allocations silent."""
 
 import json
-import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.books import ROOT
+from support.report_data import figures, pivot_rows, tree_nodes
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 
@@ -41,7 +41,10 @@ SLOTS_BY_STATE = {
 
 
 def fill(books, tmp_path):
-    """The view goes by the database's clock, so these times are before the real present."""
+    """Record a hold and a wait in each of `SOURCES`.
+
+    The view goes by the database's clock, so the times are counted back from the real present.
+    """
     now = datetime.now(UTC)
     began = now - 5 * DAY
 
@@ -86,9 +89,9 @@ def ledger(books, tmp_path):
 
 
 def test_now_verify_why_and_the_metrics_agree(ledger):
-    assert {each.allocation_id: each.state for each in ledger.now().allocations} == STATES
+    assert {row.allocation_id: row.state for row in ledger.now().allocations} == STATES
     findings = ledger.verify().findings
-    assert {each.allocation_id for each in findings if each.kind == "silent"} == SILENT_IDS
+    assert {finding.allocation_id for finding in findings if finding.kind == "silent"} == SILENT_IDS
     assert {id for id in STATES if ledger.why(id).facts["silent"]} == SILENT_IDS
     assert {id for id in STATES if "is silent" in ledger.why(id).markdown} == SILENT_IDS
     gauges = {
@@ -98,16 +101,21 @@ def test_now_verify_why_and_the_metrics_agree(ledger):
     assert {state: gauges[state] for state in SLOTS_BY_STATE} == SLOTS_BY_STATE
 
 
+def state_in(detail):
+    _user, _pool, state, *_ = detail.split(" · ")
+    return state
+
+
 def test_every_part_of_the_report_agrees(ledger):
-    data = json.loads(re.search(r'type="application/json">(.*?)</script>', ledger.report().html)[1])
-    [(_, running, pending, silent)] = data["now"]["slots"]
+    data = figures(ledger.report())
+    [(_user, running, pending, silent)] = data["now"]["slots"]
     assert {"running": running, "pending": pending, "silent": silent} == SLOTS_BY_STATE
     assert data["findingCounts"]["silent"] == len(SILENT_IDS)
-    details = {name: detail for _, _, name, detail, _ in data["tree"] if name in STATES}
-    assert {id: detail.split(" · ")[2] for id, detail in details.items()} == STATES
+    details = {node.name: node.detail for node in tree_nodes(data) if node.name in STATES}
+    assert {id: state_in(detail) for id, detail in details.items()} == STATES
     counts = Counter()
-    for _period, _source, _user, _pool, _project, _label, state, count, *_ in data["days"]["rows"]:
-        counts[data["values"]["outcome"][state]] += count
+    for row in pivot_rows(data, "days"):
+        counts[data["values"]["outcome"][row.outcome]] += row.allocations
     assert counts == Counter(STATES.values()) + Counter(completed=9)
 
 

@@ -1,8 +1,10 @@
 """Any history of calls, restarts, clock steps, roll-ups and corrections agrees with the model."""
 
+from collections.abc import Callable
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -19,59 +21,83 @@ from support.books import at
 from support.model_ledger import ModelLedger
 from support.workloads import SETTINGS, descriptions
 
-picks = st.integers(0, 1000)
+picks = st.integers(0, 1000)  # For `picked`.
 delays = st.sampled_from([False, False, True])
 steps = st.timedeltas(timedelta(days=2), timedelta(days=400))
 steps_back = st.integers(-400, -100).map(timedelta)  # To before the source began.
 
 
+def picked(choices, pick):
+    """One of `choices`, whose number is not known when `pick` is drawn."""
+    return list(choices)[pick % len(choices)]
+
+
+class Delivery(NamedTuple):
+    """One call, ready to be made on the ledger and on the model."""
+
+    to_ledger: Callable[[], None]
+    to_model: Callable[[], None]
+
+
 class Cluster(RuleBasedStateMachine):
-    """Each call is stamped when it is made, and is then delivered at once, late, or twice."""
+    """Masters that record in the ledger, and tell the model the same.
+
+    Each call is stamped when it is made, and is then delivered at once, late, or twice.
+    """
 
     def __init__(self, books):
         super().__init__()
-        self.books, self.model = books, ModelLedger()
-        self.masters, self.jobs, self.unsent, self.sent = {}, {}, [], []
-        self.number, self.zone = 0, None
+        self.books = books
+        self.model = ModelLedger()
+        self.zone = None
+        self.masters = {}  # Each master's recorder, by the time at which it started.
+        self.jobs = {}  # What the current master knows of each open job, by id.
+        self.submitted = 0
+        self.unsent = []
+        self.sent = []
 
-    @initialize(setting=st.sampled_from(SETTINGS), beating=st.booleans(), first=descriptions)
-    def begin(self, setting, beating, first):
-        self.zone, self.beating = setting[0], beating
+    @initialize(
+        setting=st.sampled_from(SETTINGS), sends_heartbeats=st.booleans(), first=descriptions
+    )
+    def begin(self, setting, sends_heartbeats, first):
+        self.zone = setting.zone
+        self.sends_heartbeats = sends_heartbeats
         self.books.reset(self.zone)
-        self.books.set(at("00:00", setting[1]))
+        self.books.set(at("00:00", setting.first_day))
         self.give_the_source_a_past()
         self.start_master()
-        if beating:
+        if sends_heartbeats:
             self.heartbeat(pick=0, late=False)
         self.submit(first, granted=True, late=False)
 
     @rule(description=descriptions, granted=st.booleans(), late=delays)
     def submit(self, description, granted, late):
-        self.number += 1
-        id, now = f"j{self.number}", self.tick()
+        self.submitted += 1
+        id, now = f"j{self.submitted}", self.tick()
         self.jobs[id] = {"description": description, "request": now, "grant": None}
-        self.say(late, "queued", id, now, description, {"description": description, "request": now})
+        meaning = {"description": description, "request": now}
+        self.record(late, "queued", id, now, description, meaning)
         if granted:
             self.grant(id, late)
 
     @precondition(lambda self: self.jobs)
     @rule(pick=picks, late=delays)
     def move_a_job_on(self, pick, late):
-        id = list(self.jobs)[pick % len(self.jobs)]
+        id = picked(self.jobs, pick)
         if self.jobs[id]["grant"] is None and pick % 5:
             return self.grant(id, late)
         del self.jobs[id]
         now = self.tick()
-        self.say(late, "released", id, now, {}, {"end": now})
+        self.record(late, "released", id, now, {}, {"end": now})
 
-    @precondition(lambda self: self.beating)
+    @precondition(lambda self: self.sends_heartbeats)
     @rule(pick=picks, late=delays)
     def heartbeat(self, pick, late):
-        """One in four comes from any master, since an old one may still be running."""
-        master = self.master if pick % 4 != 3 else list(self.masters)[pick % len(self.masters)]
+        """Send a heartbeat. One in four comes from any master, since an old one may live on."""
+        master = self.master if pick % 4 != 3 else picked(self.masters, pick)
         now = self.tick()
         call = partial(self.masters[master].heartbeat, at=now)
-        self.post(late, call, partial(self.model.heartbeat, master, now))
+        self.deliver(Delivery(call, partial(self.model.heartbeat, master, now)), late)
 
     @rule(data=st.data(), recovers=st.sampled_from([True, True, False]))
     def restart(self, data, recovers):
@@ -80,12 +106,13 @@ class Cluster(RuleBasedStateMachine):
             if data.draw(st.booleans()):
                 del self.jobs[id]
                 continue
-            said = {"request_time": job["request"], "start_time": job["grant"]}
-            self.say(data.draw(delays), "restored", id, self.tick(), said | job["description"], job)
+            times = {"request_time": job["request"], "start_time": job["grant"]}
+            late = data.draw(delays)
+            self.record(late, "restored", id, self.tick(), times | job["description"], job)
         if recovers:
             self.recover()
 
-    @precondition(lambda self: self.master not in self.model.ran)
+    @precondition(lambda self: self.master not in self.model.recovered_at)
     @rule()
     def recover(self):
         self.model.recover(self.master, self.tick())
@@ -94,17 +121,17 @@ class Cluster(RuleBasedStateMachine):
     @precondition(lambda self: self.unsent)
     @rule(pick=picks)
     def deliver_late(self, pick):
-        self.post(False, *self.unsent.pop(pick % len(self.unsent)))
+        self.deliver(self.unsent.pop(pick % len(self.unsent)), late=False)
 
     @precondition(lambda self: self.sent)
     @rule(pick=picks)
     def repeat(self, pick):
-        self.post(False, *self.sent[pick % len(self.sent)])
+        self.deliver(picked(self.sent, pick), late=False)
 
     @precondition(lambda self: self.model.entries)
     @rule(pick=picks)
     def forget(self, pick):
-        id = list(self.model.entries)[pick % len(self.model.entries)]
+        id = picked(self.model.entries, pick)
         del self.model.entries[id]
         assert self.books.ledger.forget(ids=[id]).allocations == 1
 
@@ -112,10 +139,10 @@ class Cluster(RuleBasedStateMachine):
     def advance_the_clock(self, by):
         self.books.now += by
 
-    @precondition(lambda self: self.beating)
+    @precondition(lambda self: self.sends_heartbeats)
     @rule(step=steps, then=st.sampled_from(["heartbeat", "roll up", "restart"]), data=st.data())
     def heartbeat_under_a_clock_that_is_ahead(self, step, then, data):
-        """The model is not told of it, since it must add nothing to the one before."""
+        """Send a false heartbeat. The model is not told, since it must add nothing."""
         self.heartbeat(pick=0, late=False)
         with self.clock_stepped(step):
             self.masters[self.master].heartbeat()
@@ -126,7 +153,7 @@ class Cluster(RuleBasedStateMachine):
         else:
             self.books.ledger.aggregate_day()
 
-    @precondition(lambda self: self.beating)
+    @precondition(lambda self: self.sends_heartbeats)
     @rule(step=steps_back)
     def heartbeat_under_a_clock_that_is_behind(self, step):
         with self.clock_stepped(step):
@@ -158,18 +185,18 @@ class Cluster(RuleBasedStateMachine):
         today = str(oracle.civil_day(self.books.now, self.zone))
 
         def finished(tables):
-            """Without the empty days, of which forgotten records leave some behind."""
+            """The rows before today, less the empty days that forgotten records leave behind."""
             return [
                 row
                 for name, rows in tables.items()
                 for row in rows
-                if row[0] < today and (row[-1] or name != "resource_aggregates")
+                if row.date < today and (name != "resource_aggregates" or row.seconds)
             ]
 
         expected = oracle.tables(list(self.model.jobs()), self.zone, self.books.now)
         stored = self.books.tables()
         assert finished(stored) == finished(expected)
-        assert not [row for rows in stored.values() for row in rows if row[0] > today]
+        assert not [row for rows in stored.values() for row in rows if row.date > today]
         assert not {"mismatch", "stale", "missing"} & self.books.ledger.verify().counts.keys()
 
     def teardown(self):
@@ -187,7 +214,10 @@ class Cluster(RuleBasedStateMachine):
         self.books.now -= step
 
     def give_the_source_a_past(self):
-        """Without one, a clock that is behind cannot be told from a first one that was ahead."""
+        """Have a master start a month ago.
+
+        With no past, a clock that is behind cannot be told from a first one that was ahead.
+        """
         with self.clock_stepped(-timedelta(days=30)):
             founder = self.books.ledger.recorder()
             founder.recover()
@@ -200,18 +230,25 @@ class Cluster(RuleBasedStateMachine):
 
     def grant(self, id, late):
         now = self.jobs[id]["grant"] = self.tick()
-        self.say(late, "allocated", id, now, {}, {"grant": now})
+        self.record(late, "allocated", id, now, {}, {"grant": now})
 
-    def say(self, late, method, id, now, arguments, meaning):
-        call = partial(getattr(self.masters[self.master], method), id, at=now, **arguments)
-        self.post(late, call, partial(self.model.event, self.master, id, now, **meaning))
+    def record(self, late, method, id, now, arguments, meaning):
+        """Call the current master's recorder with `arguments`, and tell the model `meaning`."""
+        to_ledger = partial(getattr(self.masters[self.master], method), id, at=now, **arguments)
+        to_model = partial(self.model.event, self.master, id, now, **meaning)
+        self.deliver(Delivery(to_ledger, to_model), late)
 
-    def post(self, late, *both):
-        (self.unsent if late else self.sent).append(both)
-        for call in () if late else both:
-            call()
+    def deliver(self, delivery, late):
+        """Make the call, or keep it back if it is to be late."""
+        if late:
+            self.unsent.append(delivery)
+            return
+        self.sent.append(delivery)
+        delivery.to_ledger()
+        delivery.to_model()
 
     def tick(self):
+        """Move the clock on a little, so that no two calls have the same time."""
         self.books.now += timedelta(minutes=7, microseconds=1)
         return self.books.now
 

@@ -9,32 +9,48 @@ from support.books import ROOT
 
 
 def names_in_python():
+    """Each public name, with its arguments or its fields."""
     classes = [getattr(accounting.results, name) for name in accounting.results.__all__]
     for name in accounting.__all__:
-        it = getattr(accounting, name)
-        if inspect.isclass(it):
-            classes.append(it)
+        public = getattr(accounting, name)
+        if inspect.isclass(public):
+            classes.append(public)
         else:
-            yield name, arguments(it) if callable(it) else []
-    for it in classes:
-        fields = dataclasses.fields(it) if dataclasses.is_dataclass(it) else ()
-        own = arguments(it) if it is accounting.Ledger else [field.name for field in fields]
-        yield it.__name__, own
-        for name, member in inspect.getmembers(it):
-            is_ours = inspect.isfunction(member) or isinstance(member, property)
-            if is_ours and not name.startswith("_"):
-                yield f"{it.__name__}.{name}", arguments(member)[1:] if callable(member) else []
+            yield name, arguments(public) if callable(public) else []
+    for public_class in classes:
+        yield from names_in_class(public_class)
+
+
+def names_in_class(public_class):
+    """The class itself, and then its public methods and properties."""
+    class_name = public_class.__name__
+    if public_class is accounting.Ledger:
+        yield class_name, arguments(public_class)
+    elif dataclasses.is_dataclass(public_class):
+        yield class_name, [field.name for field in dataclasses.fields(public_class)]
+    else:
+        yield class_name, []
+    for name, member in inspect.getmembers(public_class):
+        if name.startswith("_"):
+            continue
+        if inspect.isfunction(member):
+            _self, *own = arguments(member)
+            yield f"{class_name}.{name}", own
+        elif isinstance(member, property):
+            yield f"{class_name}.{name}", []
 
 
 def arguments(function):
+    """The function's parameters, written as `name`, `keyword_only=` or `**rest`."""
     marks = {inspect.Parameter.KEYWORD_ONLY: "{}=", inspect.Parameter.VAR_KEYWORD: "**{}"}
-    found = inspect.signature(function).parameters.values()
-    return [marks.get(it.kind, "{}").format(it.name) for it in found]
+    parameters = inspect.signature(function).parameters.values()
+    return [marks.get(parameter.kind, "{}").format(parameter.name) for parameter in parameters]
 
 
 def names_in_commands(cli):
-    for command in re.findall(r"^    ([a-z][a-z-]+)\s", cli("--help")[1], re.MULTILINE):
-        usage = cli(command, "--help")[1].partition("\n\n")[0]
+    """Each command, with its flags."""
+    for command in re.findall(r"^    ([a-z][a-z-]+)\s", cli("--help").output, re.MULTILINE):
+        usage, *_ = cli(command, "--help").output.split("\n\n")
         yield f"accounting {command}", re.findall(r"--[a-z-]+", usage)
 
 
