@@ -1,1 +1,1 @@
-"""The benchmarks. Each part is a function that adds rows to the report."""
+"""The benchmarks. Each part is a function that adds rows to the table of results."""

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import postgres
-from benchmarks import awkward, history, importing, kai, recording, reporting, slurm
+from benchmarks import awkward, history, importing, kai, recording, reporting, slurm, table
 from benchmarks.harness import KINDS, Bench
 
 PARTS = {
@@ -26,7 +26,7 @@ PARTS = {
 SETTINGS = {"shared_buffers": "2GB", "work_mem": "64MB", "max_wal_size": "8GB", "jit": "off"}
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
     parser.add_argument("--full", action="store_true", help="2 million allocations; else a 50th")
@@ -35,26 +35,36 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.parts) - PARTS.keys():
         parser.error(f"there is no part {unknown.pop()!r}")
-    programs = postgres.find_programs() or sys.exit(f"{postgres.MISSING}.")
+    return args
+
+
+def print_introduction(bench: Bench, server_url: str) -> None:
+    with bench.connect(server_url) as connection:
+        version = connection.info.parameter_status("server_version")
+    print(
+        f"{'Full' if bench.full else 'Quick'} mode, seed {bench.seed}, {os.cpu_count()} cores, "
+        f"Python {platform.python_version()}, PostgreSQL {version}, "
+        f"SQLite {sqlite3.sqlite_version}."
+    )
+    print("Python calls run with the interpreter's default settings, as they do in a host.")
+    if not bench.full:
+        print("At this size, fixed costs weigh more than they do with --full.")
+
+
+def main() -> None:
+    args = parse_arguments()
+    programs = postgres.find_programs()
+    if programs is None:
+        sys.exit(f"{postgres.MISSING}.")
+    kinds = [args.only] if args.only else KINDS
     settings = SETTINGS if args.full else SETTINGS | {"shared_buffers": "256MB"}
     with (
         tempfile.TemporaryDirectory(prefix="accounting-bench-") as folder,
         postgres.server(programs, timezone="UTC", **settings) as server,
     ):
-        bench = Bench(
-            server.url, Path(folder), args.seed, args.full, [args.only] if args.only else KINDS
-        )
-        with bench.connect(server.url) as connection:
-            version = connection.info.parameter_status("server_version")
-        print(
-            f"{'Full' if args.full else 'Quick'} mode, seed {args.seed}, {os.cpu_count()} cores, "
-            f"Python {platform.python_version()}, PostgreSQL {version}, "
-            f"SQLite {sqlite3.sqlite_version}."
-        )
-        print("Python calls run with the interpreter's default settings, as they do in a host.")
-        if not args.full:
-            print("The targets are for --full. At this size, fixed costs weigh more.")
-        print("\n| Work | Ours | Baseline | Result | Target |\n|---|---:|---|---|---|")
+        bench = Bench(server.url, Path(folder), args.seed, args.full, kinds)
+        print_introduction(bench, server.url)
+        table.heading()
         for name in args.parts or PARTS:
             PARTS[name](bench)
 

@@ -2,22 +2,28 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from accounting import Ledger
 from accounting.model.times import to_datetime
-from benchmarks import harness, peers, plans, questions, workload
-from benchmarks.harness import DERIVED, TABLES, Bench, agree, at_most, faster, row, shown, timed
-from benchmarks.recording import beside
+from benchmarks import peers, plans, questions, table, workload
+from benchmarks.harness import DAILY_TABLES, DERIVED_TABLES, Bench, agree, run_command, timed
+from benchmarks.recording import report_calls_during
+from benchmarks.table import duration
 from benchmarks.workload import DAYS, SOURCE, Job, day_named, midnight
 
-NIGHTS = range(DAYS - 3, DAYS)
+# The year's last days are recorded call by call, and the roll-up of each is timed.
+FIRST_NIGHT = DAYS - 3
+NIGHTS = range(FIRST_NIGHT, DAYS)
 
-_LAST = str(day_named(DAYS - 1))
+_LAST_DAY = str(day_named(DAYS - 1))
+_IN_THE_NIGHTS = f"date >= '{day_named(FIRST_NIGHT)}'"
 
 
 class Cluster:
@@ -25,28 +31,30 @@ class Cluster:
 
     def __init__(self, bench: Bench, kind: str, days: int) -> None:
         self.url = bench.database(kind)
-        self._now = midnight(NIGHTS[0])
+        self._now = midnight(FIRST_NIGHT)
         self.ledger = Ledger(self.url, clock=lambda: to_datetime(self._now))
         self.ledger.migrate()
         self._live: list[Job] = []
         workload.load(self.url, self._past(bench, days))
         self.recorder = self.ledger.recorder(SOURCE)
-        self._live_until(0, self._now)
+        self._record(0, self._now)
         self.ledger.aggregate_day()
         bench.settle(self.url)
 
     def night(self, day: int) -> float:
-        self._live_until(midnight(day), midnight(day + 1))
+        """Record a day, and return the seconds that its roll-up takes."""
+        self._record(midnight(day), midnight(day + 1))
         return timed(self.ledger.aggregate_day)
 
     def _past(self, bench: Bench, days: int) -> Iterator[Job]:
+        """The jobs that have ended. The others are set aside, for the master to record."""
         for job in _jobs(bench, days):
             if job.end is None or job.end >= self._now:
                 self._live.append(job)
             else:
                 yield job
 
-    def _live_until(self, since: int, until: int) -> None:
+    def _record(self, since: int, until: int) -> None:
         self._now = until
         workload.record(self.recorder, self._live, since, until)
         self.recorder.heartbeat()
@@ -57,107 +65,167 @@ def run(bench: Bench) -> None:
     peers.write_csv(csv, _jobs(bench, DAYS))
     for kind in bench.kinds:
         year, tenth = Cluster(bench, kind, DAYS), Cluster(bench, kind, DAYS // 10)
-        pairs = [(year.night(day), tenth.night(day)) for day in NIGHTS]
-        night, short = map(median, zip(*pairs, strict=True))
-        at_most(f"One night, 365 days of history, {kind}", night, "36 days of history", short, 1.3)
-        row(f"The night that also sums a month and the year, {kind}", shown(pairs[-1][0]), "", "")
-        bench.disk(year.url, f"mostly imported, with their days, {kind}")
+        night = _nights(kind, year, tenth)
+        bench.report_disk(year.url, f"mostly imported, with their days, {kind}")
         _indexes(bench, kind, year.url, tenth.url)
         bench.settle(year.url)
         questions.run(bench, kind, year.url, year.ledger, tenth.ledger)
         if kind == "PostgreSQL":
             _beside_the_peers(bench, year, csv, night)
         _late_event(kind, year, night)
-        for command in (("aggregate-day", "--rebuild"), ("verify", "--limit=1")):
-            options = (*command, "--to", _LAST, "--db")
-            peaks = (harness.peak_megabytes(*options, it.url) for it in (year, tenth))
-            harness.flat_memory(f"`{' '.join(command).removesuffix(' --limit=1')}`, {kind}", *peaks)
-        beside(tenth.url, f"a rebuild, {kind}", "aggregate-day", "--rebuild", "--to", _LAST)
+        _memory(f"`aggregate-day --rebuild`, {kind}", year, tenth, "aggregate-day", "--rebuild")
+        _memory(f"`verify`, {kind}", year, tenth, "verify", "--limit=1")
+        rebuild = ("aggregate-day", "--rebuild", "--to", _LAST_DAY)
+        report_calls_during(tenth.url, f"a rebuild, {kind}", *rebuild)
         _idle(kind, year.url)
-        for each in (year, tenth):
-            each.ledger.close()
+        year.ledger.close()
+        tenth.ledger.close()
 
 
 def _jobs(bench: Bench, days: int) -> Iterator[Job]:
+    """The jobs of the year's last `days` days."""
     return workload.jobs(bench.seed, bench.scaled(5480), range(DAYS - days, DAYS))
 
 
+def _nights(kind: str, year: Cluster, tenth: Cluster) -> float:
+    """Report a night's roll-up after a long and a short history. Return the time of the first."""
+    after_a_year, after_a_tenth = [], []
+    for day in NIGHTS:
+        after_a_year.append(year.night(day))
+        after_a_tenth.append(tenth.night(day))
+    night = median(after_a_year)
+    work = f"One night, 365 days of history, {kind}"
+    table.time_ratio(work, night, "36 days of history", median(after_a_tenth))
+    table.row(f"The night that also sums a month and the year, {kind}", duration(after_a_year[-1]))
+    return night
+
+
+def _memory(work: str, year: Cluster, tenth: Cluster, command: str, option: str) -> None:
+    def peak(cluster: Cluster) -> float:
+        return run_command(command, option, "--to", _LAST_DAY, "--db", cluster.url).peak_megabytes
+
+    table.memory_growth(work, peak(year), peak(tenth))
+
+
 def _beside_the_peers(bench: Bench, year: Cluster, csv: Path, night: float) -> None:
-    url = bench.database("PostgreSQL")
-    nights = [day_named(day) for day in NIGHTS]
-    for table in DERIVED:  # So that the rebuild stores every row.
-        bench.sql(year.url, f"TRUNCATE {table}")
+    """Report a night and a rebuild beside Determined's method, SQL by hand and DuckDB."""
+    peer_url = bench.database("PostgreSQL")
+    for name in DERIVED_TABLES:  # So that the rebuild stores every row.
+        bench.sql(year.url, f"TRUNCATE {name}")
     rebuild = timed(lambda: year.ledger.aggregate_day(rebuild=True))
-    for table in DERIVED:
-        bench.sql(year.url, f"DELETE FROM {table} WHERE date >= '{nights[0]}'")
-    bench.settle(year.url)
-    settled = median(timed(partial(year.ledger.aggregate_day, day)) for day in nights)
-    ours = {"One night of recorded calls": night, "One night, vacuumed as the baseline is": settled}
-    with closing(bench.connect(url)) as connection:
+    our_nights = {
+        "One night of recorded calls, PostgreSQL": night,
+        "One night, vacuumed as the baseline is, PostgreSQL": _vacuumed_night(bench, year),
+    }
+    with closing(bench.connect(peer_url)) as connection:
         peers.create(connection, csv)
-        bench.settle(url)
-        each_day = [timed(partial(peers.determined, connection, day_named(n))) for n in range(DAYS)]
-        query = "SELECT * FROM resource_aggregates WHERE aggregation_type <> 'project'"
-        agree("Determined's method", bench.sql(year.url, query), bench.sql(url, query))
-        theirs = median(each_day[NIGHTS[0] :])
-        for work, seconds in ours.items():
-            faster(f"{work}, PostgreSQL", seconds, "Determined's method", theirs, 15)
+        bench.settle(peer_url)
+        determined_days = _determineds_days(bench, year, peer_url, connection)
+        determined_night = median(determined_days[FIRST_NIGHT:])
+        for work, seconds in our_nights.items():
+            table.speedup(work, seconds, "Determined's method", determined_night)
+        by_index = {
+            index: _night_by_hand(bench, year, peer_url, connection, index)
+            for index in peers.INDEXES
+        }
+    best, other = sorted(by_index, key=lambda index: by_index[index])
+    by_hand = f"SQL by hand with a {best.name} index ({other.name}: {duration(by_index[other])})"
+    for work, seconds in our_nights.items():
+        table.time_ratio(work, seconds, by_hand, by_index[best])
+    work = "Rebuilding the year, PostgreSQL"
+    table.speedup(work, rebuild, "Determined's method", sum(determined_days))
+    table.time_ratio(work, rebuild, "DuckDB in memory", _year_in_duckdb(bench, year, csv))
 
-        by_index = {}
-        for index, (definition, _) in peers.INDEXES.items():
-            connection.execute(f"TRUNCATE {', '.join(TABLES)}")
-            connection.execute(f"CREATE INDEX ON allocations {definition}")
-            bench.settle(url)
-            times = [timed(partial(peers.by_hand, connection, index, day)) for day in nights]
-            by_index[index] = median(times)
-            for table in TABLES:
-                query = f"SELECT * FROM {table} WHERE date >= '{nights[0]}'"
-                agree(f"{table} by hand", bench.sql(year.url, query), bench.sql(url, query))
-    best, other = sorted(by_index, key=by_index.__getitem__)
-    name = f"SQL by hand with a {best} index ({other}: {shown(by_index[other])})"
-    for work, seconds in ours.items():
-        at_most(f"{work}, PostgreSQL", seconds, name, by_index[best], 1)
-    faster("Rebuilding the year, PostgreSQL", rebuild, "Determined's method", sum(each_day), 30)
 
-    duck, totals = peers.in_duckdb(csv, day_named(DAYS))
+def _vacuumed_night(bench: Bench, year: Cluster) -> float:
+    for name in DERIVED_TABLES:
+        bench.sql(year.url, f"DELETE FROM {name} WHERE {_IN_THE_NIGHTS}")
+    bench.settle(year.url)
+    return median(timed(partial(year.ledger.aggregate_day, day_named(day))) for day in NIGHTS)
+
+
+def _determineds_days(bench: Bench, year: Cluster, peer_url: str, connection: Any) -> list[float]:
+    """The time of Determined's method for each day of the year. Its rows must equal ours."""
+    times = [timed(partial(peers.determined, connection, day_named(day))) for day in range(DAYS)]
+    query = "SELECT * FROM resource_aggregates WHERE aggregation_type <> 'project'"
+    agree("Determined's method", bench.sql(year.url, query), bench.sql(peer_url, query))
+    return times
+
+
+def _night_by_hand(
+    bench: Bench, year: Cluster, peer_url: str, connection: Any, index: peers.Index
+) -> float:
+    """The time of one night in SQL by hand, with this index. Its rows must equal ours."""
+    connection.execute(f"TRUNCATE {', '.join(DAILY_TABLES)}")
+    connection.execute(f"CREATE INDEX ON allocations {index.definition}")
+    bench.settle(peer_url)
+    times = [timed(partial(peers.by_hand, connection, index, day_named(day))) for day in NIGHTS]
+    for name in DAILY_TABLES:
+        query = f"SELECT * FROM {name} WHERE {_IN_THE_NIGHTS}"
+        agree(f"{name} by hand", bench.sql(year.url, query), bench.sql(peer_url, query))
+    return median(times)
+
+
+def _year_in_duckdb(bench: Bench, year: Cluster, csv: Path) -> float:
+    """The time that DuckDB takes for the year. Each day's total and mean wait must equal ours."""
+    result = peers.in_duckdb(csv, day_named(DAYS))
     stored = bench.sql(
         year.url,
         "SELECT date, a.seconds, b.seconds FROM resource_aggregates a JOIN resource_aggregates b "
         "USING (date, aggregation_key) "
         "WHERE a.aggregation_type = 'total' AND b.aggregation_type = 'queued'",
     )
-    agree("DuckDB", stored, totals)
-    against = f"{shown(duck)}, DuckDB in memory"
-    row("Rebuilding the year, PostgreSQL", shown(rebuild), against, f"{rebuild / duck:.1f} times")
+    agree("DuckDB", stored, result.days)
+    return result.seconds
 
 
 def _late_event(kind: str, year: Cluster, night: float) -> None:
-    times, done = [], []
+    """Report the roll-up after one late job, which must redo that job's day and no other."""
+    times = []
     for day in range(100, 105):
-        late = Job(f"late{day}", "user0", "pool0", "project0", 1, 4, 8, 1, 0, 0, 0)
-        late = late._replace(request=midnight(day), start=midnight(day), end=midnight(day) + 1000)
+        late = Job(
+            id=f"late{day}",
+            username="user0",
+            resource_pool="pool0",
+            project="project0",
+            slots=1,
+            cpu=4,
+            memory=8,
+            gpu=1,
+            request=midnight(day),
+            start=midnight(day),
+            end=midnight(day) + 1000,
+        )
         workload.record(year.recorder, [late], 0, midnight(DAYS))
-        times.append(timed(lambda: done.append(year.ledger.aggregate_day())))
-        agree("the days redone", [done.pop().days], [[day_named(day)]])
-    at_most(f"One late job in the year, {kind}", median(times), "one night", night, 1.5)
+        began = time.perf_counter()
+        done = year.ledger.aggregate_day()
+        times.append(time.perf_counter() - began)
+        agree("the days redone", [done.days], [[day_named(day)]])
+    table.time_ratio(f"One late job in the year, {kind}", median(times), "one night", night)
 
 
-def _indexes(bench: Bench, kind: str, url: str, shorter: str) -> None:
+def _indexes(bench: Bench, kind: str, year_url: str, tenth_url: str) -> None:
+    """Report how many of the manual's queries are answered from indexes."""
     queries = plans.documented(kind == "SQLite", "2023-12", "2024-01")
-    with closing(bench.connect(url)) as year, closing(bench.connect(shorter)) as tenth:
-        good = sum(plans.uses_indexes(query, year, tenth) for query in queries)
-        took = shown(timed(lambda: year.execute(queries[0]).fetchall()))
+    monitoring, *_ = queries
+    with closing(bench.connect(year_url)) as year, closing(bench.connect(tenth_url)) as tenth:
+        indexed = sum(plans.uses_indexes(query, year, tenth) for query in queries)
+        seconds = timed(lambda: year.execute(monitoring).fetchall())
     work = f"Determined's monitoring query (timed), and the recipes, {kind}"
-    row(work, took, "", f"{good} of {len(queries)} use indexes", "all", good == len(queries))
+    table.row(work, duration(seconds), result=f"{indexed} of {len(queries)} use indexes")
 
 
 def _idle(kind: str, url: str) -> None:
-    # With the real clock, the first run has years to catch up on, and the rest have nothing.
+    """Report the whole process of a roll-up that has nothing to do."""
     ours = [str(Path(sys.executable).with_name("aggregate-day")), "--db", url]
-    theirs = [sys.executable, "-c", "import sqlalchemy"]
+    bare = [sys.executable, "-c", "import sqlalchemy"]
     launch = partial(subprocess.run, check=True, capture_output=True)
+    # With the real clock, the first run has years to catch up on, and the rest have nothing.
     launch(ours)
-    pairs = [(timed(partial(launch, ours)), timed(partial(launch, theirs))) for _ in range(11)]
-    idle, bare = map(median, zip(*pairs, strict=True))
+    our_times, bare_times = [], []
+    for _ in range(11):
+        our_times.append(timed(partial(launch, ours)))
+        bare_times.append(timed(partial(launch, bare)))
     agree("an idle run", [[launch(ours).stdout]], [[b"Nothing to roll up.\n"]])
-    at_most(f"`aggregate-day` with nothing to do, {kind}", idle, "`import sqlalchemy`", bare, 2)
+    work = f"`aggregate-day` with nothing to do, {kind}"
+    table.time_ratio(work, median(our_times), "`import sqlalchemy`", median(bare_times))

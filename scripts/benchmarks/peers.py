@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -54,7 +54,7 @@ _BY_HAND = f"""
     WITH held AS (
         SELECT username, resource_pool, project, sum(slots * s) AS slots, sum(cpu * s) AS cpu,
                sum(memory * s) AS memory, sum(gpu * s) AS gpu
-        FROM (SELECT *, {_HELD} AS s FROM allocations WHERE {{touches}} OFFSET 0) AS each
+        FROM (SELECT *, {_HELD} AS s FROM allocations WHERE {{touches}} OFFSET 0) AS clipped
         GROUP BY 1, 2, 3
     ), waits AS (
         SELECT username, resource_pool, project, count(*) AS waits, sum({_WAITED}) AS waited,
@@ -78,11 +78,6 @@ _BY_HAND = f"""
     SELECT {{start}}, 'queued', coalesce(resource_pool, 'total'), sum(waited) / sum(waits)
     FROM waits GROUP BY ROLLUP (resource_pool)
 """
-# For each kind of index: what to build, and the condition that suits it.
-INDEXES = {
-    "B-tree": ("(end_time)", "(end_time > {start} OR end_time IS NULL) AND start_time < {end}"),
-    "GiST": ("USING gist (tsrange(start_time, end_time))", _OVERLAPS),
-}
 _IN_ONE_PASS = """
     CREATE TABLE usage AS
     SELECT day::date AS date, username, resource_pool, project, sum(slots * s) AS slots,
@@ -101,14 +96,39 @@ _IN_ONE_PASS = """
 """
 
 
+class Index(NamedTuple):
+    """An index for the SQL by hand, and the condition for a day's holds that suits it."""
+
+    name: str
+    definition: str
+    condition: str
+
+
+INDEXES = (
+    Index(
+        "B-tree", "(end_time)", "(end_time > {start} OR end_time IS NULL) AND start_time < {end}"
+    ),
+    Index("GiST", "USING gist (tsrange(start_time, end_time))", _OVERLAPS),
+)
+
+
+class DuckDBResult(NamedTuple):
+    seconds: float  # That the sums took, with the table in memory already.
+    days: list[Any]  # Rows of a date, its slot-seconds and its mean wait.
+
+
 def write_csv(path: Path, jobs: Iterable[Job]) -> None:
+    """Write the jobs as rows for the baselines' table."""
     with path.open("w") as file:
         for job in jobs:
-            times = ("" if at is None else str(to_datetime(at))[:-6] for at in job[-3:])
-            file.write(",".join((*map(str, job[:-3]), *times)) + "\n")
+            names = (job.id, job.username, job.resource_pool, job.project)
+            amounts = map(str, (job.slots, job.cpu, job.memory, job.gpu))
+            times = map(_timestamp, (job.request, job.start, job.end))
+            file.write(",".join((*names, *amounts, *times)) + "\n")
 
 
 def create(connection: Any, csv: Path) -> None:
+    """Make the baselines' tables in PostgreSQL, and load the jobs."""
     connection.execute(f"{_ALLOCATIONS}; {_RESULTS}")
     with (
         connection.cursor().copy("COPY allocations FROM STDIN CSV") as copy,
@@ -121,6 +141,7 @@ def create(connection: Any, csv: Path) -> None:
 
 
 def determined(connection: Any, day: date) -> None:
+    """Store a day's totals by Determined's method, which scans all allocations for each day."""
     with connection.transaction():
         rows = connection.execute(_DETERMINED.format(**_bounds(day))).fetchall()
         with connection.cursor().copy("COPY resource_aggregates FROM STDIN") as copy:
@@ -128,13 +149,14 @@ def determined(connection: Any, day: date) -> None:
                 copy.write_row((day, *row))
 
 
-def by_hand(connection: Any, index: str, day: date) -> None:
+def by_hand(connection: Any, index: Index, day: date) -> None:
+    """Fill the three daily tables for a day, in one statement that was tuned by hand."""
     bounds = _bounds(day)
-    connection.execute(_BY_HAND.format(touches=INDEXES[index][1].format(**bounds), **bounds))
+    connection.execute(_BY_HAND.format(touches=index.condition.format(**bounds), **bounds))
 
 
-def in_duckdb(csv: Path, until: date) -> tuple[float, list[Any]]:
-    """The time that the sums take, with the table in memory, and each day's total and mean."""
+def in_duckdb(csv: Path, until: date) -> DuckDBResult:
+    """Sum all days before `until` in one pass."""
     with duckdb.connect() as connection:
         connection.execute(_ALLOCATIONS)
         connection.execute(f"COPY allocations FROM '{csv}' (HEADER false)")
@@ -142,7 +164,13 @@ def in_duckdb(csv: Path, until: date) -> tuple[float, list[Any]]:
         seconds = timed(lambda: connection.execute(sums))
         totals = "SELECT date, seconds, mean FROM totals"
         whole = "coalesce(username, resource_pool, project) IS NULL"
-        return seconds, connection.execute(f"{totals} WHERE {whole}").fetchall()
+        return DuckDBResult(seconds, connection.execute(f"{totals} WHERE {whole}").fetchall())
+
+
+def _timestamp(micros: int | None) -> str:
+    if micros is None:
+        return ""
+    return str(to_datetime(micros).replace(tzinfo=None))
 
 
 def _bounds(day: date) -> dict[str, str]:

@@ -17,12 +17,13 @@ def documented(sqlite: bool, month: str, next_month: str) -> list[str]:
     """Determined's monitoring query, then the manual's recipes, all moved to this month."""
     pages = "".join((_ROOT / name).read_text() for name in ("README.md", "docs/sql.md"))
     other = "-- PostgreSQL" if sqlite else "-- SQLite"
-    recipes = [it for it in re.findall(r"```sql\n(.*?)```", pages, re.S) if other not in it]
+    recipes = [sql for sql in re.findall(r"```sql\n(.*?)```", pages, re.S) if other not in sql]
     queries = (_MONITORING, *recipes)
-    return [it.replace("2024-03", month).replace("2024-04", next_month) for it in queries]
+    return [sql.replace("2024-03", month).replace("2024-04", next_month) for sql in queries]
 
 
 def uses_indexes(query: str, connection: Any, with_less_history: Any) -> bool:
+    """Whether the query scans no table. Only SQLite needs the ledger with less history."""
     if not isinstance(connection, sqlite3.Connection):
         plan = str(connection.execute(f"EXPLAIN {query}").fetchall())
         # An empty table, which has no cost, is always scanned.
@@ -32,6 +33,7 @@ def uses_indexes(query: str, connection: Any, with_less_history: Any) -> bool:
 
 
 def _steps(connection: sqlite3.Connection, query: str) -> int:
+    """How many hundreds of steps SQLite takes for the query, plus one so that it is never zero."""
     hundreds = [None]
     connection.set_progress_handler(lambda: hundreds.append(None), 100)
     connection.execute(query).fetchall()

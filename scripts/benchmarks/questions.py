@@ -4,15 +4,20 @@ import math
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from statistics import median
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from accounting import Ledger
-from benchmarks.harness import Bench, agree, at_most, faster, row, shown, timed
+from benchmarks import table
+from benchmarks.harness import Bench, agree, timed
 from benchmarks.workload import DAYS, day_named, midnight
 
+T = TypeVar("T")
+
 _START, _END = midnight(0), midnight(DAYS)
+_YEAR: dict[str, Any] = {"from_day": day_named(0), "to_day": day_named(DAYS - 1)}
 # These read the records' integer columns, which is quicker than the views. The master is alive.
 _USAGE = f"""
     SELECT {{by}}, sum(slots_nano / 1000000000 * (
@@ -28,48 +33,68 @@ _WAITS = f"""
 """
 
 
+@dataclass(frozen=True)
+class _Measured(Generic[T]):
+    answer: T
+    seconds: float
+
+
 def run(bench: Bench, kind: str, url: str, year: Ledger, tenth: Ledger) -> None:
-    days: dict[str, Any] = {"from_day": day_named(0), "to_day": day_named(DAYS - 1)}
+    """Time the questions on a year's ledger at `url`, and on one with a tenth of its history."""
     with closing(bench.connect(url)) as connection:
-
-        def raw(query: str) -> list[Any]:
-            return list(connection.execute(query))
-
         for by in ("username", "resource_pool"):
-            ours, used = _best(partial(year.usage, by=by, **days))
-            theirs, rows = _best(partial(raw, _USAGE.format(by=by)))
-            agree("usage", [(getattr(it, by), it.seconds) for it in used], rows)
-            faster(f"A year's `usage` by {by}, {kind}", ours, "SQL on the records", theirs, 20)
-            if kind == "SQLite":  # It has no percentiles.
-                continue
-            ours, waits = _best(partial(year.waits, by=by, **days))
-            theirs, rows = _best(partial(raw, _WAITS.format(by=by)))
-            agree(
-                "waits",
-                [(getattr(it, by), it.waits, it.mean_seconds) for it in waits],
-                [it[:3] for it in rows],
-            )
-            exact = {it[0]: it[3] for it in rows}
-            for it in waits:
-                pairs = zip(
-                    (it.median_seconds, it.p90_seconds, it.p99_seconds),
-                    exact[getattr(it, by)],
-                    strict=True,
-                )
-                if not all(math.isclose(a, b, rel_tol=0.01) for a, b in pairs):
-                    sys.exit(f"a percentile of {it} is over 1% from {exact[getattr(it, by)]}")
-            faster(f"A year's `waits` by {by}, {kind}", ours, "SQL on the records", theirs, 20)
-    shifted: dict[str, Any] = days | {"from_day": day_named(15)}
+            _usage(kind, year, connection, by)
+            if kind != "SQLite":  # It has no percentiles.
+                _waits(kind, year, connection, by)
+
+    part_of_the_year: dict[str, Any] = _YEAR | {"from_day": day_named(15)}
     for name, ask in (("usage", year.usage), ("waits", year.waits)):
-        took = shown(_best(partial(ask, by="username", **shifted))[0])
-        row(f"`{name}` by username from the middle of January, {kind}", took, "", "")
-    (long, many), (short, few) = _best(year.now), _best(tenth.now)
-    sizes = [it.running + it.pending for it in (many, few)]
+        seconds = _measure(partial(ask, by="username", **part_of_the_year)).seconds
+        work = f"`{name}` by username from the middle of January, {kind}"
+        table.row(work, table.duration(seconds))
+
     work = f"`now` for each open allocation, 365 days of history, {kind}"
-    at_most(work, long / sizes[0], "36 days of history", short / sizes[1], 1.3)
+    table.time_ratio(
+        work, _now_per_allocation(year), "36 days of history", _now_per_allocation(tenth)
+    )
 
 
-def _best(ask: Callable[[], Any]) -> tuple[float, Any]:
-    """The median time once it is warm, and the answer."""
+def _usage(kind: str, ledger: Ledger, connection: Any, by: str) -> None:
+    ours = _measure(partial(ledger.usage, by=by, **_YEAR))
+    theirs = _measure(lambda: list(connection.execute(_USAGE.format(by=by))))
+    agree("usage", [(getattr(row, by), row.seconds) for row in ours.answer], theirs.answer)
+    work = f"A year's `usage` by {by}, {kind}"
+    table.speedup(work, ours.seconds, "SQL on the records", theirs.seconds)
+
+
+def _waits(kind: str, ledger: Ledger, connection: Any, by: str) -> None:
+    ours = _measure(partial(ledger.waits, by=by, **_YEAR))
+    theirs = _measure(lambda: list(connection.execute(_WAITS.format(by=by))))
+    their_means, exact_percentiles = [], {}
+    for group, waits, mean, percentiles in theirs.answer:
+        their_means.append((group, waits, mean))
+        exact_percentiles[group] = percentiles
+    agree(
+        "waits",
+        [(getattr(row, by), row.waits, row.mean_seconds) for row in ours.answer],
+        their_means,
+    )
+    for row in ours.answer:
+        exact = exact_percentiles[getattr(row, by)]
+        estimates = (row.median_seconds, row.p90_seconds, row.p99_seconds)
+        for estimate, true in zip(estimates, exact, strict=True):
+            if estimate is None or not math.isclose(estimate, true, rel_tol=0.01):
+                sys.exit(f"a percentile of {row} is over 1% from {exact}")
+    work = f"A year's `waits` by {by}, {kind}"
+    table.speedup(work, ours.seconds, "SQL on the records", theirs.seconds)
+
+
+def _now_per_allocation(ledger: Ledger) -> float:
+    now = _measure(ledger.now)
+    return now.seconds / (now.answer.running + now.answer.pending)
+
+
+def _measure(ask: Callable[[], T]) -> _Measured[T]:
+    """Ask once for the answer, which also warms the caches, and then take the median time."""
     answer = ask()
-    return median(timed(ask) for _ in range(7)), answer
+    return _Measured(answer, median(timed(ask) for _ in range(7)))

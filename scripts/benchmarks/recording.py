@@ -5,28 +5,52 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from statistics import median, quantiles
-from typing import Any
+from typing import NamedTuple
 
 from accounting import Ledger, Recorder
 from accounting.model.times import to_datetime
-from benchmarks import workload
-from benchmarks.harness import Bench, agree, at_most, row, shown, timed
+from benchmarks import table, workload
+from benchmarks.harness import Bench, agree, timed
+from benchmarks.table import duration
 from benchmarks.workload import Job
 
-_EVENTS = """
+# The baseline: a master that inserts each event into a plain table.
+_CREATE_EVENTS = """
     CREATE TABLE events (
         id text, event text, at timestamp with time zone, username text, resource_pool text,
         slots integer, PRIMARY KEY (id, event))
 """
-_IN_ORDER = (
+_COUNT_COMPLETE = (
     "SELECT count(*) FROM allocations WHERE request_time <= start_time AND start_time <= end_time"
 )
 
 
+class _Call(NamedTuple):
+    """A recorder call that is ready to be made."""
+
+    job: Job
+    event: str
+    make: Callable[[], None]
+
+
+@dataclass
+class _BusyCluster:
+    """A ledger with some number of open holds, and the times measured on it."""
+
+    open_holds: int
+    url: str
+    ledger: Ledger
+    recorder: Recorder
+    heartbeats: list[float] = field(default_factory=list)
+    nights: list[float] = field(default_factory=list)
+
+
 def calls(bench: Bench) -> None:
+    """Report one call, direct and with a spool, and the draining of a full spool."""
     jobs = list(workload.jobs(bench.seed, 3000 if bench.full else 300, [0]))
     for kind in bench.kinds:
         _one_call(bench, kind, jobs, spooled=False)
@@ -36,12 +60,13 @@ def calls(bench: Bench) -> None:
 
 
 def holds(bench: Bench) -> None:
+    """Report how a heartbeat and a roll-up grow with the number of open holds."""
     for kind in bench.kinds:
         _open_holds(bench, kind)
 
 
-def beside(url: str, work: str, *arguments: object) -> None:
-    """How long a live recorder's calls take while a command runs."""
+def report_calls_during(url: str, work: str, *arguments: object) -> None:
+    """Report how long a live recorder's calls take while a command of `accounting` runs."""
     with Ledger(url) as ledger:
         ledger.migrate()
         recorder = ledger.recorder("live")
@@ -58,92 +83,108 @@ def beside(url: str, work: str, *arguments: object) -> None:
                 times.append(call(len(times)))
         agree("the command's exit status", [[process.returncode]], [[0]])
         ledger.forget(source="live")
-    ours, longest = f"{shown(_p99(times))} at p99", f"{shown(max(times))} at worst"
-    against = f"{shown(_p99(alone))} at p99, alone"
-    row(f"A recorder call during {work}", ours, against, longest, "under 1 s", max(times) < 1)
+    table.row(
+        f"A recorder call during {work}",
+        f"{_p99(times)} at p99",
+        baseline=f"{_p99(alone)} at p99, alone",
+        result=f"{duration(max(times))} at worst",
+    )
 
 
-def _calls(recorder: Recorder, jobs: list[Job]) -> Iterator[tuple[Job, str, Callable[[], None]]]:
-    """Each job's three calls, with a hundred jobs open at a time."""
+def _rounds_of_calls(recorder: Recorder, jobs: list[Job]) -> Iterator[list[_Call]]:
+    """In each round, a hundred jobs are queued, then allocated, and then released."""
     for offset in range(0, len(jobs), 100):
+        round_of_calls = []
         for event in ("queued", "allocated", "released"):
             for job in jobs[offset : offset + 100]:
                 details = job.description if event == "queued" else {}
-                yield job, event, partial(getattr(recorder, event), job.id, **details)
+                make = partial(getattr(recorder, event), job.id, **details)
+                round_of_calls.append(_Call(job, event, make))
+        yield round_of_calls
 
 
 def _one_call(bench: Bench, kind: str, jobs: list[Job], *, spooled: bool) -> None:
     url = bench.database(kind)
+    is_sqlite = kind == "SQLite"
+    ours, theirs = [], []
     with Ledger(url) as ledger, closing(bench.connect(url)) as raw:
         ledger.migrate()
-        if kind == "SQLite":
+        if is_sqlite:
             raw.execute("PRAGMA synchronous = FULL")
-        raw.execute(_EVENTS)
-        marks = ", ".join(["?" if kind == "SQLite" else "%s"] * 6)
+        raw.execute(_CREATE_EVENTS)
+        marks = ", ".join(["?" if is_sqlite else "%s"] * 6)
         insert = partial(raw.cursor().execute, f"INSERT INTO events VALUES ({marks})")
         recorder = ledger.recorder(spool=bench.folder / "calls.spool" if spooled else None)
-        ours, theirs = [], []
-        every = list(_calls(recorder, jobs))
-        # They take turns, so that both meet the same moods of the disk.
-        for turn in (every[offset : offset + 300] for offset in range(0, len(every), 300)):
-            ours += [timed(call) for *_, call in turn]
+        # The two alternate, so that a slow spell of the disk hits both.
+        for round_of_calls in list(_rounds_of_calls(recorder, jobs)):
+            ours += [timed(call.make) for call in round_of_calls]
             recorder.flush()
-            for job, event, _ in turn:
-                now: Any = datetime.now(UTC)
-                values = job.id, event, str(now) if kind == "SQLite" else now, *job[1:3], job.slots
+            for call in round_of_calls:
+                job, now = call.job, datetime.now(UTC)
+                at = str(now) if is_sqlite else now
+                values = (job.id, call.event, at, job.username, job.resource_pool, job.slots)
                 theirs.append(timed(partial(insert, values)))
-        agree(
-            "the calls",
-            bench.sql(url, _IN_ORDER),
-            bench.sql(url, "SELECT count(*) / 3 FROM events"),
-        )
-    work = f"One recorder call{' with a spool' * spooled}, {kind}"
-    name, note = f"a raw `INSERT` (p99 {shown(_p99(theirs))})", f" (p99 {shown(_p99(ours))})"
-    at_most(work, median(ours), name, median(theirs), 0.2 if spooled else 2, note)
+        inserted_jobs = bench.sql(url, "SELECT count(*) / 3 FROM events")
+        agree("the calls", bench.sql(url, _COUNT_COMPLETE), inserted_jobs)
+    work = "One recorder call with a spool" if spooled else "One recorder call"
+    baseline = f"a raw `INSERT` (p99 {_p99(theirs)})"
+    table.time_ratio(
+        f"{work}, {kind}", median(ours), baseline, median(theirs), f" (p99 {_p99(ours)})"
+    )
 
 
 def _drain(bench: Bench, kind: str) -> None:
-    url, spool = bench.database(kind), bench.folder / f"{kind}.spool"
-    jobs = [it for it in workload.jobs(bench.seed, bench.scaled(5480), range(10)) if it.end]
+    """Fill a spool while its database is missing, and report its delivery to another."""
+    url = bench.database(kind)
+    spool = bench.folder / f"{kind}.spool"
+    jobs = [job for job in workload.jobs(bench.seed, bench.scaled(5480), range(10)) if job.end]
     with Ledger(bench.folder / "down.db") as down:
         recorder = down.recorder(spool=spool)
         events = workload.record(recorder, jobs, 0, workload.midnight(100))
         recorder.close(0)
     with Ledger(url) as ledger:
         ledger.migrate()
-        rate = events / timed(lambda: ledger.recorder(spool=spool).flush(600))
-    agree("the drained spool", bench.sql(url, _IN_ORDER), [[len(jobs)]])
-    work = f"Draining a spool of {events:,} events, {kind}"
-    row(work, shown(events / rate), "", f"{rate:,.0f} a second", "20,000", rate >= 20_000)
-    bench.disk(url, f"recorded, not rolled up, {kind}")
+        seconds = timed(lambda: ledger.recorder(spool=spool).flush(600))
+    agree("the drained spool", bench.sql(url, _COUNT_COMPLETE), [[len(jobs)]])
+    table.throughput(f"Draining a spool of {events:,} events, {kind}", events, seconds)
+    bench.report_disk(url, f"recorded, not rolled up, {kind}")
 
 
 def _open_holds(bench: Bench, kind: str) -> None:
-    numbers = bench.scaled(100_000), bench.scaled(10_000), 10
-    urls = [bench.database(kind) for _ in numbers]
     with ExitStack() as stack:
-        ledgers = [stack.enter_context(Ledger(url)) for url in urls]
-        recorders = []
-        for ledger, number in zip(ledgers, numbers, strict=True):
-            ledger.migrate()
-            recorders.append(ledger.recorder())
-            for job in workload.jobs(bench.seed, number, [0]):
-                recorders[-1].allocated(job.id, at=to_datetime(job.request), **job.description)
-        for url in urls:
-            bench.settle(url)
-        beats = [[timed(it.heartbeat) for it in recorders] for _ in range(300)]
-        for ledger in ledgers:
-            ledger.aggregate_day(workload.day_named(0))
-        days = map(workload.day_named, range(1, 6))
-        nights = [[timed(partial(it.aggregate_day, day)) for it in ledgers] for day in days]
+        many = _busy_cluster(bench, kind, bench.scaled(100_000), stack)
+        tenth = _busy_cluster(bench, kind, bench.scaled(10_000), stack)
+        few = _busy_cluster(bench, kind, 10, stack)
+        clusters = (many, tenth, few)
+        for cluster in clusters:
+            bench.settle(cluster.url)
+        for _ in range(300):
+            for cluster in clusters:
+                cluster.heartbeats.append(timed(cluster.recorder.heartbeat))
+        for cluster in clusters:
+            cluster.ledger.aggregate_day(workload.day_named(0))
+        for day in map(workload.day_named, range(1, 6)):
+            for cluster in clusters:
+                cluster.nights.append(timed(partial(cluster.ledger.aggregate_day, day)))
     total = "SELECT max(seconds) FROM resource_aggregates WHERE aggregation_type = 'total'"
     held = "SELECT sum(slots) * 86400 FROM allocations"
-    agree("open holds", bench.sql(urls[0], total), bench.sql(urls[0], held))
-    many, _, few = map(median, zip(*beats, strict=True))
-    at_most(f"`heartbeat()` with {numbers[0]:,} open holds, {kind}", many, "with 10", few, 1.5)
-    many, tenth, _ = map(median, zip(*nights, strict=True))
-    at_most(f"One night with {numbers[0]:,} open holds, {kind}", many, "a tenth", tenth, 15)
+    agree("open holds", bench.sql(many.url, total), bench.sql(many.url, held))
+    size = f"with {many.open_holds:,} open holds, {kind}"
+    table.time_ratio(
+        f"`heartbeat()` {size}", median(many.heartbeats), "with 10", median(few.heartbeats)
+    )
+    table.time_ratio(f"One night {size}", median(many.nights), "a tenth", median(tenth.nights))
 
 
-def _p99(times: list[float]) -> float:
-    return quantiles(times, n=100, method="inclusive")[-1]
+def _busy_cluster(bench: Bench, kind: str, open_holds: int, stack: ExitStack) -> _BusyCluster:
+    url = bench.database(kind)
+    ledger = stack.enter_context(Ledger(url))
+    ledger.migrate()
+    recorder = ledger.recorder()
+    for job in workload.jobs(bench.seed, open_holds, [0]):
+        recorder.allocated(job.id, at=to_datetime(job.request), **job.description)
+    return _BusyCluster(open_holds, url, ledger, recorder)
+
+
+def _p99(times: list[float]) -> str:
+    return duration(max(quantiles(times, n=100, method="inclusive")))

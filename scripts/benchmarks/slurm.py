@@ -1,14 +1,15 @@
 """Importing sacct's output, as the recommended command prints it and with local times."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from accounting import Ledger
 from accounting.model.times import SECOND, to_datetime
-from benchmarks import workload
-from benchmarks.harness import Bench, agree, row, shown, timed
+from benchmarks import table, workload
+from benchmarks.harness import Bench, Totals, agree, timed
+from benchmarks.workload import Job
 
 _HEADER = (
     "JobIDRaw|JobID|Cluster|User|Account|Partition|QOS|State|Submit|Eligible|Start|End|ElapsedRaw|"
@@ -18,61 +19,78 @@ _HEADER = (
 
 def run(bench: Bench) -> None:
     log, tenth, local = (bench.folder / name for name in ("sacct", "sacct-tenth", "sacct-local"))
-    totals = _write(bench, log, 60, str)
-    _write(bench, tenth, 6, str)
-    _write(bench, local, 60, lambda at: to_datetime(at * SECOND).isoformat()[:19])
+    totals = _write_table(bench, log, 60, _unix_time)
+    _write_table(bench, tenth, 6, _unix_time)
+    _write_table(bench, local, 60, _local_time)
     for kind in bench.kinds:
         for path, times in ((log, "Unix"), (local, "local")):
-            with Ledger(url := bench.database(kind)) as ledger:
+            url = bench.database(kind)
+            with Ledger(url) as ledger:
                 ledger.migrate()
-                rate = totals[0] / (seconds := timed(partial(ledger.import_file, path)))
-            agree("sacct", [bench.jobs_and_slot_seconds(url)], [totals])
-            work = f"Import of sacct, {totals[0]:,} jobs with {times} times, {kind}"
-            row(work, shown(seconds), "", f"{rate:,.0f} a second", "20,000", rate >= 20_000)
+                seconds = timed(partial(ledger.import_file, path))
+            agree("sacct", [bench.stored_totals(url)], [totals])
+            work = f"Import of sacct, {totals.jobs:,} jobs with {times} times, {kind}"
+            table.throughput(work, totals.jobs, seconds)
             bench.settle(url)
-        bench.import_command("`import` of sacct", kind, log, tenth)
-    _as_json(bench, tenth, log)
+        bench.report_import_command("`import` of sacct", kind, log, tenth)
+
+    _write_json(bench, tenth, 2)
+    _write_json(bench, log, 20)
+    work = f"`import` of {log.stat().st_size >> 20} MB of JSON"
+    bench.report_import_command(work, bench.kinds[-1], log, tenth)
 
 
-def _as_json(bench: Bench, tenth: Path, whole: Path) -> None:
-    """One list on one line, which only a streaming parser can take in flat memory."""
-    for path, days in ((tenth, 2), (whole, 20)):
-        with path.open("w") as file:
-            file.write('{"jobs": [')
-            for number, job in enumerate(
-                workload.jobs(bench.seed, bench.scaled(5480), range(days))
-            ):
-                times = job.request, job.start, job.end or job.start
-                names = "submission", "start", "end"
-                entry = {
-                    "job_id": number + 1,
-                    "user": job.username,
-                    "state": {"current": ["COMPLETED"]},
-                    "time": {name: at // SECOND for name, at in zip(names, times, strict=True)},
-                    "tres": {"allocated": [{"type": "cpu", "count": job.cpu}]},
-                    "comment": {"job": "x" * 2000},  # For the many members that are not read.
-                }
-                file.write("," * bool(number) + json.dumps(entry))
-            file.write("]}")
-    work = f"`import` of {whole.stat().st_size >> 20} MB of JSON"
-    bench.import_command(work, bench.kinds[-1], whole, tenth)
+def _jobs(bench: Bench, days: int) -> Iterator[Job]:
+    return workload.jobs(bench.seed, bench.scaled(5480), range(days))
 
 
-def _write(bench: Bench, path: Path, days: int, spelled: Callable[[int], str]) -> tuple[int, float]:
-    """Return the number of jobs, and their CPU-seconds."""
-    number, used = 0, 0.0
+def _write_json(bench: Bench, path: Path, days: int) -> None:
+    """Write one list on one line, which only a streaming parser can take in flat memory."""
+    with path.open("w") as file:
+        file.write('{"jobs": [')
+        for number, job in enumerate(_jobs(bench, days), 1):
+            entry = {
+                "job_id": number,
+                "user": job.username,
+                "state": {"current": ["COMPLETED"]},
+                "time": {
+                    "submission": job.request // SECOND,
+                    "start": job.start // SECOND,
+                    "end": (job.end or job.start) // SECOND,
+                },
+                "tres": {"allocated": [{"type": "cpu", "count": job.cpu}]},
+                "comment": {"job": "x" * 2000},  # For the many members that are not read.
+            }
+            if number > 1:
+                file.write(",")
+            file.write(json.dumps(entry))
+        file.write("]}")
+
+
+def _write_table(bench: Bench, path: Path, days: int, spell_time: Callable[[int], str]) -> Totals:
+    """Write the jobs as `sacct --parsable2` prints them, and return what they add up to."""
+    number, cpu_seconds = 0, 0.0
     with path.open("w") as file:
         file.write(_HEADER)
-        for job in workload.jobs(bench.seed, bench.scaled(5480), range(days)):
-            submit, start, end = (
-                at // SECOND for at in (job.request, job.start, job.end or job.start)
-            )
-            number, used = number + 1, used + job.cpu * (end - start)
+        for job in _jobs(bench, days):
+            submit = job.request // SECOND
+            start = job.start // SECOND
+            end = (job.end or job.start) // SECOND
+            number += 1
+            cpu_seconds += job.cpu * (end - start)
             tres = f"billing={job.cpu},cpu={job.cpu},gres/gpu={job.gpu},mem={job.memory}G,node=1"
-            times = "|".join(map(spelled, (submit, submit, start, end)))
+            times = "|".join(map(spell_time, (submit, submit, start, end)))
             file.write(
                 f"{number}|{number}|bench|{job.username}|{job.project}|{job.resource_pool}|normal|"
                 f"COMPLETED|{times}|{end - start}|00:00:00|{tres}|{tres}|"
                 f"node{number % 500}|None|run{number}\n"
             )
-    return number, used
+    return Totals(jobs=number, slot_seconds=cpu_seconds)
+
+
+def _unix_time(seconds: int) -> str:
+    return str(seconds)
+
+
+def _local_time(seconds: int) -> str:
+    return to_datetime(seconds * SECOND).replace(tzinfo=None).isoformat()

@@ -30,6 +30,8 @@ _LONGEST = 21 * DAY
 
 
 class Job(NamedTuple):
+    """A generated allocation. Times are in microseconds, and a few jobs never end."""
+
     id: str
     username: str
     resource_pool: str
@@ -44,20 +46,42 @@ class Job(NamedTuple):
 
     @property
     def description(self) -> dict[str, Any]:
-        owner = dict(zip(self._fields[1:5], self[1:5], strict=True))
-        return {**owner, "resources": {"cpu": self.cpu, "memory": self.memory, "gpu": self.gpu}}
+        """The keywords with which a recorder call describes it."""
+        return {
+            "username": self.username,
+            "resource_pool": self.resource_pool,
+            "project": self.project,
+            "slots": self.slots,
+            "resources": {"cpu": self.cpu, "memory": self.memory, "gpu": self.gpu},
+        }
+
+
+class _Event(NamedTuple):
+    """Something that happens to a job. Events sort by time, and then by their step in its life."""
+
+    at: int
+    step: int
+    job: Job
+
+
+_REQUEST, _START, _END = range(3)
 
 
 def day_named(number: int) -> date:
+    """The date of the year's day with this number, counting from 0."""
     return FIRST_DAY + timedelta(number)
 
 
 def midnight(number: int) -> int:
+    """The instant at which the day with this number begins."""
     return BEGINS + number * DAY
 
 
 def jobs(seed: int, per_day: int, days: Iterable[int]) -> Iterator[Job]:
-    """In the order of their requests. A day's jobs do not depend on which other days are taken."""
+    """The jobs of these days, in the order of their requests.
+
+    A day's jobs do not depend on which other days are taken.
+    """
     rng = random.Random(seed)
     pools = [rng.sample(range(8), rng.randint(1, 3)) for _ in _USERS]
     for day in days:
@@ -70,10 +94,17 @@ def jobs(seed: int, per_day: int, days: Iterable[int]) -> Iterator[Job]:
             slots = rng.choice((1, 1, 2, 4, 8))
             cpu = slots * rng.choice((4, 8))
             yield Job(
-                f"{day:03}.{number}",
-                *(f"user{user}", f"pool{rng.choice(pools[user])}", f"project{user % 40}"),
-                *(slots, cpu, cpu * rng.choice((2, 4)), slots),
-                *(request, start, None if rng.random() < 0.0002 else start + length),
+                id=f"{day:03}.{number}",
+                username=f"user{user}",
+                resource_pool=f"pool{rng.choice(pools[user])}",
+                project=f"project{user % 40}",
+                slots=slots,
+                cpu=cpu,
+                memory=cpu * rng.choice((2, 4)),
+                gpu=slots,
+                request=request,
+                start=start,
+                end=None if rng.random() < 0.0002 else start + length,
             )
 
 
@@ -86,8 +117,17 @@ def load(
         yield SourceInfo(SOURCE, None)
         for line, job in enumerate(ended):
             fields: dict[str, Any] = checked_fields(job.description | details(job))
-            times = job.request, job.start, job.start, job.end
-            yield Stated(line, Statement(job.id, Description(**fields), *times, True, True))
+            statement = Statement(
+                allocation_id=job.id,
+                description=Description(**fields),
+                request=job.request,
+                grant=job.start,
+                start=job.start,
+                end=job.end,
+                granted=True,
+                ended=True,
+            )
+            yield Stated(line, statement)
 
     database, now = Database(url, None), to_micros(system_clock())
     options = LoaderSettings(ImportOptions(ZoneInfo("UTC"), now), SOURCE, SOURCE, now)
@@ -98,15 +138,18 @@ def load(
 
 def record(recorder: Recorder, some_jobs: Iterable[Job], since: int, until: int) -> int:
     """Make the calls that fall in this time, in order, and return their number."""
-    calls = sorted(
-        (at, step, job)
+    events = sorted(
+        _Event(at, step, job)
         for job in some_jobs
-        for step, at in enumerate(job[-3:])
+        for step, at in ((_REQUEST, job.request), (_START, job.start), (_END, job.end))
         if at is not None and since <= at < until
     )
-    for at, step, job in calls:
-        if step == 0:
-            recorder.queued(job.id, at=to_datetime(at), **job.description)
+    for event in events:
+        job, moment = event.job, to_datetime(event.at)
+        if event.step == _REQUEST:
+            recorder.queued(job.id, at=moment, **job.description)
+        elif event.step == _START:
+            recorder.allocated(job.id, at=moment)
         else:
-            (recorder.allocated if step == 1 else recorder.released)(job.id, at=to_datetime(at))
-    return len(calls)
+            recorder.released(job.id, at=moment)
+    return len(events)
