@@ -8,15 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Page, Request, sync_playwright
 
 MISSING = "no Chromium or Chrome was found on PATH"
 
 
 def find_program() -> str | None:
-    return next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
+    for name in ("chromium", "chromium-browser", "google-chrome"):
+        if path := shutil.which(name):
+            return path
+    return None
 
 
 @contextmanager
@@ -30,18 +31,22 @@ def launched() -> Iterator[Browser]:
 
 @contextmanager
 def opened(browser: Browser, path: Path, **options: Any) -> Iterator[Page]:
-    """The page, once it is drawn. An error on its console, or any request, is an error here."""
+    """Open a page, and wait until it is drawn. An error on its console, or any request, raises."""
     troubles: list[object] = []
+
+    def on_console(message: ConsoleMessage) -> None:
+        if message.type == "error":
+            troubles.append(message)
+
+    def on_request(request: Request) -> None:
+        if request.url.startswith("http"):
+            troubles.append(request)
+
     with browser.new_context(offline=True, **options) as context:
         page = context.new_page()
-        page.on(
-            "console", lambda message: troubles.append(message) if message.type == "error" else None
-        )
+        page.on("console", on_console)
         page.on("pageerror", lambda error: troubles.append(error))
-        page.on(
-            "request",
-            lambda request: troubles.append(request) if request.url.startswith("http") else None,
-        )
+        page.on("request", on_request)
         page.goto(path.resolve().as_uri())
         page.wait_for_selector("body[data-charts=drawn]", state="attached")
         yield page

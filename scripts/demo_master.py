@@ -12,6 +12,8 @@ POOLS = {"gpu": 8, "cpu": 32}
 
 @dataclass
 class Job:
+    """What the master saves of a job."""
+
     id: str
     user: str
     pool: str
@@ -22,7 +24,7 @@ class Job:
 
     @property
     def description(self) -> dict[str, Any]:
-        """A pool's slots are the resource that it is named for."""
+        """The job as the ledger is told it. A pool's slots are the resource it is named for."""
         return {
             "username": self.user,
             "resource_pool": self.pool,
@@ -32,7 +34,7 @@ class Job:
 
 
 class Master:
-    """First come, first served. `jobs` is its own saved state, which outlives a restart."""
+    """Schedules first come, first served. `jobs` is its saved state, which outlives a restart."""
 
     def __init__(self, ledger: Ledger, jobs: list[Job], clock: Callable[[], datetime]) -> None:
         self.jobs = jobs
@@ -53,7 +55,7 @@ class Master:
         self.recorder.queued(job.id, at=job.submitted, **job.description)
 
     def tick(self) -> None:
-        """One turn of the scheduling loop."""
+        """Run the scheduling loop once."""
         now = self.clock()
         for job in list(self.jobs):
             if job.started and job.started + job.duration <= now:

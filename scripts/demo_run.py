@@ -8,6 +8,7 @@ import tempfile
 from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import pendulum
 
@@ -28,6 +29,7 @@ ORDER BY date, aggregation_type DESC, aggregation_key"""
 
 
 def workload(start: datetime) -> list[Job]:
+    """The same 90 jobs each time, in the order of their arrival."""
     dice = random.Random(1)
     jobs = []
     for number in range(90):
@@ -40,6 +42,7 @@ def workload(start: datetime) -> list[Job]:
 
 
 def simulate(path: Path, start: datetime, restarts: set[int]) -> None:
+    """Run the workload into a new ledger. The master restarts at the ticks in `restarts`."""
     now = start
     arrivals = workload(start)
 
@@ -60,7 +63,10 @@ def simulate(path: Path, start: datetime, restarts: set[int]) -> None:
 
 
 def repeat_old_mistakes(master: Master) -> None:
-    """What once booked 674 years of waiting: a request time of year 1, and a second grant."""
+    """Send a request time of year 1 and a second grant, for each job that is running.
+
+    These calls once booked 674 years of waiting.
+    """
     for job in master.jobs:
         if job.started:
             master.recorder.restored(job.id, request_time=datetime.min)
@@ -73,11 +79,30 @@ def aggregate_day(path: Path) -> None:
     subprocess.run([program, "--db", path.name], cwd=path.parent, check=True)
 
 
-def query(path: Path, sql: str) -> list[tuple[object, ...]]:
-    """The column names, then the rows."""
+def print_query(path: Path) -> None:
+    print(f"\n{QUERY};\n")
+    print(f"{'date':<12}{'aggregation_type':<18}{'aggregation_key':<17}{'hours':>7}")
+    for day, kind, key, hours in query(path, QUERY):
+        print(f"{day:<12}{kind:<18}{key:<17}{hours:>7.2f}")
+    print("\nHours are slot-hours. Under `queued` they are the mean wait.\n")
+
+
+def tables_are_equal(calm: Path, restarted: Path) -> bool:
+    """Compare the daily tables of the two ledgers, and print a line on each."""
+    all_equal = True
+    for table in ("resource_aggregates", "usage_daily", "queue_daily"):
+        sql = f"SELECT * FROM {table} ORDER BY 1, 2, 3, 4"
+        expected, found = query(calm, sql), query(restarted, sql)
+        equal = bool(found) and found == expected
+        verdict = "identical to" if equal else "DIFFERENT from"
+        print(f"{table}: {len(found)} rows, {verdict} the run with no restarts")
+        all_equal &= equal
+    return all_equal
+
+
+def query(path: Path, sql: str) -> list[Any]:
     with closing(sqlite3.connect(path)) as connection:
-        cursor = connection.execute(sql)
-        return [tuple(column[0] for column in cursor.description), *cursor]
+        return connection.execute(sql).fetchall()
 
 
 def main() -> int:
@@ -89,26 +114,13 @@ def main() -> int:
         simulate(restarted, start, set(random.Random(2).sample(range(1, TICKS), RESTARTS)))
         aggregate_day(calm)
         aggregate_day(restarted)
-
-        print(f"\n{QUERY};\n")
-        for day, kind, key, hours in query(restarted, QUERY):
-            figure = f"{hours:.2f}" if isinstance(hours, float) else hours
-            print(f"{day!s:<12}{kind!s:<18}{key!s:<17}{figure!s:>7}")
-        print("\nHours are slot-hours. Under `queued` they are the mean wait.\n")
+        print_query(restarted)
 
         with Ledger(restarted, clock=lambda: start + TICKS * TICK) as ledger:
             ledger.report(to_day=(start + (TICKS - 1) * TICK).date()).save(REPORT)
         print(f"$ accounting report --out {REPORT}\nOpen it in a browser.\n")
 
-        same = True
-        for table in ("resource_aggregates", "usage_daily", "queue_daily"):
-            sql = f"SELECT * FROM {table} ORDER BY 1, 2, 3, 4"
-            expected, found = query(calm, sql)[1:], query(restarted, sql)[1:]
-            equal = bool(found) and found == expected
-            verdict = "identical to" if equal else "DIFFERENT from"
-            print(f"{table}: {len(found)} rows, {verdict} the run with no restarts")
-            same &= equal
-    return 0 if same else 1
+        return 0 if tables_are_equal(calm, restarted) else 1
 
 
 if __name__ == "__main__":

@@ -13,13 +13,14 @@ from importlib import import_module
 from itertools import chain
 from typing import Any
 
-EVERY = 10**9  # Without a limit, the SDK stops at 100 runs and says nothing.
+NO_LIMIT = 10**9  # Without a limit, the SDK stops at 100 runs and says nothing.
 
 
 def actions(remote: Any, since: datetime) -> Iterator[dict[str, Any]]:
+    """Each action of the runs that have changed since this time, or are still running."""
     # A long run may not have been updated lately.
-    changed = remote.Run.listall(updated_at=remote.TimeFilter(after=since), limit=EVERY)
-    running = remote.Run.listall(in_phase=("running",), limit=EVERY)
+    changed = remote.Run.listall(updated_at=remote.TimeFilter(after=since), limit=NO_LIMIT)
+    running = remote.Run.listall(in_phase=("running",), limit=NO_LIMIT)
     for name in dict.fromkeys(run.name for run in chain(changed, running)):
         for action in remote.Action.listall(for_run_name=name):
             yield remote.ActionDetails.get_details(action.action_id).to_dict()

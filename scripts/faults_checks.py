@@ -25,6 +25,7 @@ _DAY_SUMS = """
 
 
 def half_written_days(engine: Engine) -> Iterator[str]:
+    """Days that lack some of their rows, or whose tables disagree on a sum."""
     days: defaultdict[object, dict[str, float]] = defaultdict(dict)
     for day, name, value in _rows(engine, _DAY_SUMS):
         days[day][name] = value or 0
@@ -36,34 +37,36 @@ def half_written_days(engine: Engine) -> Iterator[str]:
 
 
 def missed_stale_days(ledger: Ledger) -> Iterator[str]:
-    """A day that differs from its records, and that the next roll-up would not redo."""
+    """Days that differ from their records, and that the next roll-up would not redo."""
     for finding in ledger.verify().findings:
         if finding.kind == "mismatch":
             yield f"{finding.date} is stale, and not known to be: {finding.message}"
 
 
 def lost_events(engine: Engine, seed: int, source: str, acknowledged: int) -> Iterator[str]:
-    """Compare the records with the script itself."""
-    said: defaultdict[str, dict[str, datetime]] = defaultdict(dict)
+    """Allocations whose stored times differ from those of the script's acknowledged calls."""
+    recorded: defaultdict[str, dict[str, datetime]] = defaultdict(dict)
     for number, call in enumerate(islice(script(seed, source), acknowledged)):
         if call.id:
-            said[call.id][call.method] = time_of(number)
+            recorded[call.id][call.method] = time_of(number)
     stored: defaultdict[str, dict[str, datetime]] = defaultdict(dict)
     query = "SELECT allocation_id, event_type, start_time, end_time, outcome FROM task_stats"
     for id, kind, start, end, outcome in _rows(engine, f"{query} WHERE source = '{source}'"):
         stored[id]["queued" if kind == "QUEUED" else "allocated"] = _time(start)
         if outcome not in (None, "granted"):
             stored[id]["released"] = _time(end)
-    for id in said.keys() | stored.keys():
-        if said[id] != stored[id]:
-            yield f"{source}/{id} was recorded as {said[id]}, and is stored as {stored[id]}"
+    for id in recorded.keys() | stored.keys():
+        if recorded[id] != stored[id]:
+            yield f"{source}/{id} was recorded as {recorded[id]}, and is stored as {stored[id]}"
 
 
 def differences(engine: Engine, calm: Engine) -> Iterator[str]:
+    """Tables that differ from those of the same work with no faults."""
     for table in ("resource_aggregates", "usage_daily", "queue_daily", "allocations"):
         columns = "source, allocation_id, request_time, start_time, end_time, outcome, slots"
         query = f"SELECT {columns if table == 'allocations' else '*'} FROM {table}"
-        ours, theirs = (sorted(map(repr, _rows(each, query))) for each in (engine, calm))
+        ours = sorted(map(repr, _rows(engine, query)))
+        theirs = sorted(map(repr, _rows(calm, query)))
         if ours != theirs or not ours:
             yield f"{table} differs from the calm run's: {sorted({*ours} ^ {*theirs})[:4]}"
 

@@ -3,16 +3,19 @@
 import argparse
 import multiprocessing
 import random
+import signal
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from ctypes import c_longlong
 from functools import partial
 from itertools import islice
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import NamedTuple
 
 import psycopg
 from sqlalchemy import text
@@ -21,30 +24,54 @@ import faults_checks as checks
 import faults_workload as workload
 import postgres
 from accounting import Ledger
-from faults_workload import Writer, engine_of, time_of
+from faults_workload import NO_GOAL, Progress, Writer, engine_of, time_of
 
 ROUTES = ("direct", "spool", "bound", "direct", "spool", "bound", "spool", "direct")
-WRITERS = [Writer(n, f"master{min(n, 6)}", route) for n, route in enumerate(ROUTES)]
-WEIGHTS = {"master": 10, "aggregate-day": 5, "import": 2, "server": 1}
+# The last two writers share a source.
+WRITERS = [Writer(number, f"master{min(number, 6)}", route) for number, route in enumerate(ROUTES)]
+FAULT_WEIGHTS = {"master": 10, "aggregate-day": 5, "import": 2, "server": 1}
 MAX_FILES = 12
-PATIENCE = 300
+PATIENCE_SECONDS = 300
+KILLED = -signal.SIGKILL  # The exit code of a process that a fault has hit.
 
 # Real processes, forked from one that has done the imports, so that no kill lands in those.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["faults_workload", "psycopg", "alembic.command"])
 
 
+class Role(NamedTuple):
+    """A place that one process fills at a time. When it ends, another is started."""
+
+    kind: str  # master, aggregate-day or import
+    number: int
+
+    def may_end_with(self, status: int) -> bool:
+        """Whether this is a fair exit status. A command fails with 1 while the server is down."""
+        return status == 0 or (status == 1 and self.kind != "master")
+
+
 class Run:
+    """A fault run. `inject`, `finish` and `compare` are its stages, and add to `problems`."""
+
     def __init__(self, url: str, folder: Path, seed: int, server: postgres.Server | None) -> None:
-        self.url, self.folder, self.seed, self.server = url, folder, seed, server
-        self.ledger, self.engine = Ledger(url), engine_of(url)
+        self.url = url
+        self.folder = folder
+        self.seed = seed
+        self.server = server
+        self.ledger = Ledger(url)
+        self.engine = engine_of(url)
         self.problems: list[str] = []
         self.counts: Counter[str] = Counter()
-        self.done = [_processes.RawValue("q", 0) for _ in WRITERS]
-        self._goals = [_processes.RawValue("q", sys.maxsize) for _ in WRITERS]
-        self._goal_of: dict[str, int] = {}
+        self._progress = {
+            writer: Progress(
+                done=_processes.RawValue(c_longlong, 0),
+                goal=_processes.RawValue(c_longlong, NO_GOAL),
+            )
+            for writer in WRITERS
+        }
+        self._calls_by_source: dict[str, int] = {}  # Those that must be stored in the end.
         self._random = random.Random(seed)
-        self._running: dict[tuple[str, int], BaseProcess] = {}
+        self._running: dict[Role, BaseProcess] = {}
         self.ledger.migrate()
         with self.engine.begin() as connection:
             connection.execute(text("CREATE TABLE host_progress (writer integer, done integer)"))
@@ -52,70 +79,65 @@ class Run:
                 connection.execute(text(f"INSERT INTO host_progress VALUES ({writer.number}, 0)"))
 
     def inject(self, faults: int) -> None:
-        weights = {kind: n for kind, n in WEIGHTS.items() if self.server or kind != "server"}
+        """Strike this many times, at random moments, and check the ledger after each."""
+        weights = dict(FAULT_WEIGHTS)
+        if self.server is None:
+            del weights["server"]
         for number in range(faults):
             until = time.monotonic() + self._random.uniform(0.05, 1.0)
             [kind] = self._random.choices(list(weights), list(weights.values()))
             while time.monotonic() < until or not self._strike(kind):
-                self._tend()
+                self._restart_processes()
                 time.sleep(0.02)
             self.counts[f"faults: {kind}"] += 1
             self._check("half-written days", checks.half_written_days(self.engine))
             if number % 20 == 19:
-                self._tend()
+                self._restart_processes()
                 self._check("missed stale days", checks.missed_stale_days(self.ledger))
             if self.problems:
                 return
 
     def finish(self) -> None:
         """Let every writer make some more calls in peace, and roll up once, plainly."""
-        for writer, goal in zip(WRITERS, self._goals, strict=True):
-            twins = (self.done[it.number].value for it in WRITERS if it.source == writer.source)
-            self._goal_of[writer.source] = self._goal_of.get(writer.source) or max(twins) + 200
-            goal.value = self._goal_of[writer.source]
-        self._tend()
-        for (kind, number), process in self._running.items():
+        for writer, progress in self._progress.items():
+            if writer.source not in self._calls_by_source:
+                self._calls_by_source[writer.source] = self._most_calls_made(writer.source) + 200
+            progress.goal.value = self._calls_by_source[writer.source]
+        self._restart_processes()
+        for role, process in self._running.items():
             self._wait_for(process)
             if process.exitcode is None:
-                self.problems.append(f"{kind} {number} hung")
-            elif process.exitcode != 0 and (kind == "master" or process.exitcode != 1):
-                self.problems.append(f"{kind} {number} ended with status {process.exitcode}")
+                self.problems.append(f"{role.kind} {role.number} hung")
+            elif not role.may_end_with(process.exitcode):
+                self.problems.append(
+                    f"{role.kind} {role.number} ended with status {process.exitcode}"
+                )
         self.ledger.import_file(self.log(self.last_file))
         self.ledger.aggregate_day()
 
     def compare(self, calm_url: str) -> None:
+        """Check the ledger against the scripts, and against the same work with no faults."""
+        for source, calls in self._calls_by_source.items():
+            self.counts["calls acknowledged"] += calls
+            self._check("lost events", checks.lost_events(self.engine, self.seed, source, calls))
+        self._run_calmly(calm_url)
         calm = engine_of(calm_url)
-        now = [time_of(0)]
-        with Ledger(calm_url, clock=lambda: now[0]) as ledger:
-            ledger.migrate()
-            for source, calls in self._goal_of.items():
-                self.counts["calls acknowledged"] += calls
-                self._check(
-                    "lost events", checks.lost_events(self.engine, self.seed, source, calls)
-                )
-                now[0] = time_of(0)
-                recorder = ledger.recorder(source)
-                for number, call in enumerate(islice(workload.script(self.seed, source), calls)):
-                    now[0] = time_of(number)
-                    workload.make(recorder, call)
-                recorder.heartbeat(at=time_of(calls + 1))
-        with Ledger(calm_url) as ledger:
-            for number in range(self.last_file + 1):
-                self.counts["jobs imported"] += ledger.import_file(self.log(number)).new
-            ledger.aggregate_day()
         self._check("equality with the calm run", checks.differences(self.engine, calm))
-        errors = (it.message for it in self.ledger.verify().findings if it.severity == "error")
+        calm.dispose()
+        findings = self.ledger.verify().findings
+        errors = (finding.message for finding in findings if finding.severity == "error")
         self._check("a clean verify", errors)
         if self.server:
             log = self.server.log.read_text().splitlines()
             self._check("deadlocks", (line for line in log if "deadlock detected" in line))
-        calm.dispose()
 
     @property
     def last_file(self) -> int:
+        """The number of the file to import. It moves on each time that an import finishes."""
         return min(self.counts["finished: import"], MAX_FILES - 1)
 
     def log(self, number: int) -> Path:
+        """The SWF file with this number, which is written when it is first needed."""
         path = self.folder / f"{number}.swf"
         if not path.exists():
             workload.write_log(path, self.seed, number)
@@ -128,54 +150,84 @@ class Run:
         self.ledger.close()
         self.engine.dispose()
 
-    def _wait_for(self, process: BaseProcess) -> None:
-        """Wait until the process ends, or no master has made a call for `PATIENCE` seconds.
+    def _run_calmly(self, url: str) -> None:
+        """Make the same calls and imports in another database, and roll it up."""
+        now = time_of(0)
+        with Ledger(url, clock=lambda: now) as ledger:
+            ledger.migrate()
+            for source, calls in self._calls_by_source.items():
+                now = time_of(0)
+                recorder = ledger.recorder(source)
+                for number, call in enumerate(islice(workload.script(self.seed, source), calls)):
+                    now = time_of(number)
+                    workload.make(recorder, call)
+                recorder.heartbeat(at=time_of(calls + 1))
+        with Ledger(url) as ledger:
+            for number in range(self.last_file + 1):
+                self.counts["jobs imported"] += ledger.import_file(self.log(number)).new
+            ledger.aggregate_day()
 
-        A direct master may have thousands of calls to catch up on its spooled twin.
+    def _most_calls_made(self, source: str) -> int:
+        return max(
+            self._progress[writer].done.value for writer in WRITERS if writer.source == source
+        )
+
+    def _wait_for(self, process: BaseProcess) -> None:
+        """Wait until the process ends, or no master has made a call for `PATIENCE_SECONDS`.
+
+        A direct master may have thousands of calls to catch up on a spooled one of its source.
         """
         calls_before = None
-        while process.is_alive() and (calls := sum(n.value for n in self.done)) != calls_before:
+        while process.is_alive():
+            calls = sum(progress.done.value for progress in self._progress.values())
+            if calls == calls_before:
+                return
             calls_before = calls
-            process.join(PATIENCE)
+            process.join(PATIENCE_SECONDS)
 
     def _strike(self, kind: str) -> bool:
-        """Return whether the fault hit something that was running."""
+        """Kill a process of this kind, or restart the server. Return whether it was running."""
         if kind == "server" and self.server:
             self.server.stop(self._random.choice(["immediate", "fast"]))
             time.sleep(self._random.uniform(0, 1))
             self.server.start()
             self.ledger.close()
             return True
-        key = self._random.choice([key for key in self._jobs() if key[0] == kind])
-        if (process := self._running.get(key)) is None or not process.is_alive():
+        role = self._random.choice([role for role in self._programs() if role.kind == kind])
+        process = self._running.get(role)
+        if process is None or not process.is_alive():
             return False
         process.kill()
         process.join()
-        return process.exitcode == -9
+        return process.exitcode == KILLED
 
-    def _tend(self) -> None:
-        """Start whatever is not running."""
-        for key, process in list(self._running.items()):
-            if (status := process.exitcode) is not None:
-                self._running.pop(key).close()
-                self.counts[f"finished: {key[0]}"] += status == 0
-                if status != -9 and (key[0] == "master" or status not in (0, 1)):
-                    self.problems.append(f"{key[0]} ended with status {status}")
-        for key, job in self._jobs().items():
-            if key not in self._running:
-                self._running[key] = _processes.Process(target=job)
-                self._running[key].start()
+    def _restart_processes(self) -> None:
+        """Take note of the processes that have ended, and start whatever is not running."""
+        for role, process in list(self._running.items()):
+            status = process.exitcode
+            if status is None:
+                continue
+            self._running.pop(role).close()
+            if status == 0:
+                self.counts[f"finished: {role.kind}"] += 1
+            elif status != KILLED and not role.may_end_with(status):
+                self.problems.append(f"{role.kind} ended with status {status}")
+        for role, program in self._programs().items():
+            if role not in self._running:
+                self._running[role] = _processes.Process(target=program)
+                self._running[role].start()
 
-    def _jobs(self) -> dict[tuple[str, int], Callable[[], None]]:
+    def _programs(self) -> dict[Role, Callable[[], None]]:
+        """What the process in each role runs."""
+        master = partial(workload.master, self.url, self.folder, self.seed)
         command = partial(workload.command, "--db", self.url)
-        jobs: dict[tuple[str, int], Callable[[], None]] = {
-            ("master", it.number): partial(
-                workload.master, self.url, self.folder, self.seed, it, *own
-            )
-            for it, *own in zip(WRITERS, self.done, self._goals, strict=True)
-        }
-        jobs["import", 0] = partial(command, "import", str(self.log(self.last_file)))
-        return jobs | {("aggregate-day", n): partial(command, "aggregate-day") for n in range(2)}
+        programs: dict[Role, Callable[[], None]] = {}
+        for writer, progress in self._progress.items():
+            programs[Role("master", writer.number)] = partial(master, writer, progress)
+        programs[Role("import", 0)] = partial(command, "import", str(self.log(self.last_file)))
+        for number in range(2):
+            programs[Role("aggregate-day", number)] = partial(command, "aggregate-day")
+        return programs
 
     def _check(self, name: str, problems: Iterable[str]) -> None:
         self.counts[f"checks: {name}"] += 1
@@ -194,7 +246,7 @@ def main() -> int:
         server = None
         url, calm_url = (f"sqlite:///{folder / name}" for name in ("ledger.db", "calm.db"))
         if not args.sqlite:
-            server = stack.enter_context(postgres.server(postgres.find_programs() or _missing()))
+            server = stack.enter_context(postgres.server(_postgres_programs()))
             url, calm_url = server.url, f"{server.url.rpartition('/')[0]}/calm"
             with psycopg.connect(url, autocommit=True) as admin:
                 admin.execute("CREATE DATABASE calm")
@@ -205,14 +257,18 @@ def main() -> int:
     for name, number in sorted(run.counts.items()):
         if number:
             print(f"{name:<40}{number:>9,}")
-    print(*run.problems, sep="\n", end="\n" * bool(run.problems))
+    for problem in run.problems:
+        print(problem)
     verdict = "FAILED" if run.problems else "Every check held"
     print(f"{verdict}: seed {args.seed}, {time.monotonic() - began:.0f} s.")
-    return bool(run.problems)
+    return 1 if run.problems else 0
 
 
-def _missing() -> Path:
-    sys.exit(f"{postgres.MISSING}. Install PostgreSQL, or pass --sqlite.")
+def _postgres_programs() -> Path:
+    programs = postgres.find_programs()
+    if programs is None:
+        sys.exit(f"{postgres.MISSING}. Install PostgreSQL, or pass --sqlite.")
+    return programs
 
 
 if __name__ == "__main__":

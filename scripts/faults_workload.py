@@ -7,6 +7,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator
+from ctypes import c_longlong
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 from pathlib import Path
@@ -21,21 +22,35 @@ from accounting.cli.main import accounting
 BEGINS = datetime(2020, 1, 1, tzinfo=UTC)
 STEP = timedelta(minutes=7)
 JOBS_PER_FILE = 7000  # More than one transaction's worth.
-_PACE = 0.02
+NO_GOAL = sys.maxsize  # While faults are injected, masters go on without end.
+_SECONDS_BETWEEN_CALLS = 0.02
+_UNEXPLAINED_FAILURE = 3  # An exit status that `accounting` itself never has.
 
 
 class Call(NamedTuple):
+    """A call of a recorder's method."""
+
     method: str
     id: str | None
     details: dict[str, Any]
 
 
 class Writer(NamedTuple):
-    """Writers of one source make the same calls, as masters that overlap in a failover do."""
+    """One master of the run.
+
+    Writers of one source make the same calls, as masters that overlap in a failover do.
+    """
 
     number: int
     source: str
     route: str  # direct, spool or bound
+
+
+class Progress(NamedTuple):
+    """How far a writer has come. These are in shared memory, and so outlive its processes."""
+
+    done: c_longlong  # The number of its calls that have returned.
+    goal: c_longlong  # The number at which it stops.
 
 
 def script(seed: int, source: str) -> Iterator[Call]:
@@ -66,16 +81,17 @@ def time_of(number: int) -> datetime:
 
 
 def make(recorder: Recorder, call: Call) -> None:
-    getattr(recorder, call.method)(*filter(None, [call.id]), **call.details)
+    ids = [call.id] if call.id else []
+    getattr(recorder, call.method)(*ids, **call.details)
 
 
 def write_log(path: Path, seed: int, number: int) -> None:
-    """An SWF file that shares a thousand jobs with the one before."""
+    """Write an SWF file that shares a thousand jobs with the one before."""
     lines = [f"; UnixStartTime: {BEGINS.timestamp():.0f}", "; Computer: imported"]
     first = number * (JOBS_PER_FILE - 1000) + 1
     for job in range(first, first + JOBS_PER_FILE):
         rng = random.Random(seed << 32 | job)
-        submit, wait, run = (rng.randrange(n) for n in (20 * 86400, 5000, 100_000))
+        submit, wait, run = rng.randrange(20 * 86400), rng.randrange(5000), rng.randrange(100_000)
         cpus, user = rng.randint(1, 64), rng.randrange(5)
         lines.append(f"{job} {submit} {wait} {run} {cpus} -1 -1 -1 -1 -1 1 {user} 1 1 1 1 -1 -1")
     path.write_text("\n".join(lines) + "\n")
@@ -86,62 +102,66 @@ def engine_of(url: str) -> Engine:
 
 
 def command(*arguments: str) -> None:
-    """Run `accounting` in this process. Exit status 3 is a failure that no fault explains."""
+    """Run `accounting` in this process, and exit. It may fail only for want of the database."""
     with (
         contextlib.redirect_stdout(io.StringIO()),
-        contextlib.redirect_stderr(io.StringIO()) as said,
+        contextlib.redirect_stderr(io.StringIO()) as messages,
     ):
         status = accounting(arguments)
-    if status and "cannot use the database" not in said.getvalue():
-        print(said.getvalue(), file=sys.stderr)
-        status = 3
+    if status and "cannot use the database" not in messages.getvalue():
+        print(messages.getvalue(), file=sys.stderr)
+        status = _UNEXPLAINED_FAILURE
     sys.exit(status)
 
 
-def master(url: str, folder: Path, seed: int, writer: Writer, done: Any, goal: Any) -> None:
-    """Go on from the first call that was never acknowledged, until `goal` of them have been.
+def master(url: str, folder: Path, seed: int, writer: Writer, progress: Progress) -> None:
+    """Be one master: go on from its first call that was never acknowledged, until its goal.
 
-    `done` is shared memory, and counts the calls that returned. A bound writer keeps its count in
-    the transaction of each call instead. Nothing acknowledged is ever said again: a restore gives
-    no times and no description, so an event that the ledger lost would stay lost.
+    A bound writer keeps its count in the transaction of each call, and trusts that over `progress`.
+    No acknowledged call is ever repeated, and a restore gives no times and no description, so an
+    event that the ledger lost would stay lost.
     """
+    done, goal = progress.done, progress.goal
     logging.disable(logging.WARNING)
     engine = engine_of(url)
 
-    def position() -> int:
+    def committed_calls() -> int:
         with engine.connect() as connection:
             query = text("SELECT done FROM host_progress WHERE writer = :writer")
             return int(connection.execute(query, {"writer": writer.number}).scalar_one())
 
-    def bound(call: Call, number: int) -> None:
+    def make_in_a_transaction(call: Call, number: int) -> None:
         with engine.begin() as connection:
             step = text("UPDATE host_progress SET done = :n + 1 WHERE writer = :w AND done = :n")
             if connection.execute(step, {"n": number, "w": writer.number}).rowcount:
                 make(recorder.bind(connection), call)
 
     if writer.route == "bound":
-        done.value = _persist(position)
+        done.value = _retry(committed_calls)
     calls = script(seed, writer.source)
-    still_open = {call.id: call.method for call in islice(calls, done.value) if call.id}
+    last_methods = {call.id: call.method for call in islice(calls, done.value) if call.id}
     spool = folder / f"{writer.number}.spool" if writer.route == "spool" else None
     with Ledger(url, clock=lambda: time_of(done.value)) as ledger:
         recorder = ledger.recorder(writer.source, spool=spool, timeout=5)
-        for id, last in still_open.items():
-            if last != "released":
-                _persist(recorder.restored, id, request_time=None)
-        _persist(recorder.recover)
+        for id, last_method in last_methods.items():
+            if last_method != "released":
+                _retry(recorder.restored, id, request_time=None)
+        _retry(recorder.recover)
         while done.value < goal.value:
             if writer.route == "bound":
-                _persist(bound, next(calls), done.value)
+                _retry(make_in_a_transaction, next(calls), done.value)
             else:
-                _persist(make, recorder, next(calls))
+                _retry(make, recorder, next(calls))
             done.value += 1
-            time.sleep(_PACE if goal.value == sys.maxsize else 0)
-        _persist(recorder.heartbeat, at=time_of(done.value + 1))
-        sys.exit(0 if recorder.flush(120) and not recorder.backlog().rejected else 3)
+            if goal.value == NO_GOAL:
+                time.sleep(_SECONDS_BETWEEN_CALLS)
+        _retry(recorder.heartbeat, at=time_of(done.value + 1))
+        if not recorder.flush(120) or recorder.backlog().rejected:
+            sys.exit(_UNEXPLAINED_FAILURE)
 
 
-def _persist(action: Callable[..., Any], *arguments: object, **options: object) -> Any:
+def _retry(action: Callable[..., Any], *arguments: object, **options: object) -> Any:
+    """Call `action` until the database takes it, unless the database refuses the data itself."""
     while True:
         try:
             return action(*arguments, **options)
