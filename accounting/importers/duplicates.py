@@ -60,7 +60,7 @@ class _TimePair(NamedTuple):
 
 def remember(source: str, id_scheme: IdScheme, tx: Transaction) -> None:
     """Note that the source has been imported with this scheme."""
-    import_state.put(tx, source, {(_ID_SCHEMES, _scheme_name(id_scheme)): 0})
+    import_state.put(tx, source, {import_state.StateKey(_ID_SCHEMES, _scheme_name(id_scheme)): 0})
 
 
 def find(

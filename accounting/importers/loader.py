@@ -30,7 +30,7 @@ from accounting.model.restating import combined
 from accounting.model.statements import NO_EXTRA, Imported, Statement, imported
 from accounting.model.text import checked_text
 from accounting.model.times import END_OF_TIME, refuse_future, too_far_ahead
-from accounting.store.records.import_state import LAST_TIME
+from accounting.store.records.import_state import LAST_TIME, StateKey
 from accounting.wording import option
 
 _BATCH = 10_000  # Items.
@@ -70,7 +70,7 @@ class _Pending:
 
     def __init__(self) -> None:
         self.statements: dict[str, Imported] = {}
-        self.state: dict[tuple[str, str], int] = {}  # By topic and name.
+        self.state: dict[StateKey, int] = {}
         self.amendments: list[Amend] = []
         self.offers: list[Capacity] = []
 
@@ -177,7 +177,7 @@ class Loader:
         for source, last_time in sorted(self._last_times.items()):
             self._writer.close_vanished(source)
             if last_time:
-                self._writer.store_state(source, {(LAST_TIME, ""): last_time})
+                self._writer.store_state(source, {StateKey(LAST_TIME, ""): last_time})
         billed = self.options.slots
         if billed and self.sources and not self._billed_any:
             message = f"No allocation has any {billed}, so {option('slots')} bills nothing."
@@ -240,7 +240,7 @@ class Loader:
 
     def _take_state(self, entry: StateEntry) -> None:
         state = self._pending[self._source].state
-        key = (entry.topic, entry.name)
+        key = StateKey(entry.topic, entry.name)
         state[key] = max(entry.value, state.get(key, entry.value))
 
     def _take_capacity(self, offer: Capacity) -> None:
@@ -365,7 +365,7 @@ class Loader:
                 f"change their unit only with {option('replace', True)}."
             )
             self.add_note(Note(message))
-        self._writer.store_state(source, {(_BILLED_IN, billed): 0})
+        self._writer.store_state(source, {StateKey(_BILLED_IN, billed): 0})
 
 
 def _text_size(statement: Statement) -> int:

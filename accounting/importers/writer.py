@@ -127,14 +127,14 @@ class Writer:
         work = partial(_store_batch, _Batch(statements, as_new, overriding, to_remove))
         self._batch_under_way = self._pipeline.submit(partial(self._database.write_part, work))
 
-    def store_state(self, source: str, values: Mapping[tuple[str, str], int]) -> None:
+    def store_state(self, source: str, values: Mapping[import_state.StateKey, int]) -> None:
         """Store entries of the import state, by topic and name."""
         overriding = set()
         if self._replaced:
-            for topic, name in values:
-                is_shared = topic == import_state.LAST_TIME  # Other files add to that.
-                if not is_shared and self._replaced.add(repr((source, topic)), [name]):
-                    overriding.add((topic, name))
+            for key in values:
+                is_shared = key.topic == import_state.LAST_TIME  # Other files add to that.
+                if not is_shared and self._replaced.add(repr((source, key.topic)), [key.name]):
+                    overriding.add(key)
         self._write(partial(import_state.put, source=source, values=values, overriding=overriding))
 
     def store_amendments(self, source: str, amendments: Sequence[Amend]) -> None:

@@ -12,14 +12,15 @@ from sqlalchemy import Connection, select
 from accounting.model.naming import Meaning, Way, digest
 from accounting.store import schema
 from accounting.store.records import import_state, lookup
+from accounting.store.records.import_state import StateKey
 
 
 def remember(connection: Connection, meanings: Iterable[tuple[str, Meaning]]) -> None:
     """Store what ids stood for. Each pair is an id as it was given, and one of its meanings."""
-    by_source: defaultdict[str, dict[tuple[str, str], int]] = defaultdict(dict)
+    by_source: defaultdict[str, dict[StateKey, int]] = defaultdict(dict)
     for text, meaning in meanings:
-        name = f"{meaning.way:d} {meaning.task_digest}"
-        by_source[meaning.source][_topic(text), name] = meaning.way.value
+        key = StateKey(topic=_topic(text), name=f"{meaning.way:d} {meaning.task_digest}")
+        by_source[meaning.source][key] = meaning.way.value
     for source, values in sorted(by_source.items()):
         import_state.put(connection, source, values)
 

@@ -5,6 +5,7 @@ order in which files are imported does not matter.
 """
 
 from collections.abc import Mapping, Set
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
@@ -14,13 +15,20 @@ from accounting.store.schema import import_state
 LAST_TIME = "last time"  # The topic that says how far a source's imported records reach.
 
 
+class StateKey(NamedTuple):
+    """What a value is stored under, within its source."""
+
+    topic: str
+    name: str
+
+
 def put(
     connection: Connection,
     source: str,
-    values: Mapping[tuple[str, str], int],
-    overriding: Set[tuple[str, str]] = frozenset(),
+    values: Mapping[StateKey, int],
+    overriding: Set[StateKey] = frozenset(),
 ) -> None:
-    """Store values by topic and name. Those under an `overriding` key stand even if smaller."""
+    """Store a source's values. Those under an `overriding` key stand even if smaller."""
     _upsert(connection, source, values, values.keys() - overriding, only_if_greater=True)
     _upsert(connection, source, values, overriding, only_if_greater=False)
 
@@ -50,8 +58,8 @@ def remove(connection: Connection, source: str) -> None:
 def _upsert(
     connection: Connection,
     source: str,
-    values: Mapping[tuple[str, str], int],
-    keys: Set[tuple[str, str]],
+    values: Mapping[StateKey, int],
+    keys: Set[StateKey],
     *,
     only_if_greater: bool,
 ) -> None:
@@ -66,7 +74,7 @@ def _upsert(
         where=is_greater if only_if_greater else None,
     )
     rows = [
-        {"source": source, "topic": topic, "name": name, "value": values[topic, name]}
-        for topic, name in sorted(keys)
+        {"source": source, "topic": key.topic, "name": key.name, "value": values[key]}
+        for key in sorted(keys)
     ]
     connection.execute(upsert, rows)
