@@ -2,8 +2,9 @@
 
 from typing import Final, NamedTuple, final
 
+from msgspec import Struct
+
 from accounting.model.description import Description
-from accounting.model.tuple_like import TupleLike
 
 # The values of `Allocation.ending`. These numbers are stored.
 OPEN: Final = 0  # It still waits, or still holds its resources.
@@ -11,12 +12,9 @@ LOST: Final = 1  # `recover()` closed it, or it vanished from a snapshot. Its en
 UNTIMED: Final = 2  # It is known to have ended, but not when. Its end is inferred.
 REPORTED: Final = 3  # Its source gave the time of its end.
 
-# Makes a named tuple from all of its fields in half the time, which counts in bulk.
-build = tuple.__new__
-
 
 @final
-class Allocation(TupleLike, frozen=True):
+class Allocation(Struct, frozen=True, gc=False):
     """One request for resources, with at most one wait and at most one hold.
 
     The wait runs from `request` to `grant`, or to `end` if nothing was ever granted. The hold runs

@@ -6,10 +6,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import final
 
+from msgspec import Struct
+
 from accounting.model.amounts import MAX_SLOTS, UNIT, billionths, encode_resources
 from accounting.model.owner import Owner
 from accounting.model.text import checked_text, optional_text
-from accounting.model.tuple_like import TupleLike
 
 UNKNOWN = "unknown"  # The user or the pool of an allocation that names none.
 MAX_NAME = 4096
@@ -19,7 +20,7 @@ MAX_NODES = 100_000
 
 
 @final
-class Description(TupleLike, frozen=True):
+class Description(Struct, frozen=True, gc=False):
     """All that is said about an allocation apart from its times and its ending.
 
     `resources`, `labels` and `nodes` are canonical JSON, so equal values have equal text.

@@ -7,9 +7,10 @@ The functions here only write an event down. `merge.merge` adds events together,
 from collections.abc import Mapping
 from typing import Final, NamedTuple, final
 
+from msgspec import Struct
+
 from accounting.model.allocation import Phase
 from accounting.model.times import END_OF_TIME, latest
-from accounting.model.tuple_like import TupleLike
 
 # The kinds of event that describe an allocation, strongest first. These numbers are stored.
 GRANT: Final = 0
@@ -63,7 +64,7 @@ class DeclaredOver(NamedTuple):
 
 
 @final
-class Facts(TupleLike, frozen=True):
+class Facts(Struct, frozen=True, gc=False):
     """The sum of any number of events about one allocation.
 
     It keeps more than the allocation shows, so that further events can be added in any order.

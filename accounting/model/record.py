@@ -2,6 +2,7 @@
 
 from typing import final
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from accounting.model.allocation import OPEN, Allocation, Phase
@@ -11,11 +12,10 @@ from accounting.model.life import Heartbeats
 from accounting.model.merge import merge, merge_phases, resolve
 from accounting.model.restating import combined
 from accounting.model.statements import Imported, as_facts
-from accounting.model.tuple_like import TupleLike
 
 
 @final
-class Record(TupleLike, frozen=True):
+class Record(Struct, frozen=True, gc=False):
     """One allocation, with the evidence for it. It is stored as one row.
 
     At least one of `recorded` and `imported` is present, and `allocation` follows from them. The

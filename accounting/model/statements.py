@@ -7,6 +7,7 @@ stored, and `restating.combined` merges it with what other files said.
 
 from typing import final
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from accounting.model import events
@@ -15,11 +16,10 @@ from accounting.model.description import UNDESCRIBED, Description
 from accounting.model.events import Facts, Fields, ReportedTime
 from accounting.model.merge import counted_grant, merge
 from accounting.model.times import known
-from accounting.model.tuple_like import TupleLike
 
 
 @final
-class Extra(TupleLike, frozen=True):
+class Extra(Struct, frozen=True, gc=False):
     """The parts of a statement that only some formats have."""
 
     phases: tuple[Phase, ...] = ()
@@ -47,7 +47,7 @@ NO_EXTRA = Extra()
 
 
 @final
-class Statement(TupleLike, frozen=True):
+class Statement(Struct, frozen=True, gc=False):
     """One allocation as an importer reads it from a file.
 
     Most fields mean what they do in `Allocation`. A time may be `None`, or one of the zeros and
@@ -80,7 +80,7 @@ class Statement(TupleLike, frozen=True):
 
 
 @final
-class Imported(TupleLike, frozen=True):
+class Imported(Struct, frozen=True, gc=False):
     """A statement in the form in which it is stored, or what several statements come to."""
 
     allocation: Allocation
