@@ -1,4 +1,8 @@
-"""The facade. It checks arguments and wires the parts together, loading each on first use."""
+"""`Ledger`, the one object through which a program records, rolls up, imports and asks.
+
+It checks arguments and hands them on. Each part is imported on first use, so that a master that
+only records does not load the rest.
+"""
 
 import logging
 import os
@@ -32,7 +36,7 @@ from accounting.store import daily
 from accounting.store.engine.database import Database
 from accounting.store.engine.target import Target
 from accounting.store.migrate import is_ours, migrate
-from accounting.wording import argument
+from accounting.wording import argument, option
 
 if TYPE_CHECKING:
     from accounting.queries.selection import Names, Owners, Selection
@@ -72,7 +76,7 @@ class Ledger:
         the rolled-up days, and the next `aggregate_day()` recounts them.
         """
         if change_timezone and timezone is None:
-            raise ValueError("to change the time zone, name the new one")
+            raise ValueError(f"to change the time zone, name the new one with {option('timezone')}")
         zone = None if timezone is None else zone_named(timezone).key
         migrate(self._database, zone, read_clock(self._clock), change_timezone=change_timezone)
 
@@ -97,10 +101,10 @@ class Ledger:
         """
         from accounting.recording.recorder import Recorder
 
-        made = Recorder(self._database, self._clock, source, spool, timeout, heartbeat_every)
+        recorder = Recorder(self._database, self._clock, source, spool, timeout, heartbeat_every)
         if spool is not None or heartbeat_every is not None:
-            self._recorders.add(made)
-        return made
+            self._recorders.add(recorder)
+        return recorder
 
     def aggregate_day(
         self,
@@ -119,8 +123,10 @@ class Ledger:
         """
         if day is not None and (from_day is not None or to_day is not None):
             raise ValueError("give either one day or a range, not both")
-        first, last = _range(from_day, to_day) if day is None else _range(day, day)
-        wanted = WantedDays(first, last, afresh=rebuild or first is not None or last is not None)
+        if day is not None:
+            from_day = to_day = day
+        is_named = from_day is not None or to_day is not None
+        wanted = WantedDays(_day(from_day), _day(to_day), afresh=rebuild or is_named)
         return roll_up(self._database, self._clock, wanted, on_progress)
 
     def import_file(
@@ -147,7 +153,7 @@ class Ledger:
 
         The arguments are those of `accounting import`. Each bad row goes to `on_reject`, by
         default to the log, and the others load. A file that cannot be read to its end raises
-        `LedgerError`, after loading what came before. `on_progress` is told now and then how many
+        `InputError`, after loading what came before. `on_progress` is told now and then how many
         bytes have been read, and of how many.
         """
         from accounting.importers.options import checked_options
@@ -156,11 +162,19 @@ class Ledger:
 
         now = read_clock(self._clock)
         request = Request(
-            os.fspath(path),
-            format,
-            None if source is None else checked_text(source, argument("source")),
-            checked_options(
-                timezone, as_of, columns, mapping, date_order, decimal_mark, slots, now, origin
+            path=os.fspath(path),
+            format=format,
+            source=_checked_name(source, "source"),
+            options=checked_options(
+                timezone=timezone,
+                as_of=as_of,
+                columns=columns,
+                mapping=mapping,
+                date_order=date_order,
+                decimal_mark=decimal_mark,
+                slots=slots,
+                origin=origin,
+                now=now,
             ),
             has_zone=timezone is not None,
             replace=replace,
@@ -181,11 +195,14 @@ class Ledger:
         rates: str | os.PathLike[str] | None = None,
         **selection: "Unpack[Selection]",
     ) -> Rows[Usage]:
-        """Resource-hours, with running holds and days that are not rolled up.
+        """Resource-hours over a range of days, in the groups that `by` names.
 
-        `resource` defaults to `slots`, or with a file of `rates` to `all`. The selection has the
-        days, as `from_day` and `to_day`, `last="30d"` or `month="2026-03"`, and the filters
-        `username`, `resource_pool`, `project`, `source` and `label`, each one name or several.
+        Running holds count, and so do days that are not rolled up yet. `resource` defaults to
+        `slots`, or to `all` if a file of `rates` is given. `top` keeps only the largest groups.
+
+        The selection gives the days, as `from_day` and `to_day`, `last="30d"` or `month="2026-03"`.
+        It may also filter by `username`, `resource_pool`, `project`, `source` and `label`, each
+        with one name or several.
         """
         from accounting.billing.bill import bill
         from accounting.billing.rates import Rates
@@ -202,7 +219,10 @@ class Ledger:
     def waits(
         self, *, by: "Names" = None, top: int | None = None, **selection: "Unpack[Selection]"
     ) -> Rows[Waits]:
-        """The waits that ended in a selection of `usage`'s kind. `by` also takes `size`."""
+        """How many waits ended in a range of days, and how long they were.
+
+        The arguments are as for `usage`, and `by` also takes `size`.
+        """
         from accounting.queries.selection import checked_scope, checked_top
         from accounting.queries.waits import waits
 
@@ -222,7 +242,7 @@ class Ledger:
         from accounting.queries.selection import checked_owners, resource_names
 
         if offset < 0 or (limit or 0) < 0:
-            raise ValueError("the limit and the offset must not be negative")
+            raise ValueError(f"{argument('limit')} and {argument('offset')} must not be negative")
         page = slice(offset, None if limit is None else offset + limit)
         return self._ask(
             snapshot, checked_owners(owners), resource_names(resource), self._past(at), page
@@ -236,7 +256,7 @@ class Ledger:
         format: str | None = None,
         **selection: "Unpack[Selection]",
     ) -> ExportSummary:
-        """Write `allocations`, `capacity` or a daily table.
+        """Write `allocations`, `capacity` or a daily table to the file `out`.
 
         `format` is `csv`, `jsonl` or `parquet`, and by default follows the file's suffix.
         """
@@ -252,7 +272,7 @@ class Ledger:
         return as_text(self._ask(gauges))
 
     def collector(self) -> Any:
-        """The same metrics, to register with a `prometheus_client` registry."""
+        """A collector of `metrics`, to register with a `prometheus_client` registry."""
         from accounting.queries.metrics import Collector, gauges
 
         return Collector(partial(self._ask, gauges))
@@ -260,9 +280,10 @@ class Ledger:
     def report(
         self, *, rates: str | os.PathLike[str] | None = None, **selection: "Unpack[Selection]"
     ) -> "Report":
-        """A page for a selection of `usage`'s kind, by default the last 12 months with data.
+        """An HTML report that works offline, by default on the last 12 months with data.
 
-        It displays in a notebook, and has `html` and `save(path)`.
+        The selection is as for `usage`. The report displays in a notebook, and has `html` and
+        `save(path)`.
         """
         from accounting.billing.rates import Rates
         from accounting.queries.selection import checked_scope
@@ -271,7 +292,7 @@ class Ledger:
 
         scope = checked_scope(selection)
         prices = None if rates is None else Rates(os.fspath(rates))
-        chart_library()
+        chart_library()  # If it is not installed, say so before the counting.
         return Report(self._ask(overview, scope, prices))
 
     def timeline(
@@ -284,23 +305,25 @@ class Ledger:
         lanes: Literal["node", "user", "pool"] | None = None,
         **owners: "Unpack[Owners]",
     ) -> "Timeline":
-        """The `last` allocations to begin in this time. With `task`, only it and those below it.
+        """A timeline of the `last` allocations to begin between `since` and `until`.
 
-        It is a page as a report is. `save("x.json")` and `trace()` give Chrome trace events.
+        With `task`, it has only that task and its descendants. It displays and saves as a report
+        does, and `save("x.json")` and `trace()` give Chrome trace events.
         """
         from accounting.queries.selection import checked_owners
         from accounting.queries.timeline import timeline_data
         from accounting.reports.timeline import Timeline
 
-        times = instant(since, "since"), instant(until, "until")
-        task = None if task is None else checked_text(task, argument("task"))
-        return Timeline(self._ask(timeline_data, checked_owners(owners), *times, last, task), lanes)
+        start, end = instant(since, argument("since")), instant(until, argument("until"))
+        task = _checked_name(task, "task")
+        data = self._ask(timeline_data, checked_owners(owners), start, end, last, task)
+        return Timeline(data, lanes)
 
     def why(self, id: str, *, at: datetime | None = None, source: str | None = None) -> Diagnosis:
         """Why a task is pending, or why it waited. It is found as by `show`."""
         from accounting.why.wait import why
 
-        source = None if source is None else checked_text(source, argument("source"))
+        source = _checked_name(source, "source")
         return self._ask(why, checked_text(id, "the id"), source, self._past(at))
 
     def verify(
@@ -318,8 +341,7 @@ class Ledger:
 
         if limit < 1:
             raise ValueError(f"{argument('limit')} must be 1 or more, not {limit}")
-        now = read_clock(self._clock)
-        return self._database.read(partial(verify, *_range(from_day, to_day), limit, now))
+        return self._ask(verify, _day(from_day), _day(to_day), limit)
 
     def explain(self, day: date | str, aggregation_type: str, aggregation_key: str) -> Explanation:
         """The allocations behind one row of `resource_aggregates`."""
@@ -331,9 +353,7 @@ class Ledger:
         """Every attempt of the tasks with this id, name or id prefix, or behind a Ray object."""
         from accounting.queries.show import show
 
-        id = checked_text(id, "the id")
-        source = None if source is None else checked_text(source, argument("source"))
-        return self._database.read(partial(show, id, source, read_clock(self._clock)))
+        return self._ask(show, checked_text(id, "the id"), _checked_name(source, "source"))
 
     def forget(
         self,
@@ -352,7 +372,7 @@ class Ledger:
         """
         from accounting.audit.forget import forget
 
-        return forget(self._database, source, ids, *_range(from_day, to_day), dry_run)
+        return forget(self._database, source, ids, _day(from_day), _day(to_day), dry_run)
 
     def close(self) -> None:
         """Close the recorders that have threads, then the ledger's own connections."""
@@ -362,11 +382,12 @@ class Ledger:
                 closing.push(recorder)
 
     def _ask(self, query: Callable[..., T], *arguments: object) -> T:
-        """Run a query, whose last two arguments are the time and the snapshot."""
+        """Run a query on one snapshot. The time and the transaction follow its `arguments`."""
         return self._database.read(lambda tx: query(*arguments, read_clock(self._clock), tx))
 
     def _past(self, at: datetime | None) -> int | None:
-        moment = instant(at, "at")
+        """Check a moment that a question is about. `None` stays `None`."""
+        moment = instant(at, argument("at"))
         if at is not None and not (moment and moment <= read_clock(self._clock)):
             raise ValueError(f"{at} is in the future, or before 1971")
         return moment
@@ -385,8 +406,9 @@ def _log_rejection(row: Rejection) -> None:
     _log.warning("%s, line %d: %s", row.file, row.line, row.reason)
 
 
-def _range(first: date | str | None, last: date | str | None) -> tuple[date | None, date | None]:
-    return (
-        None if first is None else checked_day(first),
-        None if last is None else checked_day(last),
-    )
+def _day(day: date | str | None) -> date | None:
+    return None if day is None else checked_day(day)
+
+
+def _checked_name(name: str | None, keyword: str) -> str | None:
+    return None if name is None else checked_text(name, argument(keyword))

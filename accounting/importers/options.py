@@ -33,6 +33,7 @@ class ImportOptions(NamedTuple):
 
 
 def checked_options(
+    *,
     timezone: str | None,
     as_of: datetime | None,
     columns: Iterable[str] | None,
@@ -41,7 +42,7 @@ def checked_options(
     decimal_mark: DecimalMark | None,
     slots: str | None,
     now: int,
-    origin: datetime | None = None,
+    origin: datetime | None,
 ) -> ImportOptions:
     """Check a caller's arguments. With no `timezone`, the zone is UTC until `run` sets it."""
     as_of_time = instant(as_of, argument("as_of"), now)

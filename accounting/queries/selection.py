@@ -9,7 +9,7 @@ from accounting.model.days import check_order, checked_day, month_of
 from accounting.model.owner import Owner
 from accounting.model.text import checked_text
 from accounting.queries.scope import PERIODS, LabelFilter, Lookback, Scope
-from accounting.wording import argument, option
+from accounting.wording import argument
 
 Names = str | Iterable[str] | None
 
@@ -136,8 +136,8 @@ def _checked_days(selection: Mapping[str, object]) -> _Days:
     ways = [way for way in (first or last, lookback, month) if way is not None]
     if len(ways) > 1:
         raise ValueError(
-            f"give the days in one way: {option('from_day')} and {option('to_day')}, "
-            f"or {option('last')}, or {option('month')}"
+            f"give the days in one way: {argument('from_day')} and {argument('to_day')}, "
+            f"or {argument('last')}, or {argument('month')}"
         )
     if month is not None:
         if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", str(month)):
