@@ -1,92 +1,104 @@
-"""The kinds of finding that `verify` makes, and a list that keeps only the first of each."""
+"""Collecting what `verify` finds: all findings are counted, and the first of each kind are kept.
 
-from collections import Counter
+Each `Kind` of finding is declared beside the check that makes it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import Literal
+from typing import NamedTuple
 
+from accounting.model.checks import Kind
 from accounting.results import Finding, Verification
+from accounting.wording import call
 
-_CORRECT = "`accounting forget` it and record it again, or correct it with `import --replace`."
+# The order in which kinds are listed. One that is not named here comes first if it is an error,
+# and last if it is a warning.
+_ORDER = (
+    *("mismatch", "missing", "stale", "future-day"),
+    *("backward", "undescribed", "untimed", "reused", "revived", "conflicting"),
+    *("future", "future-recorder", "future-capacity"),
+    *("silent", "unconfirmed", "long-wait", "long-hold", "over-capacity", "mixed-units"),
+)
 
-# An error is a figure that is wrong, or usage that goes uncounted. A warning may be either.
-KINDS: dict[str, tuple[Literal["error", "warning"], str]] = {
-    "mismatch": (
-        "error",
-        "Run `aggregate-day DATE` to recount the day, and find out what wrote to the tables.",
-    ),
-    "missing": ("error", "Run `aggregate-day`, and check that its nightly job works."),
-    "stale": ("error", "Run `aggregate-day`."),
-    "future-day": (
-        "warning",
-        "Check the clock of the host that runs `aggregate-day`, and of this one. The next "
-        "`aggregate-day` under the right clock mends these days.",
-    ),
-    "backward": ("error", f"Check the source's clocks. Then {_CORRECT}"),
-    "undescribed": ("error", "Describe it with queued() or restored(), or `accounting forget` it."),
-    "untimed": ("error", "Call allocated() with the real time, or `accounting forget` it."),
-    "reused": (
-        "warning",
-        "If that was a new request, it is not counted: record it under an id of its own.",
-    ),
-    "revived": (
-        "warning",
-        f"The end stands, as the master may have had stale state. If it is wrong, {_CORRECT}",
-    ),
-    "conflicting": (
-        "warning",
-        f"The earlier stands, as `accounting show` prints it. If that is wrong, {_CORRECT}",
-    ),
-    "future": ("warning", f"Check the source's clocks. If the time is wrong, {_CORRECT}"),
-    "future-recorder": (
-        "warning",
-        "Check the master's clock, and this host's. A time that is over a day ahead is taken back "
-        "by the master's next calls under the right clock.",
-    ),
-    "future-capacity": (
-        "warning",
-        "It applies from then on. If that is wrong, import the right amounts for that same time "
-        "with `import --replace`.",
-    ),
-    "silent": (
-        "warning",
-        "Check its master, spool or import. If it has ended, call released() or recover().",
-    ),
-    "unconfirmed": (
-        "warning",
-        "If it has ended, call released() or recover(). Heartbeats would show whether it lives.",
-    ),
-    "long-wait": ("warning", f"If its request time is wrong, {_CORRECT}"),
-    "long-hold": ("warning", f"If its start or end is wrong, {_CORRECT}"),
-    "over-capacity": (
-        "warning",
-        "Check the capacity, and look for jobs loaded twice. Oversubscription does this too.",
-    ),
-    "mixed-units": ("warning", "resource_aggregates adds them up, so bill from usage_daily."),
-}
+
+class Found(NamedTuple):
+    """One thing that a check has found. It becomes a public `Finding` if it is listed."""
+
+    kind: Kind
+    day: date | None
+    message: str
+    source: str | None = None
+    allocation_id: str | None = None
 
 
 class Findings:
+    """Counts all that it is given, and keeps the first `limit` of each kind."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._counts: Counter[str] = Counter()
-        self._listed: dict[str, list[Finding]] = {kind: [] for kind in KINDS}
+        self._counts: Counter[Kind] = Counter()
+        self._listed: defaultdict[Kind, list[Found]] = defaultdict(list)
 
-    def add(
-        self,
-        kind: str,
-        day: date | None,
-        message: str,
-        source: str | None = None,
-        allocation_id: str | None = None,
-    ) -> None:
-        self._counts[kind] += 1
-        if self._counts[kind] <= self._limit:
-            severity, advice = KINDS[kind]
-            finding = Finding(severity, kind, day, source, allocation_id, message, advice)
-            self._listed[kind].append(finding)
+    def add(self, all_found: Iterable[Found]) -> None:
+        for found in all_found:
+            self._counts[found.kind] += 1
+            if self._counts[found.kind] <= self._limit:
+                self._listed[found.kind].append(found)
 
     def result(self, days: int) -> Verification:
-        counts = {kind: self._counts[kind] for kind in KINDS if self._counts[kind]}
-        errors = sum(number for kind, number in counts.items() if KINDS[kind][0] == "error")
-        listed = tuple(finding for own in self._listed.values() for finding in own)
-        return Verification(days, errors, sum(counts.values()) - errors, counts, listed)
+        """The public result of an audit that compared so many days."""
+        kinds = sorted(self._counts, key=_place_in_order)
+        errors = sum(self._counts[kind] for kind in kinds if kind.severity == "error")
+        return Verification(
+            days=days,
+            errors=errors,
+            warnings=self._counts.total() - errors,
+            counts={kind.name: self._counts[kind] for kind in kinds},
+            findings=tuple(finding for kind in kinds for finding in self._published(kind)),
+        )
+
+    def _published(self, kind: Kind) -> list[Finding]:
+        advice = _advice(kind)
+        return [
+            Finding(
+                severity=kind.severity,
+                kind=kind.name,
+                date=found.day,
+                source=found.source,
+                allocation_id=found.allocation_id,
+                message=found.message,
+                advice=advice,
+            )
+            for found in self._listed[kind]
+        ]
+
+
+def days_were(run: Sequence[date]) -> str:
+    """The beginning of a sentence about some consecutive days, such as "2024-03-01 was"."""
+    if len(run) == 1:
+        return f"{run[0]} was"
+    return f"The {len(run):,} days {run[0]} to {run[-1]} were"
+
+
+def place_named(pool: str | None) -> str:
+    """The beginning of a sentence about one pool, or about its whole source."""
+    return "The source" if pool is None else f"The pool {pool}"
+
+
+def _advice(kind: Kind) -> str:
+    """A kind's advice, with its placeholders spelled for Python or for the command line."""
+    return kind.advice.format(
+        aggregate_day=call("aggregate_day"),
+        aggregate_day_date=call("aggregate_day", "DATE"),
+        forget=call("forget"),
+        # On the command line this follows `accounting forget`, and does not repeat the program.
+        import_replace=call("import_file", replace=True).replace("accounting ", ""),
+        show=call("show"),
+    )
+
+
+def _place_in_order(kind: Kind) -> int:
+    if kind.name in _ORDER:
+        return _ORDER.index(kind.name)
+    return -1 if kind.severity == "error" else len(_ORDER)

@@ -1,112 +1,189 @@
-"""Checks that watch the holds go by in the order of time: capacity, and the billed unit."""
+"""The checks that need to see every hold: usage above capacity, and sources' differing units.
+
+They watch the holds go by on their way to the recount, so that the records are scanned only once.
+"""
 
 import heapq
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
-from accounting.audit.recount import amounts_in
+from accounting.audit.checks import Audit
+from accounting.audit.findings import Found, place_named
+from accounting.model import counting
 from accounting.model.allocation import Capacity
+from accounting.model.amounts import UNIT, decode_resources
+from accounting.model.checks import Kind
+from accounting.model.counting import SLOTS
+from accounting.model.life import Heartbeats
+from accounting.model.times import END_OF_TIME, Window, written
 from accounting.store.records import capacity
 from accounting.store.scans import Hold
 
-Place = tuple[str, str | None]  # A source, and one of its pools or all of them.
+OVER_CAPACITY = Kind(
+    "over-capacity",
+    "warning",
+    "Check the capacity, and look for jobs loaded twice. Oversubscription does this too.",
+)
+MIXED_UNITS = Kind(
+    "mixed-units", "warning", "resource_aggregates adds them up, so bill from usage_daily."
+)
 
 
-class Excess(NamedTuple):
-    """The moment at which a resource was furthest over capacity. Amounts are in billionths."""
+class HoldChecks:
+    """Pass all the holds of a window through `watched`, and then ask for the `findings`."""
+
+    def __init__(self, audit: Audit, window: Window, heartbeats: Heartbeats) -> None:
+        self._audit = audit
+        self._window = window
+        self._heartbeats = heartbeats
+        # By source and pool. The pool `None` stands for a capacity of the whole source. Plain
+        # tuples find a `capacity.Place` too, and are quicker to make for every hold.
+        self._places: dict[tuple[str, str | None], _CapacityWatch] = {
+            place: _CapacityWatch(offers, window.start)
+            for place, offers in capacity.offers(audit.tx).items()
+        }
+        self._units = _UnitWatch()
+
+    def watched(self, holds: Iterable[Hold]) -> Iterator[Hold]:
+        """Check each hold, and pass it on. They must be in the order of their starts."""
+        for hold in holds:
+            source, end = hold.owner.source, hold.end
+            if end is None:
+                now = self._audit.now
+                end = counting.open_end(source, hold.seen, hold.watchers, self._heartbeats, now)
+            if end > hold.start:
+                self._units.see(hold)
+                for pool in (None, hold.owner.resource_pool):
+                    if place := self._places.get((source, pool)):
+                        place.see(hold, end)
+            yield hold
+
+    def findings(self) -> Iterator[Found]:
+        yield from self._over_capacity()
+        yield from self._mixed_units()
+
+    def _over_capacity(self) -> Iterator[Found]:
+        """The worst moment of each resource. Those with the same figures share one finding."""
+        last_instant = min(self._window.end, self._audit.now) - 1
+        for (source, pool), place in self._places.items():
+            place.advance(last_instant)
+            for excess in sorted(set(place.worst.values())):
+                names = " and ".join(name for name, worst in place.worst.items() if worst == excess)
+                held, offered = (excess.offered + excess.over) / UNIT, excess.offered / UNIT
+                message = (
+                    f"{place_named(pool)} held {held:,.12g} of its {offered:,.12g} {names} "
+                    f"at {written(excess.at)}, its worst moment."
+                )
+                yield Found(OVER_CAPACITY, self._audit.day_of(excess.at), message, source)
+
+    def _mixed_units(self) -> Iterator[Found]:
+        units = self._units.differing_units()
+        if units:
+            listed = "; ".join(f"{source} in {unit}" for source, unit in units.items())
+            yield Found(MIXED_UNITS, None, f"The sources count slots differently: {listed}.")
+
+
+class _Excess(NamedTuple):
+    """A moment at which more of a resource was held than offered. Amounts are in billionths."""
 
     over: int
     at: int
     offered: int
 
 
-class CapacityWatch:
-    """Looks at each place whenever a hold starts there, or its capacity changes."""
+class _Running(NamedTuple):
+    """A hold that has started. These sort by their ends."""
 
-    def __init__(
-        self, offers: Mapping[capacity.Place, Sequence[Capacity]], start: int, end: int
-    ) -> None:
-        self._places: dict[Place, _Place] = {
-            place: _Place(own, start) for place, own in offers.items()
-        }
-        self._end = end
+    end: int
+    number: int  # Unique, so that a tie never goes on to compare the holds.
+    hold: Hold
+
+
+class _CapacityWatch:
+    """Follows what one pool, or one whole source, holds and offers as time goes on.
+
+    An excess can begin or grow only when a hold starts or the capacity changes, so it looks then.
+    """
+
+    def __init__(self, offers: Sequence[Capacity], start: int) -> None:
+        self.worst: dict[str, _Excess] = {}  # For each resource that was ever over capacity.
+        self._window = Window(start, END_OF_TIME)
+        self._offer_times = [offer.since or 0 for offer in offers]
+        self._offered = [{SLOTS: offer.slots, **_amounts(offer.resources)} for offer in offers]
+        self._offers_begun = bisect_right(self._offer_times, start)  # The last of these applies.
+        self._held: Counter[str] = Counter()
+        self._running: list[_Running] = []  # A heap.
+        self._numbers = count()
 
     def see(self, hold: Hold, end: int) -> None:
-        for pool in (None, hold.resource_pool):
-            if place := self._places.get((hold.source, pool)):
-                place.start(hold, end)
-
-    def excesses(self) -> Iterator[tuple[Place, str, Excess]]:
-        for key, place in self._places.items():
-            place.advance(self._end - 1)
-            for worst in sorted(set(place.worst.values())):
-                names = (name for name, own in place.worst.items() if own == worst)
-                yield key, " and ".join(names), worst
-
-
-class _Place:
-    def __init__(self, offers: Sequence[Capacity], start: int) -> None:
-        self.worst: dict[str, Excess] = {}
-        self._times = [offer.since or 0 for offer in offers]
-        self._limits = [{"slots": it.slots, **amounts_in(it.resources)} for it in offers]
-        self._offer = bisect_right(self._times, start) - 1
-        self._from = start
-        self._used: Counter[str] = Counter()
-        self._ends: list[tuple[int, int, int, dict[str, int]]] = []
-        self._order = count()
-
-    def start(self, hold: Hold, end: int) -> None:
-        at = max(hold.start, self._from)
-        if end > at:
-            self.advance(at)
-            amounts = amounts_in(hold.resources)
-            self._used["slots"] += hold.slots
-            for name, amount in amounts.items():
-                self._used[name] += amount
-            heapq.heappush(self._ends, (end, next(self._order), hold.slots, amounts))
-            self._look(at)
+        """Add a hold, which must not start before any that was seen earlier."""
+        since, until = counting.clip(hold.start, end, self._window)
+        if until <= since:
+            return
+        self.advance(since)
+        self._held[SLOTS] += hold.slots
+        for name, amount in _amounts(hold.resources).items():
+            self._held[name] += amount
+        heapq.heappush(self._running, _Running(until, next(self._numbers), hold))
+        self._note_excesses(since)
 
     def advance(self, at: int) -> None:
-        while self._offer + 1 < len(self._times) and self._times[self._offer + 1] <= at:
-            self._offer += 1
-            self._release(self._times[self._offer])
-            self._look(self._times[self._offer])
-        self._release(at)
+        """Move on to the time `at`, and look at each change of capacity on the way."""
+        while self._offers_begun < len(self._offer_times):
+            changed_at = self._offer_times[self._offers_begun]
+            if changed_at > at:
+                break
+            self._offers_begun += 1
+            self._release_until(changed_at)
+            self._note_excesses(changed_at)
+        self._release_until(at)
 
-    def _release(self, at: int) -> None:
-        while self._ends and self._ends[0][0] <= at:
-            _, _, slots, amounts = heapq.heappop(self._ends)
-            self._used["slots"] -= slots
-            for name, amount in amounts.items():
-                self._used[name] -= amount
+    def _release_until(self, at: int) -> None:
+        while self._running and self._running[0].end <= at:
+            hold = heapq.heappop(self._running).hold
+            self._held[SLOTS] -= hold.slots
+            for name, amount in _amounts(hold.resources).items():
+                self._held[name] -= amount
 
-    def _look(self, at: int) -> None:
-        for name, offered in self._limits[self._offer].items() if self._offer >= 0 else ():
-            over = self._used[name] - offered
+    def _note_excesses(self, at: int) -> None:
+        if not self._offers_begun:
+            return  # No capacity is known yet.
+        for name, offered in self._offered[self._offers_begun - 1].items():
+            over = self._held[name] - offered
             if over > 0 and (name not in self.worst or over > self.worst[name].over):
-                self.worst[name] = Excess(over, at, offered)
+                self.worst[name] = _Excess(over, at, offered)
 
 
-class UnitWatch:
-    """A source bills in the resource whose amount equals the slots on all of its holds."""
+class _UnitWatch:
+    """Works out what each source's slots are: the resource that equals them on all of its holds."""
 
     def __init__(self) -> None:
-        self._units: dict[str, set[str]] = {}
+        self._candidates: dict[str, set[str]] = {}  # By source: the resources that still fit.
 
     def see(self, hold: Hold) -> None:
-        if hold.slots and (amounts := amounts_in(hold.resources)):
-            known = self._units.get(hold.source, amounts)
-            self._units[hold.source] = {name for name in known if amounts.get(name) == hold.slots}
+        amounts = _amounts(hold.resources)
+        if not hold.slots or not amounts:
+            return
+        source = hold.owner.source
+        candidates = self._candidates.get(source, amounts)
+        self._candidates[source] = {name for name in candidates if amounts.get(name) == hold.slots}
 
-    def clash(self) -> dict[str, str]:
-        """Each source's unit, if they are known to differ."""
-        units = list(self._units.values())
-        if not any(units) or set.intersection(*units):
+    def differing_units(self) -> dict[str, str]:
+        """Each source's unit, in words, if no one resource fits all of them. Otherwise empty."""
+        candidates = list(self._candidates.values())
+        if not any(candidates) or set.intersection(*candidates):
             return {}
         return {
             source: " or ".join(sorted(names)) or "a unit of its own"
-            for source, names in sorted(self._units.items())
+            for source, names in sorted(self._candidates.items())
         }
+
+
+@lru_cache(maxsize=4096)
+def _amounts(resources: str | None) -> dict[str, int]:
+    """Resources by name, in billionths. The result is shared, so it must not be changed."""
+    return dict(decode_resources(resources or "{}"))

@@ -247,7 +247,7 @@ def holds_too_long(record: Record, context: Context) -> Iterator[Problem]:
 
 
 # A check works as soon as it is listed here, but `verify` then has to decode every record. To keep
-# that quick on a large ledger, give the check a condition in `store.scans.suspects`.
+# that quick on a large ledger, give it a condition in `store.scans._may_have_a_problem`.
 CHECKS: tuple[Check, ...] = (
     runs_backward,
     is_incomplete,

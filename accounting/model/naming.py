@@ -47,7 +47,7 @@ class SourceTask(NamedTuple):
     """One task. Its id is unique only within its source."""
 
     source: str
-    task: str
+    id: str
 
 
 class Meaning(NamedTuple):

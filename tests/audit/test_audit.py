@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accounting import LedgerError
-from accounting.model import counting
+from accounting.model import checks, counting
 from support import oracle
 from support.books import at
 from support.workloads import play, troubled_runs, workloads
@@ -35,7 +35,7 @@ def rec(books):
 
 
 def kinds(books, **options):
-    return [(it.kind, it.allocation_id) for it in books.ledger.verify(**options).findings]
+    return [(found.kind, found.allocation_id) for found in books.ledger.verify(**options).findings]
 
 
 @given(workload=workloads(), data=st.data())
@@ -61,7 +61,9 @@ def test_verify_agrees_and_every_row_is_explained_by_its_jobs(books, workload, d
             if its_key == key and value
         }
         figure = "duration" if key[1] == "queued" else "seconds"
-        assert {it.allocation_id: getattr(it, figure) for it in row.shares if it.seconds} == own
+        assert {
+            share.allocation_id: getattr(share, figure) for share in row.shares if share.seconds
+        } == own
 
 
 @pytest.mark.parametrize(
@@ -145,6 +147,32 @@ def test_verify_lists_an_odd_record_and_only_certain_harm_is_an_error(books, rec
     assert kind == "untimed" or kinds(books, from_day="2024-03-01") == [(kind, "x")]
 
 
+def test_advice_names_pythons_calls_or_the_commands(cli, books, rec):
+    ODD["conflicting"](rec)
+    books.ledger.aggregate_day()
+    [finding] = books.ledger.verify().findings
+    assert finding.advice == (
+        "The earlier stands, as `show()` prints it. If that is wrong, `forget()` it and record it "
+        "again, or correct it with `import_file(replace=True)`."
+    )
+    assert (
+        "The earlier stands, as `accounting show` prints it. If that is wrong, `accounting forget` "
+        "it and record it again, or correct it with `import --replace`."
+    ) in cli("verify", "--db", books.url, "--to", "2024-03-02")[1]
+
+
+def test_a_check_of_records_works_once_it_is_listed(books, rec, monkeypatch):
+    kind = checks.Kind("two-slots", "warning", "Use {forget}.")
+
+    def has_two_slots(record, context):
+        if record.allocation.description.slots == 2 * 10**9:
+            yield checks.Problem(kind, record.allocation.start, "It has two slots.")
+
+    monkeypatch.setattr(checks, "CHECKS", (*checks.CHECKS, has_two_slots))
+    assert kinds(books) == [("two-slots", "a")]
+    assert books.ledger.verify().findings[0].advice == "Use `forget()`."
+
+
 def test_a_trusted_hold_is_unconfirmed_after_two_days_and_still_runs(books, rec):
     job(rec, "x", end=None)
     books.roll_up("2024-03-03 09:00")
@@ -213,7 +241,7 @@ def test_a_provisional_row_is_explained_as_it_was_counted(books):
     assert books.ledger.explain("2024-03-01", "total", "total").seconds == 7200
 
 
-def test_show_tells_every_attempt_and_which_ends_were_inferred(cli, books):
+def test_show_gives_every_attempt_and_which_ends_were_inferred(cli, books):
     rec = books.start("08:00")
     job(rec, "try-z", end=None, task_id="train")
     rec.phase("try-z", "IMAGEPULL", start_time=at("10:00"), end_time=at("10:05"))
@@ -244,7 +272,8 @@ def test_users_text_stays_text_in_every_format(cli, books):
     books.roll_up()
     for command in (("show", name), ("explain", "2024-03-01", "username", name)):
         table, rows, data = (
-            cli(*command, "--db", books.url, "--format", it)[1] for it in ("table", "csv", "json")
+            cli(*command, "--db", books.url, "--format", format)[1]
+            for format in ("table", "csv", "json")
         )
         assert "\x1b" not in table + data
         assert "\\x1b[2J\\n; DROP" in table

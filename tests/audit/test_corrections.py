@@ -41,7 +41,7 @@ def books(books, monkeypatch):
         ({"ids": []}, ""),
     ],
 )
-def test_forget_removes_what_is_chosen_and_only_its_days_are_redone(books, choice, gone):
+def test_forget_removes_what_is_asked_for_and_only_its_days_are_redone(books, choice, gone):
     before, gone = ids(books), gone.split()
     planned = books.ledger.forget(**choice, dry_run=True)
     assert (ids(books), planned.allocations) == (before, len(gone))
@@ -137,7 +137,7 @@ def by_owner(books, kind):
     return {tuple(json.loads(key)): (old, new) for _, key, old, new in rows}
 
 
-def test_swapped_accounts_show_in_each_projects_gpu_time(books, bring):
+def test_exchanged_accounts_show_in_each_projects_gpu_time(books, bring):
     def export(first, second):
         times = "COMPLETED|2024-03-10T00:00:00|2024-03-10T00:00:00|2024-03-10T02:00:00"
         return (

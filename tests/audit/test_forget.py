@@ -85,6 +85,12 @@ def test_a_task_in_two_sources_needs_its_source(books):
         assert books.ledger.forget(ids=["train"], source=source).examples == removed
 
 
+def test_a_refusal_names_the_keyword_or_the_flag(cli, books):
+    with pytest.raises(LedgerError, match=r"that you mean, or source=\.$"):
+        books.ledger.forget(ids=["bash"])
+    assert "that you mean, or --source." in cli("forget", "bash", "--db", books.url, "--yes")[2]
+
+
 def test_an_id_is_not_taken_for_the_beginning_of_a_greater_number(books):
     assert books.ledger.forget(ids=["job-1"]).unmatched == ("job-1",)
     assert gone(books) == set()

@@ -50,7 +50,9 @@ def test_a_whole_job_from_next_year_is_found_with_no_range(books):
     rec = books.start(NOW + YEAR)
     rec.allocated("x", **ADA)
     rec.released("x", at=books.now + HOUR)
-    assert [(each.kind, str(each.date)) for each in findings(books)] == [("future", "2025-03-03")]
+    assert [(found.kind, str(found.date)) for found in findings(books)] == [
+        ("future", "2025-03-03")
+    ]
 
 
 def test_an_imports_as_of_time_and_phases_are_looked_at(books, bring):
@@ -61,7 +63,7 @@ def test_an_imports_as_of_time_and_phases_are_looked_at(books, bring):
     bring(f"{head}\nx,{job}\n", as_of=NOW + YEAR)
     phases = '"[[""PULL"", ""2025-01-01T00:00:00+00:00"", null]]"'
     bring(f"{head},phases\ny,{job},{phases}\n", as_of=NOW)
-    assert [(each.allocation_id, each.message.split(" is ")[0]) for each in findings(books)] == [
+    assert [(found.allocation_id, found.message.split(" is ")[0]) for found in findings(books)] == [
         ("x", "Its import"),
         ("y", "Its phase PULL"),
     ]
@@ -93,7 +95,7 @@ def test_days_rolled_up_before_their_time_are_one_error_and_delay_no_alert(books
     books.start("2024-03-01 00:00").allocated("x", **ADA)
     books.roll_up("2024-03-02 01:00")
     books.roll_up("2024-04-01 01:00")
-    [ahead] = (each for each in findings(books) if each.kind == "future-day")
+    [ahead] = (found for found in findings(books) if found.kind == "future-day")
     assert "29 days 2024-03-03 to 2024-03-31" in ahead.message
     assert "mismatch" not in books.ledger.verify().counts
     ended = gauge(books, "last_rolled_up_day_timestamp_seconds")
@@ -133,4 +135,4 @@ def test_a_hold_of_over_90_days_is_reported(books, days, kinds, is_open):
     rec.heartbeat()
     if not is_open:
         rec.released("x")
-    assert [each.kind for each in findings(books) if each.allocation_id] == kinds
+    assert [found.kind for found in findings(books) if found.allocation_id] == kinds
