@@ -68,7 +68,7 @@ def test_ray_exports_that_lack_detail_or_rows(bring):
     row = {"task_id": "ab", "attempt_number": 0, "func_or_class_name": "f", "state": "FINISHED"}
     with pytest.raises(InputError, match="--detail"):
         bring([row])
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="date_order="):
         bring([row | {"start_time_ms": "01/03/2024 10:00:00"}])
     assert bring("No resource in the cluster\n").new == 0
     rows = [row | {"task_id": str(n), "start_time_ms": 1_709_287_200_000} for n in range(100)]

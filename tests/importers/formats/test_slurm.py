@@ -88,7 +88,7 @@ def test_memory_is_read_in_any_unit(books, bring, memory, gib):
 def test_another_resource_can_be_billed(books, bring):
     bring(HEADER + row(tres="cpu=8,gres/gpu=2", elapsed=50) + row(2), slots="GPU")
     assert books.used(*DAY) == {"slots": 200, "gpu": 200, "cpu": 8 * 50 + 200}
-    assert "another --slots" in bring(HEADER + row(3)).warnings[0]
+    assert "another slots=" in bring(HEADER + row(3)).warnings[0]
 
 
 @pytest.mark.parametrize(("elapsed", "start"), [("40:00", "01:20"), ("01:40:00", "00:20")])
@@ -109,7 +109,7 @@ def test_elapsed_times_show_a_wrong_zone(bring):
 def test_the_same_jobs_under_another_zone_do_not_count_twice(books, bring):
     text = HEADER + "".join(map(row, range(1, 6)))
     bring(text)
-    with pytest.raises(InputError, match=r"5 of its jobs .* another zone.*--replace"):
+    with pytest.raises(InputError, match=r"5 of its jobs .* another zone.*replace=True"):
         bring(text, timezone="Asia/Kathmandu")
     bring(text, timezone="Asia/Kathmandu", replace=True)
     assert books.sql("SELECT count(*), start_time FROM allocations GROUP BY 2") == [

@@ -300,7 +300,7 @@ def test_the_controllers_json_is_refused_once(bring):
 
 def test_a_table_that_shares_some_of_sacct_s_names_is_still_a_table(bring):
     text = f"job_id,user,account,state,start_time,end_time\n1,ada,lab,COMPLETED,{TEN},{TEN + 5}\n"
-    with pytest.raises(InputError, match="--map") as refused:
+    with pytest.raises(InputError, match="mapping=") as refused:
         bring(text)
     assert "--allusers" not in str(refused.value)
     assert bring(text, mapping={"allocation_id": "job_id"}).new == 1
