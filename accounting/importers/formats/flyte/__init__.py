@@ -81,9 +81,12 @@ class _ActionReader:
         """Yield the items of one action."""
         action = actions.action_in(row)
         task_id = actions.task_id(action)
-        if not actions.is_task(action):
+        is_task = actions.is_task(action)
+        phase = actions.phase_of(action["status"])
+        if not is_task:
             yield Skipped("traces and conditions")
-        elif actions.reused_a_result(action):
+        elif phase == "recovered" or actions.is_cache_hit(action):
+            # It reused an earlier result, and so had no pod.
             first_attempt_id = f"{task_id}/1"
             yield Skipped("cached and recovered actions")
             yield StateEntry(_NO_POD + first_attempt_id, "")

@@ -57,12 +57,8 @@ def is_task(action: Node) -> bool:
     return action_type not in ("trace", "condition")
 
 
-def reused_a_result(action: Node) -> bool:
-    """Whether it had no pod, because its result came from the cache or from an earlier run."""
-    status = action["status"]
-    if phase_of(status) == "recovered":
-        return True
-    return enum_name(member(status, "cache_status"), _CACHE_STATUSES) == "hit"
+def is_cache_hit(action: Node) -> bool:
+    return enum_name(member(action, "status", "cache_status"), _CACHE_STATUSES) == "hit"
 
 
 def template_of(action: Node) -> Node:
