@@ -4,25 +4,16 @@ import argparse
 from collections.abc import Sequence
 
 from accounting.cli import options, output, terminal
-from accounting.queries.selection import checked_scope
+from accounting.queries.scope import GroupKey
+from accounting.queries.selection import GROUPINGS, checked_scope, grouping_words
 from accounting.results import Rows, Usage, Waits
 
-# The fields of a row that name its group, in the order of their columns, which follow the period.
-_HEADINGS = {
-    "source": "SOURCE",
-    "username": "USER",
-    "resource_pool": "POOL",
-    "project": "PROJECT",
-    "label": "LABEL",
-    "size": "SLOTS",
-}
+# For each field of a row that names its group, the heading of its column.
+_HEADINGS = {field: word.upper() for word, field in GROUPINGS.items()} | {"size": "SLOTS"}
 
 
 def add_arguments(parser: argparse.ArgumentParser, *, by_size: bool = False) -> None:
-    groups = ["user", "pool", "project", "source", "label", "label:KEY"]
-    if by_size:
-        groups.append("size")
-    groups += ["day", "week", "month"]
+    groups = grouping_words(sizes=by_size)
     parser.add_argument("--by", action="append", metavar="A,B", help=f"any of: {', '.join(groups)}")
     parser.add_argument("--top", type=int, metavar="N", help="only the N largest, in each period")
     output.add_format(parser)
@@ -36,7 +27,7 @@ class GroupColumns:
     def __init__(self, by: list[str] | None) -> None:
         scope = checked_scope({}, by, sizes=True)
         self._period = scope.period
-        self.fields = [field for field in _HEADINGS if field in scope.by]
+        self.fields = [field for field in GroupKey.__struct_fields__ if field in scope.by]
         self.headings = [_HEADINGS[field] for field in self.fields]
         if scope.period:
             self.fields.insert(0, "period")

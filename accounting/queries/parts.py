@@ -81,7 +81,8 @@ def _from_records(
         usage: defaultdict[GroupKey, dict[str, counting.Exact]] = defaultdict(dict)
         for held in all_held:
             if scope.admits(held.owner, held.labels):
-                counting.add_usage(usage[scope.group_of(day, held.owner, held.labels)], held)
+                key = scope.group_of(day, held.owner, held.labels, held.slots)
+                counting.add_usage(usage[key], held)
         for key, used in usage.items():
             for resource, exact in used.items():
                 if exact and (resources is None or resource in resources):

@@ -5,9 +5,12 @@ from datetime import date
 from itertools import groupby, islice
 from typing import TypeVar
 
+from accounting.queries.scope import GroupKey
 from accounting.results import Usage, Waits
 
 T = TypeVar("T", Usage, Waits)
+
+_NAMES = [field for field in GroupKey.__struct_fields__ if field not in ("period", "size")]
 
 
 def ranked(
@@ -19,8 +22,8 @@ def ranked(
     """
 
     def order(row: T) -> tuple[object, ...]:
-        names = (row.source, row.username, row.resource_pool, row.project, row.label)
-        return row.period or date.min, kind(row), -weight(row), [name or "" for name in names]
+        names = [getattr(row, field) or "" for field in _NAMES]
+        return row.period or date.min, kind(row), -weight(row), names
 
     runs = groupby(sorted(rows, key=order), lambda row: (row.period, kind(row)))
     return [row for _, run in runs for row in islice(run, top)]

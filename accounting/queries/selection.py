@@ -82,6 +82,12 @@ def checked_owners(owners: Owners) -> Scope:
     return checked_scope(owners)
 
 
+def grouping_words(*, sizes: bool) -> list[str]:
+    """All that `by` takes, for a message. With `sizes`, as for a question about waits."""
+    others = ("size", *PERIODS) if sizes else PERIODS
+    return [*GROUPINGS, f"{_ONE_LABEL}KEY", *others]
+
+
 def checked_top(top: int | None) -> int | None:
     if top is not None and top < 1:
         raise ValueError(f"{argument('top')} must be 1 or more, not {top}")
@@ -165,11 +171,10 @@ def _checked_groups(by: Names, sizes: bool) -> _Groups:
         else:
             groups.add(GROUPINGS.get(word, word))
 
-    others = ("size", *PERIODS) if sizes else PERIODS
-    unknown = groups - {*GROUPINGS.values(), *others}
+    words = grouping_words(sizes=sizes)
+    unknown = groups - {GROUPINGS.get(word, word) for word in words}
     if unknown:
-        known = ", ".join([*GROUPINGS, f"{_ONE_LABEL}KEY", *others])
-        raise ValueError(f"cannot group by {min(unknown)!r}. The groups are: {known}.")
+        raise ValueError(f"cannot group by {min(unknown)!r}. The groups are: {', '.join(words)}.")
     # The finest period tells the coarser ones, but for a week that lies in two months.
     if {"week", "month"} <= groups and "day" not in groups:
         raise ValueError("a week may lie in two months, so group by one of them")

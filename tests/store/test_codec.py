@@ -242,3 +242,9 @@ def test_a_spool_header_holds_how_much_was_delivered():
     assert codec.encode_spool_header(123) == header
     assert codec.decode_spool_header(header) == 123
     assert codec.decode_spool_header(header.replace(b" 1 ", b" 2 ")) is None
+
+
+def test_the_conditional_write_of_postgresql_updates_every_column(pg_books):
+    [source] = pg_books.sql("SELECT prosrc FROM pg_proc WHERE proname = 'accounting_swap'")[0]
+    columns = [column.name for column in schema.records.c if not column.primary_key]
+    assert [name for name in columns if f" {name} = it.{name}" not in source] == []
