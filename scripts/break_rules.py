@@ -113,8 +113,12 @@ def module_named(name: str) -> str:
 
 
 def still_exists(test: str) -> bool:
-    module, _, function = test.partition("::")
-    return (ROOT / module).exists() and f"def {function}(" in (ROOT / module).read_text()
+    """Whether the test's module still defines it, and its class if it has one."""
+    module, *names = test.split("::")
+    if not (ROOT / module).exists():
+        return False
+    defined = re.findall(r"(?:class|def) (\w+)", (ROOT / module).read_text())
+    return set(names) <= set(defined)
 
 
 def remember(caught_by: dict[str, str]) -> None:
