@@ -14,9 +14,7 @@ from accounting.model.allocation import Allocation
 from accounting.model.counting import Wait, counted_wait, open_end
 from accounting.model.life import Heartbeats
 from accounting.model.record import Record
-from accounting.model.times import END_OF_TIME, HOUR
-
-Interval = tuple[int, int]
+from accounting.model.times import END_OF_TIME, HOUR, Window
 
 # The fields of a description that the daily figures of a wait, and of a hold, depend on. If one
 # of them changes, all the days of the wait or the hold are recounted.
@@ -25,9 +23,11 @@ _BILLED_FIELDS = (*_OWNER_FIELDS, "slots", "resources", "labels")
 _owner_values = attrgetter(*_OWNER_FIELDS)
 _billed_values = attrgetter(*_BILLED_FIELDS)
 
+_NO_TIME = Window(0, 0)
+
 
 class Span(NamedTuple):
-    """The time that an edge of a hold or a wait has moved over: from `a` to `b`, either way.
+    """The time that an edge of a hold or a wait has moved over, forward or back.
 
     A new hold's end moves out from its start, and a withdrawn one's moves back there.
 
@@ -36,10 +36,10 @@ class Span(NamedTuple):
     it knows which heartbeats it has counted.
     """
 
-    a: int
-    b: int
-    a_watchers: tuple[str, ...] | None = None
-    b_watchers: tuple[str, ...] | None = None
+    origin: int
+    target: int
+    origin_watchers: tuple[str, ...] | None = None
+    target_watchers: tuple[str, ...] | None = None
     hold: int | None = None  # Where there are watchers: a number that all spans of one hold share.
 
 
@@ -86,7 +86,7 @@ def touched(allocation_id: str, before: Record | None, after: Record | None) -> 
         yield _move(allocation_id, new, _Edge(new.start), new.end)
 
 
-def taken_up(allocation: Allocation, into: list[Interval]) -> None:
+def taken_up(allocation: Allocation, into: list[Window]) -> None:
     """Extend `into` to cover what `touched` gives for a new record that no heartbeat extends.
 
     This is the quick way for an import, where nearly every record is such a one. Records come
@@ -94,29 +94,24 @@ def taken_up(allocation: Allocation, into: list[Interval]) -> None:
     """
     if allocation.description.slots is None:
         return
-    covered_from, covered_until = into[-1] if into else (0, 0)
+    covered = into[-1] if into else _NO_TIME
 
     request, wait_end = allocation.request, allocation.wait_end
-    if (
-        request
-        and wait_end
-        and request <= wait_end
-        and not covered_from <= wait_end < covered_until
-    ):
-        into.append((wait_end, wait_end + 1))
+    if request and wait_end and request <= wait_end and not covered.start <= wait_end < covered.end:
+        into.append(Window(wait_end, wait_end + 1))
 
     start, until = allocation.start, allocation.held_until
     if start is None or until is None or start == until:
         return
-    if not covered_from <= start <= covered_until:
-        into.append((start, until))
-    elif until > covered_until:
-        into.append((covered_from, until))
+    if not covered.start <= start <= covered.end:
+        into.append(Window(start, until))
+    elif until > covered.end:
+        into.append(Window(covered.start, until))
 
 
 def net_intervals(
     spans: Iterable[SourceSpan], old: Heartbeats, new: Heartbeats
-) -> Iterator[Interval]:
+) -> Iterator[Window]:
     """The time that these spans have changed when taken together.
 
     `old` are the heartbeats that the stored days were counted with, and `new` are those that they
@@ -135,34 +130,34 @@ def net_intervals(
         yield from _net_of_one_hold(source, steps, old, new)
 
 
-def joined(intervals: Iterable[Interval]) -> list[Interval]:
+def joined(intervals: Iterable[Window]) -> list[Window]:
     """Fewer intervals that touch the same days, in order and without the empty ones.
 
     Those under an hour apart become one, since no day fits into such a gap.
     """
-    result: list[Interval] = []
+    result: list[Window] = []
     reached = -HOUR
-    for start, end in sorted(intervals):
-        if end > reached and end > start:
-            if start < reached + HOUR:
-                start, _ = result.pop()
-            result.append((start, end))
-            reached = end
+    for interval in sorted(intervals, key=attrgetter("start")):
+        if interval.end > reached and interval.end > interval.start:
+            if interval.start < reached + HOUR:
+                interval = Window(result.pop().start, interval.end)
+            result.append(interval)
+            reached = interval.end
     return result
 
 
 def _net_of_one_hold(
     source: str, steps: Sequence[Span], old: Heartbeats, new: Heartbeats
-) -> Iterator[Interval]:
+) -> Iterator[Window]:
     """The time between where a hold's end was before all of these steps, and where it is now."""
 
-    def between(before: Iterable[_Edge], after: Iterable[_Edge]) -> Interval:
+    def between(before: Iterable[_Edge], after: Iterable[_Edge]) -> Window:
         ends = [open_end(source, edge.at, edge.watchers, old, END_OF_TIME) for edge in before]
         ends += [open_end(source, edge.at, edge.watchers, new, END_OF_TIME) for edge in after]
-        return min(ends), max(ends)
+        return Window(min(ends), max(ends))
 
-    left = Counter(_Edge(step.a, step.a_watchers) for step in steps)
-    reached = Counter(_Edge(step.b, step.b_watchers) for step in steps)
+    left = Counter(_Edge(step.origin, step.origin_watchers) for step in steps)
+    reached = Counter(_Edge(step.target, step.target_watchers) for step in steps)
     if left != reached:
         yield between(left - reached, reached - left)
         return

@@ -48,12 +48,6 @@ class Heartbeats(NamedTuple):
         """The latest of an allocation's own last sign of life, and its watchers' heartbeats."""
         return latest(seen, *map(self.latest.get, watchers))
 
-    def open_until(self, source: str, seen: int, watchers: Iterable[str], now: int) -> int:
-        """Where a recorded hold that is still open ends."""
-        if source not in self.sources:
-            return max(seen, now)
-        return self.last_sign(seen, watchers) or seen
-
 
 def with_event(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
     """Add one of a recorder's events. If the allocation lives, the recorder becomes a watcher."""

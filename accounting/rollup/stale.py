@@ -9,10 +9,10 @@ from collections.abc import Callable
 from datetime import date
 from typing import NamedTuple
 
-from accounting.model.changes import Interval, SourceSpan, Span, joined, net_intervals
+from accounting.model.changes import SourceSpan, Span, joined, net_intervals
 from accounting.model.days import bounds, day_of, days_between, zone_named
 from accounting.model.life import Heartbeats
-from accounting.model.times import CLOCK_SKEW, earliest
+from accounting.model.times import CLOCK_SKEW, Window, earliest
 from accounting.store import daily, intervals
 from accounting.store.daily import Settings
 from accounting.store.engine import dialects
@@ -67,7 +67,7 @@ def stale_days(tx: Transaction, now: int) -> set[date]:
     return {day for day, stands in standing(tx, now).days.items() if not stands}
 
 
-def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Interval]:
+def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Window]:
     """The time touched by changes that this snapshot sees, and that no generation has taken.
 
     A day that counts such a change is stored as stale. A later change might undo this one, and
@@ -111,9 +111,9 @@ def _touched(
     pending = read_changes(tx, horizon)
 
     moved = net_intervals(spans + pending.spans, old, new)
-    touched = joined((start, min(end, horizon)) for start, end in moved)
+    touched = joined(Window(window.start, min(window.end, horizon)) for window in moved)
     return _Touched(
-        days=[(day_of(start, zone), day_of(end - 1, zone)) for start, end in touched],
+        days=[(day_of(window.start, zone), day_of(window.end - 1, zone)) for window in touched],
         pending=pending,
         heartbeats=dict(new.latest.items() - old.latest.items()),
     )

@@ -15,7 +15,7 @@ from accounting.model.allocation import REPORTED, Allocation
 from accounting.model.changes import joined, taken_up, touched
 from accounting.model.description import Description
 from accounting.model.record import Record
-from accounting.model.times import HOUR
+from accounting.model.times import HOUR, Window
 from accounting.recording import routes
 from accounting.recording.shortcut import Shortcut
 from accounting.store import schema
@@ -107,7 +107,7 @@ def test_new_records_take_up_the_time_that_they_touch(new_allocations):
     for allocation in new_allocations:
         taken_up(allocation, quick)
         record = Record(allocation, recorded=None, imported=None)
-        plain += ((span.a, span.b) for span in touched("a", None, record))
+        plain += (Window(span.origin, span.target) for span in touched("a", None, record))
     assert joined(quick) == joined(plain)
 
 
@@ -116,7 +116,7 @@ def test_joined_intervals_cover_the_same_hours(intervals):
     def hours(spans, unit):
         return {hour for start, end in spans for hour in range(start // unit, end // unit)}
 
-    result = joined((start * HOUR, end * HOUR) for start, end in intervals)
+    result = joined(Window(start * HOUR, end * HOUR) for start, end in intervals)
     assert hours(result, HOUR) == hours(intervals, 1)
 
 

@@ -22,10 +22,10 @@ from sqlalchemy import (
     union_all,
 )
 
-from accounting.model.changes import Interval, SourceSpan, Span, joined, taken_up, touched
+from accounting.model.changes import SourceSpan, Span, joined, taken_up, touched
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
-from accounting.model.times import END_OF_TIME, SECOND, earliest
+from accounting.model.times import END_OF_TIME, SECOND, Window, earliest
 from accounting.store import schema
 from accounting.store.codec import join_watchers, split_watchers
 from accounting.store.engine import bulk, dialects
@@ -63,7 +63,7 @@ class ChangeRow(NamedTuple):
     made_us: int | None  # When the recorder was made.
     event_us: int | None
     first_us: int | None  # The earliest time on any record of the write, or REMOVED.
-    # A `Span`.
+    # A `Span`: `a` is its origin, and `b` its target.
     a_us: int | None = None
     b_us: int | None = None
     a_watchers: str | None = None
@@ -109,10 +109,10 @@ def rows_for(source: str, changes: Sequence[Change], events: Events | None) -> l
                 recorder_made,
                 event_time,
                 first,
-                a_us=span.a,
-                b_us=span.b,
-                a_watchers=join_watchers(span.a_watchers),
-                b_watchers=join_watchers(span.b_watchers),
+                a_us=span.origin,
+                b_us=span.target,
+                a_watchers=join_watchers(span.origin_watchers),
+                b_watchers=join_watchers(span.target_watchers),
                 hold=span.hold,
             )
         rows.append(row)
@@ -141,7 +141,7 @@ def _first_time(changes: Sequence[Change]) -> int | None:
 def _spans(changes: Sequence[Change]) -> list[Span]:
     """The spans that these changes touch. Those that no heartbeat can move are joined up."""
     movable: list[Span] = []
-    fixed: list[Interval] = []
+    fixed: list[Window] = []
     for change in changes:
         before, after = change.before, change.after
         if before is None and after and (after.recorded is None or after.watchers is None):
@@ -149,10 +149,10 @@ def _spans(changes: Sequence[Change]) -> list[Span]:
             continue
         for span in touched(change.allocation_id, before, after):
             if span.hold is None:
-                fixed.append((min(span.a, span.b), max(span.a, span.b)))
+                fixed.append(Window(min(span.origin, span.target), max(span.origin, span.target)))
             else:
                 movable.append(span)
-    return movable + [Span(start, end) for start, end in joined(fixed)]
+    return movable + [Span(window.start, window.end) for window in joined(fixed)]
 
 
 # Reading
@@ -200,10 +200,10 @@ def _read(connection: Connection, horizon: int, *, deleting: bool) -> Pending:
             last_events[recorder] = row.last_event_us
         if row.copies:
             span = Span(
-                a=row.a_us,
-                b=row.b_us,
-                a_watchers=split_watchers(row.a_watchers),
-                b_watchers=split_watchers(row.b_watchers),
+                origin=row.a_us,
+                target=row.b_us,
+                origin_watchers=split_watchers(row.a_watchers),
+                target_watchers=split_watchers(row.b_watchers),
                 hold=row.hold,
             )
             # The moves of one hold's end cancel out in pairs, so each copy counts.
