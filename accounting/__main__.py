@@ -1,3 +1,5 @@
+"""Runs the `accounting` command, for `python -m accounting`."""
+
 import sys
 
 from accounting.cli.main import accounting

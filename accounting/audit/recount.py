@@ -156,6 +156,7 @@ class _DayCount:
             waits.abandoned.append(length)
 
     def result(self) -> RecountedDay:
+        """The day's rows and its sums of waits, from the holds and waits that have been added."""
         usage = [
             UsageRow(owner, resource, _seconds(exact))
             for owner, by_resource in self._usage.items()

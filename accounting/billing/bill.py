@@ -35,6 +35,8 @@ class _Item(NamedTuple):
 
 
 class _Charge(NamedTuple):
+    """How much of an item was used, and what that costs before rounding."""
+
     seconds: float
     exact_cost: Fraction
 

@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    """Roll the days up, and print which were counted and which of them were revised."""
     with progress.bar("Rolling up", "day") as on_progress:
         summary = ledger.aggregate_day(
             args.day,

@@ -35,6 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    """Remove the matching records, after asking unless `--yes` is given.
+
+    Returns `False` if the user does not agree.
+    """
     ids = [*args.ids, *args.id]
     forget = partial(
         ledger.forget,

@@ -29,6 +29,7 @@ _COMMA_BEFORE_PAIR = re.compile(r",(?=[^,=]+=)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the inputs, and the options that say how to read and store them."""
     add = parser.add_argument
     add(
         "files", nargs="+", metavar="FILE", help="plain or gzipped; - is stdin; or Determined's URL"

@@ -56,6 +56,7 @@ class _PrintVersion(argparse.Action):
         values: object,
         option_string: str | None = None,
     ) -> NoReturn:
+        """Print the release and the ledger format that it writes, and exit."""
         from importlib import metadata
 
         from accounting.store.schema import REVISION

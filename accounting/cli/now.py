@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    """Print what is running and pending in each pool, and with `--list` the allocations."""
     if args.limit < 1 or args.page < 1:
         raise ValueError("--limit and --page must be 1 or more")
     offset = (args.page - 1) * args.limit

@@ -19,6 +19,8 @@ _MAX_NODES = 8  # Any further nodes of an allocation are only counted.
 
 
 class _Task(NamedTuple):
+    """A task, under which its attempts are numbered. An id is unique only within a source."""
+
     source: str
     id: str
 

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    """Write the timeline to `--out`, and print the notes on it."""
     until = _parse_until(args.until, ledger)
     since = options.parse_time("--from", args.since, ledger)
     timeline = ledger.timeline(

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    """Print each group's usage, with its cost if there is a file of rates."""
     rows = ledger.usage(
         by=args.by,
         resource=args.resource,

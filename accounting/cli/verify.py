@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
+    """Check the ledger and print the findings. Returns `False` if any of them is an error."""
     verification = ledger.verify(from_day=args.from_day, to_day=args.to_day, limit=args.limit)
     summary = (
         f"Recounted {counted(verification.days, 'day')}: "

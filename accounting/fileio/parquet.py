@@ -27,6 +27,7 @@ class ParquetLines(Iterable[str]):
         self._file = file
 
     def __iter__(self) -> Iterator[str]:
+        """Each row as one line of JSON. A fault ends the rows, and becomes the file's `damage`."""
         try:
             import pyarrow as pa
             import pyarrow.parquet as pq

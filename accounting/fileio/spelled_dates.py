@@ -58,6 +58,10 @@ class SpelledDates:
         return datetime.fromisoformat(f"{day}T{iso_time}")
 
     def _date(self, text: str) -> date:
+        """The day that three numbers or words name. `ValueError` if they name none.
+
+        A month's name, a leading year or dots show the order. Otherwise the file's order decides.
+        """
         text = _WEEKDAY_OR_AT.sub("", text.lower().strip())
         words = re.findall(r"[a-z]+|[0-9]+", _ORDINAL_ENDING.sub("", text))
         if len(words) != 3 or re.search(r"[^a-z0-9\s,./-]", text):

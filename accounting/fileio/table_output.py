@@ -101,6 +101,7 @@ def _printable_in_json(character: str) -> str:
 def _write_parquet(
     columns: Columns, batches: Iterable[list[Sequence[Any]]], file: IO[bytes]
 ) -> None:
+    """Write the batches of rows as one Parquet table, with the type that each column calls for."""
     try:
         import pyarrow as pa
         import pyarrow.parquet as pq

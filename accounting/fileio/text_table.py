@@ -16,6 +16,8 @@ _MAX_MARKDOWN_WIDTH = 60  # A longer cell sticks out, and does not widen every o
 
 
 class _Column(NamedTuple):
+    """A column's heading, and how its cells are laid out."""
+
     title: str
     width: int
     is_right_aligned: bool

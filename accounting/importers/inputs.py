@@ -66,6 +66,8 @@ def open_input(
 
 
 class _FileInput:
+    """An `Input` that is a file, read by one of the formats."""
+
     def __init__(self, file: TextFile, format: Format, *, encoding_is_named: bool) -> None:
         self.name = file.name
         self.format_name = format.name
@@ -99,6 +101,8 @@ class _FileInput:
 
 
 class _DeterminedInput:
+    """An `Input` that is the database of a Determined master."""
+
     def __init__(self, master: MasterDatabase) -> None:
         self.name = master.name
         self.format_name = DETERMINED

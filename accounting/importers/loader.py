@@ -188,6 +188,10 @@ class Loader:
     # Taking one item.
 
     def _take_stated(self, row: Stated) -> None:
+        """Check a row's statement, and add it to the batch or reject it.
+
+        It is combined with any earlier statement in the batch about the same allocation.
+        """
         if self._source_fault:
             self._reject_row(row.line, self._source_fault)
             return
@@ -206,6 +210,7 @@ class Loader:
         statements[allocation_id] = stated
 
     def _take_other(self, item: Item) -> None:
+        """Count, note or queue any item that is not a statement, according to its type."""
         match item:
             case Skipped():
                 self.skips[item.reason] += 1

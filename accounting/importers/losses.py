@@ -164,6 +164,7 @@ class Losses:
 
 
 def _usage(hold: _Hold | None) -> Usage:
+    """What a whole hold uses of each resource, by the rules that the roll-up counts with."""
     if hold is None:
         return Counter()
     held = counting.HeldTime(

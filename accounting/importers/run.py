@@ -113,6 +113,8 @@ def _import(
 
 
 def _loader_settings(opened: Input, request: Request, options: ImportOptions) -> LoaderSettings:
+    """The loader's settings for one input, with callbacks that pass on rejections and progress."""
+
     def on_reject(row: Rejected) -> None:
         reason = row.reason
         # A byte that does not fit a named encoding is read as a lone surrogate.
@@ -151,6 +153,7 @@ def _summary(
     loss_warnings: list[str],
     examples: tuple[Attempt, ...],
 ) -> ImportSummary:
+    """The result of a finished import: its counts, and the notes and warnings of every stage."""
     counts = writer.counts
     for note in _notes_on(counts):
         loader.add_note(note)

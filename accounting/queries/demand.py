@@ -123,6 +123,7 @@ def _add(
 
 
 def _row(key: _Key, total: _Total, offered: Offered, at: int) -> Demand:
+    """One row of the answer, in whole units. Only a row that is not one user's has a capacity."""
     capacity = None
     if key.username is None:
         capacity = offered.get(Place(key.source, key.resource_pool), {}).get(key.resource)

@@ -148,6 +148,7 @@ def _kind_of_daily_column(name: str) -> Kind:
 
 
 def _capacity_rows(tx: Transaction, scope: Scope) -> _Rows:
+    """A row for each stated capacity of the sources and pools that the scope admits."""
     wanted_sources = scope.filters.get("source")
     wanted_pools = scope.filters.get("resource_pool")
     in_column_order = itemgetter(*_CAPACITY_COLUMNS)
@@ -179,6 +180,7 @@ def _allocation_rows(tx: Transaction, scope: Scope, during: Window | None, now: 
 
 
 def _allocation_cells(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> dict[str, object]:
+    """One allocation's row of an export, by column name, in a form that can be imported again."""
     record = stored.record
     allocation = record.allocation
     description = allocation.description

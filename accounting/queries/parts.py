@@ -73,6 +73,8 @@ def _from_sums(
 def _from_records(
     calendar: Calendar, scope: Scope, resources: list[str] | None, windows: list[Window]
 ) -> Iterator[Part]:
+    """Each group's usage in each window, counted from the holds and not from the daily tables."""
+
     def read(window: Window) -> list[counting.HeldTime]:
         return holds.in_window(calendar.tx, window, calendar.heartbeats, calendar.now)
 

@@ -46,12 +46,16 @@ class Selection(Owners, total=False):
 
 
 class _Days(NamedTuple):
+    """The days that a question asks for: between two dates, or reaching back from today."""
+
     first: date | None = None
     last: date | None = None
     lookback: Lookback | None = None
 
 
 class _Groups(NamedTuple):
+    """What the rows are grouped by, with the finest period and the label keys among that."""
+
     by: frozenset[str]
     period: str | None
     label_keys: tuple[str, ...]
@@ -136,6 +140,7 @@ def _label_filters(labels: list[str]) -> tuple[LabelFilter, ...]:
 
 
 def _checked_days(selection: Mapping[str, object]) -> _Days:
+    """The days that the keywords name. Raises `ValueError` unless they do so in one valid way."""
     first = _optional_day(selection.get("from_day"))
     last = _optional_day(selection.get("to_day"))
     lookback, month = selection.get("last"), selection.get("month")
@@ -163,6 +168,7 @@ def _optional_day(day: object) -> date | None:
 
 
 def _checked_groups(by: Names, sizes: bool) -> _Groups:
+    """The groups that `by` names. Raises `ValueError` for an unknown one, or two that clash."""
     groups, label_keys = set(), []
     for word in _split_at_commas(_names(by, argument("by"))):
         if word.startswith(_ONE_LABEL):

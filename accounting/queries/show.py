@@ -82,6 +82,7 @@ def _oldest_first(stored: StoredRecord) -> tuple[str, int, int, str]:
 
 
 def _attempt(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> Attempt:
+    """A stored record as `show` returns it, with its steps and notes on anything doubtful."""
     source, record = stored.source, stored.record
     description = record.allocation.description
     resources = decode_resources(description.resources or "{}")
@@ -121,6 +122,7 @@ def _steps(record: Record, alive_until: int | None) -> tuple[Step, ...]:
         outcome: str | None = None,
         end_inferred: bool = False,
     ) -> Step:
+        """One step with its length. In an open allocation, it runs up to the last sign of life."""
         until = alive_until if is_open and end is None else end
         seconds = None
         if start and until and until >= start:

@@ -109,6 +109,7 @@ def _in_pieces(calendar: Calendar, stretch: Period) -> Iterator[Window]:
 
 
 def _row(calendar: Calendar, key: GroupKey, group: _Group) -> Waits:
+    """One group's row of the answer. It has no mean or percentiles if no wait was granted."""
     figures = added_waits(group.figures)
     mean = median = p90 = p99 = longest = None
     if figures.waits:

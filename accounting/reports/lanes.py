@@ -19,6 +19,8 @@ class Bar(NamedTuple):
 
 
 class DrawnAttempt(NamedTuple):
+    """An attempt, and the bars that show its steps."""
+
     attempt: Attempt
     bars: list[Bar]
 

@@ -32,11 +32,15 @@ class _Sequence(NamedTuple):
 
 
 class _BusyRow(NamedTuple):
+    """A row of the trace that is taken until some time. These sort by when they come free."""
+
     until: int
     number: int
 
 
 class _Task(NamedTuple):
+    """A task, for finding the attempts that an arrow joins."""
+
     source: str
     id: str
 
@@ -102,6 +106,7 @@ def _in_rows(sequences: Iterable[_Sequence]) -> Iterator[tuple[int, _Sequence]]:
 
 
 def _slice(attempt: Attempt, bar: Bar, process: int, thread: int) -> Event:
+    """One bar as a complete event of the trace format, with its allocation's details."""
     title = attempt.name or attempt.task_id
     if bar.event_type == HOLD_STEP:
         name, category = title, "hold"

@@ -91,6 +91,8 @@ def _same_rows(before: Sequence[object], after: Sequence[object]) -> bool:
 
 
 def _usage_changes(old: DayRows, new: DayRows) -> _UsageChanges:
+    """How a day's usage differs between two counts, by resource and by each field of the owner."""
+
     def by_resource(rows: DayRows) -> dict[str, float]:
         return _summed((row.resource, row.seconds) for row in rows.usage_daily)
 

@@ -95,6 +95,7 @@ def _touched(
     now: int,
     read_changes: Callable[[Transaction, int], changes.Pending],
 ) -> _Touched:
+    """The days that changed records and new heartbeats touch, up to the last one rolled up."""
     zone = zone_named(settings.timezone)
     last_day = daily.last_day(tx)
     horizon = 0 if last_day is None else bounds(last_day, zone).end

@@ -226,6 +226,10 @@ class Breakdown:
         return select(*keys, func.count(), func.sum(cast(c.inside, Double))).group_by(*keys)
 
     def _tasks(self) -> HoldQuery[TaskPlace]:
+        """The query for holds by `TaskPlace`, with the time that each group of them waited.
+
+        Only a task that has children or was retried is named. The others are summed together.
+        """
         in_range = self._in_range()
         parents = select(_c.source, _c.parent_id).where(_c.parent_id.is_not(None), *in_range)
         parent, retried = parents.distinct().subquery(), _retried(in_range)

@@ -494,6 +494,7 @@ def decode_facts(text: str) -> Facts:
 
 
 def _to_stored_facts(facts: Facts) -> StoredFacts:
+    """The facts in the form in which they are stored as JSON."""
     return StoredFacts(
         request=facts.request,
         grant=_to_stored_time(facts.grant),

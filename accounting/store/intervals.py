@@ -44,6 +44,8 @@ AT_A_MOMENT = [
 
 
 class _WindowParameters(NamedTuple):
+    """The bound parameters that stand for a window's ends in a query."""
+
     start: Micros
     end: Micros
 

@@ -55,6 +55,11 @@ def why(id: str, source: str | None, at: int | None, now: int, tx: Transaction) 
 
 
 def _facts(tx: Transaction, wait: FoundWait, at: int | None, now: int) -> WaitFacts:
+    """The verdict on a wait at one moment, with the evidence if it was waiting then.
+
+    With no `at`, the moment is the last one known of an open wait, or a typical one of a wait that
+    has ended.
+    """
     request = _request(wait)
     if at is not None and wait.known_until is not None:
         at = min(at, wait.known_until)
@@ -145,6 +150,8 @@ def _overtakers(contention: Contention, granted_before: int) -> list[Rival]:
 
 
 def _verdict(contention: Contention, rivals: _RivalsAtMoment) -> Verdict:
+    """Why the request was waiting at one moment, judged by whom it would have fitted beside."""
+
     def fits_beside(others: list[Rival]) -> bool:
         return not contention.shortfall(total_amounts(others), rivals.at)
 
@@ -163,6 +170,7 @@ def _verdict(contention: Contention, rivals: _RivalsAtMoment) -> Verdict:
 
 
 def _pool_at_moment(contention: Contention, rivals: _RivalsAtMoment) -> PoolAtMoment:
+    """The pool's capacity at one moment, who held the scarcest resource, and who was ahead."""
     asked = contention.asked
     capacity = contention.capacity_at(rivals.at)
     held = total_amounts(rivals.holders)
@@ -209,6 +217,7 @@ def _balance(asked: int, capacity: int | None, held: int, short: int) -> Resourc
 def _whole_wait(
     wait: FoundWait, contention: Contention, parts: list[WaitPart], usual: UsualWait
 ) -> WholeWait:
+    """The evidence from a whole wait: when there was room, who overtook, and who released."""
     window, asked = contention.wait, contention.asked
     time_in = _time_in_each_state(parts)
     # A grant at the very instant at which a wait ends has overtaken nothing. If the wait goes on,

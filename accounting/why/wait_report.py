@@ -59,6 +59,7 @@ def _title(facts: WaitFacts) -> str:
 
 
 def _explanation(facts: WaitFacts) -> _Explanation:
+    """The words for the wait's verdict."""
     if facts.verdict == "unknown-wait":
         return _Explanation(
             "The ledger does not know when it was requested or granted, or what it asks for."
@@ -153,6 +154,7 @@ def _overtaken_by(facts: WaitFacts, wait: WholeWait) -> str:
 
 
 def _add_evidence(page: Document, facts: WaitFacts, evidence: Evidence) -> None:
+    """Add the sections that back the verdict: the request, the pool, and the other allocations."""
     pool, wait = evidence.pool, evidence.wait
     page.section("The request")
     page.bullets(_about_the_request(facts, evidence))
@@ -177,6 +179,7 @@ def _add_evidence(page: Document, facts: WaitFacts, evidence: Evidence) -> None:
 
 
 def _about_the_request(facts: WaitFacts, evidence: Evidence) -> Iterator[str]:
+    """Sentences on who asked for what, how long it waited, and how long is usual."""
     request = facts.request
     asked = ", ".join(
         f"{number(balance.asked)} {name(resource)}"
@@ -222,6 +225,7 @@ def _add_balances(page: Document, pool: PoolAtMoment) -> None:
 def _add_rivals(
     page: Document, facts: WaitFacts, rivals: list[ListedRival], time_heading: str
 ) -> None:
+    """Add a table of the first few rivals, with a time and the amounts of each."""
     if not rivals:
         page.say("None.")
         return

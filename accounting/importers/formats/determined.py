@@ -78,6 +78,7 @@ def _true_start(row: MasterAllocation, grants_known_since: datetime) -> datetime
 
 
 def _statement(row: MasterAllocation, true_start: datetime | None) -> Statement:
+    """What one of the master's allocations says about its wait, its hold and its image pulls."""
     request = _time(row.wait_start)
     grant = _time(row.wait_end)
     start = _time(true_start)

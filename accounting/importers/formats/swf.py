@@ -149,6 +149,7 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
 
 
 def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
+    """Read the lines of a log, or of several that were joined, each with its own header."""
     header: dict[str, str] = {}
     width = 0  # How many fields the log's first job has, once that has been read.
     log_start = 0

@@ -56,6 +56,8 @@ class MappedRow(Struct, frozen=True):
 
 
 class _Times(Struct, frozen=True, gc=False):
+    """The four times of a row's allocation, in microseconds. `None` is one that is not known."""
+
     request: int | None
     grant: int | None
     start: int | None
@@ -111,6 +113,7 @@ class RowReader:
         yield from self._time_parser.notes()
 
     def _notes_on_fields(self) -> Iterator[Note]:
+        """Notes on which fields the table gave, and on those whose absence changes the figures."""
         fields = self._fields_read.keys()
         mapping = option("mapping")
         # Braces in a label's key would be taken for the place of the note's number.
@@ -133,6 +136,10 @@ class RowReader:
     def _statement(
         self, row: MappedRow, description: Description, *, has_cpus: bool, is_export: bool
     ) -> Statement:
+        """What a row says about its allocation. Raises `ValueError` if it has no id or no times.
+
+        The ledger's own export may lack times, and has flags that other tables do not.
+        """
         values = row.values
         if not values.get("allocation_id"):
             raise ValueError(

@@ -19,6 +19,11 @@ def transactions(calls: Sequence[Call]) -> Iterator[list[Call]]:
 
 
 def _transactions_of_one_recorder(calls: Iterable[Call]) -> Iterator[list[Call]]:
+    """Divide a recorder's calls into the lists that are each delivered in one transaction.
+
+    Heartbeats, and events other than an end with no time, are gathered. Any other call goes alone,
+    after all that came before it.
+    """
     heartbeats: list[Call] = []
     events: list[Call] = []
     for call in calls:

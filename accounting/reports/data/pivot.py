@@ -43,6 +43,8 @@ _Ranks = tuple[int, ...]
 
 
 class _Folded(Enum):
+    """Stands in a row's key for values that are no longer told apart."""
+
     LABELS = "The sets of labels that came after the limit was reached."
 
 

@@ -28,6 +28,8 @@ _OTHER = object()  # The key of a node's child that stands for all that have no 
 
 
 class _TaskKey(NamedTuple):
+    """What identifies a task in the tree, which lists it under its project."""
+
     project: str | None
     source: str
     task_id: str

@@ -25,11 +25,15 @@ class _FileId(NamedTuple):
 
 
 class _ByteRange(NamedTuple):
+    """A range of bytes in a file, as a lock covers it."""
+
     start: int
     length: int
 
 
 class _Pipe(NamedTuple):
+    """The two file descriptors of a pipe."""
+
     read_end: int
     write_end: int
 

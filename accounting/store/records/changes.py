@@ -189,6 +189,7 @@ def take(connection: Connection, horizon: int) -> Pending:
 
 
 def _read(connection: Connection, horizon: int, *, deleting: bool) -> Pending:
+    """Sum up the table's rows, and with `deleting` remove those that were read."""
     spans = []
     first = None
     last_events: dict[RecorderIdentity, int] = {}

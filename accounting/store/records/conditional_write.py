@@ -73,6 +73,7 @@ def attempt(database: Database, write: ConditionalWrite, within: Deadline) -> Ou
 def _on_postgresql(
     write: ConditionalWrite, schema: str | None, within: Deadline, connections: DriverConnections
 ) -> Outcome | OtherFacts:
+    """Try the write in one round trip, as a call of the ledger's function on the server."""
     source_lock = dialects.lock_key(schema, recorders.lock_name(write.recorder.source))
     lock_timeout_ms = (within.left() + 1) * 1000  # The server gives up just after we do.
     expected = write.expected_facts
@@ -120,6 +121,10 @@ _INSERT_CHANGE = f"INSERT INTO accounting_changes VALUES ({', '.join('?' * len(c
 
 
 def _on_sqlite(write: ConditionalWrite, connections: DriverConnections) -> Outcome | OtherFacts:
+    """Try the write in one transaction on the driver's own connection.
+
+    Nothing is stored unless the record's facts are the expected ones.
+    """
     connection = connections.take()
     driver = cast(sqlite3.Connection, connection.driver_connection)
     row = write.new_row

@@ -78,6 +78,8 @@ class RunOfCycles:
 
 
 class ActionOutcome(NamedTuple):
+    """An action, and how an attempt of it ended. Attempts are counted by this pair."""
+
     action: str
     outcome: str
 

@@ -84,6 +84,7 @@ def _repeated(attempt: Attempt, cycles: int) -> RepeatedAttempt:
 
 
 def _racks(all_nodes: list[NodeVisits]) -> list[RackVisits]:
+    """The nodes' visits summed by rack, with the rack that has the most visited nodes first."""
     nodes_by_rack = defaultdict(list)
     for node in all_nodes:
         if node.rack:

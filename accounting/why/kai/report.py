@@ -86,6 +86,7 @@ def _add_shares(page: Document, job: JobFacts) -> None:
 
 
 def _add_attempts(page: Document, job: JobFacts) -> None:
+    """Add the table of the job's attempts, and say which attempts and actions it lacks."""
     page.section("Attempts")
     rows = (
         (
@@ -150,6 +151,7 @@ def _add_scenarios(page: Document, job: JobFacts, statistics: Statistics) -> Non
 
 
 def _add_nodes(page: Document, job: JobFacts, statistics: Statistics) -> None:
+    """Add the table of the visited nodes, or the simulated evictions if there are none."""
     page.section("Nodes")
     if not job.nodes:
         _add_evictions(page, job.simulated_evictions, statistics)
@@ -215,6 +217,7 @@ def _add_growth(page: Document, job: JobFacts, statistics: Statistics) -> None:
 
 
 def _add_statistics(page: Document, statistics: Statistics, job: JobFacts | None) -> None:
+    """Add the section on how much of the log was read and recognised."""
     page.section("Parse statistics")
     read = f"Lines read: {statistics.lines:,}. Messages recognised: {statistics.recognised:,}."
     if job is not None:

@@ -72,6 +72,7 @@ def _amount(value: float, unit: str) -> str:
 
 
 def _explanation(job: JobFacts) -> str:
+    """The job's verdict in a sentence or two, with the cause that the log gives."""
     cause = text(job.causes.get(job.verdict, "")).rstrip(".")
     match job.verdict:
         case "scheduled":
@@ -105,6 +106,7 @@ def _explanation(job: JobFacts) -> str:
 
 
 def _key_figures(job: JobFacts, statistics: Statistics) -> Iterator[str]:
+    """Sentences on the job's size, its demand, and how far KAI got in placing it."""
     yield f"Gang: {counted(job.gang, 'pod')}." if job.gang else "Gang: its size is not logged."
     yield (
         f"Demand in all: {demand_in_words(job.demand)}. "

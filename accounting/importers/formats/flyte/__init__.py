@@ -95,6 +95,7 @@ class _ActionReader:
             yield from self._attempts(line, action, task_id)
 
     def _attempts(self, line: int, action: Node, task_id: str) -> Iterator[Item]:
+        """A statement for each attempt of an action, and notes on what could not be counted."""
         template = actions.template_of(action)
         demand = resources.demand(template)
         listed = list(action["attempts"])

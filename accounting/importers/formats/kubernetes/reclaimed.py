@@ -76,6 +76,11 @@ def items_of(workload: Workload, hold: Stage, as_of: int) -> Iterator[Item]:
 
 
 def _items_of_pod_set(workload: Workload, index: int, hold: Stage, as_of: int) -> Iterator[Item]:
+    """State entries that describe one pod set, and an allocation for each pod it has reclaimed.
+
+    Those allocations have ended, but the workload does not say when.
+    """
+
     def entry(kind: str, detail: str, value: int) -> StateEntry:
         name = json.dumps([kind, hold.start, index, detail])
         return StateEntry(topic(workload.uid), name, min(value, _MAX_STORED_VALUE))

@@ -21,6 +21,8 @@ class RayNode(NamedTuple):
 
 
 class _CapacityChange(NamedTuple):
+    """What a node adds to the cluster's capacity as it joins, or takes away as it leaves."""
+
     time: int
     amounts: Amounts  # They are negative where a node leaves.
 

@@ -53,6 +53,8 @@ class _Timeline(Struct, gc=False, kw_only=True):
 
 
 class _OwnerNames(NamedTuple):
+    """Whom a job counts for: its `Owner`, but for the source."""
+
     username: str
     resource_pool: str
     project: str | None

@@ -51,6 +51,10 @@ def _cut_columns(lines: Iterable[str]) -> set[str]:
 
 
 def _unchecked_rows(lines: Iterable[str]) -> Iterator[Row | Item]:
+    """Cut each line into cells, where the latest ruler of dashes shows the columns to be.
+
+    Headers are passed over, and sacct's error messages become notes.
+    """
     layout: Layout | None = None
     spans: list[slice] = []
     previous_line = ""

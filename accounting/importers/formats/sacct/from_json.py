@@ -60,6 +60,10 @@ class _ReplyErrors:
 def _read_replies(
     lines: Iterable[str], read_job: Callable[[int, Node], Job]
 ) -> Iterator[Job | Item]:
+    """The jobs in one or more replies, and then a note for each error that Slurm put in them.
+
+    Raises `UnreadableError` for the controller's JSON, or if there are errors and no jobs.
+    """
     errors = _ReplyErrors()
 
     def read_object(line: int, node: Node) -> list[Job]:
@@ -111,6 +115,7 @@ def _job_with_only_times(line: int, job: Node) -> Job:
 
 
 def _job(line: int, job: Node) -> Job:
+    """One job of a reply, with every field that the import uses."""
     timed = _job_with_only_times(line, job)
     return structs.replace(
         timed,

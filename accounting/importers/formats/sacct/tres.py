@@ -71,6 +71,10 @@ def amounts_of(allocated: str, requested: str, older: OlderColumns | None, ran: 
 def _amounts_of(
     allocated: str, requested: str, older: OlderColumns | None, ran: bool
 ) -> JobAmounts:
+    """A job's slots and resources: what it was allocated, or what it asked for if it never ran.
+
+    The notes say what is missing or doubtful. Only a job that ran gets any.
+    """
     notes: list[Note] = []
     if requested and not ran:
         amounts = _parse_tres(requested)
