@@ -34,6 +34,8 @@ _NUMBER = re.compile(r"-?[0-9]{1,20}(?:[.,][0-9]{0,20})?")
 _SPREADSHEET_DAY = re.compile(r"\d{5}([.,]\d+)?")
 # Such as 202403011000. Read as Unix times, all of these would lie before 1977.
 _COMPACT = re.compile(r"(?P<date>(?:19|20)\d{6})(?P<time>\d{4}|\d{6})")
+_SHORTEST_ISO_TIME = len("2026-03-10T23:04")
+_YEAR_DIGITS = 4
 _ISO_HOUR = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d")
 _PAST_THE_HOUR = {
     f":{minute:02}:{second:02}": (minute * 60 + second) * SECOND
@@ -139,7 +141,8 @@ class TimeParser:
             )
 
     def _parse(self, text: str) -> Readings:
-        if len(text) > 15 and text[4] == "-":
+        may_be_iso = len(text) >= _SHORTEST_ISO_TIME and text[_YEAR_DIGITS] == "-"
+        if may_be_iso:
             try:
                 return self._instants(datetime.fromisoformat(text))
             except ValueError:

@@ -22,7 +22,7 @@ from accounting.errors import InputError, LedgerError, NotFoundError
 from accounting.fileio.textfile import open_text
 from accounting.model.text import checked_text
 from accounting.results import Diagnosis
-from accounting.why.kai import job_facts, report
+from accounting.why.kai import job_facts, report, values
 from accounting.why.kai.evidence import Job
 from accounting.why.kai.facts import Listing, Statistics
 from accounting.why.kai.log_records import LogRecords
@@ -115,6 +115,6 @@ def _nearest_names(name: str, full_names: list[str]) -> list[str]:
     if "/" in name:
         by_spelling = {full: full for full in full_names}
     else:
-        by_spelling = {full.partition("/")[2]: full for full in full_names}
+        by_spelling = {values.bare_name(full): full for full in full_names}
     matches = get_close_matches(name, by_spelling, n=_MAX_SUGGESTIONS, cutoff=0.5)
     return [by_spelling[match] for match in matches] or full_names[:_MAX_SUGGESTIONS]

@@ -89,7 +89,7 @@ _PATTERNS = {
 # literal characters.
 PREFIX_LENGTH = 5
 
-_SOLVED_FOR = re.compile(r"tasks to allocate for ([a-z0-9](?:[-.]*+[a-z0-9])*+)(?:\. |\.?$)")
+_SOLVED_FOR = re.compile(r"tasks to allocate for (?P<job>[a-z0-9](?:[-.]*+[a-z0-9])*+)(?:\. |\.?$)")
 _ACTION_STEMS = {"consolidat": "consolidation", "reclaim": "reclaim", "preempt": "preempt"}
 
 
@@ -131,8 +131,9 @@ def is_about_another(job: str, message: str) -> bool:
     """Whether a message of the solver shows that it is not about this job."""
     namespace, _, name = job.partition("/")
     if solved := _SOLVED_FOR.search(message[:1000]):
-        return solved[1] != name
-    pending = values.scenario(message.partition("Pending tasks:")[2]).pending
+        return solved["job"] != name
+    _, _, listed = message.partition("Pending tasks:")
+    pending = values.scenario(listed).pending
     return any("/" in pod and not pod.startswith(f"{namespace}/") for pod in pending)
 
 

@@ -195,7 +195,7 @@ class Reader:
         """Begin an attempt for a job. What is left empty stays as the log gave it before."""
         self._close_attempt()
         if name not in self.jobs:
-            is_wanted = self._wanted in (name, name.partition("/")[2])
+            is_wanted = self._wanted in (name, values.bare_name(name))
             self.jobs[name] = Job(name, Details() if is_wanted else None)
             self.jobs_seen += 1
         job = self.jobs[name]

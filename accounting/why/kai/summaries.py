@@ -8,7 +8,7 @@ name the job. The pods' names come without their namespace, so two jobs may shar
 from collections.abc import Mapping
 from itertools import dropwhile
 
-from accounting.why.kai import messages
+from accounting.why.kai import messages, values
 from accounting.why.kai.evidence import JobCycle
 
 _MAX_PODS = 100_000
@@ -40,7 +40,7 @@ class Summaries:
         by_pod, self._since_last_condition = self._since_last_condition, {}
         cycle = self._cycles.get(job) or JobCycle()
         if cycle.pods:
-            namespace = job.partition("/")[0]
+            namespace, _, _name = job.partition("/")
             pods = [pod for pod in by_pod if f"{namespace}/{pod}" in cycle.pods]
         else:
             pods = list(by_pod)[-1:]  # None is known by name, but the last one must be its own.
@@ -65,10 +65,11 @@ class Summaries:
         for cycle in self._cycles.values():
             if not cycle.summary:
                 for pod in sorted(cycle.pods):
-                    _offer(cycle, by_pod.get(pod.partition("/")[2], ""))
+                    _offer(cycle, by_pod.get(values.bare_name(pod), ""))
 
     def _give_to_the_job_it_names(self, text: str) -> None:
-        job = text.partition("couldn't be satisfied for job <")[2].partition(">")[0]
+        _, _, from_the_name = text.partition("couldn't be satisfied for job <")
+        job, _, _ = from_the_name.partition(">")
         if job in self._cycles:
             _offer(self._cycles[job], text)
 

@@ -66,10 +66,16 @@ def queue_key(queue: str) -> str:
     return re.sub(r"[\W_]++", "-", queue[:1000].lower())
 
 
+def bare_name(full_name: str) -> str:
+    """The name in a job's or pod's `namespace/name`. It is empty if there is no namespace."""
+    _namespace, _, name = full_name.partition("/")
+    return name
+
+
 def scenario(text: str) -> Scenario:
     """The pods of a scenario, from what follows `Pending tasks:` in a message."""
     pending, _, rest = text.partition("Recorded victim jobs:")
-    victims = rest.partition("Potential victim tasks:")[2]
+    _recorded_victims, _, victims = rest.partition("Potential victim tasks:")
     return Scenario(pending=pending.split(), victims=victims.split())
 
 
