@@ -143,7 +143,7 @@ def test_a_refused_event_is_set_aside_and_can_be_delivered_later(books, spool, c
 def test_a_ledger_that_is_not_ready_is_an_outage_and_no_refusal(url, spool):
     with Ledger(url) as ledger, ledger.recorder(spool=spool) as rec:
         rec.queued("a")
-        assert "accounting init" in eventually(lambda: rec.backlog().error)
+        assert "Run `migrate()`" in eventually(lambda: rec.backlog().error)
         ledger.migrate()
         eventually(rec.flush)
         assert [attempt.allocation_id for attempt in ledger.show("a")] == ["a"]

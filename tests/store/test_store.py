@@ -201,6 +201,6 @@ def test_a_newer_format_is_refused(books):
 
 
 def test_recording_creates_no_database(tmp_path):
-    with pytest.raises(LedgerError, match="accounting init"):
+    with pytest.raises(LedgerError, match=r"Run `migrate\(\)`"):
         Ledger(tmp_path / "typo.db").recorder().queued("a")
     assert list(tmp_path.iterdir()) == []

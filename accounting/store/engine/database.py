@@ -264,7 +264,7 @@ class Database(ForkAware):
 
     def _require_file(self) -> None:
         if not self._ledger_found and self.file_is_missing():
-            raise LedgerError(f"there is no database at {self.name}. {versions.HOW_TO_INIT}")
+            raise LedgerError(f"there is no database at {self.name}. {versions.how_to_init()}")
 
     # Errors
 

@@ -13,9 +13,7 @@ from sqlalchemy import Connection, inspect
 from accounting.errors import LedgerError
 from accounting.store.engine import dialects
 from accounting.store.schema import REVISION, VERSION_TABLE
-
-# This names both ways, since a master's log is often read by an operator who has only a shell.
-HOW_TO_INIT = "Run `accounting init`, or call Ledger.migrate()."
+from accounting.wording import call
 
 # A row has an xmax once a transaction has set out to replace it, whatever the snapshot shows.
 _MAY_BE_REPLACED = (
@@ -53,6 +51,11 @@ def table_name(schema: str | None) -> str:
     return f'"{schema}".{VERSION_TABLE}' if schema else VERSION_TABLE
 
 
+def how_to_init() -> str:
+    """The advice for a ledger that does not exist, or has an older format."""
+    return f"Run {call('migrate')}."
+
+
 def refuse_newer(revision: str | None, database: str) -> None:
     """Raise if a ledger has a format that this release does not know."""
     if revision is None:
@@ -71,5 +74,5 @@ def require_current(revision: str | None, database: str) -> None:
         return
     refuse_newer(revision, database)
     if revision is None:
-        raise LedgerError(f"there is no ledger in {database}. {HOW_TO_INIT}")
-    raise LedgerError(f"the ledger in {database} has the older format {revision}. {HOW_TO_INIT}")
+        raise LedgerError(f"there is no ledger in {database}. {how_to_init()}")
+    raise LedgerError(f"the ledger in {database} has the older format {revision}. {how_to_init()}")
