@@ -1,4 +1,4 @@
-"""Tell the story of a task or allocation: every attempt, wait, phase and hold."""
+"""Show each attempt of a task or allocation, with its wait, phases and hold."""
 
 import argparse
 from collections import Counter

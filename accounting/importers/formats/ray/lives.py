@@ -91,7 +91,8 @@ class Lives:
             yield StateEntry(_DEATHS, node_id, end)
             return
         yield Note(
-            f"Dead nodes with no end time, whose tasks can end only at an {option('as_of')}: {{}}."
+            "Dead nodes with no end time: {}. Their tasks can be ended only at an export's as-of "
+            f"time, which you can give with {option('as_of')}."
         )
         if as_of:
             yield StateEntry(_FOUND_DEAD, node_id, -as_of)  # An entry keeps its greatest value.
