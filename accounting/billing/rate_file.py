@@ -58,8 +58,8 @@ def read_rates(path: str) -> dict[RateKey, Fraction]:
             try:
                 reader.add(row)
             except (ValueError, UnreadableError) as error:
-                # The advice for an ambiguous date names an option that only imports have.
-                reason, _, _advice = str(error).partition(" Say which with")
+                # An error's advice is left out, as it names an option that only imports have.
+                reason = error.reason if isinstance(error, UnreadableError) else str(error)
                 raise InputError(f"{path}, line {row.line}: {reason.rstrip('.')}.") from None
         if file.damage or not reader.prices:
             raise InputError(f"{path}: {file.damage or 'it has no rates'}.")

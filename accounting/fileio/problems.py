@@ -27,4 +27,10 @@ class UnreadableError(Exception):
 
     It is no `ValueError`, which would only reject a row. Whoever opened the file turns it into an
     `InputError` that names the file, and keeps what was read before it.
+
+    The message is the `reason`, and then any `advice` on which option of an import would help.
     """
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(f"{reason}. {advice}" if advice else reason)
+        self.reason = reason

@@ -85,8 +85,9 @@ class SpelledDates:
         if order is None:
             raise UnreadableError(
                 f"the date {text} could be day/month or month/day, and the file's other dates do "
-                f"not settle it. Say which with {option('date_order', 'dmy')} or "
-                f"{option('date_order', 'mdy')}"
+                "not settle it",
+                advice=f"Say which with {option('date_order', 'dmy')} or "
+                f"{option('date_order', 'mdy')}",
             )
         return order
 
