@@ -19,7 +19,7 @@ from accounting.model.owner import Owner
 from accounting.model.record import Record
 from accounting.model.text import counted
 from accounting.model.times import HOUR
-from accounting.store.records.allocations import Change
+from accounting.store.records.changes import Change
 from accounting.store.scratch import FirstValues, FlaggedValue
 
 MAX_NAMED = 10  # How many allocations, and how many resources, a warning names.

@@ -18,6 +18,7 @@ from accounting.model.statements import Imported
 from accounting.pipeline import Pipeline
 from accounting.store.engine.database import Database, Transaction
 from accounting.store.records import allocations, capacity, import_state
+from accounting.store.records.changes import Change
 from accounting.store.scratch import SeenKeys
 from accounting.wording import option
 
@@ -67,7 +68,7 @@ class _BatchResult(NamedTuple):
     source: str
     counts: Counts
     conflicts: Conflicts
-    changes: list[allocations.Change]
+    changes: list[Change]
     added: list[str]  # The ids that were stored in bulk, and so are not among `changes`.
 
 
@@ -202,7 +203,7 @@ class Writer:
         self.wait()
         return self._database.write_part(work)
 
-    def _note_changes(self, source: str, changes: list[allocations.Change]) -> None:
+    def _note_changes(self, source: str, changes: list[Change]) -> None:
         if self._losses:
             self._losses.note(source, changes)
         if self._real_ledger:
@@ -299,7 +300,7 @@ def _store_batch(batch: _Batch, tx: Transaction) -> _BatchResult:
     return _BatchResult(source, counts, conflicts, changes=removals + changes, added=[])
 
 
-def _count_changes(changes: list[allocations.Change], rows: int) -> Counts:
+def _count_changes(changes: list[Change], rows: int) -> Counts:
     counts = Counts()
     for change in changes:
         before, after = change.before, change.after

@@ -11,7 +11,7 @@ from accounting.store import codec, schema
 from accounting.store.engine import bulk, dialects
 from accounting.store.engine.deadline import made_progress
 from accounting.store.records import changes
-from accounting.store.records.changes import Change as Change
+from accounting.store.records.changes import Change
 from accounting.store.schema import phases, records
 
 # Takes an allocation's id and its record, and returns the record to store in its place. `None` is
