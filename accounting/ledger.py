@@ -157,11 +157,11 @@ class Ledger:
         bytes have been read, and of how many.
         """
         from accounting.importers.options import checked_options
-        from accounting.importers.run import Request, run
+        from accounting.importers.run import ImportRequest, run
         from accounting.queries.show import attempt_of
 
         now = read_clock(self._clock)
-        request = Request(
+        request = ImportRequest(
             path=os.fspath(path),
             format=format,
             source=_checked_name(source, "source"),

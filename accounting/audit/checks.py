@@ -39,7 +39,7 @@ class Audit:
         return day_of(at, self.zone)
 
 
-Check = Callable[[Audit], Iterator[Found]]
+LedgerCheck = Callable[[Audit], Iterator[Found]]
 
 
 FUTURE_RECORDER = Kind(
@@ -105,7 +105,7 @@ def days_in_the_future(audit: Audit) -> Iterator[Found]:
 
 
 # `verify` runs these, and leaves out what they find on a day that the audit does not cover.
-CHECKS: tuple[Check, ...] = (
+CHECKS: tuple[LedgerCheck, ...] = (
     recorders_in_the_future,
     capacity_in_the_future,
     days_in_the_future,

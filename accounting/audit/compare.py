@@ -34,7 +34,7 @@ class AuditedDays(NamedTuple):
     comparable: list[date]  # The others that have rows, in order. They should equal a recount.
 
 
-class _Columns(NamedTuple):
+class _ShownValues(NamedTuple):
     """A row of any daily table, as the plain values that a message shows."""
 
     key: tuple[str | None, ...]  # What the row is about.
@@ -93,7 +93,7 @@ def _difference(
     table: str,
     stored: Sequence[DailyRow],
     recounted: Sequence[DailyRow],
-    columns_of: Callable[[DailyRow], _Columns],
+    columns_of: Callable[[DailyRow], _ShownValues],
 ) -> str | None:
     """A message about one row that differs, and how many more do. `None` if all agree."""
     has, wants = Counter(stored), Counter(recounted)  # A row may be there twice.
@@ -115,15 +115,15 @@ def _difference(
     return message
 
 
-def _aggregate_columns(row: AggregateRow) -> _Columns:
-    return _Columns(key=tuple(row.key), figures=(row.seconds,))
+def _aggregate_columns(row: AggregateRow) -> _ShownValues:
+    return _ShownValues(key=tuple(row.key), figures=(row.seconds,))
 
 
-def _usage_columns(row: UsageRow) -> _Columns:
-    return _Columns(key=(*row.owner, row.resource), figures=(row.seconds,))
+def _usage_columns(row: UsageRow) -> _ShownValues:
+    return _ShownValues(key=(*row.owner, row.resource), figures=(row.seconds,))
 
 
-def _queue_columns(row: QueueRow) -> _Columns:
+def _queue_columns(row: QueueRow) -> _ShownValues:
     waits = row.figures
     granted = (waits.waits, waits.wait_seconds, waits.max_wait_seconds)
-    return _Columns(tuple(row.owner), (*granted, waits.abandoned, waits.abandoned_seconds))
+    return _ShownValues(tuple(row.owner), (*granted, waits.abandoned, waits.abandoned_seconds))

@@ -21,7 +21,7 @@ from accounting.model.counting import SLOTS
 from accounting.model.life import Heartbeats
 from accounting.model.times import END_OF_TIME, Window, written
 from accounting.store.records import capacity
-from accounting.store.scans import Hold
+from accounting.store.scans import ScannedHold
 
 OVER_CAPACITY = Kind(
     "over-capacity",
@@ -48,7 +48,7 @@ class HoldChecks:
         }
         self._units = _UnitWatch()
 
-    def watched(self, holds: Iterable[Hold]) -> Iterator[Hold]:
+    def watched(self, holds: Iterable[ScannedHold]) -> Iterator[ScannedHold]:
         """Check each hold, and pass it on. They must be in the order of their starts."""
         for hold in holds:
             source, end = hold.owner.source, hold.end
@@ -100,7 +100,7 @@ class _Running(NamedTuple):
 
     end: int
     number: int  # Unique, so that a tie never goes on to compare the holds.
-    hold: Hold
+    hold: ScannedHold
 
 
 class _CapacityWatch:
@@ -119,7 +119,7 @@ class _CapacityWatch:
         self._running: list[_Running] = []  # A heap.
         self._numbers = count()
 
-    def see(self, hold: Hold, end: int) -> None:
+    def see(self, hold: ScannedHold, end: int) -> None:
         """Add a hold, which must not start before any that was seen earlier."""
         since, until = counting.clip(hold.start, end, self._window)
         if until <= since:
@@ -164,7 +164,7 @@ class _UnitWatch:
     def __init__(self) -> None:
         self._candidates: dict[str, set[str]] = {}  # By source: the resources that still fit.
 
-    def see(self, hold: Hold) -> None:
+    def see(self, hold: ScannedHold) -> None:
         amounts = _amounts(hold.resources)
         if not hold.slots or not amounts:
             return

@@ -30,7 +30,7 @@ from accounting.model.figures import (
 )
 from accounting.model.life import Heartbeats
 from accounting.model.owner import Owner
-from accounting.store.scans import Hold, Wait
+from accounting.store.scans import ScannedHold, ScannedWait
 
 _MICROS = 10**6  # In a second.
 _BILLIONTHS = 10**9  # In an amount of 1.
@@ -48,12 +48,12 @@ class RecountedDay(NamedTuple):
 class _EndedHold(Struct, frozen=True, gc=False):
     """A hold, and where it ends or has got to so far."""
 
-    hold: Hold
+    hold: ScannedHold
     end: int
 
 
 @dataclass(slots=True)
-class _Waits:
+class _WaitLengths:
     """The lengths of one owner's waits, in microseconds."""
 
     granted: list[int] = field(default_factory=list)
@@ -63,8 +63,8 @@ class _Waits:
 def recount(
     days: Iterable[date],
     zone: ZoneInfo,
-    holds: Iterator[Hold],
-    waits: Iterator[Wait],
+    holds: Iterator[ScannedHold],
+    waits: Iterator[ScannedWait],
     heartbeats: Heartbeats,
     now: int,
 ) -> Iterator[RecountedDay]:
@@ -94,7 +94,7 @@ def recount(
         yield count.result()
 
 
-def _end_of(hold: Hold, heartbeats: Heartbeats, now: int) -> int:
+def _end_of(hold: ScannedHold, heartbeats: Heartbeats, now: int) -> int:
     """Where a hold ends. An open one counts up to its last sign of life."""
     if hold.end is not None:
         return hold.end
@@ -123,9 +123,9 @@ class _DayCount:
         self._usage: defaultdict[Owner, defaultdict[str, _Exact]]  # By owner and resource.
         self._usage = defaultdict(lambda: defaultdict(int))
         self._slots_by_labels: defaultdict[str, _Exact] = defaultdict(int)
-        self._waits: defaultdict[Owner, _Waits] = defaultdict(_Waits)
+        self._waits: defaultdict[Owner, _WaitLengths] = defaultdict(_WaitLengths)
 
-    def add_hold(self, hold: Hold, end: int) -> None:
+    def add_hold(self, hold: ScannedHold, end: int) -> None:
         """Add the part of a hold that lies inside the day, if any does."""
         held = min(end, self.end) - max(hold.start, self.start)
         if held <= 0:
@@ -144,7 +144,7 @@ class _DayCount:
         if hold.labels:
             self._slots_by_labels[hold.labels] += billed
 
-    def add_wait(self, wait: Wait) -> None:
+    def add_wait(self, wait: ScannedWait) -> None:
         """Add a wait, whole, unless it ended before the day or runs backward."""
         length = wait.end - wait.request
         if length < 0 or wait.end < self.start:
@@ -207,7 +207,7 @@ class _DayCount:
                 yield AggregateRow(AggregateKey("queued", _key_of(pool)), _mean_seconds(lengths))
 
 
-def _figures_of(waits: _Waits) -> WaitFigures:
+def _figures_of(waits: _WaitLengths) -> WaitFigures:
     return WaitFigures(
         waits=len(waits.granted),
         wait_seconds=sum(waits.granted) / _MICROS,

@@ -27,7 +27,7 @@ _ROUNDING = 1e-13
 _UNMET_NAMED = 20
 
 
-class _Item(NamedTuple):
+class _BillItem(NamedTuple):
     """A row of a bill. Usage that has no rate stands apart from that which has one."""
 
     line: Line
@@ -77,19 +77,19 @@ def bill(
 
 def _charges(
     grouping: Scope, priced: Iterable[tuple[Part, Fraction | None]]
-) -> dict[_Item, _Charge]:
+) -> dict[_BillItem, _Charge]:
     """The seconds and the exact cost of each row. One row may have had several prices."""
     at_one_price: defaultdict[tuple[Line, Fraction | None], list[float]] = defaultdict(list)
     for part, price in priced:
         at_one_price[Line(grouping.regrouped(part.key), part.resource), price].append(part.seconds)
 
-    charges: dict[_Item, _Charge] = {}
+    charges: dict[_BillItem, _Charge] = {}
     for (line, price), amounts in at_one_price.items():
         seconds = tidy(fsum(amounts))
         if seconds <= max(amounts) * _ROUNDING:
             continue  # What is left of a parent whose models are all taken out is only rounding.
         cost = Fraction(repr(seconds)) * (price or 0) / SECONDS_IN_AN_HOUR
-        item = _Item(line, has_rate=price is not None)
+        item = _BillItem(line, has_rate=price is not None)
         if item in charges:
             seconds = tidy(charges[item].seconds + seconds)
             cost += charges[item].exact_cost
@@ -97,7 +97,7 @@ def _charges(
     return charges
 
 
-def _rounded_costs(charges: Mapping[_Item, _Charge]) -> dict[_Item, Decimal]:
+def _rounded_costs(charges: Mapping[_BillItem, _Charge]) -> dict[_BillItem, Decimal]:
     """The cost of each row that has a rate, in cents that add up to the rounded total."""
     # In a fixed order, so that of two equal remainders the same one always gets the spare cent.
     items = sorted((item for item in charges if item.has_rate), key=repr)
@@ -105,25 +105,25 @@ def _rounded_costs(charges: Mapping[_Item, _Charge]) -> dict[_Item, Decimal]:
     return dict(zip(items, cents, strict=True))
 
 
-def _total_costs(costs: Mapping[_Item, Decimal]) -> dict[_Item, Decimal]:
+def _total_costs(costs: Mapping[_BillItem, Decimal]) -> dict[_BillItem, Decimal]:
     """Each resource's cost over all groups, as the sum of its rows' rounded costs."""
     by_resource: defaultdict[str, list[Decimal]] = defaultdict(list)
     for item, cost in costs.items():
         by_resource[item.line.resource].append(cost)
     return {
-        _Item(Line(GroupKey(), resource), has_rate=True): added(of_rows)
+        _BillItem(Line(GroupKey(), resource), has_rate=True): added(of_rows)
         for resource, of_rows in by_resource.items()
     }
 
 
 def _rows(
-    calendar: Calendar, charges: Mapping[_Item, _Charge], costs: Mapping[_Item, Decimal]
+    calendar: Calendar, charges: Mapping[_BillItem, _Charge], costs: Mapping[_BillItem, Decimal]
 ) -> Iterator[Usage]:
     for item, charge in charges.items():
         yield usage_row(calendar, item.line, charge.seconds, cost=costs.get(item))
 
 
-def _notes_on_unpriced(totals: Mapping[_Item, _Charge]) -> Iterator[str]:
+def _notes_on_unpriced(totals: Mapping[_BillItem, _Charge]) -> Iterator[str]:
     hours = {
         item.line.resource: charge.seconds / SECONDS_IN_AN_HOUR
         for item, charge in totals.items()

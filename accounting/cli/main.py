@@ -38,7 +38,7 @@ _COMMANDS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandParser(argparse.ArgumentParser):
     """Reports wrong usage in one line, which repeats no password from the arguments."""
 
     def error(self, message: str) -> NoReturn:
@@ -77,7 +77,7 @@ def accounting(argv: Sequence[str] | None = None) -> int:
     """
     if argv is None:
         return process.run_as_main_program(accounting)
-    parser = _Parser(
+    parser = _CommandParser(
         prog="accounting",
         description="A ledger of who used a cluster and who waited.",
         allow_abbrev=False,
@@ -95,7 +95,7 @@ def aggregate_day(argv: Sequence[str] | None = None) -> int:
     """Run `aggregate-day`, with `argv` as for `accounting`."""
     if argv is None:
         return process.run_as_main_program(aggregate_day)
-    parser = _Parser(prog="aggregate-day")
+    parser = _CommandParser(prog="aggregate-day")
     _add_version_option(parser)
     _configure(parser, _load("aggregate-day"))
     return _run(parser.parse_args(argv))

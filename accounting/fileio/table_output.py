@@ -13,8 +13,8 @@ import msgspec
 
 from accounting.errors import LedgerError
 
-Kind = Literal["text", "json", "day", "time", "flag", "whole", "number", "decimal"]
-Columns = dict[str, Kind]  # By name, in order.
+ColumnType = Literal["text", "json", "day", "time", "flag", "whole", "number", "decimal"]
+Columns = dict[str, ColumnType]  # By name, in order.
 
 FORMATS = ("csv", "jsonl", "parquet")
 

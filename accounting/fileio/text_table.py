@@ -15,7 +15,7 @@ _MIN_MARKDOWN_WIDTH = 3  # The rule under a heading has at least this many chara
 _MAX_MARKDOWN_WIDTH = 60  # A longer cell sticks out, and does not widen every other row.
 
 
-class _Column(NamedTuple):
+class _ColumnLayout(NamedTuple):
     """A column's heading, and how its cells are laid out."""
 
     title: str
@@ -64,15 +64,15 @@ def markdown_lines(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> li
     return [f"| {' | '.join(_padded(row, columns))} |" for row in (titles, rules, *body)]
 
 
-def _measure(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[_Column]:
+def _measure(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[_ColumnLayout]:
     """The columns, each as wide as its widest cell or its heading."""
     columns = []
     for heading, *cells in zip(headings, *rows, strict=True):
         title = heading.removeprefix(_RIGHT_ALIGNED)
         width = max(display_width(text) for text in (title, *cells))
-        columns.append(_Column(title, width, heading.startswith(_RIGHT_ALIGNED)))
+        columns.append(_ColumnLayout(title, width, heading.startswith(_RIGHT_ALIGNED)))
     return columns
 
 
-def _padded(row: Sequence[str], columns: Sequence[_Column]) -> list[str]:
+def _padded(row: Sequence[str], columns: Sequence[_ColumnLayout]) -> list[str]:
     return [column.padded(cell) for column, cell in zip(columns, row, strict=True)]

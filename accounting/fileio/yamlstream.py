@@ -30,7 +30,7 @@ _FENCE = "```"  # Around text that was copied from Markdown.
 _JSON = re.compile(r"\s*[\[{]")
 
 
-class _Anchor(NamedTuple):
+class _AnchoredValue(NamedTuple):
     """A value that aliases may stand for."""
 
     value: Any
@@ -107,7 +107,7 @@ class _Documents:
         self._events = events
         self._text = text
         self._begin = begin
-        self._anchors: dict[str, _Anchor] = {}
+        self._anchors: dict[str, _AnchoredValue] = {}
         self._size = 0  # Of all values so far, in characters, with aliases written out.
 
     def objects(self) -> Iterator[FoundObject]:
@@ -202,7 +202,7 @@ class _Documents:
             case _:
                 return self._alias(event)
         if event.anchor:
-            self._anchors[event.anchor] = _Anchor(value, self._size - size_before)
+            self._anchors[event.anchor] = _AnchoredValue(value, self._size - size_before)
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from accounting.model.statements import Imported
 from accounting.wording import option
 
 
-class _Tally:
+class _ConflictTally:
     """How many rows have one kind of conflict, and the first few of their ids."""
 
     def __init__(self) -> None:
@@ -31,8 +31,8 @@ class Conflicts:
     """Collects the conflicts of one file or one batch, and words the warnings about them."""
 
     def __init__(self) -> None:
-        self._about_times = _Tally()
-        self._about_payer = _Tally()
+        self._about_times = _ConflictTally()
+        self._about_payer = _ConflictTally()
 
     def compare(self, allocation_id: str, known: Imported, stated: Imported) -> None:
         """Count a row if what it has `stated` contradicts what was `known`."""

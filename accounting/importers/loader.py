@@ -65,7 +65,7 @@ class _NoteKey(NamedTuple):
     is_warning: bool
 
 
-class _Pending:
+class _Unstored:
     """What has been read for one source, and is not stored yet."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ class Loader:
         self._is_of_use = False  # It gave capacity, or rows that other allocations stand for.
 
         # The batch that is being gathered.
-        self._pending: defaultdict[str, _Pending] = defaultdict(_Pending)
+        self._pending: defaultdict[str, _Unstored] = defaultdict(_Unstored)
         self._pending_items = 0
         self._pending_text = 0
 
@@ -329,7 +329,7 @@ class Loader:
     def _flush(self) -> None:
         """Hand over all that is pending. If the writer refuses a part, the rest is dropped."""
         batch = self._pending
-        self._pending = defaultdict(_Pending)
+        self._pending = defaultdict(_Unstored)
         self._pending_items = 0
         self._pending_text = 0
         while batch:

@@ -24,11 +24,11 @@ from accounting.store.scratch import FirstValues, FlaggedValue
 
 MAX_NAMED = 10  # How many allocations, and how many resources, a warning names.
 
-Usage = Counter[str]  # Of each resource: its amount in billionths, times microseconds.
+_UsageByResource = Counter[str]  # Of each resource: its amount in billionths, times microseconds.
 FindRecords = Callable[[str, list[str]], dict[str, Record]]  # Given a source and some ids.
 
 
-class _Hold(msgspec.Struct, frozen=True, gc=False, array_like=True):
+class _CostedHold(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """All about an allocation that bears on what it costs, and whom."""
 
     owner: Owner
@@ -39,7 +39,7 @@ class _Hold(msgspec.Struct, frozen=True, gc=False, array_like=True):
     slots_are_cpus: bool
 
 
-_decode_hold = msgspec.json.Decoder(_Hold | None).decode
+_decode_hold = msgspec.json.Decoder(_CostedHold | None).decode
 
 
 class _Ranked(NamedTuple):
@@ -50,15 +50,15 @@ class _Ranked(NamedTuple):
     label: str
 
 
-class _Tally:
+class _ChangeTally:
     """The sum of one kind of change, and the allocations that have the most of it."""
 
     def __init__(self) -> None:
         self.allocations = 0
-        self._usage: Usage = Counter()
+        self._usage: _UsageByResource = Counter()
         self._largest: list[_Ranked] = []
 
-    def add(self, label: str, usage: Usage) -> None:
+    def add(self, label: str, usage: _UsageByResource) -> None:
         self.allocations += 1
         self._usage.update(usage)
         ranked = _Ranked(-usage[SLOTS], -usage.total(), label)
@@ -109,8 +109,8 @@ class Losses:
 
     def warnings(self, find_records: FindRecords) -> Iterator[str]:
         """The warnings for the summary. `find_records` gives records as the file has left them."""
-        lowered = _Tally()
-        moved = _Tally()
+        lowered = _ChangeTally()
+        moved = _ChangeTally()
         for flagged in self._before.flagged():
             source = flagged.group
             records = find_records(source, list(flagged.values))
@@ -130,9 +130,11 @@ class Losses:
         if moved.allocations:
             yield f"Stored usage changed its payer: {moved.in_words()}."
 
-    def _passed_on(self, source: str, allocation_id: str, find_records: FindRecords) -> Usage:
+    def _passed_on(
+        self, source: str, allocation_id: str, find_records: FindRecords
+    ) -> _UsageByResource:
         """The usage that the allocations which were split off from this one have gained."""
-        gained: Usage = Counter()
+        gained: _UsageByResource = Counter()
         before = self._before.values(source, self._split_off[source].get(allocation_id, ()))
         records = find_records(source, list(before)) if before else {}
         for part_id, encoded in before.items():
@@ -140,7 +142,7 @@ class Losses:
             gained += _usage(self._hold_of(source, records.get(part_id))) - _usage(old)
         return gained
 
-    def _hold_of(self, source: str, record: Record | None) -> _Hold | None:
+    def _hold_of(self, source: str, record: Record | None) -> _CostedHold | None:
         """The record's hold so far, or `None` if it bills nothing."""
         if record is None:
             return None
@@ -153,7 +155,7 @@ class Losses:
             heartbeats = self._heartbeats()
             end = counting.open_end(source, allocation.seen, watchers, heartbeats, self._now)
         description = allocation.description
-        return _Hold(
+        return _CostedHold(
             owner=description.owner(source),
             slots=description.slots or 0,
             resources=description.resources,
@@ -163,7 +165,7 @@ class Losses:
         )
 
 
-def _usage(hold: _Hold | None) -> Usage:
+def _usage(hold: _CostedHold | None) -> _UsageByResource:
     """What a whole hold uses of each resource, by the rules that the roll-up counts with."""
     if hold is None:
         return Counter()
@@ -185,7 +187,7 @@ def _usage(hold: _Hold | None) -> Usage:
     return Counter({name: int(used) for name, used in totals.items() if used > 0})
 
 
-def _may_lose(old: _Hold | None, new: _Hold | None) -> bool:
+def _may_lose(old: _CostedHold | None, new: _CostedHold | None) -> bool:
     """Whether a change is other than the usual one, in which a hold only began or grew."""
     if old is None or not old.length:
         return False

@@ -26,7 +26,7 @@ from accounting.store.records import recorders
 from accounting.store.scratch import FirstValues, SeenKeys
 from accounting.wording import option
 
-__all__ = ["NAMES", "Request", "is_url", "run"]
+__all__ = ["NAMES", "ImportRequest", "is_url", "run"]
 
 NAMES = (*FORMATS, DETERMINED)  # Of all formats.
 
@@ -41,7 +41,7 @@ _ARITHMETIC = decimal.Context(
 )
 
 
-class Request(NamedTuple):
+class ImportRequest(NamedTuple):
     """The arguments of `Ledger.import_file`, after checking."""
 
     path: str
@@ -57,7 +57,7 @@ class Request(NamedTuple):
     encoding: str | None = None
 
 
-def run(database: Database, request: Request, show: ShowAllocation) -> ImportSummary:
+def run(database: Database, request: ImportRequest, show: ShowAllocation) -> ImportSummary:
     """Import one file or database, creating the ledger if there is none.
 
     A dry run is a real import into a throw-away database, whose first allocations it shows.
@@ -78,7 +78,7 @@ def run(database: Database, request: Request, show: ShowAllocation) -> ImportSum
 def _import(
     opened: Input,
     database: Database,
-    request: Request,
+    request: ImportRequest,
     show: ShowAllocation,
     real_ledger: Database | None,
 ) -> ImportSummary:
@@ -112,7 +112,9 @@ def _import(
     return _summary(opened, loader, writer, loss_warnings, examples)
 
 
-def _loader_settings(opened: Input, request: Request, options: ImportOptions) -> LoaderSettings:
+def _loader_settings(
+    opened: Input, request: ImportRequest, options: ImportOptions
+) -> LoaderSettings:
     """The loader's settings for one input, with callbacks that pass on rejections and progress."""
 
     def on_reject(row: Rejected) -> None:

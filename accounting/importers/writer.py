@@ -57,7 +57,7 @@ class _Batch(NamedTuple):
     """A batch that is ready for its transaction."""
 
     statements: dict[str, Imported]
-    as_new: allocations.Fresh  # Its rows, for the usual case that none of its ids is stored.
+    as_new: allocations.NewRecords  # Its rows, for the usual case that none of its ids is stored.
     overriding: set[str]  # The ids whose stored records are discarded, and not merged with.
     to_remove: list[str]  # The ids under which its jobs were stored in another zone.
 
@@ -269,12 +269,12 @@ class Writer:
         return changed
 
 
-def _as_new(source: str, statements: dict[str, Imported]) -> allocations.Fresh:
+def _as_new(source: str, statements: dict[str, Imported]) -> allocations.NewRecords:
     records = {
         allocation_id: with_statement(None, statement)
         for allocation_id, statement in statements.items()
     }
-    return allocations.fresh(source, records)
+    return allocations.encode_new(source, records)
 
 
 def _store_batch(batch: _Batch, tx: Transaction) -> _BatchResult:

@@ -57,7 +57,7 @@ class _Edge(NamedTuple):
     watchers: tuple[str, ...] | None = None
 
 
-class _Hold(NamedTuple):
+class _CountedHold(NamedTuple):
     """All that decides what a hold adds to the days."""
 
     billed_as: tuple[object, ...]  # Only compared. Equal holds cost the same for each second.
@@ -177,7 +177,7 @@ def _changed_waits(before: Record | None, after: Record | None) -> list[Wait]:
     return [wait for wait in (old, new) if wait is not None]
 
 
-def _hold(record: Record | None) -> _Hold | None:
+def _hold(record: Record | None) -> _CountedHold | None:
     """The record's hold, if it has one that is billed."""
     if record is None:
         return None
@@ -189,10 +189,10 @@ def _hold(record: Record | None) -> _Hold | None:
     if allocation.suspended:
         # Suspension is spread over the whole hold, so moving an edge changes every day of it.
         billed_as += (allocation.suspended, allocation.slots_are_cpus, allocation.start, until)
-    return _Hold(billed_as, allocation.start, _Edge(until, record.watchers))
+    return _CountedHold(billed_as, allocation.start, _Edge(until, record.watchers))
 
 
-def _move(allocation_id: str, hold: _Hold, origin: _Edge, target: _Edge) -> Span:
+def _move(allocation_id: str, hold: _CountedHold, origin: _Edge, target: _Edge) -> Span:
     """The span over which the end of `hold` has moved."""
     if origin.watchers is None and target.watchers is None:
         return Span(origin.at, target.at)

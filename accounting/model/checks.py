@@ -36,7 +36,7 @@ class Problem(NamedTuple):
     message: str
 
 
-class Context(NamedTuple):
+class CheckContext(NamedTuple):
     """What a check may need to know besides the record."""
 
     source: str
@@ -44,12 +44,12 @@ class Context(NamedTuple):
     now: int
 
 
-Check = Callable[[Record, Context], Iterator[Problem]]
+RecordCheck = Callable[[Record, CheckContext], Iterator[Problem]]
 
 
 def problems_of(source: str, record: Record, heartbeats: Heartbeats, now: int) -> Iterator[Problem]:
     """All that is wrong with a record."""
-    context = Context(source, heartbeats, now)
+    context = CheckContext(source, heartbeats, now)
     for check in CHECKS:
         yield from check(record, context)
 
@@ -69,7 +69,7 @@ _CORRECT_IT = "{forget} it and record it again, or correct it with {import_repla
 BACKWARD = Kind("backward", "error", f"Check the source's clocks. Then {_CORRECT_IT}")
 
 
-def runs_backward(record: Record, context: Context) -> Iterator[Problem]:
+def runs_backward(record: Record, context: CheckContext) -> Iterator[Problem]:
     """Its wait or its hold ends before it starts."""
     allocation = record.allocation
     for name, start, end in (
@@ -87,7 +87,7 @@ UNDESCRIBED = Kind(
 UNTIMED_GRANT = Kind("untimed", "error", "Call allocated() with the real time, or {forget} it.")
 
 
-def is_incomplete(record: Record, context: Context) -> Iterator[Problem]:
+def is_incomplete(record: Record, context: CheckContext) -> Iterator[Problem]:
     """It lacks the description or the start that it needs to be counted."""
     allocation = record.allocation
     at = allocation.start or allocation.request or allocation.end or allocation.seen
@@ -110,7 +110,7 @@ REVIVED = Kind(
 )
 
 
-def goes_on_after_its_end(record: Record, context: Context) -> Iterator[Problem]:
+def goes_on_after_its_end(record: Record, context: CheckContext) -> Iterator[Problem]:
     """It was requested, restored or first granted after its reported end."""
     facts, end = record.recorded, record.allocation.end
     if facts is None or facts.end is None or end is None:
@@ -134,7 +134,7 @@ CONFLICTING = Kind(
 )
 
 
-def is_described_twice(record: Record, context: Context) -> Iterator[Problem]:
+def is_described_twice(record: Record, context: CheckContext) -> Iterator[Problem]:
     """Two events of one kind describe it differently, and a reused id does not explain that."""
     if record.recorded is None or not record.recorded.disputed:
         return
@@ -149,7 +149,7 @@ FUTURE = Kind(
 )
 
 
-def has_a_future_time(record: Record, context: Context) -> Iterator[Problem]:
+def has_a_future_time(record: Record, context: CheckContext) -> Iterator[Problem]:
     """One of its times lies in the future. Only the first such time is reported."""
     allocation, now = record.allocation, context.now
     times = [
@@ -177,7 +177,7 @@ SILENT = Kind(
 )
 
 
-def is_silent(record: Record, context: Context) -> Iterator[Problem]:
+def is_silent(record: Record, context: CheckContext) -> Iterator[Problem]:
     """It is open, but has long shown no life."""
     allocation, watchers = record.allocation, record.watchers
     heartbeats, now = context.heartbeats, context.now
@@ -200,7 +200,7 @@ UNCONFIRMED = Kind(
 )
 
 
-def is_unconfirmed(record: Record, context: Context) -> Iterator[Problem]:
+def is_unconfirmed(record: Record, context: CheckContext) -> Iterator[Problem]:
     """Its hold is billed on trust, and has long had no event.
 
     A trusted hold is never silent, so if its `released` was lost it would be billed for ever.
@@ -222,7 +222,7 @@ def is_unconfirmed(record: Record, context: Context) -> Iterator[Problem]:
 WAIT_TOO_LONG = Kind("long-wait", "warning", f"If its request time is wrong, {_CORRECT_IT}")
 
 
-def waits_too_long(record: Record, context: Context) -> Iterator[Problem]:
+def waits_too_long(record: Record, context: CheckContext) -> Iterator[Problem]:
     """Its wait, ended or open, is so long that one of its times is probably wrong."""
     allocation = record.allocation
     request, end = allocation.request, allocation.wait_end
@@ -236,7 +236,7 @@ def waits_too_long(record: Record, context: Context) -> Iterator[Problem]:
 HOLD_TOO_LONG = Kind("long-hold", "warning", f"If its start or end is wrong, {_CORRECT_IT}")
 
 
-def holds_too_long(record: Record, context: Context) -> Iterator[Problem]:
+def holds_too_long(record: Record, context: CheckContext) -> Iterator[Problem]:
     """Its hold, ended or open, is so long that one of its times is probably wrong."""
     start, end = record.allocation.start, record.allocation.end
     if record.allocation.ending == OPEN:
@@ -248,7 +248,7 @@ def holds_too_long(record: Record, context: Context) -> Iterator[Problem]:
 
 # A check works as soon as it is listed here, but `verify` then has to decode every record. To keep
 # that quick on a large ledger, give it a condition in `store.scans._may_have_a_problem`.
-CHECKS: tuple[Check, ...] = (
+CHECKS: tuple[RecordCheck, ...] = (
     runs_backward,
     is_incomplete,
     goes_on_after_its_end,

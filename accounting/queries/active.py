@@ -10,8 +10,8 @@ from accounting.store import present
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
 
-State = Literal["running", "pending", "silent"]
-STATES: tuple[State, ...] = ("running", "pending", "silent")
+OpenState = Literal["running", "pending", "silent"]
+STATES: tuple[OpenState, ...] = ("running", "pending", "silent")
 
 
 class Active(NamedTuple):
@@ -20,7 +20,7 @@ class Active(NamedTuple):
     source: str
     id: str
     allocation: Allocation
-    state: State
+    state: OpenState
     since: int | None  # The start of its hold if it had been granted by then, else its request.
 
 
@@ -43,7 +43,7 @@ def _as_active(
 ) -> Active | None:
     """The candidate with its state at `at`, or `None` if it was not active then."""
     allocation = candidate.allocation
-    state: State
+    state: OpenState
     if allocation.granted and (allocation.start or allocation.request or 0) <= at:
         state, since, until = "running", allocation.start, allocation.end
     else:

@@ -7,11 +7,11 @@ from accounting.model.days import FIRST_DAY, day_of
 from accounting.model.times import latest
 from accounting.queries.calendar import Calendar
 from accounting.queries.scope import Scope
-from accounting.store.breakdown import Breakdown, State, TaskPlace, Waiting
+from accounting.store.breakdown import Breakdown, State, TaskPosition, Waiting
 from accounting.store.engine.database import Transaction
 from accounting.store.records.record_filter import RecordFilter
 
-__all__ = ["Breakdown", "ReportRange", "State", "TaskPlace", "Waiting", "report_range"]
+__all__ = ["Breakdown", "ReportRange", "State", "TaskPosition", "Waiting", "report_range"]
 
 _MONTHS_BY_DEFAULT = 12
 

@@ -22,8 +22,8 @@ T = TypeVar("T")
 RECORDS: Final = -1  # In place of a level of sums: these days are counted from the records.
 
 
-class _Source(NamedTuple):
-    """Where a day's figures are read. Neighbouring days with equal sources are read together."""
+class _ReadFrom(NamedTuple):
+    """Where a day's figures are read. Neighbouring days that agree in it are read together."""
 
     level: int
     # Records are counted for one period of the answer at a time, and never across a cut.
@@ -101,16 +101,18 @@ class Calendar:
         days, cuts = list(self._days_with_data(first, last)), sorted(cuts)
         levels = self._coarsest_levels(days, cuts) if use_sums else {}
 
-        def source_of(day: date) -> _Source:
+        def where_read(day: date) -> _ReadFrom:
             if day in levels:
-                return _Source(levels[day])
-            return _Source(RECORDS, self.scope.period_of(day), sum(cut <= day for cut in cuts))
+                return _ReadFrom(levels[day])
+            return _ReadFrom(RECORDS, self.scope.period_of(day), sum(cut <= day for cut in cuts))
 
-        for source, group in groupby(days, source_of):
+        for read_from, group in groupby(days, where_read):
             run = list(group)
             # The ledger's first month and year are stored under days before its first record.
-            begins = sums.period_of(source.level, run[0]).first if source.level > DAY else run[0]
-            yield Period(source.level, begins, run[-1])
+            begins = (
+                sums.period_of(read_from.level, run[0]).first if read_from.level > DAY else run[0]
+            )
+            yield Period(read_from.level, begins, run[-1])
 
     def notes(self, is_empty: bool, what: str) -> Iterator[str]:
         """A sentence on why an answer about `what` is empty or provisional, if it is."""

@@ -9,7 +9,7 @@ from accounting.model import silence
 from accounting.model.amounts import UNIT
 from accounting.model.counting import SLOTS
 from accounting.model.times import SECOND, earliest
-from accounting.queries.active import STATES, Active, State
+from accounting.queries.active import STATES, Active, OpenState
 from accounting.queries.offered import Amounts, Place, amounts_of, supplies, with_sole_models
 from accounting.queries.scope import Scope
 from accounting.results import Demand
@@ -18,7 +18,7 @@ from accounting.store.engine.database import Transaction
 Offered = Mapping[Place, Amounts]
 
 
-class _Key(NamedTuple):
+class _DemandKey(NamedTuple):
     """What one row of demand is about."""
 
     source: str
@@ -31,7 +31,7 @@ class _Key(NamedTuple):
 class _Total:
     """The figures of one row, in billionths, while they are being added up."""
 
-    amounts: dict[State, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
+    amounts: dict[OpenState, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
     oldest_request: int | None = None  # Of the pending allocations that ask for the resource.
 
 
@@ -64,7 +64,7 @@ def demand(allocations: Iterable[Active], offered: Offered, scope: Scope, at: in
     """
     wanted_sources = scope.filters.get("source")
     wanted_pools = scope.filters.get("resource_pool")
-    totals: defaultdict[_Key, _Total] = defaultdict(_Total)
+    totals: defaultdict[_DemandKey, _Total] = defaultdict(_Total)
     for group in _grouped_alike(allocations):
         _add(totals, group, offered, with_whole_source=not wanted_pools)
     for place, amounts in offered.items():
@@ -73,7 +73,9 @@ def demand(allocations: Iterable[Active], offered: Offered, scope: Scope, at: in
         if wanted_pools and place.resource_pool not in wanted_pools:
             continue
         for resource in amounts:
-            totals.setdefault(_Key(place.source, place.resource_pool, None, resource), _Total())
+            totals.setdefault(
+                _DemandKey(place.source, place.resource_pool, None, resource), _Total()
+            )
     return [_row(key, totals[key], offered, at) for key in sorted(totals, key=_display_order)]
 
 
@@ -94,7 +96,7 @@ def _grouped_alike(allocations: Iterable[Active]) -> Iterable[list[Active]]:
 
 
 def _add(
-    totals: defaultdict[_Key, _Total],
+    totals: defaultdict[_DemandKey, _Total],
     group: list[Active],
     offered: Offered,
     *,
@@ -109,11 +111,11 @@ def _add(
 
     for resource, amount in amounts_asked(example, offered).items():
         keys = [
-            _Key(source, description.resource_pool, description.username, resource),
-            _Key(source, description.resource_pool, None, resource),
+            _DemandKey(source, description.resource_pool, description.username, resource),
+            _DemandKey(source, description.resource_pool, None, resource),
         ]
         if with_whole_source and Place(source, None) in offered:
-            keys.append(_Key(source, None, None, resource))
+            keys.append(_DemandKey(source, None, None, resource))
         for key in keys:
             total = totals[key]
             total.amounts[example.state] += amount * len(group)
@@ -122,7 +124,7 @@ def _add(
                 total.oldest_request = earliest(total.oldest_request, oldest_request)
 
 
-def _row(key: _Key, total: _Total, offered: Offered, at: int) -> Demand:
+def _row(key: _DemandKey, total: _Total, offered: Offered, at: int) -> Demand:
     """One row of the answer, in whole units. Only a row that is not one user's has a capacity."""
     capacity = None
     if key.username is None:
@@ -141,7 +143,7 @@ def _row(key: _Key, total: _Total, offered: Offered, at: int) -> Demand:
     )
 
 
-def _display_order(key: _Key) -> tuple[str, str, bool, str, str]:
+def _display_order(key: _DemandKey) -> tuple[str, str, bool, str, str]:
     """A whole source comes before its pools, and slots before the other resources."""
     is_other_resource = key.resource != SLOTS
     return key.source, key.resource_pool or "", is_other_resource, key.resource, key.username or ""

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from accounting.fileio import output_file, table_output
-from accounting.fileio.table_output import Columns, Kind
+from accounting.fileio.table_output import Columns, ColumnType
 from accounting.model.allocation import LOST, OPEN, UNTIMED, Phase
 from accounting.model.amounts import UNIT, as_decimal
 from accounting.model.days import span_of
@@ -33,7 +33,7 @@ from accounting.wording import argument, call
 DAILY = ("resource_aggregates", "usage_daily", "queue_daily")
 TABLES = ("allocations", "capacity", *DAILY)
 
-_Rows = Generator[Sequence[object], None, None]
+_ExportRows = Generator[Sequence[object], None, None]
 
 _ALLOCATION_COLUMNS: Columns = {
     "source": "text",
@@ -82,7 +82,7 @@ class _Content(NamedTuple):
     """A table's columns, and its rows, which are read from the database as they are written."""
 
     columns: Columns
-    rows: _Rows
+    rows: _ExportRows
 
 
 def export(
@@ -139,7 +139,7 @@ def _check_filters(table: str, scope: Scope) -> None:
         raise ValueError(f"{table} cannot be filtered by {argument(min(unsupported))}")
 
 
-def _kind_of_daily_column(name: str) -> Kind:
+def _kind_of_daily_column(name: str) -> ColumnType:
     if name == "date":
         return "day"
     if name in ("waits", "abandoned"):
@@ -147,7 +147,7 @@ def _kind_of_daily_column(name: str) -> Kind:
     return "number" if name.endswith("seconds") else "text"
 
 
-def _capacity_rows(tx: Transaction, scope: Scope) -> _Rows:
+def _capacity_rows(tx: Transaction, scope: Scope) -> _ExportRows:
     """A row for each stated capacity of the sources and pools that the scope admits."""
     wanted_sources = scope.filters.get("source")
     wanted_pools = scope.filters.get("resource_pool")
@@ -168,7 +168,7 @@ def _capacity_rows(tx: Transaction, scope: Scope) -> _Rows:
             yield in_column_order(cells)
 
 
-def _allocation_rows(tx: Transaction, scope: Scope, during: Window | None, now: int) -> _Rows:
+def _allocation_rows(tx: Transaction, scope: Scope, during: Window | None, now: int) -> _ExportRows:
     heartbeats = clocks.true_heartbeats(tx, now)
     in_column_order = itemgetter(*_ALLOCATION_COLUMNS)
     for stored in lookup.each_record(tx, during, scope.filters):

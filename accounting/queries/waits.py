@@ -26,7 +26,7 @@ _DAYS_AT_ONCE = 16  # Of records. It bounds how many lengths are in memory.
 _PERCENTILES = (0.5, 0.9, 0.99)
 
 
-class _Group:
+class _GroupWaits:
     """One group's waits, in the parts in which they were read."""
 
     def __init__(self) -> None:
@@ -52,14 +52,14 @@ def waits(scope: Scope, top: int | None, now: int, tx: Transaction) -> Rows[Wait
     )
 
 
-def _total(calendar: Calendar, groups: dict[GroupKey, _Group]) -> Waits:
+def _total(calendar: Calendar, groups: dict[GroupKey, _GroupWaits]) -> Waits:
     """The row for all groups together."""
     scope = calendar.scope
     whole = scope._replace(by=frozenset())
     if _needs_owners(scope) and not _needs_owners(whole) and not scope.needs_records:
         # The stored sums of pools are far fewer than those of users, so they are quicker to merge.
         groups = _gathered(calendar, whole)
-    total = _Group()
+    total = _GroupWaits()
     for group in groups.values():
         total.figures += group.figures
         total.lengths += group.lengths
@@ -71,10 +71,10 @@ def _needs_owners(scope: Scope) -> bool:
     return bool({"username", "project"} & {*scope.by, *scope.filters})
 
 
-def _gathered(calendar: Calendar, scope: Scope) -> dict[GroupKey, _Group]:
+def _gathered(calendar: Calendar, scope: Scope) -> dict[GroupKey, _GroupWaits]:
     """Each group's waits: from the stored sums where they stand, else from the records."""
     tx = calendar.tx
-    groups: defaultdict[GroupKey, _Group] = defaultdict(_Group)
+    groups: defaultdict[GroupKey, _GroupWaits] = defaultdict(_GroupWaits)
     from_records: list[Window] = []
     for stretch in calendar.stretches(calendar.first, calendar.last, not scope.needs_records):
         if stretch.level == RECORDS:
@@ -108,7 +108,7 @@ def _in_pieces(calendar: Calendar, stretch: Period) -> Iterator[Window]:
         yield calendar.span(piece[0], piece[-1])
 
 
-def _row(calendar: Calendar, key: GroupKey, group: _Group) -> Waits:
+def _row(calendar: Calendar, key: GroupKey, group: _GroupWaits) -> Waits:
     """One group's row of the answer. It has no mean or percentiles if no wait was granted."""
     figures = added_waits(group.figures)
     mean = median = p90 = p99 = longest = None

@@ -24,7 +24,7 @@ from accounting.recording.stamping import Stamper
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
 from accounting.store.engine.database import Database
-from accounting.store.engine.host_transaction import Host
+from accounting.store.engine.host_transaction import HostConnection
 
 MAX_EVENT_TYPE = 64
 _CLOSING_SECONDS = 1.0  # For a last heartbeat, or to sync and unlock a spool, whatever the limit.
@@ -32,7 +32,7 @@ _CLOSING_SECONDS = 1.0  # For a last heartbeat, or to sync and unlock a spool, w
 _log = logging.getLogger("accounting")
 
 
-class _Details(TypedDict, total=False):
+class _DetailKeywords(TypedDict, total=False):
     """The keywords that describe an allocation, apart from those that `queued` names itself."""
 
     resources: Mapping[str, Amount] | None
@@ -44,7 +44,7 @@ class _Details(TypedDict, total=False):
     nodes: Iterable[str] | None
 
 
-class _Description(_Details, total=False):
+class _DescriptionKeywords(_DetailKeywords, total=False):
     """All the keywords that describe an allocation."""
 
     username: str | None
@@ -100,7 +100,7 @@ class Recorder:
         resource_pool: str | None = None,
         slots: Amount | None = 1,
         at: datetime | None = None,
-        **description: Unpack[_Details],
+        **description: Unpack[_DetailKeywords],
     ) -> None:
         """The allocation was requested at `at`, and its wait begins."""
         named = {"username": username, "resource_pool": resource_pool, "slots": slots}
@@ -114,7 +114,7 @@ class Recorder:
         *,
         at: datetime | None = None,
         start_time: datetime | None = None,
-        **description: Unpack[_Description],
+        **description: Unpack[_DescriptionKeywords],
     ) -> None:
         """The wait ended at `at`. The hold began at `start_time`, which defaults to `at`.
 
@@ -141,7 +141,7 @@ class Recorder:
         start_time: datetime | None = None,
         running: bool = False,
         at: datetime | None = None,
-        **description: Unpack[_Description],
+        **description: Unpack[_DescriptionKeywords],
     ) -> None:
         """The master found this allocation again. Its wait starts at `request_time`.
 
@@ -198,7 +198,7 @@ class Recorder:
         since = _time_or_now(at, now)
         self._send(now, CAPACITY, pool, since, billionths(slots, "slots", MAX_SLOTS), amounts)
 
-    def bind(self, connection: Host) -> Self:
+    def bind(self, connection: HostConnection) -> Self:
         """This recorder, writing in the transaction of your SQLAlchemy connection or session.
 
         Its events commit or roll back with yours, and bypass the spool. This recorder's

@@ -53,7 +53,7 @@ class DirectRoute(Route):
 class BoundRoute(Route):
     """Writes each call in the host's transaction."""
 
-    def __init__(self, database: Database, host: host_transaction.Host) -> None:
+    def __init__(self, database: Database, host: host_transaction.HostConnection) -> None:
         self._database = database
         self._host = host_transaction.checked_host(host)
 

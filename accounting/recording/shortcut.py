@@ -18,7 +18,7 @@ from accounting.store import codec
 from accounting.store.engine.database import Database
 from accounting.store.engine.deadline import Deadline
 from accounting.store.records import changes, conditional_write
-from accounting.store.records.conditional_write import ConditionalWrite, OtherFacts, Outcome
+from accounting.store.records.conditional_write import ConditionalWrite, OtherFacts, WriteOutcome
 
 # The kinds of call that may take the shortcut.
 ORDINARY = frozenset(("queued", "allocated", "released", "restored"))
@@ -70,7 +70,7 @@ class Shortcut:
 
             if isinstance(outcome, OtherFacts):
                 stored = _as_found(source, allocation_id, outcome)
-            elif outcome is Outcome.DECLINED:
+            elif outcome is WriteOutcome.DECLINED:
                 return False
             else:
                 if after.allocation.ending == OPEN:

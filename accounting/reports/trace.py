@@ -13,7 +13,7 @@ from accounting.queries.show import HOLD_STEP, WAIT_STEP
 from accounting.reports.lanes import Bar, DrawnAttempt, lanes_of
 from accounting.results import Attempt
 
-Event = dict[str, Any]  # The keys are the format's.
+TraceEvent = dict[str, Any]  # The keys are the format's.
 
 
 class _Sequence(NamedTuple):
@@ -54,7 +54,7 @@ class _Anchor(NamedTuple):
     end: int
 
 
-def trace_events(drawn: list[DrawnAttempt], lanes_by: str) -> list[Event]:
+def trace_events(drawn: list[DrawnAttempt], lanes_by: str) -> list[TraceEvent]:
     """A process for each lane, a slice for each bar, and an arrow to each child from its parent."""
     lanes: defaultdict[str, list[_Sequence]] = defaultdict(list)
     for attempt, bars in drawn:
@@ -62,7 +62,7 @@ def trace_events(drawn: list[DrawnAttempt], lanes_by: str) -> list[Event]:
         for lane in lanes_of(attempt, lanes_by):
             lanes[lane] += sequences
 
-    events: list[Event] = []
+    events: list[TraceEvent] = []
     anchors: defaultdict[_Task, dict[str, _Anchor]] = defaultdict(dict)  # Then by allocation id.
     last_thread = len(lanes)  # Threads are numbered after the processes, so that no id repeats.
     for process, lane in enumerate(sorted(lanes), 1):
@@ -105,7 +105,7 @@ def _in_rows(sequences: Iterable[_Sequence]) -> Iterator[tuple[int, _Sequence]]:
         yield number, sequence
 
 
-def _slice(attempt: Attempt, bar: Bar, process: int, thread: int) -> Event:
+def _slice(attempt: Attempt, bar: Bar, process: int, thread: int) -> TraceEvent:
     """One bar as a complete event of the trace format, with its allocation's details."""
     title = attempt.name or attempt.task_id
     if bar.event_type == HOLD_STEP:
@@ -139,7 +139,7 @@ def _slice(attempt: Attempt, bar: Bar, process: int, thread: int) -> Event:
 
 def _arrow_from_parent(
     attempt: Attempt, anchors: dict[_Task, dict[str, _Anchor]], arrow_id: int
-) -> list[Event]:
+) -> list[TraceEvent]:
     """The two ends of an arrow from the last of the parent's attempts to begin before this one."""
     if attempt.parent_id is None:
         return []
@@ -159,7 +159,7 @@ def _arrow_from_parent(
     ]
 
 
-def _arrow_end(start_or_finish: str, arrow_id: int, anchor: _Anchor, at: int) -> Event:
+def _arrow_end(start_or_finish: str, arrow_id: int, anchor: _Anchor, at: int) -> TraceEvent:
     return {
         "ph": start_or_finish,
         "bp": "e",

@@ -26,7 +26,7 @@ _ROUNDING = 5e-16
 _RESOURCES_NAMED = 5
 
 
-class _Change(NamedTuple):
+class _FigureChange(NamedTuple):
     """A figure before and after. `None` is one that was, or is, absent."""
 
     old: float | None
@@ -43,8 +43,8 @@ class _OwnersResource(NamedTuple):
 class _UsageChanges(NamedTuple):
     """The sums of `usage_daily` that changed."""
 
-    by_resource: dict[str, _Change]
-    by_owner: dict[str, dict[_OwnersResource, _Change]]  # For each column in `_OWNERS`.
+    by_resource: dict[str, _FigureChange]
+    by_owner: dict[str, dict[_OwnersResource, _FigureChange]]  # For each column in `_OWNERS`.
 
 
 def same_figures(old: DayRows, new: DayRows) -> bool:
@@ -59,7 +59,7 @@ def revision(day: date, old: DayRows, new: DayRows) -> tuple[Revision, list[Revi
     """
     before, after = old.aggregates(), new.aggregates()
     changes = {
-        key: _Change(before.get(key), after.get(key))
+        key: _FigureChange(before.get(key), after.get(key))
         for key in before.keys() | after.keys()
         if key in (TOTAL_USAGE, MEAN_WAIT) or before.get(key) != after.get(key)
     }
@@ -117,16 +117,16 @@ def _summed(parts: Iterable[tuple[K, float]]) -> dict[K, float]:
     return {key: fsum(values) for key, values in grouped.items()}
 
 
-def _differences(before: Mapping[K, float], after: Mapping[K, float]) -> dict[K, _Change]:
+def _differences(before: Mapping[K, float], after: Mapping[K, float]) -> dict[K, _FigureChange]:
     """The figures that differ by more than rounding."""
     return {
-        key: _Change(before.get(key), after.get(key))
+        key: _FigureChange(before.get(key), after.get(key))
         for key in before.keys() | after.keys()
         if not isclose(before.get(key, 0), after.get(key, 0), rel_tol=_ROUNDING)
     }
 
 
-def _usage_figures(usage: _UsageChanges) -> Iterator[tuple[AggregateKey, _Change]]:
+def _usage_figures(usage: _UsageChanges) -> Iterator[tuple[AggregateKey, _FigureChange]]:
     """Each change of usage, under its type and key in `aggregate_revisions`."""
     for resource, change in usage.by_resource.items():
         if resource != SLOTS:  # That is the day's `total`.
@@ -151,7 +151,7 @@ def _usage_notes(usage: _UsageChanges) -> Iterator[str]:
         yield f"Usage moved between {_listed(moved)}."
 
 
-def _has_moved(changes: Mapping[_OwnersResource, _Change]) -> bool:
+def _has_moved(changes: Mapping[_OwnersResource, _FigureChange]) -> bool:
     """Whether one owner has more of some resource, and another has less of it."""
     rose, fell = set(), set()
     for owners_resource, change in changes.items():

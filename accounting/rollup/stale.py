@@ -33,7 +33,7 @@ class _Touched(NamedTuple):
     """What has happened since the present generation began."""
 
     days: list[tuple[date, date]]  # Inclusive ranges of stored days.
-    pending: changes.Pending
+    pending: changes.PendingChanges
     heartbeats: dict[str, int]  # Those that have moved, by recorder id.
 
 
@@ -76,7 +76,7 @@ def unsettled(tx: Transaction, heartbeats: Heartbeats, horizon: int) -> list[Win
     return joined(net_intervals(changes.peek(tx, horizon).spans, heartbeats, heartbeats))
 
 
-def _first_time(tx: Transaction, settings: Settings, pending: changes.Pending) -> int | None:
+def _first_time(tx: Transaction, settings: Settings, pending: changes.PendingChanges) -> int | None:
     """The earliest time on any record. It is looked up only after a record has been removed."""
     first = earliest(settings.first, pending.first)
     return lookup.first_time(tx) if first == changes.REMOVED else first
@@ -93,7 +93,7 @@ def _touched(
     tx: Transaction,
     settings: Settings,
     now: int,
-    read_changes: Callable[[Transaction, int], changes.Pending],
+    read_changes: Callable[[Transaction, int], changes.PendingChanges],
 ) -> _Touched:
     """The days that changed records and new heartbeats touch, up to the last one rolled up."""
     zone = zone_named(settings.timezone)

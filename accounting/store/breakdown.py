@@ -81,7 +81,7 @@ class LengthBins(NamedTuple):
     number: int
 
 
-class TaskPlace(NamedTuple):
+class TaskPosition(NamedTuple):
     """Where some allocations stand among tasks."""
 
     state: State
@@ -172,7 +172,7 @@ class Breakdown:
         rows = self._connection.execute(grouped.statement).all()
         return map(LengthBins._make, grouped.unpacked(rows))
 
-    def tasks(self) -> Iterator[tuple[HeldTime, TaskPlace]]:
+    def tasks(self) -> Iterator[tuple[HeldTime, TaskPosition]]:
         """All allocations in the range, with the time that they held in it, by task.
 
         Tasks with children come first, then open holds, and otherwise the largest.
@@ -225,8 +225,8 @@ class Breakdown:
         keys = c.slots_nano, c.resources, c.earlier_request
         return select(*keys, func.count(), func.sum(cast(c.inside, Double))).group_by(*keys)
 
-    def _tasks(self) -> HoldQuery[TaskPlace]:
-        """The query for holds by `TaskPlace`, with the time that each group of them waited.
+    def _tasks(self) -> HoldQuery[TaskPosition]:
+        """The query for holds by `TaskPosition`, with the time that each group of them waited.
 
         Only a task that has children or was retried is named. The others are summed together.
         """
@@ -241,7 +241,7 @@ class Breakdown:
             _c.wait_end_us >= WINDOW.start,
             _c.wait_end_us < WINDOW.end,
         )
-        # These are the fields of `TaskPlace`.
+        # These are the fields of `TaskPosition`.
         selection = (
             select(
                 self._state,
@@ -260,7 +260,7 @@ class Breakdown:
         )
         return HoldQuery(
             selection,
-            TaskPlace,
+            TaskPosition,
             postgresql=self._postgresql,
             totals={"waited": func.sum, "first_id": func.min},
             ignoring=("labels",),

@@ -67,7 +67,7 @@ _MAY_READ_MIGRATIONS = "SELECT has_table_privilege(to_regclass('gopg_migrations'
 _TASK_STATS_ADDED = "SELECT min(created_at) FROM gopg_migrations WHERE version >= 20220418222555"
 
 
-class Cluster(NamedTuple):
+class MasterCluster(NamedTuple):
     """The master's id for its cluster, and when it was last alive."""
 
     id: str | None
@@ -113,11 +113,11 @@ class MasterDatabase:
         self.name = name
         self._connection = connection
 
-    def cluster(self) -> Cluster:
+    def cluster(self) -> MasterCluster:
         row = self._connection.execute(text(_CLUSTER)).first()
         if row is None:
-            return Cluster(id=None, heartbeat=None)
-        return Cluster(id=row.cluster_id, heartbeat=row.heartbeat)
+            return MasterCluster(id=None, heartbeat=None)
+        return MasterCluster(id=row.cluster_id, heartbeat=row.heartbeat)
 
     def task_stats_added(self) -> datetime | None:
         """When the master was upgraded to a release that has `task_stats`, if that can be read."""

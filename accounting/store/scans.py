@@ -30,7 +30,7 @@ _WAIT_END = case((_c.granted, _c.grant_us), else_=_c.end_us)
 _owner = lru_cache(maxsize=4096)(Owner)
 
 
-class Hold(Struct, frozen=True, gc=False):
+class ScannedHold(Struct, frozen=True, gc=False):
     """A stored hold. Its fields mean what they do in `Allocation` and `Description`."""
 
     owner: Owner
@@ -45,7 +45,7 @@ class Hold(Struct, frozen=True, gc=False):
     slots_are_cpus: bool
 
 
-class Wait(Struct, frozen=True, gc=False):
+class ScannedWait(Struct, frozen=True, gc=False):
     """A stored wait that has ended. It may run backward."""
 
     owner: Owner
@@ -54,7 +54,7 @@ class Wait(Struct, frozen=True, gc=False):
     granted: bool
 
 
-class Recorder(NamedTuple):
+class ScannedRecorder(NamedTuple):
     """When one recorder was made, and last called `heartbeat()` and `recover()`."""
 
     source: str
@@ -63,7 +63,7 @@ class Recorder(NamedTuple):
     recovered: int | None
 
 
-def holds(connection: Connection, window: Window) -> Iterator[Hold]:
+def holds(connection: Connection, window: Window) -> Iterator[ScannedHold]:
     """The described holds that may reach into a window, in the order of their starts."""
     query = (
         select(*_OWNER, _c.start_us, _c.end_us, _c.seen_us, _c.watchers)
@@ -88,7 +88,7 @@ def holds(connection: Connection, window: Window) -> Iterator[Hold]:
         suspended,
         slots_are_cpus,
     ) in dialects.stream(connection, query):
-        yield Hold(
+        yield ScannedHold(
             owner=_owner(source, username, resource_pool, project),
             start=start,
             end=end,
@@ -102,7 +102,7 @@ def holds(connection: Connection, window: Window) -> Iterator[Hold]:
         )
 
 
-def waits(connection: Connection, window: Window) -> Iterator[Wait]:
+def waits(connection: Connection, window: Window) -> Iterator[ScannedWait]:
     """The described waits that ended in a window, in the order of their ends."""
     query = (
         select(*_OWNER, _c.request_us, _WAIT_END, _c.granted)
@@ -113,7 +113,7 @@ def waits(connection: Connection, window: Window) -> Iterator[Wait]:
     rows = dialects.stream(connection, query)
     for source, username, resource_pool, project, request, end, granted in rows:
         owner = _owner(source, username, resource_pool, project)
-        yield Wait(owner=owner, request=request, end=end, granted=granted)
+        yield ScannedWait(owner=owner, request=request, end=end, granted=granted)
 
 
 def suspects(
@@ -137,11 +137,13 @@ def suspects(
     return map(stored_record, dialects.stream(connection, query))
 
 
-def recorder_times(connection: Connection) -> list[Recorder]:
+def recorder_times(connection: Connection) -> list[ScannedRecorder]:
     """The times of every stored recorder, by source and then oldest first."""
     query = select(recorders).order_by(recorders.c.source, recorders.c.made_us)
     return [
-        Recorder(row.source, row.made_us, heartbeat=row.heartbeat_us, recovered=row.recovered_us)
+        ScannedRecorder(
+            row.source, row.made_us, heartbeat=row.heartbeat_us, recovered=row.recovered_us
+        )
         for row in connection.execute(query)
     ]
 
@@ -176,7 +178,7 @@ def _may_have_a_problem(now: int) -> ColumnElement[bool]:
     is_open = _c.ending == OPEN
     # Every request, grant, start and restore is a sign of life.
     lived_after_its_end = _c.end_us < _c.seen_us
-    conditions: dict[checks.Check, ColumnElement[bool]] = {
+    conditions: dict[checks.RecordCheck, ColumnElement[bool]] = {
         checks.runs_backward: or_(lived_after_its_end, _c.grant_us < _c.request_us),
         checks.is_incomplete: or_(_c.slots_nano.is_(None), _c.granted & _c.start_us.is_(None)),
         checks.goes_on_after_its_end: lived_after_its_end,

@@ -23,7 +23,7 @@ _MAX_RESOURCE_COLUMNS = 5
 _ELSEWHERE = "cause lies elsewhere, such as in priority, quota or placement."
 
 
-class _Explanation(NamedTuple):
+class _VerdictWords(NamedTuple):
     """A verdict in words: what the ledger knows, and what may be inferred from that."""
 
     fact: str
@@ -58,16 +58,16 @@ def _title(facts: WaitFacts) -> str:
     return f"Why {id} waited" if facts.request.outcome else f"Why {id} is pending"
 
 
-def _explanation(facts: WaitFacts) -> _Explanation:
+def _explanation(facts: WaitFacts) -> _VerdictWords:
     """The words for the wait's verdict."""
     if facts.verdict == "unknown-wait":
-        return _Explanation(
+        return _VerdictWords(
             "The ledger does not know when it was requested or granted, or what it asks for."
         )
     if facts.evidence is None:
         return _explain_not_waiting(facts)
     if facts.verdict == "unknown-capacity":
-        return _Explanation(
+        return _VerdictWords(
             f"At {_local(facts, facts.at)} the ledger knows no capacity in "
             f"{name(facts.request.resource_pool)} for what it asks, so it cannot tell whether "
             "there was room. Have the master call `capacity()`, or import a table with `source`, "
@@ -80,17 +80,17 @@ def _explanation(facts: WaitFacts) -> _Explanation:
     return _explain_room(facts, facts.evidence)
 
 
-def _explain_not_waiting(facts: WaitFacts) -> _Explanation:
+def _explain_not_waiting(facts: WaitFacts) -> _VerdictWords:
     request = facts.request
     history = f"It was requested at {_local(facts, request.request_time)}"
     if request.outcome:
         history += f", and {request.outcome} at {_local(facts, request.wait_end)}"
     if facts.at:
-        return _Explanation(f"It was not waiting at {_local(facts, facts.at)}. {history}.")
-    return _Explanation(f"It did not wait. {history}.")
+        return _VerdictWords(f"It was not waiting at {_local(facts, facts.at)}. {history}.")
+    return _VerdictWords(f"It did not wait. {history}.")
 
 
-def _explain_too_large(facts: WaitFacts, pool: PoolAtMoment) -> _Explanation:
+def _explain_too_large(facts: WaitFacts, pool: PoolAtMoment) -> _VerdictWords:
     excesses = "; ".join(
         f"{number(balance.asked)} {name(resource)}, of which {name(facts.request.resource_pool)} "
         f"has {number(balance.capacity)} in all"
@@ -101,10 +101,10 @@ def _explain_too_large(facts: WaitFacts, pool: PoolAtMoment) -> _Explanation:
         inference = "It was granted even so: the pool grew, or its capacity on record is too low."
     else:
         inference = "It cannot start until it shrinks, or the pool grows."
-    return _Explanation(f"At {_local(facts, facts.at)} it asks for {excesses}.", inference)
+    return _VerdictWords(f"At {_local(facts, facts.at)} it asks for {excesses}.", inference)
 
 
-def _explain_shortfall(facts: WaitFacts, evidence: Evidence) -> _Explanation:
+def _explain_shortfall(facts: WaitFacts, evidence: Evidence) -> _VerdictWords:
     """Explain a verdict for which too little was free: `pool-full`, or `overtaken`."""
     resource = evidence.pool.resource
     balance = evidence.pool.resources[resource]
@@ -114,17 +114,17 @@ def _explain_shortfall(facts: WaitFacts, evidence: Evidence) -> _Explanation:
         f"with {_figure(balance.free)} of {_figure(balance.capacity)} free."
     )
     if facts.verdict == "overtaken":
-        return _Explanation(
+        return _VerdictWords(
             f"{fact} {_overtaken_by(facts, evidence.wait)} Without those it would have fitted.",
             "The scheduler put them first, as by priority or backfill.",
         )
     inference = "It could not start before a release."
     if facts.request.scheduler_reason:
         inference += " The scheduler's reason may have held it back as well."
-    return _Explanation(fact, inference)
+    return _VerdictWords(fact, inference)
 
 
-def _explain_room(facts: WaitFacts, evidence: Evidence) -> _Explanation:
+def _explain_room(facts: WaitFacts, evidence: Evidence) -> _VerdictWords:
     """Explain a verdict for which enough was free: `behind-others`, `overtaken`, or `room`."""
     pool = evidence.pool
     room = f"At {_local(facts, facts.at)} there was room for it in "
@@ -133,16 +133,16 @@ def _explain_room(facts: WaitFacts, evidence: Evidence) -> _Explanation:
     if unknown:
         room += f", as far as capacity tells: none is on record for {names(unknown)}"
     if facts.verdict == "behind-others":
-        return _Explanation(
+        return _VerdictWords(
             f"{room}. {counted(len(pool.ahead), 'earlier request')} had not been granted yet.",
             f"The room may have been kept for them. If not, the {_ELSEWHERE}",
         )
     if facts.verdict == "overtaken":
-        return _Explanation(
+        return _VerdictWords(
             f"{room}. {_overtaken_by(facts, evidence.wait)}",
             f"The scheduler put them first. The {_ELSEWHERE}",
         )
-    return _Explanation(f"{room}. No earlier request was waiting.", f"The {_ELSEWHERE}")
+    return _VerdictWords(f"{room}. No earlier request was waiting.", f"The {_ELSEWHERE}")
 
 
 def _overtaken_by(facts: WaitFacts, wait: WholeWait) -> str:

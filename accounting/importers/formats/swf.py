@@ -38,7 +38,7 @@ from accounting.model.times import END_OF_TIME, HOUR, SECOND, known, to_micros
 
 
 # These two are made for every line, and a Struct is much quicker to make than a NamedTuple.
-class _Fields(Struct, frozen=True, gc=False):
+class _WrittenFields(Struct, frozen=True, gc=False):
     """The fields of a job's line as they are written, in the standard's order."""
 
     job_number: str
@@ -61,7 +61,7 @@ class _Fields(Struct, frozen=True, gc=False):
     think_time: str
 
 
-class _Job(Struct, frozen=True, gc=False):
+class _JobLine(Struct, frozen=True, gc=False):
     """What one line says. Times are microseconds, and `None` is unknown."""
 
     line: int
@@ -73,7 +73,7 @@ class _Job(Struct, frozen=True, gc=False):
     description: Description
 
 
-_FIELD_COUNT = len(_Fields.__struct_fields__)
+_FIELD_COUNT = len(_WrittenFields.__struct_fields__)
 _OUTCOMES = {  # By status.
     0: "failed",
     1: "completed",
@@ -153,7 +153,7 @@ def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
     header: dict[str, str] = {}
     width = 0  # How many fields the log's first job has, once that has been read.
     log_start = 0
-    same_job: list[_Job] = []  # Neighbouring lines with one job number.
+    same_job: list[_JobLine] = []  # Neighbouring lines with one job number.
     for number, line in enumerate(lines, 1):
         words = line.split()
         if not words:
@@ -199,7 +199,7 @@ def _about_extra_fields(field_count: int, width_of_log: int) -> Note:
     return _UNEVEN_FIELDS
 
 
-def _start_of_log(header: dict[str, str], first: _Job) -> int:
+def _start_of_log(header: dict[str, str], first: _JobLine) -> int:
     """The time that submit times count from, which is 0 where they are Unix times."""
     given = header.get("unixstarttime", "")
     start = known(int(given) * SECOND) if re.fullmatch(r"[0-9]{1,12}", given) else None
@@ -251,14 +251,14 @@ def _end_of_log(header: dict[str, str], zone: ZoneInfo) -> int | None:
         return None
 
 
-def _job(line: int, text: str, words: list[str]) -> _Job:
+def _job(line: int, text: str, words: list[str]) -> _JobLine:
     """Read a job's line, given as its text and as its words. A fault raises `ValueError`."""
     if len(words) < _FIELD_COUNT:
         raise ValueError(f"a job has {_FIELD_COUNT} fields, and this line has {len(words)}")
     if len(words) > _FIELD_COUNT:
         words = words[:_FIELD_COUNT]
         text = " ".join(words)
-    fields = _Fields(*words)
+    fields = _WrittenFields(*words)
     try:
         # Nearly every line has only plain integers, for which `int` is enough, and much quicker.
         if len(text) > 400 or text.encode().translate(None, b"-0123456789 \t\n"):
@@ -287,7 +287,7 @@ def _job(line: int, text: str, words: list[str]) -> _Job:
         )
     if submit < 0 and status not in _STATUSES_OF_PARTS:
         raise ValueError("the submit time is unknown, so the job cannot be dated")
-    return _Job(
+    return _JobLine(
         line=line,
         number=number,
         submit=submit if submit >= 0 else None,
@@ -319,7 +319,7 @@ def _slots(processors: int) -> int:
 
 
 def _refuse_other_than_numbers(words: list[str]) -> None:
-    for field, word in zip(_Fields.__struct_fields__, words, strict=True):
+    for field, word in zip(_WrittenFields.__struct_fields__, words, strict=True):
         if not re.fullmatch(_NUMBER, word):
             name = field.replace("_", " ").replace("cpu", "CPU")
             raise ValueError(f"the {name} is {word[:40]!r}, which is not a number")
@@ -336,14 +336,14 @@ def _microseconds(seconds: str) -> int:
     return round(Decimal(seconds) * SECOND)
 
 
-def _allocations(same_job: list[_Job], log_start: int) -> Iterable[Item]:
+def _allocations(same_job: list[_JobLine], log_start: int) -> Iterable[Item]:
     """The items for neighbouring lines with one job number. Nearly always there is one line."""
     if len(same_job) == 1:
         return (_allocation(same_job[0], log_start, None),)
     return _allocations_of_several_lines(same_job, log_start)
 
 
-def _allocations_of_several_lines(same_job: list[_Job], log_start: int) -> Iterator[Item]:
+def _allocations_of_several_lines(same_job: list[_JobLine], log_start: int) -> Iterator[Item]:
     """The stretches of a preempted job, without the summary line that may repeat them.
 
     Lines that would get one id but differ are separate runs, and the later ones are numbered.
@@ -351,7 +351,7 @@ def _allocations_of_several_lines(same_job: list[_Job], log_start: int) -> Itera
     """
     is_in_parts = any(job.status in _STATUSES_OF_PARTS for job in same_job)
     previous_end = None
-    runs_by_id: defaultdict[str, dict[_Job, int]] = defaultdict(dict)
+    runs_by_id: defaultdict[str, dict[_JobLine, int]] = defaultdict(dict)
     for job in same_job:
         if is_in_parts and job.status not in _STATUSES_OF_PARTS:
             yield Skipped("summaries of jobs that are given in parts")
@@ -368,7 +368,7 @@ def _allocations_of_several_lines(same_job: list[_Job], log_start: int) -> Itera
         yield item
 
 
-def _allocation(job: _Job, log_start: int, previous_end: int | None) -> Stated | Rejected:
+def _allocation(job: _JobLine, log_start: int, previous_end: int | None) -> Stated | Rejected:
     """The allocation of one line. With no submit time, it waits from the end of the one before."""
     if job.submit is None:
         if previous_end is None:

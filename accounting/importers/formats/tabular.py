@@ -32,8 +32,8 @@ from accounting.importers.items import (
 )
 from accounting.store.scratch import KeyCounts
 
-_Rows = Iterator[MappedRow | Rejected]
-_FindRows = Callable[[Iterable[str], ImportOptions, ColumnMatcher], _Rows]
+_MappedRows = Iterator[MappedRow | Rejected]
+_FindRows = Callable[[Iterable[str], ImportOptions, ColumnMatcher], _MappedRows]
 
 _TIME_OR_AMOUNT = re.compile(r"\d+|.*\d[-/.:]\d.*")
 _MAX_ADDED_COLUMNS = 9  # How much wider than the header before it another one is looked for.
@@ -67,7 +67,7 @@ def _read(find_rows: _FindRows, lines: Iterable[str], context: Context) -> Itera
     yield from reader.notes()
 
 
-def _last_event(rows: _Rows, lines: Iterable[str], context: Context) -> int | None:
+def _last_event(rows: _MappedRows, lines: Iterable[str], context: Context) -> int | None:
     """The table's latest likely time. Faults are left for the second reading to report."""
     reader = RowReader(lines, context.options)
     last = 0
@@ -84,7 +84,9 @@ def _last_event(rows: _Rows, lines: Iterable[str], context: Context) -> int | No
     return last or None
 
 
-def _with_joined_ids(rows: _Rows, id_parts: list[str]) -> Iterator[MappedRow | Rejected | Note]:
+def _with_joined_ids(
+    rows: _MappedRows, id_parts: list[str]
+) -> Iterator[MappedRow | Rejected | Note]:
     """The rows, each with an id made of its cells if the mapping asks for that."""
     if not id_parts:
         yield from rows
@@ -110,7 +112,7 @@ def _recognises_csv(lines: list[str], options: ImportOptions) -> bool:
     return table.find_header(lines, score) is not None
 
 
-def _csv_rows(lines: Iterable[str], options: ImportOptions, matcher: ColumnMatcher) -> _Rows:
+def _csv_rows(lines: Iterable[str], options: ImportOptions, matcher: ColumnMatcher) -> _MappedRows:
     """The rows of a CSV file. It may have another header further down, as joined files do."""
     header = _csv_header(lines, options, matcher)
     names = header.names
@@ -169,7 +171,7 @@ def _recognises_json(lines: list[str], options: ImportOptions) -> bool:
     return is_json(lines)
 
 
-def _json_rows(lines: Iterable[str], options: ImportOptions, matcher: ColumnMatcher) -> _Rows:
+def _json_rows(lines: Iterable[str], options: ImportOptions, matcher: ColumnMatcher) -> _MappedRows:
     """The objects of a JSON file as rows. Each has its own columns."""
 
     def as_row(line: int, row: Node) -> list[MappedRow]:

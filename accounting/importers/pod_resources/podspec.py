@@ -9,7 +9,7 @@ from accounting.fileio.json_node import Node
 from accounting.fileio.quantities import GIB
 from accounting.importers.pod_resources import gpu_shares
 
-Amounts = dict[str, Fraction]  # By the name of the resource.
+ExactAmounts = dict[str, Fraction]  # By the name of the resource.
 
 MIG_PREFIX = "nvidia.com/mig-"  # A slice of a GPU is this and its profile.
 
@@ -29,19 +29,19 @@ class Hardware(NamedTuple):
     card_size: Fraction | None = None  # The memory of one GPU, in MiB.
 
 
-class Demand(NamedTuple):
+class PodDemand(NamedTuple):
     """What a pod asks for, and warnings of what could not be counted."""
 
-    amounts: Amounts
+    amounts: ExactAmounts
     warnings: list[str]
 
 
-def amounts_in(quantities: Node) -> Amounts:
+def amounts_in(quantities: Node) -> ExactAmounts:
     """The amounts of an object such as a container's `requests`."""
     return {name: value.quantity() for name, value in quantities.items()}
 
 
-def total(*parts: Amounts) -> Amounts:
+def total(*parts: ExactAmounts) -> ExactAmounts:
     """The sum, resource by resource."""
     sums: defaultdict[str, Fraction] = defaultdict(Fraction)
     for part in parts:
@@ -50,11 +50,11 @@ def total(*parts: Amounts) -> Amounts:
     return dict(sums)
 
 
-def multiplied(amounts: Amounts, factor: int | Fraction) -> Amounts:
+def multiplied(amounts: ExactAmounts, factor: int | Fraction) -> ExactAmounts:
     return {name: amount * factor for name, amount in amounts.items()}
 
 
-def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {}) -> Demand:
+def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {}) -> PodDemand:
     """The effective request of a pod or its template, which is what the scheduler reserves.
 
     The amounts have Kubernetes' names and units. `card_size` is the memory of one GPU where the pod
@@ -63,7 +63,7 @@ def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {
     spec = pod["spec"]
     warnings = {_CLAIMS} if spec["resourceClaims"] else set()
 
-    def request_of(container: Node) -> Amounts:
+    def request_of(container: Node) -> ExactAmounts:
         resources = container["resources"]
         given = amounts_in(resources["limits"]) | amounts_in(resources["requests"])
         amounts = {aliases.get(name, name): amount for name, amount in given.items()}
@@ -73,7 +73,7 @@ def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {
 
     # Init containers run one at a time, each beside the sidecars that are listed before it.
     # Then the ordinary containers run, beside all of the sidecars.
-    sidecars: Amounts = {}
+    sidecars: ExactAmounts = {}
     init_stages = []
     for container in spec["initContainers"]:
         if container["restartPolicy"].text() == "Always":
@@ -90,7 +90,7 @@ def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {
         share = gpu_shares.kai_share(pod["metadata"]["annotations"], card_size)
         warnings.update(share.warnings)
         amounts |= share.amounts
-    return Demand(amounts, sorted(warnings))
+    return PodDemand(amounts, sorted(warnings))
 
 
 def hardware_in(labels: Node) -> Hardware:
@@ -114,7 +114,7 @@ def first_known(*guesses: Hardware) -> Hardware:
     return Hardware(models, card_size)
 
 
-def in_ledger_terms(amounts: Amounts, hardware: Hardware) -> Amounts:
+def in_ledger_terms(amounts: ExactAmounts, hardware: Hardware) -> ExactAmounts:
     """Kubernetes' amounts in the ledger's names and units. Amounts of 0 are left out."""
     parts = []
     for name, amount in amounts.items():

@@ -32,7 +32,7 @@ _log = logging.getLogger("accounting")
 _jitter = random.SystemRandom()  # The host may have seeded the module's own generator.
 
 
-class _Rejected(NamedTuple):
+class _Undeliverable(NamedTuple):
     """A line that can never be delivered."""
 
     line: bytes
@@ -174,19 +174,19 @@ class SpooledRoute(Route, ForkAware):
             self._progress.notify_all()
         return bool(lines) and self._spool.delivered < goal
 
-    def _deliver_lines(self, lines: list[bytes]) -> list[_Rejected]:
+    def _deliver_lines(self, lines: list[bytes]) -> list[_Undeliverable]:
         """Commit the calls in these lines, and return those that can never be delivered."""
         calls, rejected = [], []
         for line in lines:
             if call := codec.decode_spool_line(line):
                 calls.append(call)
             elif not line.isspace():
-                rejected.append(_Rejected(line, "it is damaged"))
+                rejected.append(_Undeliverable(line, "it is damaged"))
         for group in grouping.transactions(calls):
             rejected += self._commit(group)
         return rejected
 
-    def _commit(self, calls: list[Call]) -> list[_Rejected]:
+    def _commit(self, calls: list[Call]) -> list[_Undeliverable]:
         """Commit calls in one transaction. If it is refused, halve it to find those at fault."""
         self._deadline = Deadline(max(self._seconds, _MIN_TRANSACTION_SECONDS))
         if self._stopped:  # Checked second, or `close` might expire only the previous deadline.
@@ -196,12 +196,14 @@ class SpooledRoute(Route, ForkAware):
             self._database.write(partial(delivery.apply, calls, now), self._deadline)
         except (RefusedError, ValueError, TypeError, LookupError) as error:
             if len(calls) == 1:
-                return [_Rejected(codec.encode_spool_line(calls[0]), str(error) or repr(error))]
+                return [
+                    _Undeliverable(codec.encode_spool_line(calls[0]), str(error) or repr(error))
+                ]
             half = len(calls) // 2
             return self._commit(calls[:half]) + self._commit(calls[half:])
         return []
 
-    def _finish_batch(self, lines: list[bytes], rejected: list[_Rejected]) -> None:
+    def _finish_batch(self, lines: list[bytes], rejected: list[_Undeliverable]) -> None:
         """Set the rejected lines aside, and only then mark all of the lines as done with."""
         spool = self._spool
         for reject in rejected:

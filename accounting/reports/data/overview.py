@@ -37,7 +37,7 @@ _FINDINGS_OF_A_KIND = 5
 
 
 @dataclass
-class _Demand:
+class _HeldAndAsked:
     """How much of one resource someone holds and asks for."""
 
     running: float = 0.0
@@ -135,8 +135,8 @@ def _histograms(breakdown: Breakdown) -> dict[str, Any]:
 
 def _demand_tables(scope: Scope, at: int, now: int, tx: Transaction) -> dict[str, Any]:
     """For each resource, a table of what its users held and asked for at one instant."""
-    by_resource: defaultdict[str, defaultdict[str | None, _Demand]]
-    by_resource = defaultdict(lambda: defaultdict(_Demand))
+    by_resource: defaultdict[str, defaultdict[str | None, _HeldAndAsked]]
+    by_resource = defaultdict(lambda: defaultdict(_HeldAndAsked))
     for row in snapshot(scope, [], at, slice(0), now, tx).users:
         if row.running or row.pending or row.silent:
             by_resource[row.resource][row.username].add(row.running, row.pending, row.silent)
@@ -144,11 +144,11 @@ def _demand_tables(scope: Scope, at: int, now: int, tx: Transaction) -> dict[str
     return {resource: _demand_table(by_resource[resource]) for resource in shown}
 
 
-def _demand_table(by_user: dict[str | None, _Demand]) -> list[list[Any]]:
+def _demand_table(by_user: dict[str | None, _HeldAndAsked]) -> list[list[Any]]:
     """Rows of user, running, pending and silent. The smallest are one row, with no user."""
     ranked = sorted(by_user, key=lambda user: -by_user[user].total)
     rows = {user: by_user[user] for user in ranked[:_USERS_SHOWN]}
     for user in ranked[_USERS_SHOWN:]:
         demand = by_user[user]
-        rows.setdefault(None, _Demand()).add(demand.running, demand.pending, demand.silent)
+        rows.setdefault(None, _HeldAndAsked()).add(demand.running, demand.pending, demand.silent)
     return [[user, demand.running, demand.pending, demand.silent] for user, demand in rows.items()]

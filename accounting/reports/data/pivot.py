@@ -48,7 +48,7 @@ class _Folded(Enum):
     LABELS = "The sets of labels that came after the limit was reached."
 
 
-class _Key(NamedTuple):
+class _PivotKey(NamedTuple):
     """What a row of the pivot is about. Its fields are the page's dimensions, in its order."""
 
     source: str
@@ -59,7 +59,7 @@ class _Key(NamedTuple):
     outcome: State
 
 
-DIMENSIONS = _Key._fields
+DIMENSIONS = _PivotKey._fields
 
 
 class Pivot:
@@ -72,7 +72,7 @@ class Pivot:
     def __init__(self, calendar: Calendar, breakdown: Breakdown, measures: Measures) -> None:
         self._zone, self._measures = calendar.zone, measures
         self._range_start = calendar.span(calendar.first, calendar.last).start
-        self._key_ids: dict[_Key, int] = {}
+        self._key_ids: dict[_PivotKey, int] = {}
         self._label_sets: set[object] = {None}
         # The rows, in columns. Arrays hold a year of a large cluster in a few megabytes.
         self._days, self._ids, self._figures = array("l"), array("l"), array("d")
@@ -134,7 +134,7 @@ class Pivot:
             self._add_row(day, _key(owner, labels, state), figures)
 
     def _add_unstarted(self, breakdown: Breakdown) -> None:
-        numbers: Counter[tuple[date, _Key]] = Counter()
+        numbers: Counter[tuple[date, _PivotKey]] = Counter()
         for allocation in breakdown.unstarted():
             day = day_of(max(allocation.began, self._range_start), self._zone)
             numbers[day, _key(allocation.owner, allocation.labels, allocation.state)] += 1
@@ -143,7 +143,7 @@ class Pivot:
             figures[COUNT] = number
             self._add_row(day, key, figures)
 
-    def _add_row(self, day: date, key: _Key, figures: Figures) -> None:
+    def _add_row(self, day: date, key: _PivotKey, figures: Figures) -> None:
         if not any(figures):
             return
         # Labels may be unique to each job, so they are folded at once, to bound the memory.
@@ -219,11 +219,13 @@ class Pivot:
         return totals
 
 
-def _key(owner: Owner, labels: str | None, state: State) -> _Key:
-    return _Key(owner.source, owner.username, owner.resource_pool, owner.project, labels, state)
+def _key(owner: Owner, labels: str | None, state: State) -> _PivotKey:
+    return _PivotKey(
+        owner.source, owner.username, owner.resource_pool, owner.project, labels, state
+    )
 
 
-def _as_ranks(keys: Iterable[_Key], values: Sequence[Sequence[Any]]) -> list[_Ranks]:
+def _as_ranks(keys: Iterable[_PivotKey], values: Sequence[Sequence[Any]]) -> list[_Ranks]:
     """Each key as ranks among these values. One that is not among them ranks after them all."""
     rankings = [{value: rank for rank, value in enumerate(ranked)} for ranked in values]
     return [

@@ -97,7 +97,7 @@ class Series:
         return totals
 
     def _pending(self) -> list[Figures]:
-        pending = _Pending(self._edges, self._measures)
+        pending = _WaitedFor(self._edges, self._measures)
         for index, step in enumerate(self._steps):
             for ended in self._breakdown.ended_waits(step):
                 pending.add(ended.before)
@@ -146,7 +146,7 @@ class Series:
         }
 
 
-class _Pending:
+class _WaitedFor:
     """The resource-seconds that were waited for in each step.
 
     A wait may span hundreds of steps. So it is noted only where it starts and where it ends, as a

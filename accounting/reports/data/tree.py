@@ -12,7 +12,7 @@ from accounting.model.amounts import as_decimal, decode_resources
 from accounting.model.counting import HeldTime
 from accounting.model.description import UNKNOWN
 from accounting.model.times import SECOND
-from accounting.queries.breakdown import State, TaskPlace
+from accounting.queries.breakdown import State, TaskPosition
 from accounting.reports.data.measures import COUNT, Measures, bytes_in_a_page, rounded
 
 _MAX_BYTES = 1_100_000  # Tasks with children get a third, so that some is left for the children.
@@ -35,20 +35,20 @@ class _TaskKey(NamedTuple):
     task_id: str
 
 
-class _Node:
+class _TreeRow:
     """One row of the tree. Its figures are its own, until `task_tree` adds those below it."""
 
-    def __init__(self, kind: str, key: Hashable, parent: "_Node | None", width: int) -> None:
+    def __init__(self, kind: str, key: Hashable, parent: "_TreeRow | None", width: int) -> None:
         self.kind = kind
         self.key = key  # Among its parent's children.
         self.parent = parent
         self.name: str | None = None
         self.detail = ""
         self.figures = [0.0] * (width + 1)
-        self.children: dict[Hashable, _Node] = {}
+        self.children: dict[Hashable, _TreeRow] = {}
 
-    def is_at_or_below(self, other: "_Node") -> bool:
-        node: _Node | None = self
+    def is_at_or_below(self, other: "_TreeRow") -> bool:
+        node: _TreeRow | None = self
         while node is not None and node is not other:
             node = node.parent
         return node is other
@@ -59,18 +59,18 @@ class _Tree:
 
     def __init__(self, measures: Measures) -> None:
         self._measures = measures
-        self._tasks: dict[_TaskKey, _Node] = {}
+        self._tasks: dict[_TaskKey, _TreeRow] = {}
         self._size = 0
-        self.root = _Node("all", None, None, measures.width)
+        self.root = _TreeRow("all", None, None, measures.width)
         self.is_folded = False
 
-    def add(self, held: HeldTime, place: TaskPlace) -> None:
+    def add(self, held: HeldTime, place: TaskPosition) -> None:
         figures = self._node_for(held, place).figures
         figures[COUNT] += held.holds
         figures[_WAITED] += place.micros_waited / SECOND
         self._measures.add_holds(figures, held)
 
-    def _node_for(self, held: HeldTime, place: TaskPlace) -> _Node:
+    def _node_for(self, held: HeldTime, place: TaskPosition) -> _TreeRow:
         """The node in which these allocations count. It is made, with those above it, if new."""
         owner = held.owner
         if owner.project not in self.root.children and len(self.root.children) >= _MAX_PROJECTS:
@@ -93,7 +93,9 @@ class _Tree:
         self._move(task, above)
         return self._attempt(task, held, place)
 
-    def _leaf(self, above: _Node, held: HeldTime, place: TaskPlace, has_room: bool) -> _Node:
+    def _leaf(
+        self, above: _TreeRow, held: HeldTime, place: TaskPosition, has_room: bool
+    ) -> _TreeRow:
         """The node of all lone attempts that are alike, which may be thousands."""
         key = place.name, held.owner, held.slots, held.resources, place.state
         if key in above.children:
@@ -106,14 +108,16 @@ class _Tree:
         only_id = place.first_id if held.holds == 1 else None
         return self._child(above, key, "leaf", place.name or only_id, _detail(held, place.state))
 
-    def _attempt(self, task: _Node, held: HeldTime, place: TaskPlace) -> _Node:
+    def _attempt(self, task: _TreeRow, held: HeldTime, place: TaskPosition) -> _TreeRow:
         if self._size >= _MAX_BYTES:
             return self._other(task)
         return self._child(
             task, place.attempt, "attempt", place.attempt, _detail(held, place.state)
         )
 
-    def _task(self, project: _Node, source: str, task_id: str, has_room: bool) -> _Node | None:
+    def _task(
+        self, project: _TreeRow, source: str, task_id: str, has_room: bool
+    ) -> _TreeRow | None:
         """A task's node, or `None` if it is new and has no room.
 
         A new one lies under its project, until an attempt of its own tells its name and parent.
@@ -124,34 +128,34 @@ class _Tree:
             self._tasks[key] = self._child(project, key, "task", task_id, detail)
         return self._tasks.get(key)
 
-    def _move(self, task: _Node, above: _Node) -> None:
+    def _move(self, task: _TreeRow, above: _TreeRow) -> None:
         """Put a task under its parent, unless it has one already, or that would make a cycle."""
         if task.parent and task.parent.kind == "project" and not above.is_at_or_below(task):
             above.children[task.key] = task.parent.children.pop(task.key)
             task.parent = above
 
-    def _other(self, above: _Node) -> _Node:
+    def _other(self, above: _TreeRow) -> _TreeRow:
         self.is_folded = True
         return self._child(above, _OTHER, "other", None, "")
 
     def _child(
-        self, above: _Node, key: Hashable, kind: str, name: str | None, detail: str
-    ) -> _Node:
+        self, above: _TreeRow, key: Hashable, kind: str, name: str | None, detail: str
+    ) -> _TreeRow:
         """The child with this key, made if it is new."""
         if key not in above.children:
-            above.children[key] = _Node(kind, key, above, self._measures.width)
+            above.children[key] = _TreeRow(kind, key, above, self._measures.width)
             self._describe(above.children[key], name, detail)
             self._size += _BYTES_FOR_A_NODE + _BYTES_FOR_A_FIGURE * self._measures.width
         return above.children[key]
 
-    def _describe(self, node: _Node, name: str | None, detail: str) -> None:
+    def _describe(self, node: _TreeRow, name: str | None, detail: str) -> None:
         self._size -= bytes_in_a_page([node.name, node.detail])
         node.name = None if name is None else name[:_MAX_NAME]
         node.detail = detail[:_MAX_DETAIL]
         self._size += bytes_in_a_page([node.name, node.detail])
 
 
-def task_tree(rows: Iterable[tuple[HeldTime, TaskPlace]], measures: Measures) -> dict[str, Any]:
+def task_tree(rows: Iterable[tuple[HeldTime, TaskPosition]], measures: Measures) -> dict[str, Any]:
     """The page's `tree`: for each node, its parent's index, kind, name, detail and figures.
 
     A node's figures take in all below it. The root comes first, and is its own parent.
@@ -187,7 +191,7 @@ def _detail(held: HeldTime, state: State) -> str:
     return " · ".join(parts)
 
 
-def _top_down(root: _Node) -> Iterator[_Node]:
+def _top_down(root: _TreeRow) -> Iterator[_TreeRow]:
     """Every node, each before those below it. A chain of tasks may be too deep for recursion."""
     unvisited = [root]
     while unvisited:

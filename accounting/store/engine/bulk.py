@@ -10,13 +10,13 @@ from sqlalchemy import Connection, Table, text
 
 from accounting.store.engine import dialects
 
-Rows = Sequence[Sequence[object]]  # Each gives every column of its table, in order.
+TableRows = Sequence[Sequence[object]]  # Each gives every column of its table, in order.
 
 _MIN_BULK_ROWS = 8  # For fewer, a plain INSERT is as quick.
 _ROWS_IN_A_STATEMENT = 250
 
 
-def insert(connection: Connection, table: Table, rows: Rows) -> None:
+def insert(connection: Connection, table: Table, rows: TableRows) -> None:
     """Insert these rows."""
     if not rows:
         return
@@ -30,7 +30,7 @@ def insert(connection: Connection, table: Table, rows: Rows) -> None:
         connection.execute(table.insert(), _by_column_name(table, rows))
 
 
-def update(connection: Connection, table: Table, rows: Rows) -> None:
+def update(connection: Connection, table: Table, rows: TableRows) -> None:
     """Replace the stored rows that have the same primary keys as these."""
     if not rows:
         return
@@ -40,7 +40,7 @@ def update(connection: Connection, table: Table, rows: Rows) -> None:
         _update_in_sqlite(connection, table, rows)
 
 
-def _by_column_name(table: Table, rows: Rows) -> list[dict[str, object]]:
+def _by_column_name(table: Table, rows: TableRows) -> list[dict[str, object]]:
     names = table.c.keys()
     return [dict(zip(names, row, strict=True)) for row in rows]
 
@@ -54,7 +54,7 @@ def _table_with_columns(connection: Connection, table: Table, names: Sequence[st
 # PostgreSQL
 
 
-def _copy_into_postgresql(connection: Connection, table: Table, rows: Rows) -> None:
+def _copy_into_postgresql(connection: Connection, table: Table, rows: TableRows) -> None:
     statement = f"COPY {_table_with_columns(connection, table, table.c.keys())} FROM STDIN"
     driver: Any = connection.connection.driver_connection
     try:
@@ -66,7 +66,7 @@ def _copy_into_postgresql(connection: Connection, table: Table, rows: Rows) -> N
             connection.invalidate()
 
 
-def _update_in_postgresql(connection: Connection, table: Table, rows: Rows) -> None:
+def _update_in_postgresql(connection: Connection, table: Table, rows: TableRows) -> None:
     """Update with one statement, which takes all the rows as one JSON array."""
     table_name = dialects.qualified(connection, table)
     assignments = [
@@ -85,7 +85,7 @@ def _update_in_postgresql(connection: Connection, table: Table, rows: Rows) -> N
 # SQLite
 
 
-def _insert_into_sqlite(connection: Connection, table: Table, rows: Rows) -> None:
+def _insert_into_sqlite(connection: Connection, table: Table, rows: TableRows) -> None:
     """Insert many rows with each statement, and bind only once a value that they all share.
 
     A plain `executemany` binds every column, and hands Python's lock to other threads at every row.
@@ -104,7 +104,7 @@ def _insert_into_sqlite(connection: Connection, table: Table, rows: Rows) -> Non
     row_marks = f"({','.join('?' * len(varying))})"
     driver: Any = connection.connection.driver_connection
 
-    def insert_in_groups(some_rows: Rows, group_size: int) -> None:
+    def insert_in_groups(some_rows: TableRows, group_size: int) -> None:
         if not some_rows:
             return
         marks = ",".join([row_marks] * group_size)
@@ -130,7 +130,7 @@ def _all_equal(values: tuple[object, ...]) -> bool:
     return first == middle == last and values.count(first) == len(values)
 
 
-def _update_in_sqlite(connection: Connection, table: Table, rows: Rows) -> None:
+def _update_in_sqlite(connection: Connection, table: Table, rows: TableRows) -> None:
     assignments, same_key = [], []
     for number, column in enumerate(table.c, start=1):
         equals_parameter = f"{column.name} = ?{number}"

@@ -51,7 +51,7 @@ _parents_engines: list[Engine] = []  # Collecting one would close connections th
 
 
 @dataclass
-class _Progress:
+class _TransactionProgress:
     """How far one attempt at a transaction has got."""
 
     connected: bool = False
@@ -67,7 +67,7 @@ class _Retries:
     conflicts: int = 0
     drops: int = 0
 
-    def allow(self, failure: Failure, progress: _Progress) -> bool:
+    def allow(self, failure: Failure, progress: _TransactionProgress) -> bool:
         """Count this failure, and return whether another attempt may follow it."""
         if failure is Failure.CONFLICT:
             self.conflicts += 1
@@ -163,7 +163,7 @@ class Database(ForkAware):
         retries = _Retries(patience=within or Deadline(BUSY_SECONDS), reconnect=reconnect)
         with self.clear_errors():
             while True:
-                progress = _Progress()
+                progress = _TransactionProgress()
                 try:
                     with self._connection(write, retries.patience, within) as connection:
                         progress.connected = True
@@ -353,7 +353,7 @@ def _transact(
     work: Callable[[Transaction], T],
     write: bool,
     within: Deadline | None,
-    progress: _Progress,
+    progress: _TransactionProgress,
 ) -> T:
     """Run `work` once in a transaction, and note in `progress` when its commit begins."""
     with dialects.transaction(connection, write=write), _discard_if_dropped(connection):

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session, scoped_session
 
 # What holds the host's transaction.
-Host: TypeAlias = "Connection | Session | scoped_session[Any]"
+HostConnection: TypeAlias = "Connection | Session | scoped_session[Any]"
 
 
-def checked_host(host: Host) -> Host:
+def checked_host(host: HostConnection) -> HostConnection:
     """Return `host` if it is a connection or a session, or else raise `TypeError`."""
     accepted: list[type] = [Connection]
     # The ORM is slow to import, and whoever has a session has imported it.
@@ -37,7 +37,7 @@ def checked_host(host: Host) -> Host:
     return host
 
 
-def write(database: Database, host: Host, work: Callable[[Transaction], None]) -> None:
+def write(database: Database, host: HostConnection, work: Callable[[Transaction], None]) -> None:
     """Run `work` under a savepoint in the host's transaction, which the host then ends.
 
     Raises `RetryTransactionError` if `work` can only succeed in a new transaction.

@@ -24,7 +24,7 @@ _BATCH = 2000
 UNENDED = records.c.ending <= literal_column(str(LOST))
 
 
-class Fresh(NamedTuple):
+class NewRecords(NamedTuple):
     """Records that are thought to be new, as the rows that will store them."""
 
     source: str
@@ -75,7 +75,7 @@ def in_snapshots(connection: Connection, source: str) -> list[str]:
 # Adding in bulk
 
 
-def fresh(source: str, new: Mapping[str, Record]) -> Fresh:
+def encode_new(source: str, new: Mapping[str, Record]) -> NewRecords:
     """Encode new records for `add`. This needs no transaction, and so holds no lock."""
     ids = sorted(new)
     record_rows = [
@@ -87,10 +87,12 @@ def fresh(source: str, new: Mapping[str, Record]) -> Fresh:
         additions.append(Change(allocation_id, None, record))
         if record.phases:
             phase_rows += codec.to_phase_rows(source, allocation_id, record.phases)
-    return Fresh(source, ids, record_rows, phase_rows, changes.rows_for(source, additions, None))
+    return NewRecords(
+        source, ids, record_rows, phase_rows, changes.rows_for(source, additions, None)
+    )
 
 
-def add(connection: Connection, new: Fresh) -> bool:
+def add(connection: Connection, new: NewRecords) -> bool:
     """Store these as `change` would, unless one of them exists. Return whether they are stored."""
     if connection.scalar(select(func.count()).where(_with_ids(connection, new.source, new.ids))):
         return False

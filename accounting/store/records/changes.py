@@ -71,7 +71,7 @@ class ChangeRow(NamedTuple):
     hold: int | None = None
 
 
-class Pending(NamedTuple):
+class PendingChanges(NamedTuple):
     """What the rows of the table come to."""
 
     spans: list[SourceSpan]
@@ -174,12 +174,12 @@ class _SummaryRow(NamedTuple):
     hold: int | None
 
 
-def peek(connection: Connection, horizon: int) -> Pending:
+def peek(connection: Connection, horizon: int) -> PendingChanges:
     """Read what is pending. Spans that begin after `horizon` are left out."""
     return _read(connection, horizon, deleting=False)
 
 
-def take(connection: Connection, horizon: int) -> Pending:
+def take(connection: Connection, horizon: int) -> PendingChanges:
     """As `peek`, and remove exactly the rows that were read."""
     if dialects.is_postgresql(connection):
         return _read(connection, horizon, deleting=True)
@@ -188,7 +188,7 @@ def take(connection: Connection, horizon: int) -> Pending:
     return pending
 
 
-def _read(connection: Connection, horizon: int, *, deleting: bool) -> Pending:
+def _read(connection: Connection, horizon: int, *, deleting: bool) -> PendingChanges:
     """Sum up the table's rows, and with `deleting` remove those that were read."""
     spans = []
     first = None
@@ -210,7 +210,7 @@ def _read(connection: Connection, horizon: int, *, deleting: bool) -> Pending:
             # The moves of one hold's end cancel out in pairs, so each copy counts.
             copies = 1 if span.hold is None else row.copies
             spans += [SourceSpan(row.source, span)] * copies
-    return Pending(spans, first, last_events)
+    return PendingChanges(spans, first, last_events)
 
 
 @cache

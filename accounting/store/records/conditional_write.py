@@ -41,7 +41,7 @@ class ConditionalWrite(NamedTuple):
         return None if self.old_row is None else self.old_row.facts
 
 
-class Outcome(Enum):
+class WriteOutcome(Enum):
     """How an attempt ended, unless it found `OtherFacts`."""
 
     STORED = auto()
@@ -58,13 +58,15 @@ _COLUMNS = records.c.keys()
 _HAS_THIS_FORMAT = f"version_num = '{REVISION}'"
 
 
-def attempt(database: Database, write: ConditionalWrite, within: Deadline) -> Outcome | OtherFacts:
+def attempt(
+    database: Database, write: ConditionalWrite, within: Deadline
+) -> WriteOutcome | OtherFacts:
     """Commit the write if its condition holds. A failure of the database declines it."""
     if database.is_sqlite:
         work = partial(_on_sqlite, write)
     else:
         work = partial(_on_postgresql, write, database.schema, within)
-    return database.try_on_driver(work, within) or Outcome.DECLINED
+    return database.try_on_driver(work, within) or WriteOutcome.DECLINED
 
 
 # PostgreSQL
@@ -72,7 +74,7 @@ def attempt(database: Database, write: ConditionalWrite, within: Deadline) -> Ou
 
 def _on_postgresql(
     write: ConditionalWrite, schema: str | None, within: Deadline, connections: DriverConnections
-) -> Outcome | OtherFacts:
+) -> WriteOutcome | OtherFacts:
     """Try the write in one round trip, as a call of the ledger's function on the server."""
     source_lock = dialects.lock_key(schema, recorders.lock_name(write.recorder.source))
     lock_timeout_ms = (within.left() + 1) * 1000  # The server gives up just after we do.
@@ -88,9 +90,9 @@ def _on_postgresql(
     statement = _function_call(schema, len(parameters))
     answer = query_postgresql(connections, statement, parameters, within)
     if answer is None:
-        return Outcome.DECLINED
+        return WriteOutcome.DECLINED
     if answer == b"":
-        return Outcome.STORED
+        return WriteOutcome.STORED
     return OtherFacts(answer.decode())
 
 
@@ -120,7 +122,9 @@ _INSERT_RECORD = f"INSERT INTO accounting_records VALUES ({', '.join('?' * len(r
 _INSERT_CHANGE = f"INSERT INTO accounting_changes VALUES ({', '.join('?' * len(changes.c))})"
 
 
-def _on_sqlite(write: ConditionalWrite, connections: DriverConnections) -> Outcome | OtherFacts:
+def _on_sqlite(
+    write: ConditionalWrite, connections: DriverConnections
+) -> WriteOutcome | OtherFacts:
     """Try the write in one transaction on the driver's own connection.
 
     Nothing is stored unless the record's facts are the expected ones.
@@ -134,9 +138,9 @@ def _on_sqlite(write: ConditionalWrite, connections: DriverConnections) -> Outco
         found = driver.execute(_FIND, (row.allocation_id, row.source, write.recorder.made))
         [(facts, must_decline)] = found
         if must_decline:
-            return Outcome.DECLINED
+            return WriteOutcome.DECLINED
         if facts != write.expected_facts:
-            return Outcome.DECLINED if facts is None else OtherFacts(facts)
+            return WriteOutcome.DECLINED if facts is None else OtherFacts(facts)
         if write.old_row is None:
             driver.execute(_INSERT_RECORD, row.values())
         else:
@@ -144,7 +148,7 @@ def _on_sqlite(write: ConditionalWrite, connections: DriverConnections) -> Outco
         driver.executemany(_INSERT_CHANGE, write.change_rows)
         driver.execute("COMMIT")
         stored = True
-        return Outcome.STORED
+        return WriteOutcome.STORED
     finally:
         if driver.in_transaction:
             driver.execute("ROLLBACK")

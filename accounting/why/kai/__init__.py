@@ -23,8 +23,8 @@ from accounting.fileio.textfile import open_text
 from accounting.model.text import checked_text
 from accounting.results import Diagnosis
 from accounting.why.kai import job_facts, report, values
-from accounting.why.kai.evidence import Job
-from accounting.why.kai.facts import Listing, Statistics
+from accounting.why.kai.evidence import LoggedJob
+from accounting.why.kai.facts import JobListing, Statistics
 from accounting.why.kai.log_records import LogRecords
 from accounting.why.kai.reader import Reader
 from accounting.wording import argument
@@ -75,7 +75,7 @@ def why_kai(log: str | os.PathLike[str], job: str | None = None, *, reasons: int
 
 def _pending_jobs(reader: Reader, log: str, statistics: Statistics) -> Diagnosis:
     jobs = reader.jobs.values()
-    listing = Listing(
+    listing = JobListing(
         log=log,
         jobs=[job_facts.overview(job, reader.whole_cycles) for job in jobs if job.is_pending],
         last_cycle_is_cut=any(job.last_cycle_is_cut for job in jobs),
@@ -90,7 +90,7 @@ def _pending_jobs(reader: Reader, log: str, statistics: Statistics) -> Diagnosis
     )
 
 
-def _job_called(name: str, reader: Reader, log: str) -> Job:
+def _job_called(name: str, reader: Reader, log: str) -> LoggedJob:
     """The one job that the reader has kept. A bare name may fit several, which is refused."""
     if len(reader.jobs) == 1:
         [job] = reader.jobs.values()

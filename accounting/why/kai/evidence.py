@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from accounting.why.kai import values
-from accounting.why.kai.facts import NodeVisits, PredicateFailure, ScenarioCounts, Verdict
+from accounting.why.kai.facts import JobVerdict, NodeVisits, PredicateFailure, ScenarioCounts
 
 _MAX_RUNS_OF_CYCLES = 20
 _MAX_REASONS = 1000
 _MAX_EXAMPLE_NODES = 5
 
-_SUCCESSES: tuple[Verdict, ...] = ("scheduled", "pipelined")
-_REFUSALS: tuple[Verdict, ...] = ("over-limit", "over-quota", "topology")
+_SUCCESSES: tuple[JobVerdict, ...] = ("scheduled", "pipelined")
+_REFUSALS: tuple[JobVerdict, ...] = ("over-limit", "over-quota", "topology")
 
 
 @dataclass(slots=True)
-class Attempt:
+class LoggedAttempt:
     """One action's attempt to place the job. Its texts are as logged, and are parsed at the end."""
 
     action: str
@@ -34,7 +34,7 @@ class Attempt:
 class JobCycle:
     """One job's part in one scheduling cycle."""
 
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[LoggedAttempt] = field(default_factory=list)
     pods: set[str] = field(default_factory=set)  # Those that are known to be the job's.
     causes: dict[str, str] = field(default_factory=dict)  # By verdict, in the log's words.
     victims: list[str] = field(default_factory=list)
@@ -44,7 +44,7 @@ class JobCycle:
     shares: str = ""
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> JobVerdict:
         """The first verdict, in the order of precedence, that this cycle bears out."""
         outcomes = {attempt.outcome for attempt in self.attempts}
         for success in _SUCCESSES:
@@ -62,16 +62,16 @@ class JobCycle:
 class RunOfCycles:
     """Consecutive cycles of a job whose attempts had the same actions, demands and outcomes."""
 
-    attempts: list[Attempt]  # Those of the first cycle, with the end times of the last.
+    attempts: list[LoggedAttempt]  # Those of the first cycle, with the end times of the last.
     cycles: int = 1
 
-    def is_repeated_by(self, attempts: list[Attempt]) -> bool:
+    def is_repeated_by(self, attempts: list[LoggedAttempt]) -> bool:
         return len(attempts) == len(self.attempts) and all(
             (old.action, old.demand, old.outcome) == (new.action, new.demand, new.outcome)
             for old, new in zip(self.attempts, attempts, strict=True)
         )
 
-    def extend(self, attempts: list[Attempt]) -> None:
+    def extend(self, attempts: list[LoggedAttempt]) -> None:
         for old, new in zip(self.attempts, attempts, strict=True):
             old.end = new.end
         self.cycles += 1
@@ -84,7 +84,7 @@ class ActionOutcome(NamedTuple):
     outcome: str
 
 
-class Details:
+class JobDetails:
     """Counts over all of a job's cycles. They are kept only for the job that was asked about."""
 
     def __init__(self) -> None:
@@ -95,7 +95,7 @@ class Details:
         self.most_placed = 0
         self.gang = 0
         self.scenarios: defaultdict[str, ScenarioCounts] = defaultdict(ScenarioCounts)  # By action.
-        self.latest_with_scenarios: dict[str, Attempt] = {}  # By action.
+        self.latest_with_scenarios: dict[str, LoggedAttempt] = {}  # By action.
         self.nodes: dict[str, NodeVisits] = {}
         self.evictions: Counter[str] = Counter()  # By node.
         self.predicate_failures: dict[str, PredicateFailure] = {}  # By reason.
@@ -149,16 +149,16 @@ class Details:
 
 
 @dataclass(slots=True)
-class Job:
+class LoggedJob:
     """A job, and the verdict on it after the cycles that have been read."""
 
     name: str  # NAMESPACE/NAME.
-    details: Details | None
+    details: JobDetails | None
     queue: str | None = None
     priority: str | None = None
     demand: str = ""
     cycles: int = 0  # In which it was tried, and not only skipped.
-    verdict: Verdict = "unexplained"
+    verdict: JobVerdict = "unexplained"
     verdict_cycle: JobCycle | None = None  # Kept only beside `details`.
     last_seen: str = ""  # Empty only until its first cycle ends.
     last_cycle_is_cut: bool = False

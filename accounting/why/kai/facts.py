@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 # docs/why.md says what each means.
-Verdict = Literal[
+JobVerdict = Literal[
     "scheduled",
     "pipelined",
     "over-limit",
@@ -19,7 +19,7 @@ Verdict = Literal[
     "no-fit",
     "unexplained",
 ]
-Demand = dict[str, float]  # Whichever of `cpu`, `memory_gb`, `gpu` and `pods` the log gives.
+LoggedDemand = dict[str, float]  # Whichever of `cpu`, `memory_gb`, `gpu` and `pods` the log gives.
 # By resource, whichever of `quota`, `limit`, `fair_share`, `allocated` and `requested` the log
 # gives. `None` is unlimited.
 QueueShares = dict[str, dict[str, float | None]]
@@ -41,16 +41,16 @@ class JobOverview(Struct):
     """A job, as the list of pending jobs shows it."""
 
     job: str
-    verdict: Verdict
+    verdict: JobVerdict
     queue: str | None
-    demand: Demand
+    demand: LoggedDemand
     cycles: int  # In which it was tried.
     last_seen: str
     cycles_since: int  # Whole cycles after its last one.
     last_cycle_is_cut: bool
 
 
-class Listing(Struct):
+class JobListing(Struct):
     """The pending jobs of a log."""
 
     log: str
@@ -72,7 +72,7 @@ class RepeatedAttempt(Struct):
     """An attempt that went the same way in some consecutive cycles."""
 
     action: str
-    demand: Demand
+    demand: LoggedDemand
     outcome: str
     start: str  # In the first of the cycles.
     end: str  # In the last.
@@ -147,7 +147,7 @@ class JobFacts(JobOverview):
 
     # From all cycles.
     gang: int | None  # Its number of pods.
-    pod_demand: Demand
+    pod_demand: LoggedDemand
     pods_tried: int
     most_placed: int
     outcomes: list[OutcomeCount]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import structs
 
 from accounting.why.kai import values
-from accounting.why.kai.evidence import Attempt, Details, Job, JobCycle
+from accounting.why.kai.evidence import JobCycle, JobDetails, LoggedAttempt, LoggedJob
 from accounting.why.kai.facts import (
     JobFacts,
     JobOverview,
@@ -17,7 +17,7 @@ from accounting.why.kai.facts import (
 )
 
 
-def overview(job: Job, whole_cycles: int) -> JobOverview:
+def overview(job: LoggedJob, whole_cycles: int) -> JobOverview:
     """What is known of any job. `whole_cycles` is how many the whole log has."""
     return JobOverview(
         job=job.name,
@@ -31,12 +31,12 @@ def overview(job: Job, whole_cycles: int) -> JobOverview:
     )
 
 
-def in_detail(job: Job, whole_cycles: int) -> JobFacts:
+def in_detail(job: LoggedJob, whole_cycles: int) -> JobFacts:
     """All that is known of the job that was asked about.
 
     Where a list is sorted by a count, ties keep the order of the log, so that names decide nothing.
     """
-    details = job.details or Details()
+    details = job.details or JobDetails()
     cycle = job.verdict_cycle or JobCycle()
     nodes = sorted(details.nodes.values(), key=lambda node: -node.visits)
     failures = sorted(details.predicate_failures.values(), key=lambda failure: -failure.count)
@@ -72,7 +72,7 @@ def in_detail(job: Job, whole_cycles: int) -> JobFacts:
     )
 
 
-def _repeated(attempt: Attempt, cycles: int) -> RepeatedAttempt:
+def _repeated(attempt: LoggedAttempt, cycles: int) -> RepeatedAttempt:
     return RepeatedAttempt(
         action=attempt.action,
         demand=values.demand(attempt.demand),
@@ -102,7 +102,7 @@ def _racks(all_nodes: list[NodeVisits]) -> list[RackVisits]:
     return sorted(racks, key=lambda rack: -rack.nodes)
 
 
-def _growth(attempt: Attempt) -> ScenarioGrowth:
+def _growth(attempt: LoggedAttempt) -> ScenarioGrowth:
     return ScenarioGrowth(
         scenarios=attempt.scenarios,
         first=values.scenario(attempt.first_scenario),

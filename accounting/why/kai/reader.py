@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from accounting.why.kai import messages, solver, values
-from accounting.why.kai.evidence import Attempt, Details, Job, JobCycle
+from accounting.why.kai.evidence import JobCycle, JobDetails, LoggedAttempt, LoggedJob
 from accounting.why.kai.log_records import LogRecord
 from accounting.why.kai.messages import ACTIONS, FORMS_BY_PREFIX, PREFIX_LENGTH
 from accounting.why.kai.solver import OpenAttempt
@@ -44,7 +44,7 @@ class Reader:
     """
 
     def __init__(self, wanted: str | None) -> None:
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, LoggedJob] = {}
         self.other_names: dict[str, None] = {}  # Of the jobs that are not wanted, in order.
         self.jobs_seen = 0
         self.whole_cycles = 0
@@ -153,7 +153,7 @@ class Reader:
             if not job.details:
                 self._drop_if_unneeded(job)
 
-    def _drop_if_unneeded(self, job: Job) -> None:
+    def _drop_if_unneeded(self, job: LoggedJob) -> None:
         """Keep memory bounded, by dropping a job that is not wanted or is no longer pending."""
         if self._wanted is not None:
             del self.jobs[job.name]
@@ -196,7 +196,7 @@ class Reader:
         self._close_attempt()
         if name not in self.jobs:
             is_wanted = self._wanted in (name, values.bare_name(name))
-            self.jobs[name] = Job(name, Details() if is_wanted else None)
+            self.jobs[name] = LoggedJob(name, JobDetails() if is_wanted else None)
             self.jobs_seen += 1
         job = self.jobs[name]
         job.queue = queue or job.queue
@@ -207,7 +207,7 @@ class Reader:
         if name not in self._cycle.jobs:
             self._cycle.jobs[name] = JobCycle()
         cycle = self._cycle.jobs[name]
-        attempt = Attempt(action, demand, start=self._latest.time, end=self._latest.time)
+        attempt = LoggedAttempt(action, demand, start=self._latest.time, end=self._latest.time)
         del cycle.attempts[_MAX_ATTEMPTS:]  # Past the limit, only the latest is kept.
         cycle.attempts.append(attempt)
         self._open = OpenAttempt(job, cycle, attempt)

@@ -1,7 +1,7 @@
 """A diagnosis from a KAI log, in Markdown. Every sentence follows from the facts."""
 
 from accounting.model.text import counted
-from accounting.why.kai.facts import JobFacts, Listing, Statistics
+from accounting.why.kai.facts import JobFacts, JobListing, Statistics
 from accounting.why.kai.messages import ACTIONS
 from accounting.why.kai.verdict import add_verdict, demand_in_words, with_verbosity_hint
 from accounting.why.markdown import Document, name, names, text
@@ -18,7 +18,7 @@ _SHARE_HEADINGS = {
 _RESOURCE_TITLES = {"gpu": "GPUs", "cpu": "Cores", "memory_gb": "Memory, GB"}
 
 
-def about_pending_jobs(listing: Listing) -> str:
+def about_pending_jobs(listing: JobListing) -> str:
     """The report on a whole log: its pending jobs, with a verdict each."""
     page = Document(f"Pending jobs in {name(listing.log)}")
     head = "Job", "Verdict", "Queue", "Demand", ">Cycles", "Last tried", ">Cycles since"

@@ -8,7 +8,7 @@ scenario listed it as pending.
 from collections.abc import Callable
 
 from accounting.why.kai import values
-from accounting.why.kai.evidence import Attempt, Job, JobCycle
+from accounting.why.kai.evidence import JobCycle, LoggedAttempt, LoggedJob
 
 
 class OpenAttempt:
@@ -16,7 +16,7 @@ class OpenAttempt:
 
     __slots__ = ("_evictions_in_visit", "_visited_node", "attempt", "cycle", "details", "job")
 
-    def __init__(self, job: Job, cycle: JobCycle, attempt: Attempt) -> None:
+    def __init__(self, job: LoggedJob, cycle: JobCycle, attempt: LoggedAttempt) -> None:
         self.job = job
         self.cycle = cycle
         self.attempt = attempt

@@ -5,7 +5,7 @@ Where a value has a natural size, only the beginning of the text is searched.
 
 import re
 
-from accounting.why.kai.facts import Demand, QueueShares, Scenario
+from accounting.why.kai.facts import LoggedDemand, QueueShares, Scenario
 
 _NUMBER = r"\d{1,30}+(?:\.\d{1,30}+)?(?:e[-+]?\d{1,2})?"
 _ELLIPSIS = re.compile(r"\.\.\.|…")
@@ -34,7 +34,7 @@ def named_values(text: str) -> dict[str, str]:
     return dict(_NAMED_VALUE.findall(text[:2000]))
 
 
-def demand(text: str) -> Demand:
+def demand(text: str) -> LoggedDemand:
     """A job's or a pod's request. Older releases name each amount, and newer ones log a vector."""
     text = text[:300]
     if not text.startswith("["):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from accounting.model.text import counted
-from accounting.why.kai.facts import Demand, JobFacts, RackVisits, Statistics, Verdict
+from accounting.why.kai.facts import JobFacts, JobVerdict, LoggedDemand, RackVisits, Statistics
 from accounting.why.markdown import Document, name, names, number, text
 
 _UNITS = {"gpu": "GPU", "cpu": "core", "memory_gb": "GB"}
-_ADVICE: dict[Verdict, str] = {
+_ADVICE: dict[JobVerdict, str] = {
     "pipelined": "It starts once those pods have left. Nothing needs changing.",
     "over-limit": "Ask for less, wait for the queue's other jobs to end, or have its limit raised.",
     "over-quota": "Make the job preemptible, ask for less, or have the queue's quota raised.",
@@ -48,7 +48,7 @@ def with_verbosity_hint(sentence: str, statistics: Statistics, level: int) -> st
     return sentence
 
 
-def demand_in_words(demand: Demand) -> str:
+def demand_in_words(demand: LoggedDemand) -> str:
     """Such as "4 GPUs, 16 cores, 64 GB"."""
     amounts = (_amount(demand[key], unit) for key, unit in _UNITS.items() if key in demand)
     return ", ".join(amounts) or "not logged"
@@ -127,7 +127,7 @@ def _key_figures(job: JobFacts, statistics: Statistics) -> Iterator[str]:
         yield _about_the_most_visited_rack(job.racks[0], job.demand)
 
 
-def _about_the_most_visited_rack(rack: RackVisits, demand: Demand) -> str:
+def _about_the_most_visited_rack(rack: RackVisits, demand: LoggedDemand) -> str:
     """Compare the most that the solver could have evicted from one rack with what the job needs."""
     pods = counted(rack.nodes * rack.most_victims, "pod")
     comparison = f", beside the gang's {_amount(demand['gpu'], 'GPU')}" if "gpu" in demand else ""

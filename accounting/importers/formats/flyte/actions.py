@@ -3,7 +3,7 @@
 from accounting.fileio.json_node import Node
 from accounting.importers.formats.flyte.protobuf import enum_name, member
 from accounting.importers.items import checked_description
-from accounting.importers.pod_resources.podspec import Amounts
+from accounting.importers.pod_resources.podspec import ExactAmounts
 from accounting.model.description import Description
 from accounting.model.text import checked_text
 
@@ -77,7 +77,7 @@ def user_of(action: Node) -> str:
     )
 
 
-def describe(action: Node, attempt: Node, amounts: Amounts, user: str | None) -> Description:
+def describe(action: Node, attempt: Node, amounts: ExactAmounts, user: str | None) -> Description:
     """The description of one of the action's attempts. Empty `amounts` are unknown."""
     metadata, run = action["metadata"], action["id"]["run"]
     labels = {

@@ -13,7 +13,7 @@ _WAITING_PHASES = ("unspecified", "queued", "waiting_for_resources")
 _FINAL_PHASES = ("succeeded", "failed", "aborted", "timed_out")
 
 
-class Timeline(NamedTuple):
+class AttemptTimes(NamedTuple):
     """What happened to one attempt. A time is `None` if it is unknown or has not come."""
 
     request: int | None
@@ -22,7 +22,7 @@ class Timeline(NamedTuple):
     outcome: str | None
 
 
-class _Span(NamedTuple):
+class _StatusTimes(NamedTuple):
     """The times of an action's status, of an attempt, or of a transition."""
 
     start: int | None
@@ -41,7 +41,9 @@ def last_event(action: Node, clock: TimeParser) -> int | None:
     return newest
 
 
-def timeline(action: Node, attempt: Node, following: Node | None, clock: TimeParser) -> Timeline:
+def timeline(
+    action: Node, attempt: Node, following: Node | None, clock: TimeParser
+) -> AttemptTimes:
     """The timeline of an attempt, given the next one if there is any.
 
     An empty `attempt` stands for the whole of an action that is in its short form.
@@ -72,14 +74,14 @@ def timeline(action: Node, attempt: Node, following: Node | None, clock: TimePar
         outcome = _outcome(action_phase)
 
     start = _start(phase_starts, outcome, is_clustered(template_of(action)))
-    return Timeline(request=span.start, start=start, end=end, outcome=outcome)
+    return AttemptTimes(request=span.start, start=start, end=end, outcome=outcome)
 
 
-def _short_form_timeline(span: _Span, phase: str) -> Timeline:
+def _short_form_timeline(span: _StatusTimes, phase: str) -> AttemptTimes:
     """The short form has one start: a request while it waits, and afterwards that of its hold."""
     if phase in _WAITING_PHASES and span.end is None:
-        return Timeline(request=span.start, start=None, end=None, outcome=None)
-    return Timeline(request=None, start=span.start, end=span.end, outcome=_outcome(phase))
+        return AttemptTimes(request=span.start, start=None, end=None, outcome=None)
+    return AttemptTimes(request=None, start=span.start, end=span.end, outcome=_outcome(phase))
 
 
 def _start(phase_starts: dict[str, int | None], outcome: str | None, clustered: bool) -> int | None:
@@ -97,7 +99,7 @@ def _outcome(phase: str) -> str | None:
     return phase if phase in _FINAL_PHASES else None
 
 
-def _span_of(holder: Node, clock: TimeParser) -> _Span:
+def _span_of(holder: Node, clock: TimeParser) -> _StatusTimes:
     start = member(holder, "start_time").time(clock)
     end = member(holder, "end_time").time(clock)
-    return _Span(start, end)
+    return _StatusTimes(start, end)

@@ -4,7 +4,7 @@ from accounting.fileio.json_node import Node
 from accounting.importers.formats.flyte.protobuf import enum_name, member
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.gpu_shares import GPU
-from accounting.importers.pod_resources.podspec import Amounts, Demand, Hardware
+from accounting.importers.pod_resources.podspec import ExactAmounts, Hardware, PodDemand
 
 _RESOURCE_NAMES = ("unknown", "cpu", "gpu", "memory", "storage", "ephemeral_storage")  # By number.
 # The Kubernetes resource of each class of accelerator, in the order of the classes' numbers.
@@ -19,7 +19,7 @@ _TYPES_WITH_WORKERS = ("ray", "spark", "dask", "pytorch", "tensorflow", "mpi")
 _NO_NUMBER = "Allocations that name an accelerator but no number, and bill none: {}."
 
 
-def demand(template: Node) -> Demand:
+def demand(template: Node) -> PodDemand:
     """What all the pods of a task ask for, in the ledger's names and units."""
     pod = member(template, "k8s_pod")
     spec = member(pod, "pod_spec")
@@ -48,7 +48,7 @@ def demand(template: Node) -> Demand:
     has_devices = amounts.get(device) or amounts.get("amd.com/gpu")
     if accelerator and ledger_amounts and not has_devices:
         warnings.append(_NO_NUMBER)
-    return Demand(ledger_amounts, warnings)
+    return PodDemand(ledger_amounts, warnings)
 
 
 def is_clustered(template: Node) -> bool:
@@ -61,7 +61,7 @@ def renames_gpus(template: Node) -> bool:
     return _device_of(_accelerator(template)) != GPU
 
 
-def _container_amounts(container: Node, aliases: dict[str, str]) -> Amounts:
+def _container_amounts(container: Node, aliases: dict[str, str]) -> ExactAmounts:
     """What a task with no pod template asks for. A limit counts only where there is no request."""
     amounts = {}
     for section in ("limits", "requests"):

@@ -15,7 +15,7 @@ from accounting.importers.formats.kubernetes.api_objects import (
 from accounting.importers.formats.kubernetes.listing import Listing
 from accounting.importers.items import Context, checked_description
 from accounting.importers.pod_resources import podspec
-from accounting.importers.pod_resources.podspec import Amounts, Hardware
+from accounting.importers.pod_resources.podspec import ExactAmounts, Hardware
 from accounting.model.description import Description
 
 # The members that hold times of the past. `deletionTimestamp` is a deadline, and is not among them.
@@ -112,7 +112,7 @@ class Cluster:
     def describe(
         self,
         api_object: Node,
-        amounts: Amounts,
+        amounts: ExactAmounts,
         *,
         pool: str,
         task_id: str | None,

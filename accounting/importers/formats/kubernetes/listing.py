@@ -7,7 +7,7 @@ from typing import Any
 from accounting.importers.formats.kubernetes.api_objects import OTHER_KIND
 from accounting.importers.items import CompleteListing, checked_description
 from accounting.importers.pod_resources import podspec
-from accounting.importers.pod_resources.podspec import Amounts
+from accounting.importers.pod_resources.podspec import ExactAmounts
 from accounting.model.allocation import Capacity
 from accounting.model.times import latest
 
@@ -23,7 +23,7 @@ class Listing:
         self.newest: int | None = None  # Its latest time, which stands for when it was taken.
         self.kinds: set[str] = set()
         self.namespaces: set[str] = set()
-        self._allocatable: Amounts = {}  # Of all of its nodes together.
+        self._allocatable: ExactAmounts = {}  # Of all of its nodes together.
         self._newest_node = 0  # When the last of them was created.
         self._node_names: set[str] = set()
 
@@ -42,7 +42,7 @@ class Listing:
         metadata = (self.wrapper or {}).get("metadata")
         return isinstance(metadata, dict) and bool(metadata.get("continue"))
 
-    def add_node(self, name: str, created: int, allocatable: Amounts) -> None:
+    def add_node(self, name: str, created: int, allocatable: ExactAmounts) -> None:
         """Add a node to the capacity, unless the list has shown it already."""
         if name not in self._node_names:
             self._node_names.add(name)

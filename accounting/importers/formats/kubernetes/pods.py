@@ -32,7 +32,7 @@ class Pod(NamedTuple):
         return self.statement.allocation_id
 
 
-class _Wait(NamedTuple):
+class _NodeWait(NamedTuple):
     """When a pod asked for a node, and when it got one."""
 
     request: int | None
@@ -55,7 +55,7 @@ def read_pod(line: int, pod: Node, cluster: Cluster) -> Pod:
     ended = phase in ("succeeded", "failed")
     refused_by_node = phase == "failed" and not _container_statuses(status)
     bound = bool(node) and not refused_by_node
-    wait = _wait_of_bound_pod(pod, created, clock) if bound else _Wait(created, start=None)
+    wait = _wait_of_bound_pod(pod, created, clock) if bound else _NodeWait(created, start=None)
     end = _reported_end(pod, clock) if ended else None
 
     hardware = podspec.first_known(
@@ -105,15 +105,15 @@ def read_pod(line: int, pod: Node, cluster: Cluster) -> Pod:
     )
 
 
-def _wait_of_bound_pod(pod: Node, created: int, clock: TimeParser) -> _Wait:
+def _wait_of_bound_pod(pod: Node, created: int, clock: TimeParser) -> _NodeWait:
     if _is_static(pod["metadata"]):
         # Its other times are those of the kubelet's last restart.
-        return _Wait(request=None, start=created)
+        return _NodeWait(request=None, start=created)
     scheduled = api_objects.condition(pod, "PodScheduled")["lastTransitionTime"].time(clock)
     start = scheduled or pod["status"]["startTime"].time(clock)
     if start is None:
-        return _Wait(request=created, start=created, start_assumed=True)
-    return _Wait(request=created, start=start)
+        return _NodeWait(request=created, start=created, start_assumed=True)
+    return _NodeWait(request=created, start=start)
 
 
 def _is_static(metadata: Node) -> bool:

@@ -9,7 +9,7 @@ from accounting.importers.formats.kubernetes.api_objects import condition
 from accounting.importers.formats.kubernetes.cluster import Cluster
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.gpu_shares import GPU
-from accounting.importers.pod_resources.podspec import Amounts, Hardware
+from accounting.importers.pod_resources.podspec import ExactAmounts, Hardware
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
 
@@ -20,7 +20,7 @@ class PodSet(NamedTuple):
     name: str
     pods: int  # How many were admitted, or wait to be.
     reclaimed: int  # How many of those have given their share back.
-    per_pod: Amounts  # What one of them holds, in the ledger's terms.
+    per_pod: ExactAmounts  # What one of them holds, in the ledger's terms.
     warnings: list[str]
 
 

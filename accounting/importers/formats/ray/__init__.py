@@ -57,14 +57,14 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     yield from overview.truncation_warnings()
     yield SourceInfo(None, overview.newest)
 
-    reader = _RowReader(clock, context)
+    reader = _RayReader(clock, context)
     yield from each_object(lines, reader.read, parser=parser)
     yield from nodes.capacity(list(reader.nodes.values()))
     yield from reader.lives.amendments(context)
     yield from clock.notes()
 
 
-class _RowReader:
+class _RayReader:
     """Reads one file's rows, and gathers what can be stated only after the last of them."""
 
     def __init__(self, clock: TimeParser, context: Context) -> None:

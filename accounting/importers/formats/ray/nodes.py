@@ -8,7 +8,7 @@ from accounting.fileio.json_node import Node
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.ray.rows import amounts_in
 from accounting.importers.items import checked_description
-from accounting.importers.pod_resources.podspec import Amounts, multiplied, total
+from accounting.importers.pod_resources.podspec import ExactAmounts, multiplied, total
 from accounting.model.allocation import Capacity
 
 
@@ -17,14 +17,14 @@ class RayNode(NamedTuple):
 
     start: int  # 0 if it is unknown.
     end: int | None
-    amounts: Amounts
+    amounts: ExactAmounts
 
 
 class _CapacityChange(NamedTuple):
     """What a node adds to the cluster's capacity as it joins, or takes away as it leaves."""
 
     time: int
-    amounts: Amounts  # They are negative where a node leaves.
+    amounts: ExactAmounts  # They are negative where a node leaves.
 
 
 def read_node(row: Node, clock: TimeParser) -> RayNode:
@@ -43,7 +43,7 @@ def capacity(nodes: list[RayNode]) -> Iterator[Capacity]:
             changes.append(_CapacityChange(node.end, multiplied(node.amounts, -1)))
     changes.sort(key=lambda change: change.time)
 
-    amounts: Amounts = {}
+    amounts: ExactAmounts = {}
     for time, simultaneous in groupby(changes, key=lambda change: change.time):
         amounts = total(amounts, *(change.amounts for change in simultaneous))
         checked = checked_description(amounts)

@@ -4,7 +4,7 @@ import re
 
 from accounting.fileio.json_node import Node
 from accounting.fileio.quantities import GIB
-from accounting.importers.pod_resources.podspec import Amounts, total
+from accounting.importers.pod_resources.podspec import ExactAmounts, total
 from accounting.model.text import checked_text
 
 # A placement group lists each resource as NAME_group_ID, and again as NAME_group_BUNDLE_ID.
@@ -26,7 +26,7 @@ def checked_id(row: Node, key: str) -> str:
     return checked_text(row[key].text().strip(), key, 200, empty=True)
 
 
-def amounts_in(resources: Node) -> Amounts:
+def amounts_in(resources: Node) -> ExactAmounts:
     """The amounts of a task or a node, in the ledger's names and units."""
     parts = []
     for given, value in resources.items():

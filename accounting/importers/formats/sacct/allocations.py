@@ -37,7 +37,7 @@ _WITHOUT_LENGTH = Note(
 _RANGE_CUT_SHORT = Note("Array ranges that sacct cut short: {}. Export with SLURM_BITSTR_LEN=0.")
 
 
-class _Timeline(Struct, gc=False, kw_only=True):
+class _JobTimes(Struct, gc=False, kw_only=True):
     """What happened to a job, which its row's own times do not always say."""
 
     request: int | None
@@ -128,7 +128,7 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
     return items
 
 
-def _timeline(job: Job, state: str, bounds: ExportBounds, notes: list[Item]) -> _Timeline:
+def _timeline(job: Job, state: str, bounds: ExportBounds, notes: list[Item]) -> _JobTimes:
     """Work out whether and when the job ran and ended. Adds to `notes` where it has to infer."""
     start, end, last_sign = job.start, job.end, job.last_sign
     if state == "pending" or job.nodes.lower() == "none assigned":
@@ -156,7 +156,7 @@ def _timeline(job: Job, state: str, bounds: ExportBounds, notes: list[Item]) -> 
     ended = end is not None or (
         state != "" and state not in _UNFINISHED_STATES and not ends_at_edge
     )
-    return _Timeline(
+    return _JobTimes(
         request=job.submit,
         start=start if ran else None,
         end=end,
@@ -168,7 +168,7 @@ def _timeline(job: Job, state: str, bounds: ExportBounds, notes: list[Item]) -> 
     )
 
 
-def _time_suspended(job: Job, state: str, timeline: _Timeline, context: Context) -> int:
+def _time_suspended(job: Job, state: str, timeline: _JobTimes, context: Context) -> int:
     """How long the job was suspended: the part of its hold that its elapsed time leaves out."""
     if timeline.start is None:
         return 0
@@ -182,7 +182,7 @@ def _time_suspended(job: Job, state: str, timeline: _Timeline, context: Context)
     return suspended
 
 
-def _start_at_resize(timeline: _Timeline) -> None:
+def _start_at_resize(timeline: _JobTimes) -> None:
     """Correct the second row of a resized job, which starts at the resize and has no wait.
 
     In that row, Submit is the time of the resize, and Start is still that of the first part.
@@ -192,7 +192,7 @@ def _start_at_resize(timeline: _Timeline) -> None:
         timeline.request, timeline.start = None, request
 
 
-def _array_scope(job: Job, timeline: _Timeline, id_suffix: str) -> str | None:
+def _array_scope(job: Job, timeline: _JobTimes, id_suffix: str) -> str | None:
     """The scope that a range of an array's tasks lists, if they are pending.
 
     Such a range names all that still waits of its array, so it ends the other tasks' waits.
@@ -202,7 +202,7 @@ def _array_scope(job: Job, timeline: _Timeline, id_suffix: str) -> str | None:
     return job.id[:40].partition("_")[0] + id_suffix
 
 
-def _extra(job: Job, timeline: _Timeline, bounds: ExportBounds, scope: str | None) -> Extra | None:
+def _extra(job: Job, timeline: _JobTimes, bounds: ExportBounds, scope: str | None) -> Extra | None:
     """What the row says beyond a plain statement. For most finished jobs that is nothing."""
     cut_start = bounds.may_have_cut_start(timeline.start) and timeline.start != timeline.request
     reason = "" if job.reason == "None" else job.reason  # Slurm keeps it once the wait is over.

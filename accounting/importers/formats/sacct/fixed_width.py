@@ -12,7 +12,7 @@ from accounting.importers.formats.sacct.columns import (
     best_column,
     header_score,
 )
-from accounting.importers.formats.sacct.layout import ERROR_PREFIXES, Layout, Row, error_note
+from accounting.importers.formats.sacct.layout import ERROR_PREFIXES, Layout, SacctRow, error_note
 from accounting.importers.items import Item
 
 _RULER = re.compile(r"\s*-+( +-+)+\s*")
@@ -24,7 +24,7 @@ def is_ruler(line: str) -> bool:
     return _RULER.fullmatch(line) is not None
 
 
-def rows(lines: Iterable[str]) -> Iterator[Row | Item]:
+def rows(lines: Iterable[str]) -> Iterator[SacctRow | Item]:
     """The file's rows, and notes about it.
 
     The whole file is checked first, since one that has cut values cannot give right totals.
@@ -42,7 +42,7 @@ def _cut_columns(lines: Iterable[str]) -> set[str]:
     """The columns in which a job's value was too long. sacct ends such a value in `+`."""
     cut = set()
     for row in _unchecked_rows(lines):
-        if type(row) is not Row or "." in row.cells.id:
+        if type(row) is not SacctRow or "." in row.cells.id:
             continue
         for field, value in structs.asdict(row.cells).items():
             if value.endswith("+") and field not in _FIELDS_THAT_MAY_BE_CUT:
@@ -50,7 +50,7 @@ def _cut_columns(lines: Iterable[str]) -> set[str]:
     return cut
 
 
-def _unchecked_rows(lines: Iterable[str]) -> Iterator[Row | Item]:
+def _unchecked_rows(lines: Iterable[str]) -> Iterator[SacctRow | Item]:
     """Cut each line into cells, where the latest ruler of dashes shows the columns to be.
 
     Headers are passed over, and sacct's error messages become notes.

@@ -11,7 +11,7 @@ from accounting.importers.formats.sacct import fixed_width, parsable
 from accounting.importers.formats.sacct.bounds import ExportBounds
 from accounting.importers.formats.sacct.columns import Cells, header_score
 from accounting.importers.formats.sacct.jobs import Job
-from accounting.importers.formats.sacct.layout import Row
+from accounting.importers.formats.sacct.layout import SacctRow
 from accounting.importers.formats.sacct.tres import OlderColumns
 from accounting.importers.items import Item, Skipped
 from accounting.model.times import HOUR
@@ -35,7 +35,7 @@ def jobs(
     """
     has_steps = has_jobs = False
     for row in _rows(lines, columns):
-        if not isinstance(row, Row):
+        if not isinstance(row, SacctRow):
             yield row
         elif row.is_step:
             has_steps = True
@@ -64,7 +64,7 @@ def jobs_for_bounds(
     Most rows lie inside the bounds so far, and for those it is enough to read two cells.
     """
     for row in _rows(lines, columns):
-        if not isinstance(row, Row):
+        if not isinstance(row, SacctRow):
             continue
         try:
             earliest_start = clock.readings(row.cells.start, "Start")[0]
@@ -75,7 +75,7 @@ def jobs_for_bounds(
             continue
 
 
-def _job(row: Row, clock: TimeParser, as_of: int) -> Job:
+def _job(row: SacctRow, clock: TimeParser, as_of: int) -> Job:
     """Read a row's cells. A local time in the hour that the clocks repeat has two readings."""
     cells = row.cells
     elapsed = duration(cells.elapsed, "Elapsed")
@@ -134,7 +134,7 @@ def _older_columns(cells: Cells) -> OlderColumns:
     )
 
 
-def _rows(lines: Iterable[str], columns: Sequence[str] | None) -> Iterator[Row | Item]:
+def _rows(lines: Iterable[str], columns: Sequence[str] | None) -> Iterator[SacctRow | Item]:
     """The file's rows, from the reader for the way in which it was printed."""
     first_lines = list(islice(lines, table.LINES_TO_SEARCH))
     if any(map(fixed_width.is_ruler, first_lines)):

@@ -24,13 +24,13 @@ class _Numbering(NamedTuple):
 
 
 # A stretch of a pattern: plain text, or the ranges in one pair of brackets.
-_Part = str | list[_Numbering]
+_NamePiece = str | list[_Numbering]
 
 
 class _Pattern(NamedTuple):
     """One entry of a list, such as `n[08-10]`."""
 
-    parts: list[_Part]
+    parts: list[_NamePiece]
     node_count: int
 
 
@@ -91,7 +91,7 @@ def _patterns_in(text: str) -> list[_Pattern] | None:
     return patterns
 
 
-def _part(piece: str) -> _Part:
+def _part(piece: str) -> _NamePiece:
     if not piece.startswith("["):
         return piece
     ranges = piece[1:-1].split(",")
@@ -114,7 +114,7 @@ def _longest_name(pattern: _Pattern) -> str:
     return "".join(map(_longest_spelling, pattern.parts))
 
 
-def _spellings(part: _Part) -> list[str]:
+def _spellings(part: _NamePiece) -> list[str]:
     if isinstance(part, str):
         return [part]
     return [
@@ -122,13 +122,13 @@ def _spellings(part: _Part) -> list[str]:
     ]
 
 
-def _count_spellings(part: _Part) -> int:
+def _count_spellings(part: _NamePiece) -> int:
     if isinstance(part, str):
         return 1
     return sum(len(numbering.numbers) for numbering in part)
 
 
-def _longest_spelling(part: _Part) -> str:
+def _longest_spelling(part: _NamePiece) -> str:
     if isinstance(part, str):
         return part
     last_of_each_range = (

@@ -23,7 +23,7 @@ _WARNINGS_IF_ABSENT = {
 
 
 @final
-class Row(Struct, frozen=True, gc=False):
+class SacctRow(Struct, frozen=True, gc=False):
     """A job or a step, as text."""
 
     line: int
@@ -74,10 +74,10 @@ class Layout:
         used = ", ".join(self.names[position] for position in sorted(self._positions.values()))
         yield Note(f"Columns read: {used}.", warning=False)
 
-    def row(self, line: int, text: str, values: list[str]) -> Row:
+    def row(self, line: int, text: str, values: list[str]) -> SacctRow:
         """The row with these values. It takes the list over, to save a copy for each row."""
         values.append("")
-        return Row(line, text, Cells(*self._pick_cells(values)))
+        return SacctRow(line, text, Cells(*self._pick_cells(values)))
 
     def values_from(self, pieces: list[str]) -> list[str] | None:
         """One value for each column, or `None` if the pieces make no row."""

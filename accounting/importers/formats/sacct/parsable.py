@@ -14,7 +14,7 @@ from accounting.fileio.problems import Note, Rejected
 from accounting.fileio.table import Header, as_header, split
 from accounting.importers.formats.sacct import regrouping
 from accounting.importers.formats.sacct.columns import best_column, header_score
-from accounting.importers.formats.sacct.layout import ERROR_PREFIXES, Layout, Row, error_note
+from accounting.importers.formats.sacct.layout import ERROR_PREFIXES, Layout, SacctRow, error_note
 from accounting.importers.items import Item, Skipped
 
 _MAX_LINES_OF_A_ROW = 20
@@ -35,7 +35,7 @@ class _OpenRow(Struct, frozen=True, gc=False):
     values: list[str] | None  # `None` if its text so far does not fill the columns.
 
 
-def rows(lines: Iterable[str], header: Header) -> Iterator[Row | Item]:
+def rows(lines: Iterable[str], header: Header) -> Iterator[SacctRow | Item]:
     """Yield the rows below the header, and notes, skips and rejections for the other lines."""
     layout = Layout(header)
     yield from layout.notes()
@@ -123,7 +123,7 @@ def _may_continue_last_column(line: str, layout: Layout) -> bool:
     return not _JOB_ID.fullmatch(line.partition(layout.delimiter)[0])
 
 
-def _closed(open_row: _OpenRow, layout: Layout) -> list[Row | Item]:
+def _closed(open_row: _OpenRow, layout: Layout) -> list[SacctRow | Item]:
     """The finished row, or its rejection.
 
     It is rejected if it does not fill the columns, or if delimiters in its text leave it open whose
