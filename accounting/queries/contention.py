@@ -13,7 +13,6 @@ from accounting.queries.active import silent_from
 from accounting.queries.offered import (
     NO_SUPPLY,
     Amounts,
-    Place,
     amounts_of,
     models_of,
     supplies,
@@ -22,6 +21,7 @@ from accounting.queries.offered import (
 from accounting.store import present
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
+from accounting.store.records.capacity import Place
 from accounting.store.records.lookup import StoredRecord
 
 # Whether the waiting allocation would have fitted. "unknown" is for want of a capacity on record.

@@ -10,10 +10,11 @@ from accounting.model.amounts import UNIT
 from accounting.model.counting import SLOTS
 from accounting.model.times import SECOND, earliest
 from accounting.queries.active import STATES, Active, OpenState
-from accounting.queries.offered import Amounts, Place, amounts_of, supplies, with_sole_models
+from accounting.queries.offered import Amounts, amounts_of, supplies, with_sole_models
 from accounting.queries.scope import Scope
 from accounting.results import Demand
 from accounting.store.engine.database import Transaction
+from accounting.store.records.capacity import Place
 
 Offered = Mapping[Place, Amounts]
 

@@ -13,7 +13,7 @@ from accounting.model.counting import SLOTS, clip
 from accounting.model.times import END_OF_TIME, Window
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, import_state, recorders
-from accounting.store.records.capacity import Place as Place
+from accounting.store.records.capacity import Place
 
 Amounts = Mapping[str, int]  # By resource.
 

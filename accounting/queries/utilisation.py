@@ -9,9 +9,10 @@ from accounting.model.counting import in_seconds
 from accounting.model.days import days_between
 from accounting.model.times import Window
 from accounting.queries.calendar import Calendar
-from accounting.queries.offered import Place, Supply, supplies
+from accounting.queries.offered import Supply, supplies
 from accounting.queries.parts import Part, parts
 from accounting.queries.scope import PERIODS, GroupKey, Scope
+from accounting.store.records.capacity import Place
 
 # Capacity is stated for places, over time. No other group, such as a user, has any.
 _GROUPINGS_WITH_CAPACITY = {*Place._fields, *PERIODS}
