@@ -304,7 +304,7 @@ def test_a_node_that_died_at_an_unknown_time_ends_its_tasks_when_first_found_dea
         bring([task("stuck")], as_of=at(moment))
         done = bring([ray_node("n1") | {"state": "DEAD"}], as_of=at(moment))
     assert "no end time" in done.warnings[0]
-    assert "only at an as_of=" in done.warnings[0]
+    assert "only if as_of says when" in done.warnings[0]
     assert hours(books)["gpu"] == 2
 
 

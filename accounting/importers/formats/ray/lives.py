@@ -25,7 +25,7 @@ from accounting.importers.items import Amend, Context, Item, StateEntry
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation
 from accounting.model.description import encode_nodes
 from accounting.model.times import END_OF_TIME
-from accounting.wording import option
+from accounting.wording import argument
 
 # Topics of the import state.
 _ACTOR = "actor "  # And an actor's id: all that is known of its life.
@@ -91,8 +91,8 @@ class Lives:
             yield StateEntry(_DEATHS, node_id, end)
             return
         yield Note(
-            "Dead nodes with no end time: {}. Their tasks can be ended only at an export's as-of "
-            f"time, which you can give with {option('as_of')}."
+            "Dead nodes with no end time: {}. Their tasks can be ended only if "
+            f"{argument('as_of')} says when the file was exported."
         )
         if as_of:
             yield StateEntry(_FOUND_DEAD, node_id, -as_of)  # An entry keeps its greatest value.
