@@ -1,5 +1,6 @@
 """Whose usage and waits are whose."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -13,3 +14,7 @@ class Owner(NamedTuple):
     username: str
     resource_pool: str
     project: str | None
+
+
+# For making one from each of many rows. Owners recur, and finding one is quicker than making it.
+shared_owner = lru_cache(maxsize=4096)(Owner)

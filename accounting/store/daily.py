@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, func, select
@@ -215,10 +216,11 @@ def _by_day(
     """A table's rows for each of some consecutive days. A day with none gets an empty list."""
     statement = select(table).where(_in_range(table)).order_by(table.c.date)
     rows = dialects.stream(connection, statement, {"first": run[0], "last": run[-1]})
+    date_of = itemgetter(table.c.keys().index("date"))  # Far quicker than by its name.
     row = next(rows, None)
     for day in run:
         of_the_day = []
-        while row is not None and row.date == day:
+        while row is not None and date_of(row) == day:
             of_the_day.append(read(row))
             row = next(rows, None)
         yield of_the_day

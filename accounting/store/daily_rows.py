@@ -15,7 +15,7 @@ from accounting.model.figures import (
     WaitFigures,
     WaitSum,
 )
-from accounting.model.owner import Owner
+from accounting.model.owner import shared_owner
 
 Values = tuple[object, ...]
 
@@ -49,17 +49,17 @@ def aggregate_in(values: Sequence[Any]) -> AggregateRow:
 
 def usage_in(values: Sequence[Any]) -> UsageRow:
     _day, source, username, resource_pool, project, resource, seconds = values
-    return UsageRow(Owner(source, username, resource_pool, project), resource, seconds)
+    return UsageRow(shared_owner(source, username, resource_pool, project), resource, seconds)
 
 
 def queue_in(values: Sequence[Any]) -> QueueRow:
     _day, source, username, resource_pool, project, *figures = values
-    return QueueRow(Owner(source, username, resource_pool, project), _figures_in(figures))
+    return QueueRow(shared_owner(source, username, resource_pool, project), _figures_in(figures))
 
 
 def wait_sum_in(values: Sequence[Any]) -> WaitSum:
     _level, first_day, source, username, resource_pool, project, *figures, lengths = values
-    owner = Owner(source, username, resource_pool, project)
+    owner = shared_owner(source, username, resource_pool, project)
     return WaitSum(first_day, owner, _figures_in(figures), lengths)
 
 

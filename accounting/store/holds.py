@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from accounting.model.counting import HeldTime, open_end, time_inside
 from accounting.model.life import Heartbeats
-from accounting.model.owner import Owner
+from accounting.model.owner import shared_owner
 from accounting.model.times import Window
 from accounting.store import intervals
 from accounting.store.codec import split_watchers
@@ -146,7 +146,7 @@ class HoldQuery(Generic[Detail]):
                 end = open_end(source, live_seen, split_watchers(watchers), heartbeats, now)
                 micros = holds * time_inside(live_since, end, window)
             held = HeldTime(
-                owner=Owner(source, username, resource_pool, project),
+                owner=shared_owner(source, username, resource_pool, project),
                 slots=slots,
                 resources=resources,
                 labels=labels,

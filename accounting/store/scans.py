@@ -6,7 +6,6 @@ fault in those shows as a mismatch.
 
 from collections.abc import Iterator
 from datetime import date
-from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, or_, select, true,
 
 from accounting.model import checks
 from accounting.model.allocation import OPEN
-from accounting.model.owner import Owner
+from accounting.model.owner import Owner, shared_owner
 from accounting.model.times import CLOCK_SKEW, Window
 from accounting.store.codec import split_watchers
 from accounting.store.engine import dialects
@@ -25,9 +24,6 @@ from accounting.store.schema import days, phases, recorders, records
 _c = records.c
 _OWNER = (_c.source, _c.username, _c.resource_pool, _c.project)
 _WAIT_END = case((_c.granted, _c.grant_us), else_=_c.end_us)
-
-# Owners recur, and finding one is quicker than making it.
-_owner = lru_cache(maxsize=4096)(Owner)
 
 
 class ScannedHold(Struct, frozen=True, gc=False):
@@ -89,7 +85,7 @@ def holds(connection: Connection, window: Window) -> Iterator[ScannedHold]:
         slots_are_cpus,
     ) in dialects.stream(connection, query):
         yield ScannedHold(
-            owner=_owner(source, username, resource_pool, project),
+            owner=shared_owner(source, username, resource_pool, project),
             start=start,
             end=end,
             seen=seen,
@@ -112,7 +108,7 @@ def waits(connection: Connection, window: Window) -> Iterator[ScannedWait]:
     )
     rows = dialects.stream(connection, query)
     for source, username, resource_pool, project, request, end, granted in rows:
-        owner = _owner(source, username, resource_pool, project)
+        owner = shared_owner(source, username, resource_pool, project)
         yield ScannedWait(owner=owner, request=request, end=end, granted=granted)
 
 

@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import Connection, Executable, Text, and_, cast, func, null, select
 
 from accounting.model.counting import WaitOutcome, outcome_of_ended_wait
-from accounting.model.owner import Owner
+from accounting.model.owner import Owner, shared_owner
 from accounting.model.times import Window
 from accounting.store import intervals
 from accounting.store.engine import dialects
@@ -57,7 +57,7 @@ def in_window(connection: Connection, window: Window, detailed: bool = False) ->
     rows = intervals.fetch(connection, statement, window)
     return [
         EndedWaits(
-            owner=Owner(source, username, resource_pool, project),
+            owner=shared_owner(source, username, resource_pool, project),
             outcome=outcome_of_ended_wait(granted),
             lengths=msgspec.json.decode(f"[{lengths}]"),
             slots=slots,
@@ -72,7 +72,7 @@ def granted_one_by_one(connection: Connection, window: Window) -> Iterator[Grant
     statement = _granted_waits(dialects.is_postgresql(connection))
     rows = intervals.fetch(connection, statement, window)
     for source, username, resource_pool, project, allocation_id, slots, length in rows:
-        owner = Owner(source, username, resource_pool, project)
+        owner = shared_owner(source, username, resource_pool, project)
         yield GrantedWait(owner, allocation_id, slots, length)
 
 
