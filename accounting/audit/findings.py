@@ -92,8 +92,7 @@ def _advice(kind: Kind) -> str:
         aggregate_day=call("aggregate_day"),
         aggregate_day_date=call("aggregate_day", "DATE"),
         forget=call("forget"),
-        # On the command line this follows `accounting forget`, and does not repeat the program.
-        import_replace=call("import_file", replace=True).replace("accounting ", ""),
+        import_replace=call("import_file", replace=True),
         show=call("show"),
     )
 

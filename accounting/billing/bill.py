@@ -55,7 +55,7 @@ def bill(
     resource's usage, and no capacity is shown beside it.
     """
     calendar = Calendar(tx, scope, now)
-    used = list(parts(calendar, scope.by_place_too(), None, rates.cuts))
+    used = list(parts(calendar, scope.with_places(), None, rates.cuts))
     priced = list(rates.priced(used, resources))
     check_names_used(tx, scope, resources, used)
 

@@ -86,7 +86,7 @@ def touched(allocation_id: str, before: Record | None, after: Record | None) -> 
         yield _move(allocation_id, new, _Edge(new.start), new.end)
 
 
-def taken_up(allocation: Allocation, into: list[Window]) -> None:
+def cover_new_record(allocation: Allocation, into: list[Window]) -> None:
     """Extend `into` to cover what `touched` gives for a new record that no heartbeat extends.
 
     This is the quick way for an import, where nearly every record is such a one. Records come

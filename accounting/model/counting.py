@@ -137,7 +137,11 @@ def outcome_of_ended_wait(granted: bool) -> WaitOutcome:
 
 
 def counted_wait(allocation: Allocation) -> Wait | None:
-    """The allocation's wait, unless that goes on, is unknown, runs backward or is nobody's."""
+    """The allocation's wait, if it counts.
+
+    It does not while it goes on, if its times are unknown or run backward, or if nothing has
+    described the allocation.
+    """
     request, end = allocation.request, allocation.wait_end
     if request is None or end is None or end < request or allocation.description.slots is None:
         return None
@@ -146,7 +150,10 @@ def counted_wait(allocation: Allocation) -> Wait | None:
 
 
 def billed(held: HeldTime) -> Exact:
-    """How much of its slots was used. Suspension comes off only slots that stand for CPUs."""
+    """How much of its slots was used. Suspension comes off only slots that stand for CPUs.
+
+    A record does not say which other resource its slots may stand for.
+    """
     return held.slots * (_running_time(held) if held.slots_are_cpus else held.micros)
 
 

@@ -25,7 +25,7 @@ class Description(Struct, frozen=True, gc=False):
 
     `resources`, `labels` and `nodes` are canonical JSON, so equal values have equal text.
 
-    The merge rules for events and for files go field by field, and take a new field as it is.
+    Events and files are merged field by field, so a new field needs no merge rule of its own.
     Give it the default `None`. It is checked as short text, unless `_checked` has a case for it.
     If the daily figures depend on it, add it to `changes._BILLED_FIELDS` too.
     """

@@ -51,7 +51,8 @@ class Statement(Struct, frozen=True, gc=False):
     """One allocation as an importer reads it from a file.
 
     Most fields mean what they do in `Allocation`. A time may be `None`, or one of the zeros and
-    sentinels that files use for "not set".
+    sentinels that files use for "not set". With no `grant`, the wait ends at the `start`. A job
+    that never ran is not `granted`, and has `ended` once it has left the queue.
     """
 
     allocation_id: str
@@ -88,7 +89,7 @@ class Imported(Struct, frozen=True, gc=False):
     as_of: int  # The time at which the file describes the allocation.
     extra: Extra | None = None
     # The single statements that this one follows from, best first. Only those that can still
-    # matter are kept. It is empty if this is itself a single statement, just as it was made.
+    # matter are kept. A statement that comes straight from one row has no parts.
     parts: tuple["Imported", ...] = ()
 
     @property

@@ -84,7 +84,7 @@ class Scope(NamedTuple):
         """The same days and filters, as one group."""
         return self._replace(by=frozenset(), period=None)
 
-    def by_place_too(self) -> "Scope":
+    def with_places(self) -> "Scope":
         """With its groups split by source and pool, on which capacity and rates depend."""
         return self._replace(by=self.by | {"source", "resource_pool"})
 
@@ -117,7 +117,7 @@ class Scope(NamedTuple):
         )
 
     def regrouped(self, key: GroupKey) -> GroupKey:
-        """The group of this scope that takes in a group of a finer scope."""
+        """A key with only the fields that this scope groups by. The others become `None`."""
         return structs.replace(key, **_not_grouped_by(self.by, self.period))
 
     def period_of(self, day: date | None) -> date | None:

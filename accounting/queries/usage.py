@@ -27,7 +27,7 @@ def usage(
     """Resource-hours in the scope's days and groups. With `None` for `resources`, all are given."""
     calendar = Calendar(tx, scope, now)
     utilisation = Utilisation(calendar, resources)
-    finest = scope.by_place_too() if utilisation.supplies else scope
+    finest = scope.with_places() if utilisation.supplies else scope
     used = list(parts(calendar, finest, utilisation.needs))
     check_names_used(tx, scope, resources, used)
     asked = [part for part in used if resources is None or part.resource in resources]

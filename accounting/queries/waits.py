@@ -94,7 +94,7 @@ def _gathered(calendar: Calendar, scope: Scope) -> dict[GroupKey, _GroupWaits]:
         for ended in all_ended:
             if scope.admits(ended.owner, ended.labels):
                 key = scope.group_of(day, ended.owner, ended.labels, ended.slots)
-                tallies[key].add(ended.outcome, ended.lengths)
+                tallies[key].add(ended.wait_outcome, ended.lengths)
         for key, tally in tallies.items():
             groups[key].figures.append(tally.figures())
             groups[key].lengths.append(percentiles.encoded(tally.granted))

@@ -33,7 +33,7 @@ def count_day(
     slot_totals, usage_rows = _count_usage(holds)
     tallies: defaultdict[Owner, WaitTally] = defaultdict(WaitTally)
     for ended in waits:
-        tallies[ended.owner].add(ended.outcome, ended.lengths)
+        tallies[ended.owner].add(ended.wait_outcome, ended.lengths)
     wait_sums = [
         WaitSum(day, owner, tally.figures(), percentiles.encoded(tally.granted))
         for owner, tally in tallies.items()

@@ -32,7 +32,7 @@ from accounting.store.engine.dialects import SqlSelect
 from accounting.store.intervals import IS_LIVE, OWNER_COLUMNS, WINDOW, fixed
 from accounting.store.schema import records
 
-Detail = TypeVar("Detail")
+ExtraValue = TypeVar("ExtraValue")
 Aggregate = Callable[[ColumnElement[Any]], ColumnElement[Any]]
 
 _c = records.c
@@ -62,12 +62,12 @@ def one_by_one(
     return query.in_window(connection, window, heartbeats, now)
 
 
-class HoldQuery(Generic[Detail]):
+class HoldQuery(Generic[ExtraValue]):
     """A statement that adds up the time of holds that are billed alike, and its reading.
 
-    `selection` says which records are wanted. Any columns that it has are details: they split
-    the groups further, unless `totals` names a function that adds them up. `detail` makes one
-    value of them, in their order, which comes back beside each `HeldTime`.
+    `selection` says which records are wanted, and may select extra columns. Each of those splits
+    the groups further, unless `totals` has a function that adds it up. The extra columns' values
+    are passed to `read_extra`, the totals last, and its result comes back beside each `HeldTime`.
 
     Columns named in `ignoring` split no groups, and come back empty. With `approximate`, time is
     summed in doubles, since 64 bits may not be enough over a long window.
@@ -76,14 +76,14 @@ class HoldQuery(Generic[Detail]):
     def __init__(
         self,
         selection: SqlSelect,
-        detail: Callable[..., Detail],
+        read_extra: Callable[..., ExtraValue],
         *,
         postgresql: bool,
         totals: Mapping[str, Aggregate] | None = None,
         ignoring: Collection[str] = (),
         approximate: bool = False,
     ) -> None:
-        self._detail = detail
+        self._read_extra = read_extra
         totals = totals or {}
         keys, time, starts = _clipped_holds(postgresql, ignoring)
         self.columns = selection.add_columns(*keys, time, starts).subquery().c
@@ -91,9 +91,10 @@ class HoldQuery(Generic[Detail]):
             self.micros: ColumnElement[Any] = func.sum(cast(self.columns.time, Double))
         else:
             self.micros = cast(func.sum(self.columns.time), BigInteger)
-        details = [name for name in selection.selected_columns.keys() if name not in totals]  # noqa: SIM118
+        extras = selection.selected_columns.keys()
+        key_names = [key.name for key in keys] + [name for name in extras if name not in totals]
         self._grouped = dialects.Grouped(
-            keys=[self.columns[name] for name in (*(key.name for key in keys), *details)],
+            keys=[self.columns[name] for name in key_names],
             sums=[
                 *(add_up(self.columns[name]) for name, add_up in totals.items()),
                 self.micros,
@@ -106,21 +107,21 @@ class HoldQuery(Generic[Detail]):
 
     def in_window(
         self, connection: Connection, window: Window, heartbeats: Heartbeats, now: int
-    ) -> Iterator[tuple[HeldTime, Detail]]:
+    ) -> Iterator[tuple[HeldTime, ExtraValue]]:
         """The groups that have time inside the window, or start in it.
 
         All rows are fetched before this returns, so another thread may go through them.
         """
         rows = intervals.fetch(connection, self.statement, window)
         return (
-            (held, detail)
-            for held, detail in self.read(rows, window, heartbeats, now)
+            (held, extra)
+            for held, extra in self.read(rows, window, heartbeats, now)
             if held.micros or held.starts
         )
 
     def read(
         self, rows: Iterable[Any], window: Window, heartbeats: Heartbeats, now: int
-    ) -> Iterator[tuple[HeldTime, Detail]]:
+    ) -> Iterator[tuple[HeldTime, ExtraValue]]:
         """The groups in some rows of `statement`. Open holds get their time here."""
         # In the order of `_clipped_holds`. Reading a row's columns by name would be far slower.
         for (
@@ -137,7 +138,7 @@ class HoldQuery(Generic[Detail]):
             live_since,
             live_seen,
             watchers,
-            *details,
+            *extras,
             micros,
             holds,
             starts,
@@ -157,7 +158,7 @@ class HoldQuery(Generic[Detail]):
                 length=length,
                 slots_are_cpus=slots_are_cpus,
             )
-            yield held, self._detail(*details)
+            yield held, self._read_extra(*extras)
 
 
 def _clipped_holds(

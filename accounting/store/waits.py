@@ -22,7 +22,7 @@ from accounting.store.schema import records
 _c = records.c
 
 LENGTH = _c.wait_end_us - _c.request_us
-# `counting.counted_wait` in SQL: a wait that runs backward, or that is nobody's, does not count.
+# `counting.counted_wait` in SQL. Waits that run backward, or have no description, do not count.
 IS_COUNTED = and_(fixed(0) <= LENGTH, _c.slots_nano.is_not(None))
 
 
@@ -30,7 +30,7 @@ class EndedWaits(msgspec.Struct, frozen=True, gc=False):
     """One owner's waits that ended in the same way inside a window."""
 
     owner: Owner
-    outcome: WaitOutcome
+    wait_outcome: WaitOutcome
     lengths: list[int]  # In microseconds.
     # These two are `None` unless the details were asked for.
     slots: int | None
@@ -58,7 +58,7 @@ def in_window(connection: Connection, window: Window, detailed: bool = False) ->
     return [
         EndedWaits(
             owner=shared_owner(source, username, resource_pool, project),
-            outcome=outcome_of_ended_wait(granted),
+            wait_outcome=outcome_of_ended_wait(granted),
             lengths=msgspec.json.decode(f"[{lengths}]"),
             slots=slots,
             labels=labels,

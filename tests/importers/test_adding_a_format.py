@@ -27,7 +27,7 @@ def test_the_example_format_is_recognised_and_loads(books, bring, tmp_path):
     done = bring(tmp_path / "log.gz", on_reject=rejected.append)
     assert (done.format, done.sources, done.new) == ("ran", ("ran",), 1)
     assert [row.line for row in rejected] == [3]
-    assert books.used("2024-03-01", "2024-03-01") == {"slots": 4 * 3600, "cpu": 4 * 3600}
+    assert books.used("2024-03-01", "2024-03-01") == {"slots": 4 * 3600, "gpu": 4 * 3600}
     assert bring(LOG).unchanged == 1
 
 

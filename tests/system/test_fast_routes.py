@@ -12,7 +12,7 @@ from sqlalchemy import create_engine, select
 from accounting import Ledger
 from accounting.importers import loader
 from accounting.model.allocation import REPORTED, Allocation
-from accounting.model.changes import joined, taken_up, touched
+from accounting.model.changes import cover_new_record, joined, touched
 from accounting.model.description import Description
 from accounting.model.record import Record
 from accounting.model.times import HOUR, Window
@@ -105,7 +105,7 @@ def test_ordinary_calls_are_conditional_writes_and_keep_their_text(books, monkey
 def test_new_records_take_up_the_time_that_they_touch(new_allocations):
     quick, plain = [], []
     for allocation in new_allocations:
-        taken_up(allocation, quick)
+        cover_new_record(allocation, quick)
         record = Record(allocation, recorded=None, imported=None)
         plain += (Window(span.origin, span.target) for span in touched("a", None, record))
     assert joined(quick) == joined(plain)

@@ -1,6 +1,6 @@
 """The file formats that can be imported, and telling which one a file has.
 
-To add a format, write one module in this package, and list its `FORMAT` in `_OF_SCHEDULERS` below.
+To add a format, write one module in this package, and list its `FORMAT` in `_SCHEDULER_FORMATS`.
 Detection, the `format` option, compression, encodings, dry runs and the summary then work for it.
 `importers/items.py` describes all that a reader may yield, and `fileio` has readers for tables,
 JSON, YAML, times and amounts. This is a whole format, for lines such as
@@ -25,16 +25,18 @@ JSON, YAML, times and amounts. This is a whole format, for lines such as
                 continue
             context.begin_row(number, line)
             try:
-                _ran, job, user, cpus, start, end = line.split()
+                _ran, job, user, gpus, started, ended = line.split()
+                start, end = times.time(started, "the start"), times.time(ended, "the end")
+                size = int(gpus)
                 statement = Statement(
                     allocation_id=checked_text(job, "the job's id"),
-                    description=items.checked_description({"cpu": int(cpus)}, username=user),
+                    description=items.checked_description({"gpu": size}, slots=size, username=user),
                     request=None,
                     grant=None,
-                    start=times.time(start, "the start"),
-                    end=times.time(end, "the end"),
-                    granted=True,
-                    ended=True,
+                    start=start,  # A time that is empty, or not set, is `None`.
+                    end=end,
+                    granted=start is not None,
+                    ended=end is not None,
                 )
             except ValueError as error:
                 yield items.Rejected(number, str(error), line)
@@ -59,17 +61,17 @@ from accounting.importers.items import Format, ImportOptions
 from accounting.wording import option
 
 # A file has the first format that recognises it. The general tables are asked last.
-_OF_SCHEDULERS = (
+_SCHEDULER_FORMATS = (
     kubernetes.FORMAT,
     ray.FORMAT,
     flyte.FORMAT,
     sacct.FORMAT,
     swf.FORMAT,
 )
-_OF_TABLES = (tabular.JSONL, tabular.CSV, tabular.PARQUET)
+_TABLE_FORMATS = (tabular.JSONL, tabular.CSV, tabular.PARQUET)
 
-FORMATS = {format.name: format for format in (*_OF_SCHEDULERS, *_OF_TABLES)}
-TABLES = frozenset(format.name for format in _OF_TABLES)
+FORMATS = {format.name: format for format in (*_SCHEDULER_FORMATS, *_TABLE_FORMATS)}
+TABLES = frozenset(format.name for format in _TABLE_FORMATS)
 
 _SAMPLE_LINES = 400
 _SAMPLE_LINE_LENGTH = 20_000
@@ -94,7 +96,7 @@ def format_of(file: TextFile, name: str | None, options: ImportOptions) -> Forma
 def _candidates(first_line: str) -> Iterable[Format]:
     # The names and labels in our own exports may quote anything that marks another format.
     if first_line.startswith(_OPENINGS_OF_OUR_EXPORTS):
-        return _OF_TABLES
+        return _TABLE_FORMATS
     return FORMATS.values()
 
 

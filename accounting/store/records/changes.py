@@ -22,7 +22,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from accounting.model.changes import SourceSpan, Span, joined, taken_up, touched
+from accounting.model.changes import SourceSpan, Span, cover_new_record, joined, touched
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, SECOND, Window, earliest
@@ -145,7 +145,7 @@ def _spans(changes: Sequence[Change]) -> list[Span]:
     for change in changes:
         before, after = change.before, change.after
         if before is None and after and (after.recorded is None or after.watchers is None):
-            taken_up(after.allocation, fixed)  # The quick way, for the bulk of an import.
+            cover_new_record(after.allocation, fixed)  # The quick way, for the bulk of an import.
             continue
         for span in touched(change.allocation_id, before, after):
             if span.hold is None:
