@@ -92,7 +92,8 @@ def _advice(kind: Kind) -> str:
         aggregate_day=call("aggregate_day"),
         aggregate_day_date=call("aggregate_day", "DATE"),
         forget=call("forget"),
-        import_replace=call("import_file", replace=True),
+        # On the command line this follows `accounting forget`, and does not repeat the program.
+        import_replace=call("import_file", replace=True).replace("accounting ", ""),
         show=call("show"),
     )
 
