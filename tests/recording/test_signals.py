@@ -1,5 +1,7 @@
 """A signal handler may record and close, whatever call the signal has interrupted."""
 
+from collections import Counter
+
 import pytest
 
 from support.books import ids, python
@@ -81,3 +83,31 @@ os._exit(1)
 """
     done = python(MASTER + code, books.url, "", "")
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_no_line_is_lost_wherever_a_handler_interrupts_an_append(tmp_path):
+    code = """
+    import signal
+    from accounting.recording.spool.file import Spool
+
+    spool = Spool(sys.argv[1])
+    from_handler = from_main = 0
+
+    def append_and_ring_again(*_):
+        global from_handler
+        spool.append(b"handler\\n")
+        from_handler += 1
+        if from_handler < 1000:
+            signal.setitimer(signal.ITIMER_REAL, 0.0002)
+
+    signal.signal(signal.SIGALRM, append_and_ring_again)
+    signal.setitimer(signal.ITIMER_REAL, 0.0002)
+    while from_handler < 1000:
+        spool.append(b"main\\n")
+        from_main += 1
+    print(from_main)
+    """
+    done = python(code, tmp_path / "spool")
+    assert (done.returncode, done.stderr) == (0, "")
+    _header, *lines = (tmp_path / "spool").read_text().splitlines()
+    assert Counter(lines) == {"handler": 1000, "main": int(done.stdout)}

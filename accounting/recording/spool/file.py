@@ -12,8 +12,6 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from accounting.errors import LedgerError
 from accounting.store.codec import (
     SPOOL_HEADER_SIZE,
@@ -31,14 +29,6 @@ _NOTHING_DELIVERED = encode_spool_header(0)
 _log = logging.getLogger("accounting")
 
 
-class _Append(Struct, frozen=True):
-    """A line that is being appended, and its place in the file."""
-
-    line: bytes
-    start: int
-    end: int
-
-
 class Spool:
     """An open spool, which is locked against every other recorder.
 
@@ -49,7 +39,8 @@ class Spool:
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
         self.rejects = self.path.with_name(f"{self.path.name}.rejected")
         self._appending = threading.RLock()  # A signal handler may append in mid-append.
-        self._unfinished: _Append | None = None
+        # The line that is being appended, with the offsets at which it starts and ends.
+        self._unfinished: tuple[bytes, int, int] | None = None
         self._syncing = threading.Lock()  # Whoever needs both takes this one first.
         self._file = -1
         self._disk_was_full = False
@@ -73,7 +64,9 @@ class Spool:
         with self._appending:
             if self._unfinished:  # This call has interrupted another.
                 self._finish_append()
-            self._unfinished = _Append(line, self._end, self._end + size)
+            # A plain tuple, because Python may run a signal handler after any call, even that of a
+            # record's constructor. The handler's line would take this place, and be overwritten.
+            self._unfinished = (line, self._end, self._end + size)
             self._finish_append()
 
     def sync(self) -> None:
@@ -156,8 +149,9 @@ class Spool:
         unfinished = self._unfinished
         if unfinished is None:
             return
+        line, start, end = unfinished
         try:
-            _write(self._file, unfinished.line, unfinished.start)
+            _write(self._file, line, start)
         except OSError:
             self._disk_was_full = True
             self._unfinished = None
@@ -165,7 +159,7 @@ class Spool:
                 os.ftruncate(self._file, self._end)
             raise
         if self._unfinished is unfinished:  # Or else a signal handler has finished it.
-            self._end = unfinished.end
+            self._end = end
             self._unfinished = None
             self.appended += 1
 
