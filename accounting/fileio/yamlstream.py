@@ -57,7 +57,7 @@ def objects(lines: Iterable[str], begin: OnListBegin | None = None) -> Iterator[
         import yaml
     except ImportError:
         raise UnreadableError(
-            "it is YAML, which needs PyYAML. Install the extra `yaml`, or export "
+            "it is YAML, which needs PyYAML. Run `pip install 'task-accounting[yaml]'`, or export "
             "JSON, with `-o json` for kubectl and `--format json` for Ray"
         ) from None
     text = _Text(pieces_of(lines))
