@@ -15,7 +15,7 @@ from accounting.model import events
 from accounting.model.allocation import Phase
 from accounting.model.days import bounds, day_of
 from accounting.model.description import Description
-from accounting.model.merge import merge
+from accounting.model.merge import merge, resolve
 from accounting.model.record import with_facts, with_statement
 from accounting.model.restating import combined, unamended
 from accounting.model.statements import Extra, Statement, imported
@@ -126,6 +126,16 @@ def test_a_record_survives_being_stored(history, statement, as_of):
 
 def test_an_imported_open_hold_lasts_until_its_files_as_of_time():
     assert imported(RUNNING, BASE + 99).allocation.held_until == BASE + 99
+
+
+def test_a_hold_that_ends_before_it_starts_has_nothing_to_bill():
+    def held_until(end):
+        granted = events.allocated(BASE, BASE, {"slots": 1}, BASE)
+        return resolve(merge(granted, events.released(end, None, BASE))).held_until
+
+    assert held_until(BASE + 1) == BASE + 1
+    assert held_until(BASE) == BASE
+    assert held_until(BASE - 1) is None
 
 
 @many
