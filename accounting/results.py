@@ -17,6 +17,7 @@ __all__ = [
     "ForgetSummary",
     "ImportSummary",
     "OpenAllocation",
+    "RecordSummary",
     "Rejection",
     "Revision",
     "RollupSummary",
@@ -76,7 +77,7 @@ class RollupSummary:
 
 @dataclass(frozen=True)
 class Rejection:
-    """A row that could not be imported."""
+    """A row that could not be imported, or a line that could not be recorded."""
 
     file: str
     line: int
@@ -108,6 +109,18 @@ class ImportSummary:
     warnings: tuple[str, ...]
     examples: tuple["Attempt", ...]
     """In a dry run, the first few allocations."""
+
+
+@dataclass(frozen=True)
+class RecordSummary:
+    """What became of the events in one stream of JSON lines."""
+
+    recorded: int
+    """Events that are committed, or safe in the spool. A resend counts too."""
+    rejected: int
+    """Lines that were given to `on_reject`."""
+    backlog: Backlog
+    """What the spool still holds at the end, and how many events it has set aside."""
 
 
 @dataclass(frozen=True)
