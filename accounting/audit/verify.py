@@ -13,14 +13,14 @@ from accounting.audit.findings import Findings, Found
 from accounting.audit.overuse import HoldChecks
 from accounting.audit.recount import RecountedDay, recount
 from accounting.audit.resum import SumsCheck
-from accounting.model.checks import problems_of
+from accounting.model.checks import SILENT, problems_of
 from accounting.model.days import day_of, span_of, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import Window
 from accounting.results import Verification
 from accounting.store import daily, scans
 from accounting.store.engine.database import Transaction
-from accounting.store.records import clocks
+from accounting.store.records import clocks, retired
 from accounting.store.records.record_filter import RecordFilter
 
 
@@ -63,7 +63,11 @@ def check_records(
     findings: Findings,
     record_filter: RecordFilter | None = None,
 ) -> None:
-    """Add the problems of the records that reach into `window` and meet the filter."""
+    """Add the problems of the records that reach into `window` and meet the filter.
+
+    That a retired source is silent is no problem.
+    """
+    retired_sources = retired.sources(tx)
     findings.add(
         Found(
             kind=problem.kind,
@@ -74,6 +78,7 @@ def check_records(
         )
         for stored in scans.suspects(tx, window, record_filter, now)
         for problem in problems_of(stored.source, stored.record, heartbeats, now)
+        if not (problem.kind is SILENT and stored.source in retired_sources)
     )
 
 

@@ -173,7 +173,8 @@ def has_a_future_time(record: Record, context: CheckContext) -> Iterator[Problem
 SILENT = Kind(
     "silent",
     "warning",
-    "Check its master, spool or import. If it has ended, call released() or recover().",
+    "Check its master, spool or import. If it has ended, call released() or recover(). If its "
+    "source has been shut down, retire that.",
 )
 
 

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
+from numbers import Integral, Real
 from typing import final
 
 from msgspec import Struct
@@ -102,8 +104,20 @@ def _encode_labels(labels: object) -> str:
         key = checked_text(given, "a label's key", MAX_LABEL_KEY)
         if "=" in key:
             raise ValueError(f"the label key {key!r} holds '=', which parts a key from its value")
-        checked[key] = checked_text(value, f"the label {key!r}", empty=True)
+        checked[key] = checked_text(_label_text(value), f"the label {key!r}", empty=True)
     return json.dumps(checked, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def _label_text(value: object) -> object:
+    """A label's value as text if it is a number, and otherwise as it is.
+
+    A whole number reads the same whatever its type, since JSON does not tell 3 from 3.0.
+    """
+    if isinstance(value, str | bool) or not isinstance(value, Real | Decimal):
+        return value
+    if isinstance(value, Integral):
+        return str(int(value))
+    return repr(float(value)).removesuffix(".0")
 
 
 def encode_nodes(nodes: object) -> str:

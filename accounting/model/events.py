@@ -51,6 +51,24 @@ class ReportedOutcome(NamedTuple):
     text: str
 
 
+class StartAtRelease(NamedTuple):
+    """The start that a release gave. That of the earliest release sorts first, and stands."""
+
+    released: int  # END_OF_TIME for a release with no time.
+    start: int
+
+
+class Involvement(NamedTuple):
+    """What one member of a source has had to do with an open allocation. See `members.py`."""
+
+    member: str  # As `RecorderIdentity.member` gives it.
+    granted: bool = False  # Whether it said that the allocation got its resources.
+    advanced: int | None = None  # The time of its latest request, grant or restore.
+    # As in `Facts`, from this member's events alone. The keeper's are in the facts instead.
+    seen: int | None = None
+    watchers: tuple[str, ...] = ()
+
+
 class DeclaredOver(NamedTuple):
     """A decision that an allocation is over, although the time of its end is unknown.
 
@@ -78,6 +96,8 @@ class Facts(Struct, frozen=True, gc=False):
     start: int | None = None
     # The earliest grant that said that the hold began at that same moment.
     started_at_grant: int | None = None
+    # A start that was reported with the end, which beats the two above.
+    start_at_release: StartAtRelease | None = None
     # The first restore that found it running, and could not say since when.
     found_running: ReportedTime | None = None
     # Whether any event said that it got its resources, with or without a time.
@@ -99,6 +119,9 @@ class Facts(Struct, frozen=True, gc=False):
     phases: tuple[Phase, ...] = ()
     # The ids of the recorders whose heartbeats count as its signs of life, sorted.
     watchers: tuple[str, ...] = ()
+    # The members that have spoken of it while it is open. The last is its keeper, and `seen` and
+    # `watchers` are then that member's alone.
+    members: tuple[Involvement, ...] = ()
 
 
 NO_FACTS: Final = Facts()
@@ -126,12 +149,14 @@ def allocated(at: int | None, start: int | None, fields: Fields, recorder_made: 
     )
 
 
-def released(at: int | None, outcome: str | None, now: int) -> Facts:
-    """Its hold ended at `at`, or its wait was abandoned then.
+def released(at: int | None, outcome: str | None, now: int, start: int | None = None) -> Facts:
+    """Its hold ended at `at`, or its wait was abandoned then. With `start`, it held since that.
 
     If `at` is unknown, it is declared over as of `now`, and ends at its last sign of life.
     """
     return Facts(
+        start_at_release=None if start is None else StartAtRelease(at or END_OF_TIME, start),
+        seen=start,
         end=at,
         outcome=None if outcome is None else ReportedOutcome(at or END_OF_TIME, outcome),
         declared_over=DeclaredOver(at=now, recovered_by=None) if at is None else None,

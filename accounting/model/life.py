@@ -8,11 +8,16 @@ After a crash, the next master restores the allocations that survived, and calls
 declares the others lost, each at its last sign of life.
 """
 
+import secrets
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from functools import partial
+from hashlib import blake2b
+from typing import NamedTuple, Self
+from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
+from accounting.model import members
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.events import NO_FACTS, DeclaredOver, Facts
 from accounting.model.merge import ending_of, merge
@@ -21,14 +26,45 @@ from accounting.model.times import latest
 # Each restart adds a watcher to an allocation that survives it. Past this many, those that have
 # been silent longest are dropped, or a record would grow with every restart.
 MAX_WATCHERS = 8
+MAX_MEMBER = 200  # Characters. Quoted, the longest name still fits an index of PostgreSQL.
+ID_DIGITS = 16  # A recorder's id begins with so many, which tell it from all others.
 
 
 class RecorderIdentity(NamedTuple):
-    """One recorder object, which stands for one run of a source's master."""
+    """One recorder object, which stands for one run of a source's master, or of a member.
 
-    id: str  # Random.
+    A member's name is part of the id, so every row and line that names a recorder says whose it is.
+    """
+
+    id: str  # Hexadecimal digits, and then `member`.
     source: str
     made: int  # When it was made, by its own clock. This puts a source's recorders in order.
+
+    @classmethod
+    def new(cls, source: str, member: str | None, made: int) -> Self:
+        """The identity of a recorder that is like no other."""
+        return cls(secrets.token_hex(ID_DIGITS // 2) + _member_suffix(member), source, made)
+
+    @classmethod
+    def of(cls, source: str, member: str | None, made: int) -> Self:
+        """The identity that follows from these three alone, and so is the same in any process."""
+        digest = blake2b(ascii((source, member, made)).encode(), digest_size=ID_DIGITS // 2)
+        return cls(digest.hexdigest() + _member_suffix(member), source, made)
+
+    @property
+    def member(self) -> str:
+        """Its member, as "@" and the quoted name, or else `members.NO_MEMBER`."""
+        return self.id[ID_DIGITS:]
+
+
+def _member_suffix(name: str | None) -> str:
+    # Quoting leaves no space, which parts the ids of watchers, and nothing that JSON would escape.
+    return members.NO_MEMBER if name is None else f"@{quote(name, safe='@:/')}"
+
+
+def member_named(member: str) -> str:
+    """The name that the caller gave, from a `RecorderIdentity.member`."""
+    return unquote(member.removeprefix("@"))
 
 
 class Recovery(NamedTuple):
@@ -51,6 +87,17 @@ class Heartbeats(NamedTuple):
 
 def with_event(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
     """Add one of a recorder's events. If the allocation lives, the recorder becomes a watcher."""
+    if event.end is not None or event.declared_over is not None:
+        if facts.members:
+            facts = members.before_release(facts, event)
+    elif facts.end is None and (facts.members or recorder.member):
+        add_event = partial(_with_keepers_event, event=event, recorder=recorder)
+        return members.with_members_event(facts, event, recorder.member, add_event)
+    return _with_keepers_event(facts, event, recorder)
+
+
+def _with_keepers_event(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
+    """Add an event that counts as a sign of life, as all do where there are no members."""
     declared = facts.declared_over
     if declared and event.last_restore == declared.at and ending_of(facts) == LOST:
         # It was restored in the very clock tick in which it was lost, and the restore wins.
@@ -58,7 +105,8 @@ def with_event(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
 
     if event.declared_over is not None:
         # Whatever the clocks say, a release with no time comes after all that is on record.
-        release = event.declared_over._replace(at=max(event.declared_over.at, facts.seen or 0))
+        at = max(event.declared_over.at, facts.seen or 0, event.seen or 0)
+        release = event.declared_over._replace(at=at)
         return merge(facts, replace(event, declared_over=release))
 
     merged = event if facts is NO_FACTS else merge(facts, event)
@@ -121,8 +169,11 @@ def recovered(
     """Declare an allocation lost, if it has shown no life since the recovering recorder was made.
 
     `last_event` is the source's last event before that recorder was made. It is given only where
-    no earlier recorder has sent a heartbeat, and then stands in for one.
+    no earlier recorder has sent a heartbeat, and then stands in for one. A member's recovery
+    leaves alone what another member keeps.
     """
+    if recovery.by.member not in (members.NO_MEMBER, members.keeper_of(facts)):
+        return facts
     made = recovery.by.made
     ending = ending_of(facts)
     if ending == LOST and facts.declared_over is not None:

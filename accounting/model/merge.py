@@ -18,12 +18,14 @@ from accounting.model.events import (
     Claim,
     DeclaredOver,
     Facts,
+    Involvement,
     ReportedOutcome,
     ReportedTime,
+    StartAtRelease,
 )
 from accounting.model.times import earliest, latest
 
-Reported = TypeVar("Reported", ReportedTime, ReportedOutcome)
+Reported = TypeVar("Reported", ReportedTime, ReportedOutcome, StartAtRelease)
 
 
 def merge(a: Facts, b: Facts) -> Facts:
@@ -44,7 +46,9 @@ def merge(a: Facts, b: Facts) -> Facts:
     # Once an end has been reported, none has to be inferred, and heartbeats no longer matter.
     declared_over = None
     watchers: tuple[str, ...] = ()
+    members: tuple[Involvement, ...] = ()
     if end is None:
+        members = a.members or b.members  # An event has none: `members.py` keeps this list.
         declared_over = _last_declaration(a.declared_over, b.declared_over)
         watchers = tuple(sorted({*a.watchers, *b.watchers})) if b.watchers else a.watchers
 
@@ -53,6 +57,7 @@ def merge(a: Facts, b: Facts) -> Facts:
         grant=_first(a.grant, b.grant),
         start=earliest(a.start, b.start) if b.start else a.start,
         started_at_grant=earliest(a.started_at_grant, b.started_at_grant),
+        start_at_release=_first(a.start_at_release, b.start_at_release),
         found_running=_first(a.found_running, b.found_running),
         granted=a.granted or b.granted,
         end=end,
@@ -65,6 +70,7 @@ def merge(a: Facts, b: Facts) -> Facts:
         disputed=disputed,
         phases=merge_phases(a.phases + b.phases) if b.phases else a.phases,
         watchers=watchers,
+        members=members,
     )
 
 
@@ -73,14 +79,20 @@ def resolve(facts: Facts) -> Allocation:
     facts = _without_events_after_the_end(facts)
     ending = ending_of(facts)
     grant = _believed_grant(facts)
+    start = _start(facts, grant)
+    true_start = _start_given_with_the_end(facts)
+    if true_start is not None:
+        if grant is None or grant == start:  # Nothing has told the grant apart from the start.
+            grant = true_start
+        start = true_start
     return Allocation(
         description=_description(facts.claims),
         request=facts.request,
         grant=counted_grant(facts.request, grant, facts.end),
-        start=_start(facts, grant),
+        start=start,
         end=_inferred_end(facts) if ending in (LOST, UNTIMED) else facts.end,
         seen=facts.seen,
-        granted=facts.granted,
+        granted=facts.granted or true_start is not None,
         ending=ending,
         outcome=_outcome(facts, ending),
     )
@@ -210,6 +222,19 @@ def _start(facts: Facts, grant: int | None) -> int | None:
     if facts.start is None or facts.started_at_grant == grant:
         return earliest(grant, facts.start)
     return facts.start
+
+
+def _start_given_with_the_end(facts: Facts) -> int | None:
+    """The start that a release gave, unless the allocation had ended before that start.
+
+    Such a release is about a later use of the same id.
+    """
+    given = facts.start_at_release
+    if given is None:
+        return None
+    if facts.end is not None and facts.end < min(given.start, given.released):
+        return None
+    return given.start
 
 
 def _inferred_end(facts: Facts) -> int | None:

@@ -1,8 +1,11 @@
 """Instants, as whole microseconds since the Unix epoch. `None` is an unknown time."""
 
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import NamedTuple
+from decimal import Decimal
+from numbers import Real
+from typing import NamedTuple, SupportsFloat
 
 Clock = Callable[[], datetime]
 
@@ -16,6 +19,7 @@ MAX_AHEAD = 24 * HOUR  # A time that is further ahead of the clock is refused.
 CLOCK_SKEW = 600 * SECOND  # Clocks that differ by less are taken to agree.
 
 _MICROSECOND = timedelta(microseconds=1)
+_LAST_UNIX_SECOND = 253_402_300_800  # The end of the year 9999.
 
 
 class Window(NamedTuple):
@@ -101,6 +105,35 @@ def instant(moment: object, field: str, now: int | None = None) -> int | None:
     if time is not None and now is not None:
         refuse_future(time, field, now)
     return time
+
+
+def event_time(moment: object, field: str, now: int) -> int | None:
+    """As `instant`, for a time that a master gives. That may also be in Unix seconds."""
+    if moment is None or isinstance(moment, datetime):
+        return instant(moment, field, now)
+    if isinstance(moment, bool) or not isinstance(moment, float | int | Real | Decimal):
+        raise TypeError(f"{field} must be a datetime or Unix seconds, not {type(moment).__name__}")
+    time = _from_unix_seconds(moment, field)
+    if time is not None:
+        refuse_future(time, field, now)
+    return time
+
+
+def _from_unix_seconds(seconds: SupportsFloat, field: str) -> int | None:
+    """Unix seconds as an instant, or `None` if they mean "not set"."""
+    try:
+        value = float(seconds)
+    except OverflowError:
+        value = math.inf
+    if not math.isfinite(value):
+        raise ValueError(f"{field} must be a finite number of Unix seconds")
+    # Taken for a far sentinel, a time in a smaller unit would silently go uncounted.
+    if value > _LAST_UNIX_SECOND:
+        raise ValueError(
+            f"{field} is {value:g}, which is too large for Unix seconds. If it is in milliseconds "
+            "or a smaller unit, divide it."
+        )
+    return known(round(max(value, 0) * SECOND))
 
 
 def too_far_ahead(time: int, now: int) -> bool:

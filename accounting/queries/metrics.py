@@ -14,6 +14,7 @@ from accounting.queries.selection import checked_scope
 from accounting.results import Demand
 from accounting.store import daily, scans
 from accounting.store.engine.database import Transaction
+from accounting.store.records import retired
 
 if TYPE_CHECKING:
     from prometheus_client.core import GaugeMetricFamily
@@ -50,14 +51,18 @@ class Gauge(NamedTuple):
 
 
 def gauges(now: int, tx: Transaction) -> list[Gauge]:
-    """Every gauge, from one reading of the ledger."""
-    rows = snapshot(checked_scope({}), [], now, slice(0), now, tx).pools
+    """Every gauge, from one reading of the ledger. Retired sources are left out."""
+    retired_sources = retired.sources(tx)
+    pools = snapshot(checked_scope({}), [], now, slice(0), now, tx).pools
+    rows = [row for row in pools if row.source not in retired_sources]
     # A whole source's demand is left out, or a sum over the gauge would count its pools twice.
     of_pools = [row for row in rows if row.resource_pool is not None]
     with_capacity = [row for row in rows if row.capacity is not None]
     of_slots = [row for row in of_pools if row.resource == SLOTS]
     ages = [
-        Sample((source,), age / SECOND) for source, age in sorted(_heartbeat_ages(tx, now).items())
+        Sample((source,), age / SECOND)
+        for source, age in sorted(_heartbeat_ages(tx, now).items())
+        if source not in retired_sources
     ]
     rolled_up_until = Sample((), _end_of_last_rolled_up_day(tx, now) / SECOND)
     return [

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable, Iterator
 
 from accounting.errors import LedgerError, NotFoundError
+from accounting.model import members
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import UNIT, decode_resources
 from accounting.model.checks import problems_of
 from accounting.model.counting import wait_outcome
-from accounting.model.life import Heartbeats
+from accounting.model.life import Heartbeats, member_named
 from accounting.model.naming import ray_task_of
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, EPOCH, SECOND, maybe_datetime, spoken, written
@@ -164,6 +165,8 @@ def _notes(record: Record) -> Iterator[str]:
             yield "A later snapshot lacks it, so it ends where it was last seen."
     if facts is not None and facts.last_restore is not None:
         yield f"Last restored at {written(facts.last_restore)}."
+    if facts is not None and (keeper := members.keeper_of(facts)):
+        yield f"The member {member_named(keeper)!r} advanced it last, and answers for it."
     if allocation.granted and (allocation.request is None or allocation.grant is None):
         yield "Its wait is unknown, and is in no mean."
     if allocation.ending == LOST and facts is not None and facts.declared_over is not None:

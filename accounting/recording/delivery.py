@@ -18,6 +18,7 @@ from accounting.model.calls import (
 )
 from accounting.model.events import NO_FACTS, Facts
 from accounting.model.life import RecorderIdentity, Recovery
+from accounting.model.members import NO_MEMBER
 from accounting.model.record import Record, with_facts
 from accounting.recording.recoveries import Recoveries
 from accounting.store.engine.database import Transaction
@@ -86,7 +87,7 @@ def _store_events(tx: Transaction, recorder: RecorderIdentity, calls: Sequence[C
             if life.has_outgrown(before, facts):
                 facts = _without_old_watchers(tx, recorder, facts)
             if recoveries.later:
-                facts = recoveries.apply_first_after(events.time_of(event), facts)
+                facts = recoveries.apply_after(events.time_of(event), facts)
             if facts.declared_over is not None:
                 facts = life.settled(facts, recoveries.heartbeats)
         return with_facts(record, facts)
@@ -114,7 +115,7 @@ def _without_old_watchers(tx: Transaction, recorder: RecorderIdentity, facts: Fa
 def _store_heartbeat(tx: Transaction, recorder: RecorderIdentity, at: int) -> None:
     """Store a heartbeat, and move on or reopen the lost allocations that it covers."""
     previous = recorders.note_heartbeat(tx, recorder, at)
-    recovered = recorders.last_recovery_time(tx, recorder.source)
+    recovered = recorders.last_recovery_time(tx, recorder)
     # Open records need no change, since readers look their heartbeats up. Only lost ones do, and a
     # recorder watches none of those once it has sent a heartbeat after the last recovery.
     if recovered is None or (previous or 0) > recovered:
@@ -127,27 +128,30 @@ def _store_heartbeat(tx: Transaction, recorder: RecorderIdentity, at: int) -> No
             _recover_lost_again(tx, recoveries, recovery)
 
     def with_heartbeat(facts: Facts) -> Facts:
-        return recoveries.apply_first_after(at, life.settled(facts, recoveries.heartbeats))
+        return recoveries.apply_after(at, life.settled(facts, recoveries.heartbeats))
 
-    watched = allocations.unended(tx, recorder.source, LOST, watcher=recorder.id)
+    watched = allocations.unended(tx, recorder.source, LOST, mention=recorder.id)
     _revise(tx, recorder.source, watched, with_heartbeat)
 
 
 def _recover(tx: Transaction, recovery: Recovery) -> None:
     """Store a recovery, and close the allocations that it finds dead."""
-    source = recovery.by.source
+    source, member = recovery.by.source, recovery.by.member
     recorders.note_recovery(tx, recovery)
     recoveries = Recoveries(tx, recovery.by)
-    ids = {*allocations.unended(tx, source, OPEN), *allocations.in_snapshots(tx, source)}
-    if recoveries.later:  # What those have closed may have been dead by this one already.
-        ids.update(allocations.unended(tx, source, LOST))
+    ids = set(allocations.unended(tx, source, OPEN, mention=member))
+    if member == NO_MEMBER:
+        ids.update(allocations.in_snapshots(tx, source))
+    if recorders.has_later_recovery(tx, recovery.by):
+        # What that has closed may have been dead by this one already.
+        ids.update(allocations.unended(tx, source, LOST, mention=member))
     _revise(tx, source, sorted(ids), partial(recoveries.apply, recovery))
 
 
 def _recover_lost_again(tx: Transaction, recoveries: Recoveries, recovery: Recovery) -> None:
     """Apply a stored recovery to the lost allocations again, with what has arrived since."""
     source = recovery.by.source
-    lost = allocations.unended(tx, source, LOST)
+    lost = allocations.unended(tx, source, LOST, mention=recovery.by.member)
     _revise(tx, source, lost, partial(recoveries.apply, recovery))
 
 

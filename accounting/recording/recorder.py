@@ -4,7 +4,6 @@ import atexit
 import copy
 import logging
 import os
-import secrets
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
@@ -14,17 +13,19 @@ from accounting.errors import LedgerError
 from accounting.model.amounts import MAX_SLOTS, Amount, billionths, encode_resources
 from accounting.model.calls import CAPACITY, HEARTBEAT, RECOVER, Call
 from accounting.model.description import checked_fields
-from accounting.model.life import RecorderIdentity
+from accounting.model.life import MAX_MEMBER, RecorderIdentity
 from accounting.model.text import checked_text, optional_text
-from accounting.model.times import Clock, checked_seconds, instant, read_clock
+from accounting.model.times import Clock, checked_seconds, event_time, read_clock
 from accounting.recording.bounded import wait_at_most
 from accounting.recording.routes import BoundRoute, DirectRoute, Route
-from accounting.recording.spool.sender import SpooledRoute
+from accounting.recording.spool.route import SpooledRoute
 from accounting.recording.stamping import Stamper
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
 from accounting.store.engine.database import Database
 from accounting.store.engine.host_transaction import HostConnection
+
+Time = datetime | float  # An aware datetime, or Unix seconds.
 
 MAX_EVENT_TYPE = 64
 _CLOSING_SECONDS = 1.0  # For a last heartbeat, or to sync and unlock a spool, whatever the limit.
@@ -37,7 +38,7 @@ class _DetailKeywords(TypedDict, total=False):
 
     resources: Mapping[str, Amount] | None
     project: str | None
-    labels: Mapping[str, str] | None
+    labels: Mapping[str, str | float] | None
     task_id: str | None
     parent_id: str | None
     name: str | None
@@ -56,10 +57,10 @@ class Recorder:
     """Records the events of one source. Get one from `Ledger.recorder()` at each start.
 
     Any call may be repeated, and calls may come in any order and from any thread. Times are
-    aware datetimes, and `at` defaults to now. When a call returns, its event is committed, or
-    safe in the spool. A mistake raises `ValueError` or `TypeError` and writes nothing. Any other
-    failure raises `LedgerError`, which is a `DatabaseUnavailableError` if the same call may succeed
-    later.
+    aware datetimes or Unix seconds, and `at` defaults to now. When a call returns, its event is
+    committed, or safe in the spool. A mistake raises `ValueError` or `TypeError` and writes
+    nothing. Any other failure raises `LedgerError`, which is a `DatabaseUnavailableError` if the
+    same call may succeed later.
     """
 
     def __init__(
@@ -70,11 +71,14 @@ class Recorder:
         spool: str | os.PathLike[str] | None,
         timeout: float,
         heartbeat_every: float | None,
+        member: str | None = None,
     ) -> None:
         self._database = database
         self._clock = clock
         source = checked_text(source, "source")
-        self._identity = RecorderIdentity(secrets.token_hex(8), source, read_clock(clock))
+        if member is not None:
+            member = checked_text(member, "member", MAX_MEMBER)
+        self._identity = RecorderIdentity.new(source, member, read_clock(clock))
         self._stamper = Stamper(self._identity)
         self._seconds = checked_seconds(timeout, "timeout")
         if heartbeat_every is not None:
@@ -99,7 +103,7 @@ class Recorder:
         username: str | None = None,
         resource_pool: str | None = None,
         slots: Amount | None = 1,
-        at: datetime | None = None,
+        at: Time | None = None,
         **description: Unpack[_DetailKeywords],
     ) -> None:
         """The allocation was requested at `at`, and its wait begins."""
@@ -112,8 +116,8 @@ class Recorder:
         self,
         id: str,
         *,
-        at: datetime | None = None,
-        start_time: datetime | None = None,
+        at: Time | None = None,
+        start_time: Time | None = None,
         **description: Unpack[_DescriptionKeywords],
     ) -> None:
         """The wait ended at `at`. The hold began at `start_time`, which defaults to `at`.
@@ -122,25 +126,39 @@ class Recorder:
         """
         now = read_clock(self._clock)
         grant = _time_or_now(at, now)
-        start = grant if start_time is None else instant(start_time, "start_time", now)
+        start = grant if start_time is None else event_time(start_time, "start_time", now)
         fields = checked_fields(description)
         self._send(now, "allocated", _checked_id(id), grant, start, fields, self._identity.made)
 
-    def released(self, id: str, *, at: datetime | None = None, outcome: str | None = None) -> None:
-        """The hold ended. If nothing was granted, the wait was abandoned."""
+    def released(
+        self,
+        id: str,
+        *,
+        at: Time | None = None,
+        outcome: str | None = None,
+        start_time: Time | None = None,
+    ) -> None:
+        """The hold ended. If nothing was granted, the wait was abandoned.
+
+        `start_time` is when the hold truly began, and beats any start that was given before. If the
+        grant only implied the start, the wait ends at `start_time` too.
+        """
         now = read_clock(self._clock)
         id = _checked_id(id)
         end = _time_or_now(at, now)
-        self._send(now, "released", id, end, optional_text(outcome, "outcome"), now)
+        arguments = [id, end, optional_text(outcome, "outcome"), now]
+        if start := event_time(start_time, "start_time", now):
+            arguments.append(start)
+        self._send(now, "released", *arguments)
 
     def restored(
         self,
         id: str,
         *,
-        request_time: datetime | None,
-        start_time: datetime | None = None,
+        request_time: Time | None,
+        start_time: Time | None = None,
         running: bool = False,
-        at: datetime | None = None,
+        at: Time | None = None,
         **description: Unpack[_DescriptionKeywords],
     ) -> None:
         """The master found this allocation again. Its wait starts at `request_time`.
@@ -149,28 +167,29 @@ class Recorder:
         is unknown and its hold counts from `at`, unless an earlier grant is on record.
         """
         now = read_clock(self._clock)
-        request = instant(request_time, "request_time", now)
-        start = instant(start_time, "start_time", now)
+        request = event_time(request_time, "request_time", now)
+        start = event_time(start_time, "start_time", now)
         found = _time_or_now(at, now)
         fields = checked_fields(description)
         id = _checked_id(id)
         made = self._identity.made
         self._send(now, "restored", id, found, request, start, bool(running), fields, made)
 
-    def phase(
-        self, id: str, event_type: str, *, start_time: datetime, end_time: datetime | None
-    ) -> None:
+    def phase(self, id: str, event_type: str, *, start_time: Time, end_time: Time | None) -> None:
         """Another timed step, such as IMAGEPULL. It is shown, and never billed."""
         event_type = checked_text(event_type, "event_type", MAX_EVENT_TYPE)
         if event_type.strip().upper() in ("QUEUED", "ALLOCATED"):
             raise ValueError(f"{event_type} is reserved. Use queued() and allocated().")
         now = read_clock(self._clock)
-        start = instant(start_time, "start_time", now)
-        end = instant(end_time, "end_time", now)
+        start = event_time(start_time, "start_time", now)
+        end = event_time(end_time, "end_time", now)
         self._send(now, "phase", _checked_id(id), event_type, start, end)
 
-    def heartbeat(self, *, at: datetime | None = None) -> None:
-        """Every open allocation that this object recorded or restored is still alive."""
+    def heartbeat(self, *, at: Time | None = None) -> None:
+        """Every open allocation that this object recorded or restored is still alive.
+
+        A member's heartbeat leaves out those that another member has advanced since.
+        """
         now = read_clock(self._clock)
         time = _time_or_now(at, now)
         if time is not None:
@@ -180,6 +199,7 @@ class Recorder:
         """Close the source's open allocations that have been silent since this object was made.
 
         Each ends at its last sign of life, with the outcome `lost`. Restore the survivors first.
+        A member closes only those that it was the last to advance.
         """
         self._send(read_clock(self._clock), RECOVER)
 
@@ -189,7 +209,7 @@ class Recorder:
         *,
         slots: Amount,
         resources: Mapping[str, Amount] | None = None,
-        at: datetime | None = None,
+        at: Time | None = None,
     ) -> None:
         """What the pool offers from `at` on."""
         now = read_clock(self._clock)
@@ -261,6 +281,17 @@ class Recorder:
         rerouted._heartbeats = None
         return rerouted
 
+    def _standing_in_for(self, identity: RecorderIdentity) -> Self:
+        """A copy that takes the same route, and records as a recorder in another process."""
+        stand_in = self._through(self._route)
+        stand_in._identity = identity
+        stand_in._stamper = Stamper(identity, is_by_our_clock=False)
+        return stand_in
+
+    def _recover_at(self, at: int) -> None:
+        """`recover()`, as it was called at another time than now."""
+        self._send(at, RECOVER)
+
     def _seconds_to_wait(self, timeout: float | None) -> float:
         if timeout is None:
             return self._seconds
@@ -281,6 +312,6 @@ def _checked_id(id: str) -> str:
     return checked_text(id, "the allocation id")
 
 
-def _time_or_now(at: datetime | None, now: int) -> int | None:
+def _time_or_now(at: Time | None, now: int) -> int | None:
     """A call's `at`, checked. It is `None` only for a zero time, which means unknown."""
-    return now if at is None else instant(at, "at", now)
+    return now if at is None else event_time(at, "at", now)

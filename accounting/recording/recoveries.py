@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from accounting.model import life
+from accounting.model.allocation import OPEN
 from accounting.model.events import Facts
 from accounting.model.life import Heartbeats, RecorderIdentity, Recovery
+from accounting.model.merge import ending_of
 from accounting.model.times import latest
 from accounting.store.engine.database import Transaction
 from accounting.store.records import recorders
@@ -37,17 +39,21 @@ class Recoveries:
         """The source's heartbeats."""
         return recorders.heartbeats(self._tx, self._source)
 
+    def apply_after(self, at: int | None, facts: Facts) -> Facts:
+        """Facts with a late sign of life from `at`, after the recoveries that followed it."""
+        for recovery in self.later:
+            if at is None or recovery.by.made >= at:
+                facts = self.apply(recovery, facts)
+                if ending_of(facts) != OPEN:
+                    break
+        return facts
+
     def first_after(self, at: int | None) -> Recovery | None:
         """The first of the later recoveries whose recorder was made at or after this time."""
         for recovery in self.later:
             if at is None or recovery.by.made >= at:
                 return recovery
         return None
-
-    def apply_first_after(self, at: int | None, facts: Facts) -> Facts:
-        """Facts with a late sign of life from `at`, after the recovery that followed it, if any."""
-        recovery = self.first_after(at)
-        return facts if recovery is None else self.apply(recovery, facts)
 
     def apply(self, recovery: Recovery, facts: Facts) -> Facts:
         """The facts, closed if this recovery finds their allocation dead."""

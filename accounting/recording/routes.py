@@ -1,6 +1,6 @@
 """The ways in which a call reaches the database while its caller waits.
 
-The third route, for callers that must not wait, is `spool.sender.SpooledRoute`.
+The third route, for callers that must not wait, is `spool.route.SpooledRoute`.
 """
 
 from abc import ABC, abstractmethod

@@ -14,7 +14,9 @@ class Stamper:
     while the false times are still in the future, and a spool may be delivered long after.
     """
 
-    def __init__(self, recorder: RecorderIdentity) -> None:
+    def __init__(self, recorder: RecorderIdentity, *, is_by_our_clock: bool = True) -> None:
+        # The times of a recorder in another process say nothing of this process's clock.
+        self._is_by_our_clock = is_by_our_clock
         self._original = recorder
         self._recorder = recorder  # It has an earlier `made` while the clock reads before that.
         self._last_reading = recorder.made
@@ -23,7 +25,7 @@ class Stamper:
         self, deliver: Callable[[Call], None], now: int, kind: str, arguments: tuple[object, ...]
     ) -> None:
         """Hand `deliver` the call that was made at `now`, after a notice if the clock went back."""
-        if now < self._last_reading - CLOCK_SKEW:
+        if self._is_by_our_clock and now < self._last_reading - CLOCK_SKEW:
             if now < self._recorder.made - CLOCK_SKEW:
                 # A recorder that was made in the future would come after its own successors.
                 self._recorder = self._recorder._replace(made=now)

@@ -23,7 +23,15 @@ from msgspec import Struct
 from accounting.model.allocation import Allocation, Phase
 from accounting.model.calls import Call
 from accounting.model.description import Description
-from accounting.model.events import Claim, DeclaredOver, Facts, ReportedOutcome, ReportedTime
+from accounting.model.events import (
+    Claim,
+    DeclaredOver,
+    Facts,
+    Involvement,
+    ReportedOutcome,
+    ReportedTime,
+    StartAtRelease,
+)
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.statements import Extra, Imported
@@ -429,6 +437,23 @@ class StoredOutcome(_JsonArray, frozen=True):
     text: str
 
 
+class StoredStartAtRelease(_JsonArray, frozen=True):
+    """A `StartAtRelease`."""
+
+    released: int
+    start: int
+
+
+class StoredInvolvement(_JsonArray, frozen=True):
+    """An `Involvement`."""
+
+    member: str
+    granted: bool
+    advanced: int | None
+    seen: int | None
+    watchers: tuple[str, ...]
+
+
 class StoredDeclaredOver(_JsonArray, frozen=True):
     """A `DeclaredOver`."""
 
@@ -465,6 +490,8 @@ class StoredFacts(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkn
     disputed: bool = False
     phases: tuple[StoredPhase, ...] = ()
     watchers: tuple[str, ...] = ()
+    start_at_release: StoredStartAtRelease | None = None
+    members: tuple[StoredInvolvement, ...] = ()
 
 
 _decode_facts = msgspec.json.Decoder(StoredFacts).decode
@@ -490,6 +517,8 @@ def decode_facts(text: str) -> Facts:
         disputed=stored.disputed,
         phases=tuple(map(_from_stored_phase, stored.phases)),
         watchers=stored.watchers,
+        start_at_release=_from_stored_start(stored.start_at_release),
+        members=tuple(map(_from_stored_involvement, stored.members)),
     )
 
 
@@ -512,6 +541,8 @@ def _to_stored_facts(facts: Facts) -> StoredFacts:
         disputed=facts.disputed,
         phases=tuple(map(_to_stored_phase, facts.phases)),
         watchers=facts.watchers,
+        start_at_release=_to_stored_start(facts.start_at_release),
+        members=tuple(map(_to_stored_involvement, facts.members)),
     )
 
 
@@ -537,6 +568,38 @@ def _from_stored_outcome(stored: StoredOutcome | None) -> ReportedOutcome | None
     if stored is None:
         return None
     return ReportedOutcome(at=stored.at, text=stored.text)
+
+
+def _to_stored_start(given: StartAtRelease | None) -> StoredStartAtRelease | None:
+    if given is None:
+        return None
+    return StoredStartAtRelease(released=given.released, start=given.start)
+
+
+def _from_stored_start(stored: StoredStartAtRelease | None) -> StartAtRelease | None:
+    if stored is None:
+        return None
+    return StartAtRelease(released=stored.released, start=stored.start)
+
+
+def _to_stored_involvement(own: Involvement) -> StoredInvolvement:
+    return StoredInvolvement(
+        member=own.member,
+        granted=own.granted,
+        advanced=own.advanced,
+        seen=own.seen,
+        watchers=own.watchers,
+    )
+
+
+def _from_stored_involvement(stored: StoredInvolvement) -> Involvement:
+    return Involvement(
+        member=stored.member,
+        granted=stored.granted,
+        advanced=stored.advanced,
+        seen=stored.seen,
+        watchers=stored.watchers,
+    )
 
 
 def _to_stored_declared_over(over: DeclaredOver | None) -> StoredDeclaredOver | None:

@@ -1,7 +1,8 @@
-"""Format 0002: gaps between heartbeats, a view of open allocations, and replica identities.
+"""Format 0002: gaps between heartbeats, members, a view of open allocations, replica identities.
 
 It adds the column `accounting_recorders.leaps` and the view `open_allocations`. On PostgreSQL it
-also gives each table that has no primary key a replica identity, for logical replication.
+also tells the function `accounting_swap` of members, and gives each table that has no primary key a
+replica identity, for logical replication.
 
 Nothing that a master of format 0001 writes is changed, so one that is still running works on.
 """
@@ -26,6 +27,38 @@ KEYLESS_TABLES = (
     "usage_daily",
 )
 
+# Of `accounting_records`, apart from its key.
+RECORD_COLUMNS = (
+    "username",
+    "resource_pool",
+    "project",
+    "slots_nano",
+    "resources",
+    "labels",
+    "task_id",
+    "parent_id",
+    "name",
+    "nodes",
+    "request_us",
+    "grant_us",
+    "start_us",
+    "end_us",
+    "seen_us",
+    "granted",
+    "ending",
+    "outcome",
+    "suspended_us",
+    "slots_are_cpus",
+    "detail",
+    "as_of_us",
+    "wait_end_us",
+    "held_until_us",
+    "hold_class",
+    "watchers",
+    "stated",
+    "facts",
+)
+
 OPEN_ALLOCATIONS_COMMENTS = {
     "source": "The cluster or master that the records come from.",
     "allocation_id": "Names an allocation within its source.",
@@ -40,6 +73,7 @@ OPEN_ALLOCATIONS_COMMENTS = {
 
 def upgrade() -> None:
     _add_leaps()
+    _replace_swap(knows_members=True)
     _set_replica_identity("FULL")
     _create_open_allocations()
     _comment_on_revisions(
@@ -57,6 +91,7 @@ def downgrade() -> None:
     )
     op.execute(f"DROP VIEW {_name('open_allocations')}")
     _set_replica_identity("DEFAULT")
+    _replace_swap(knows_members=False)
     _drop_leaps()
 
 
@@ -82,6 +117,57 @@ def _drop_leaps() -> None:
         # SQLite has DROP COLUMN only from 3.35, so the table is rebuilt.
         with op.batch_alter_table("accounting_recorders", recreate="always") as recorders:
             recorders.drop_column("leaps")
+
+
+def _replace_swap(*, knows_members: bool) -> None:
+    """Replace the compare-and-swap of one record, which only PostgreSQL has.
+
+    The function gives '' if it is done, the facts that it found instead, or null to decline. It
+    declines after a later recorder's recovery, but with `knows_members` not after that of another
+    member. A recorder's id gives its member from the 17th character on.
+    """
+    if not _is_postgresql():
+        return
+    records, changes = _name("accounting_records"), _name("accounting_changes")
+    concerns_the_writer = "TRUE"
+    if knows_members:
+        concerns_the_writer = "substr(id, 17) IN ('', substr((notes[1]).recorder_id, 17))"
+    # PostgreSQL keeps the names of a replaced function's parameters, so the new row is still `it`.
+    assignments = ", ".join(f"{column} = it.{column}" for column in RECORD_COLUMNS)
+    this_record = "allocation_id = it.allocation_id AND source = it.source"
+    op.execute(f"""
+        CREATE OR REPLACE FUNCTION {_name("accounting_swap")}(
+            source_lock bigint, wait_ms text, made bigint, expected text,
+            it {records}, VARIADIC notes {changes}[]
+        ) RETURNS text LANGUAGE plpgsql AS $$
+        DECLARE
+            ignored text := set_config('lock_timeout', wait_ms, true);
+        BEGIN
+            ignored := pg_advisory_xact_lock_shared(source_lock);
+            IF current_setting('transaction_isolation') <> 'read committed' THEN
+                RETURN NULL;
+            END IF;
+            PERFORM FROM {_name("accounting_recorders")}
+            WHERE source = it.source AND made_us > made AND recovered_us IS NOT NULL
+              AND {concerns_the_writer}
+            LIMIT 1;
+            IF FOUND THEN
+                RETURN NULL;
+            ELSIF expected IS NULL THEN
+                INSERT INTO {records} VALUES (it.*) ON CONFLICT DO NOTHING;
+            ELSE
+                UPDATE {records} SET {assignments}
+                WHERE {this_record} AND facts = expected AND detail IS NULL;
+            END IF;
+            IF NOT FOUND THEN
+                RETURN (SELECT facts FROM {records} WHERE {this_record} AND detail IS NULL);
+            END IF;
+            FOR number IN 1..cardinality(notes) LOOP
+                INSERT INTO {changes} VALUES ((notes[number]).*);
+            END LOOP;
+            RETURN '';
+        END $$
+    """)
 
 
 def _create_open_allocations() -> None:

@@ -88,9 +88,10 @@ os._exit(1)
 def test_no_line_is_lost_wherever_a_handler_interrupts_an_append(tmp_path):
     code = """
     import signal
+    from pathlib import Path
     from accounting.recording.spool.file import Spool
 
-    spool = Spool(sys.argv[1])
+    spool = Spool(Path(sys.argv[1]))
     from_handler = from_main = 0
 
     def append_and_ring_again(*_):

@@ -51,6 +51,7 @@ def test_each_kind_of_call_is_spooled_in_the_form_that_every_release_reads(spool
         rec.restored("a", request_time=at("10:00"), start_time=at("10:02"), at=at("10:03"))
         rec.phase("a", "PULL", start_time=at("10:04"), end_time=at("10:05"))
         rec.released("a", at=at("11:00"), outcome="failed")
+        rec.released("b", at=at("11:00"), start_time=at("10:30"))
         rec.heartbeat(at=at("11:30"))
         rec.capacity("gpu", slots=2, resources={"cpu": 8}, at=at("08:00"))
         rec.recover()
@@ -63,6 +64,7 @@ def test_each_kind_of_call_is_spooled_in_the_form_that_every_release_reads(spool
         ("restored", ["a", micros("10:03"), micros("10:00"), micros("10:02"), False, {}, made]),
         ("phase", ["a", "PULL", micros("10:04"), micros("10:05")]),
         ("released", ["a", micros("11:00"), "failed", noon]),
+        ("released", ["b", micros("11:00"), None, noon, micros("10:30")]),
         ("heartbeat", [micros("11:30")]),
         ("capacity", ["gpu", micros("08:00"), 2 * 10**9, '{"cpu":8}']),
         ("recover", []),

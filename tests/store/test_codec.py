@@ -10,7 +10,15 @@ from msgspec.structs import replace
 from accounting.model.allocation import OPEN, Allocation, Phase
 from accounting.model.calls import Call
 from accounting.model.description import Description
-from accounting.model.events import Claim, DeclaredOver, Facts, ReportedOutcome, ReportedTime
+from accounting.model.events import (
+    Claim,
+    DeclaredOver,
+    Facts,
+    Involvement,
+    ReportedOutcome,
+    ReportedTime,
+    StartAtRelease,
+)
 from accounting.model.life import RecorderIdentity
 from accounting.model.record import Record
 from accounting.model.statements import Extra, Imported
@@ -57,6 +65,7 @@ EXTRA = Extra(
 )
 PART = Imported(allocation=ALLOCATION, detail=1, as_of=40)
 IMPORTED = Imported(allocation=ALLOCATION, detail=2, as_of=41, extra=EXTRA, parts=(PART,))
+INVOLVEMENT = Involvement(member="@w", granted=True, advanced=80, seen=81, watchers=("r3@w",))
 FACTS = Facts(
     request=50,
     grant=ReportedTime(at=51, recorder_made=52),
@@ -74,6 +83,8 @@ FACTS = Facts(
     disputed=True,
     phases=(PHASE,),
     watchers=("r1", "r2"),
+    start_at_release=StartAtRelease(released=67, start=68),
+    members=(INVOLVEMENT,),
 )
 RECORD = Record(allocation=ALLOCATION, recorded=FACTS, imported=IMPORTED)
 RECORDER = RecorderIdentity(id="r1", source="prod", made=70)
@@ -96,6 +107,8 @@ STORED_AS = [
     (FACTS.outcome, codec.StoredOutcome),
     (FACTS.declared_over, codec.StoredDeclaredOver),
     (FACTS.claims[0], codec.StoredClaim),
+    (FACTS.start_at_release, codec.StoredStartAtRelease),
+    (INVOLVEMENT, codec.StoredInvolvement),
     (RECORDER, codec.StoredRecorder),
     (CALL, codec.StoredCall),
 ]
@@ -179,7 +192,8 @@ def test_each_value_is_stored_in_its_column():
             '"found_running":[55,56],"granted":true,"end":57,"outcome":[58,"failed"],'
             '"closure":[59,60,61],"seen":62,"last_request":63,"last_restore":64,'
             '"claims":[["slots",1,65,66]],"disputed":true,"phases":[["PULL",20,21]],'
-            '"watchers":["r1","r2"]}'
+            '"watchers":["r1","r2"],"start_at_release":[67,68],'
+            '"members":[["@w",true,80,81,["r3@w"]]]}'
         ),
     }
 

@@ -29,14 +29,18 @@ _NOTHING_DELIVERED = encode_spool_header(0)
 _log = logging.getLogger("accounting")
 
 
+class SpoolInUseError(LedgerError):
+    """Another recorder has the spool open."""
+
+
 class Spool:
     """An open spool, which is locked against every other recorder.
 
     The constructor raises `LedgerError`, and the other methods raise `OSError`.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.realpath(os.path.expanduser(path)))
+    def __init__(self, path: Path, *, create: bool = True) -> None:
+        self.path = path
         self.rejects = self.path.with_name(f"{self.path.name}.rejected")
         self._appending = threading.RLock()  # A signal handler may append in mid-append.
         # The line that is being appended, with the offsets at which it starts and ends.
@@ -45,7 +49,7 @@ class Spool:
         self._file = -1
         self._disk_was_full = False
         try:
-            self._file = _open_and_lock(self.path)
+            self._file = _open_and_lock(self.path, create=create)
             # The offsets between which the waiting lines lie.
             self._start = self._find_start()
             self._end = os.fstat(self._file).st_size
@@ -54,9 +58,15 @@ class Spool:
         except (OSError, LedgerError) as error:
             self.abandon()
             reason = error.strerror if isinstance(error, OSError) else error
-            raise LedgerError(f"cannot use the spool {self.path}: {reason}.") from None
+            kind = SpoolInUseError if isinstance(error, BlockingIOError) else LedgerError
+            raise kind(f"cannot use the spool {self.path}: {reason}.") from None
         self.delivered = 0
         self._synced = -1  # What `appended` was at the last sync.
+
+    @property
+    def backlog(self) -> int:
+        """How many lines are waiting."""
+        return self.appended - self.delivered
 
     def append(self, line: bytes) -> None:
         """Add a line. It survives a crash of the process at once, and a power cut after `sync`."""
@@ -133,9 +143,12 @@ class Spool:
             os.fsync(file.fileno())
         _sync_folder(self.path)
 
-    def close(self) -> None:
+    def close(self, *, remove_if_empty: bool = False) -> None:
         """Close and unlock the file, once any append or sync in progress is done."""
         with self._syncing, self._appending:
+            if remove_if_empty and not self.backlog:
+                with suppress(OSError):  # Then it is only found empty again later.
+                    self.path.unlink()
             self.abandon()
 
     def abandon(self) -> None:
@@ -245,12 +258,12 @@ class Spool:
             draft.unlink(missing_ok=True)
 
 
-def _open_and_lock(path: Path) -> int:
+def _open_and_lock(path: Path, *, create: bool = True) -> int:
     """Open or create a file, with a lock that lasts until its descriptor is closed."""
     import fcntl  # Only a spool needs it, and Windows has none.
 
     while True:
-        file = _open_privately(path, os.O_RDWR | os.O_CREAT)
+        file = _open_privately(path, os.O_RDWR | os.O_CREAT if create else os.O_RDWR)
         try:
             if not stat.S_ISREG(os.fstat(file).st_mode):
                 raise OSError(errno.EINVAL, "it is not a regular file")
@@ -258,7 +271,7 @@ def _open_and_lock(path: Path) -> int:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 reason = "another recorder has it open. Close that one, or give each its own file"
-                raise OSError(errno.EBUSY, reason) from None
+                raise BlockingIOError(errno.EAGAIN, reason) from None
             # Its owner may have put a new file in its place since it was opened.
             if os.path.samestat(os.fstat(file), path.stat()):
                 return file

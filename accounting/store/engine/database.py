@@ -118,6 +118,14 @@ class Database(ForkAware):
         self._handover: sqlite_forks.Handover | None = None
         self.watch_forks()
 
+    def portable_target(self) -> str:
+        """A URL by which another process reaches this database. It includes any password."""
+        if not self.owns_engine:
+            raise TypeError(
+                "a Ledger that was made from an engine cannot be pickled. Make it from a URL."
+            )
+        return self.engine.url.render_as_string(hide_password=False)
+
     # Transactions
 
     def read(self, work: Callable[[Transaction], T]) -> T:

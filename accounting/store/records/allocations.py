@@ -47,16 +47,16 @@ def stored(
     return {row.allocation_id: codec.from_row(row) for row in connection.execute(query)}
 
 
-def unended(connection: Connection, source: str, ending: int, watcher: str = "") -> list[str]:
+def unended(connection: Connection, source: str, ending: int, mention: str = "") -> list[str]:
     """The sorted ids of the source's recorded allocations with this ending, OPEN or LOST.
 
-    With a recorder's id as `watcher`, only those that its heartbeats cover are given.
+    With a recorder's id or a member as `mention`, those whose facts do not name it are left out.
     """
     query = select(records.c.allocation_id).where(
         records.c.source == source,
         UNENDED,
         records.c.ending == ending,
-        records.c.facts.contains(watcher) if watcher else records.c.facts.is_not(None),
+        records.c.facts.contains(f'"{mention}"') if mention else records.c.facts.is_not(None),
     )
     return sorted(connection.scalars(query))
 

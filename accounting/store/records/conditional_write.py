@@ -4,7 +4,7 @@ This is a compare-and-swap, straight on the driver. It holds no merge rule: the 
 says which facts it merged with. It declines, and leaves the event to a whole transaction, when
 
 - a file has stated the allocation too,
-- a recorder that was made later has recovered the source, or
+- a recorder that was made later has recovered the source, or this member, or
 - the ledger has another format than this release's.
 
 On PostgreSQL the function `accounting_swap`, which a migration creates, does the work.
@@ -16,7 +16,7 @@ from enum import Enum, auto
 from functools import lru_cache, partial
 from typing import NamedTuple, cast
 
-from accounting.model.life import RecorderIdentity
+from accounting.model.life import ID_DIGITS, RecorderIdentity
 from accounting.store.codec import RecordRow
 from accounting.store.engine import dialects, versions
 from accounting.store.engine.database import Database
@@ -107,12 +107,14 @@ def _function_call(schema: str | None, parameter_count: int) -> bytes:
 
 # SQLite
 
-# Always one row. The parameters are the allocation's id, its source, and the recorder's `made`.
+# Always one row. The parameters are the allocation's id, its source, and the recorder's `made` and
+# `member`.
 _FIND = f"""
     SELECT record.facts,
            record.detail IS NOT NULL
            OR EXISTS (SELECT 1 FROM accounting_recorders
-                      WHERE source = ?2 AND made_us > ?3 AND recovered_us IS NOT NULL)
+                      WHERE source = ?2 AND made_us > ?3 AND recovered_us IS NOT NULL
+                        AND substr(id, {ID_DIGITS + 1}) IN ('', ?4))
            OR NOT EXISTS (SELECT 1 FROM {versions.table_name(None)} WHERE {_HAS_THIS_FORMAT})
            AS must_decline
     FROM (SELECT 1)
@@ -135,7 +137,8 @@ def _on_sqlite(
     stored = False
     try:
         driver.execute("BEGIN IMMEDIATE")
-        found = driver.execute(_FIND, (row.allocation_id, row.source, write.recorder.made))
+        by = write.recorder
+        found = driver.execute(_FIND, (row.allocation_id, row.source, by.made, by.member))
         [(facts, must_decline)] = found
         if must_decline:
             return WriteOutcome.DECLINED

@@ -10,17 +10,20 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Table,
+    and_,
     case,
     exists,
     func,
     or_,
     select,
+    true,
     union,
     union_all,
 )
 
 from accounting.model.clocks import RecorderTimes, Stretch, leaps_after_heartbeat
-from accounting.model.life import Heartbeats, RecorderIdentity, Recovery
+from accounting.model.life import ID_DIGITS, Heartbeats, RecorderIdentity, Recovery
+from accounting.model.members import NO_MEMBER
 from accounting.store.engine import dialects
 from accounting.store.schema import changes, counted, recorders
 
@@ -180,19 +183,22 @@ def sources_ahead(connection: Connection, horizon: int, source: str | None = Non
     return list(connection.scalars(query))
 
 
-def last_recovery_time(connection: Connection, source: str) -> int | None:
-    """When any recorder of the source last called `recover()`."""
-    query = select(func.max(recorders.c.recovered_us)).where(recorders.c.source == source)
+def last_recovery_time(connection: Connection, recorder: RecorderIdentity) -> int | None:
+    """The time of the last `recover()` that could close what this recorder keeps."""
+    query = select(func.max(recorders.c.recovered_us)).where(_may_recover_for(recorder))
     at: int | None = connection.scalar(query)
     return at
 
 
 def recoveries_after(connection: Connection, recorder: RecorderIdentity) -> list[Recovery]:
-    """The recoveries by the source's recorders that were made after this one, in that order."""
+    """The recoveries that could close what this recorder keeps, by recorders made after it.
+
+    They are in the order in which those were made.
+    """
     query = (
         select(recorders.c.id, recorders.c.source, recorders.c.made_us, recorders.c.recovered_us)
         .where(
-            recorders.c.source == recorder.source,
+            _may_recover_for(recorder),
             recorders.c.made_us > recorder.made,
             recorders.c.recovered_us.is_not(None),
         )
@@ -204,23 +210,35 @@ def recoveries_after(connection: Connection, recorder: RecorderIdentity) -> list
     ]
 
 
+def has_later_recovery(connection: Connection, recorder: RecorderIdentity) -> bool:
+    """Whether any of the source's recorders that were made after this one has recovered."""
+    later = exists().where(
+        recorders.c.source == recorder.source,
+        recorders.c.made_us > recorder.made,
+        recorders.c.recovered_us.is_not(None),
+    )
+    return bool(connection.scalar(select(later)))
+
+
 def beat_before(connection: Connection, recorder: RecorderIdentity) -> bool:
-    """Whether a recorder of the source that is older than this one has sent a heartbeat."""
+    """Whether an older recorder, of those that this one recovers for, has sent a heartbeat."""
     older_with_heartbeat = exists().where(
         recorders.c.source == recorder.source,
         recorders.c.made_us <= recorder.made,
         recorders.c.id != recorder.id,
+        _is_recovered_by(recorder, recorders.c.id),
         recorders.c.heartbeat_us.is_not(None),
     )
     return bool(connection.scalar(select(older_with_heartbeat)))
 
 
 def last_event_before(connection: Connection, recorder: RecorderIdentity) -> int | None:
-    """The time of the source's last event from an older recorder, up to when this one was made."""
+    """The time of the last event, up to when this recorder was made, of those it recovers for."""
     made = recorder.made
     since_last_rollup = select(changes.c.event_us).where(
         changes.c.source == recorder.source,
         changes.c.recorder_id != recorder.id,
+        _is_recovered_by(recorder, changes.c.recorder_id),
         changes.c.made_us <= made,
         changes.c.event_us <= made,
     )
@@ -228,11 +246,30 @@ def last_event_before(connection: Connection, recorder: RecorderIdentity) -> int
     rolled_up = select(case((counted.c.event_us > made, made), else_=counted.c.event_us)).where(
         counted.c.source == recorder.source,
         counted.c.id != recorder.id,
+        _is_recovered_by(recorder, counted.c.id),
         counted.c.made_us <= made,
     )
     events = union_all(since_last_rollup, rolled_up).subquery()
     at: int | None = connection.scalar(select(func.max(events.c.event_us)))
     return at
+
+
+def _may_recover_for(recorder: RecorderIdentity) -> ColumnElement[bool]:
+    """Selects the source's recorders that have this one's member, or have none."""
+    member = _member_of(recorders.c.id)
+    return and_(
+        recorders.c.source == recorder.source, or_(member == NO_MEMBER, member == recorder.member)
+    )
+
+
+def _is_recovered_by(recorder: RecorderIdentity, id: ColumnElement[str]) -> ColumnElement[bool]:
+    """Selects the ids of this recorder's member. One that has no member recovers for all."""
+    return true() if recorder.member == NO_MEMBER else _member_of(id) == recorder.member
+
+
+def _member_of(id: ColumnElement[str]) -> ColumnElement[str]:
+    """`RecorderIdentity.member`, in SQL."""
+    return func.substr(id, ID_DIGITS + 1, type_=id.type)
 
 
 def _times_where(connection: Connection, condition: ColumnElement[bool]) -> list[RecorderTimes]:

@@ -1,0 +1,36 @@
+"""`retire`: stop the alerts about a source that has been shut down, and keep its history."""
+
+from accounting.errors import LedgerError, NotFoundError
+from accounting.model import silence
+from accounting.model.text import counted
+from accounting.queries.names import check_names
+from accounting.queries.selection import checked_scope
+from accounting.store import present
+from accounting.store.engine.database import Transaction
+from accounting.store.records import lookup, recorders, retired
+
+
+def retire(source: str, now: int, tx: Transaction) -> None:
+    """Retire a source. No record and no figure changes."""
+    if source not in retired.last_signs_of_life(tx):
+        check_names(tx, checked_scope({"source": source}), [], is_empty=True)
+        if not lookup.has(tx, "source", source):
+            raise NotFoundError(f"the ledger has no source {source!r}.")
+    _refuse_while_billed_on_trust(source, now, tx)
+    retired.retire(tx, source, now)
+
+
+def _refuse_while_billed_on_trust(source: str, now: int, tx: Transaction) -> None:
+    """Raise if the source has open holds that would go on being billed for ever."""
+    heartbeats = recorders.heartbeats(tx, source)
+    trusted = sum(
+        candidate.source == source
+        and candidate.allocation.granted
+        and silence.is_trusted(source, candidate.watchers, heartbeats)
+        for candidate in present.candidates(tx, now)
+    )
+    if trusted:
+        raise LedgerError(
+            f"{source!r} has {counted(trusted, 'open hold')} and sends no heartbeats, so its bill "
+            "would go on growing. End what is open with released() or recover() first."
+        )
