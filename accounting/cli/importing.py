@@ -59,7 +59,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     as_of = options.parse_time("--as-of", args.as_of, ledger, args.timezone)
     origin = options.parse_time("--origin", args.origin, ledger, args.timezone)
     columns = _parse_columns(args.columns)
-    mapping = _parse_mapping(args.map)
+    mapping = parse_mapping(args.map)
     all_loaded = True
     with _open_rejects(args.rejects, args.files) as rejects_file:
         rejections = _RejectionLog(rejects_file)
@@ -89,7 +89,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
                 terminal.message(f"{args.prog}: {error}")
                 all_loaded = False
                 continue
-            _print_summary(summary)
+            print_summary(summary)
             if args.dry_run:
                 _print_dry_run(summary)
             if summary.rejected:
@@ -136,7 +136,7 @@ def _parse_columns(text: str | None) -> list[str] | None:
     return text.split(",")
 
 
-def _parse_mapping(values: list[str]) -> dict[str, str]:
+def parse_mapping(values: list[str]) -> dict[str, str]:
     """The column for each field, from the values of `--map`. One value may hold several pairs."""
     mapping = {}
     for value in values:
@@ -148,7 +148,7 @@ def _parse_mapping(values: list[str]) -> dict[str, str]:
     return mapping
 
 
-def _print_summary(summary: ImportSummary) -> None:
+def print_summary(summary: ImportSummary) -> None:
     """Print what became of one file's rows."""
     into = f" into {', '.join(map(repr, summary.sources))}" if summary.sources else ""
     terminal.result(
@@ -172,3 +172,6 @@ def _print_dry_run(summary: ImportSummary) -> None:
         terminal.result("")
         title = f"{example.allocation_id}, in {summary.timezone}"
         show.print_attempt(example, title, ZoneInfo(summary.timezone))
+
+
+_print_summary = print_summary  # The name by which `collect_flyte` imports it.

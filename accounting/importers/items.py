@@ -11,6 +11,7 @@ example. A simple format needs only the first three items.
     Note              a remark or a warning for the summary
     Capacity          what a pool offers from some time on (from `model.allocation`)
     CompleteListing   the file is a snapshot, so open allocations that it lacks have vanished
+    StillOpen         a watch has reported every change so far, so what is open has lasted till now
     StateEntry        something to remember for the source's other files
     Amend             a correction of what other files have stated
 
@@ -44,6 +45,7 @@ __all__ = [
     "SourceInfo",
     "StateEntry",
     "Stated",
+    "StillOpen",
     "UnreadableError",
     "checked_description",
 ]
@@ -80,6 +82,7 @@ class Stated(NamedTuple):
 
     line: int
     statement: Statement
+    as_of: int | None = None  # For a row of a stream of changes, which has a time of its own.
 
 
 class Skipped(NamedTuple):
@@ -106,6 +109,8 @@ class Amend(NamedTuple):
     allocation_id: str
     change: Callable[[Allocation], Allocation | None]  # `None` removes it.
     split_off: tuple[str, ...] = ()  # The allocations that take over a part of its usage.
+    # Another allocation, whose statements count for this one too. It is created if need be.
+    copy_of: str | None = None
 
 
 class CompleteListing(NamedTuple):
@@ -115,6 +120,16 @@ class CompleteListing(NamedTuple):
     """
 
     scope: str
+
+
+class StillOpen(NamedTuple):
+    """All that the ledger has open in this scope was still open at this time.
+
+    It takes effect once the input's rows are stored, and before any `CompleteListing` does.
+    """
+
+    scope: str  # As in `CompleteListing`.
+    at: int
 
 
 Item = (
@@ -127,6 +142,7 @@ Item = (
     | StateEntry
     | Amend
     | CompleteListing
+    | StillOpen
 )
 
 

@@ -21,6 +21,7 @@ from accounting.importers.items import (
     SourceInfo,
     Stated,
     StateEntry,
+    StillOpen,
     UnreadableError,
 )
 from accounting.importers.writer import SNAPSHOTS, Writer
@@ -37,6 +38,7 @@ _BATCH = 10_000  # Items.
 _BATCH_TEXT = 2_000_000  # Characters. A job's nodes or labels may take as much as a thousand rows.
 _PHASE_TEXT = 64  # What one phase counts towards that.
 _EXAMPLES = 3
+_MAX_TOUCHED = 10_000  # Beyond so many ids, it is as quick to look at all open allocations.
 _BILLED_IN = "billed in"  # The topic of the import state that names each `slots` option used.
 
 
@@ -75,6 +77,24 @@ class _Unstored:
         self.offers: list[Capacity] = []
 
 
+class _Stored:
+    """What has been stored for one source, as far as the end of the load must know."""
+
+    def __init__(self) -> None:
+        self.last_time = 0  # How far the file's records reach.
+        self.still_open: list[StillOpen] = []
+        # The ids of the allocations that may have to be closed as vanished. `None` is any.
+        self.may_have_vanished: set[str] | None = set()
+
+    def note_touched(self, ids: Iterable[str]) -> None:
+        """Note allocations that were stated or amended, and so may outlast a later snapshot."""
+        if self.may_have_vanished is None:
+            return
+        self.may_have_vanished.update(ids)
+        if len(self.may_have_vanished) > _MAX_TOUCHED:
+            self.may_have_vanished = None
+
+
 class Loader:
     """Takes one file's items to a `Writer`. It is also the `Context` of the file's reader."""
 
@@ -98,8 +118,7 @@ class Loader:
         self._pending_items = 0
         self._pending_text = 0
 
-        # For each source that anything was stored for, how far the file's records reach, or 0.
-        self._last_times: dict[str, int] = {}
+        self._stored: defaultdict[str, _Stored] = defaultdict(_Stored)  # By source.
 
         # What the reader has said about the items that it is yielding.
         self._row_line = 0
@@ -174,10 +193,13 @@ class Loader:
     def _finish(self) -> None:
         """Do what has to wait until the whole file is stored."""
         self._writer.wait()
-        for source, last_time in sorted(self._last_times.items()):
-            self._writer.close_vanished(source)
-            if last_time:
-                self._writer.store_state(source, {StateKey(LAST_TIME, ""): last_time})
+        for source, stored in sorted(self._stored.items()):
+            for still_open in stored.still_open:
+                self._writer.extend_open(source, still_open)
+                stored.last_time = max(stored.last_time, still_open.at)
+            self._writer.close_vanished(source, stored.may_have_vanished)
+            if stored.last_time:
+                self._writer.store_state(source, {StateKey(LAST_TIME, ""): stored.last_time})
         billed = self.options.slots
         if billed and self.sources and not self._billed_any:
             message = f"No allocation has any {billed}, so {option('slots')} bills nothing."
@@ -198,7 +220,7 @@ class Loader:
         statement = row.statement
         allocation_id = statement.allocation_id
         try:
-            stated = self._checked(statement)
+            stated = self._checked(statement, row.as_of)
         except ValueError as error:
             self._reject_row(row.line, f"{error}, in {allocation_id}")
             return
@@ -231,6 +253,9 @@ class Loader:
                 self._pending[self._source].amendments.append(item)
             case CompleteListing():
                 self._take_state(StateEntry(SNAPSHOTS, item.scope, self.as_of))
+                self._stored[self._source].may_have_vanished = None
+            case StillOpen():
+                self._stored[self._source].still_open.append(item)
 
     def _take_source_info(self, info: SourceInfo) -> None:
         self._source = self._settings.source or info.source or self._settings.default_source
@@ -262,13 +287,14 @@ class Loader:
         self._pending[self._source].offers.append(offer)
         self._is_of_use = True
 
-    def _checked(self, statement: Statement) -> Imported:
+    def _checked(self, statement: Statement, as_of: int | None) -> Imported:
         """The statement as it counts. Raises `ValueError` if it cannot be stored."""
         if self.options.slots:
             statement = self._with_billed_slots(statement)
         if statement.suspended > END_OF_TIME:
             raise ValueError("its suspended time is longer than any hold can be")
-        stated = imported(statement, self._as_of or self.as_of)  # This spares a call for each row.
+        # Reading `_as_of` first spares a call for each row.
+        stated = imported(statement, as_of or self._as_of or self.as_of)
         allocation = stated.allocation
         now = self._settings.now
         if (allocation.end or 0) > now or (allocation.seen or 0) > now:
@@ -334,13 +360,15 @@ class Loader:
         self._pending_text = 0
         while batch:
             source, pending = batch.popitem()
-            self._last_times.setdefault(source, 0)
+            stored = self._stored[source]
             if pending.statements:
                 self._flush_statements(source, pending.statements)
+                stored.note_touched(pending.statements)
             if pending.state:
                 self._writer.store_state(source, pending.state)
             if pending.amendments:
                 self._writer.store_amendments(source, pending.amendments)
+                stored.note_touched(amendment.allocation_id for amendment in pending.amendments)
             if pending.offers:
                 self._writer.store_capacity(source, pending.offers)
 
@@ -352,7 +380,8 @@ class Loader:
         last_time = max(
             stated.allocation.end or stated.allocation.seen or 0 for stated in statements.values()
         )
-        self._last_times[source] = max(last_time, self._last_times[source])
+        stored = self._stored[source]
+        stored.last_time = max(last_time, stored.last_time)
         for allocation_id in islice(statements, _EXAMPLES - len(self.examples)):
             self.examples.append(Example(source, allocation_id))
         first = next(iter(statements.values()))

@@ -26,7 +26,7 @@ from accounting.store.records import recorders
 from accounting.store.scratch import FirstValues, SeenKeys
 from accounting.wording import option
 
-__all__ = ["NAMES", "ImportRequest", "is_url", "run"]
+__all__ = ["NAMES", "ImportRequest", "is_url", "load", "run"]
 
 NAMES = (*FORMATS, DETERMINED)  # Of all formats.
 
@@ -55,6 +55,7 @@ class ImportRequest(NamedTuple):
     on_reject: Callable[[Rejection], object]
     on_progress: OnProgress | None
     encoding: str | None = None
+    warn_of_losses: bool = True  # Of stored usage that goes down, or to another payer.
 
 
 def run(database: Database, request: ImportRequest, show: ShowAllocation) -> ImportSummary:
@@ -75,11 +76,17 @@ def run(database: Database, request: ImportRequest, show: ShowAllocation) -> Imp
             return _import(opened, throwaway, request, show, real_ledger)
 
 
+def load(opened: Input, database: Database, request: ImportRequest) -> ImportSummary:
+    """Import an input that is open already, such as what a collector has fetched."""
+    with decimal.localcontext(_ARITHMETIC):
+        return _import(opened, database, request, show=None, real_ledger=None)
+
+
 def _import(
     opened: Input,
     database: Database,
     request: ImportRequest,
-    show: ShowAllocation,
+    show: ShowAllocation | None,
     real_ledger: Database | None,
 ) -> ImportSummary:
     """Load the input into `database`. A dry run compares it with the `real_ledger`, if any."""
@@ -93,7 +100,9 @@ def _import(
     with ExitStack() as stack:
         replaced = stack.enter_context(closing(SeenKeys())) if request.replace else None
         heartbeats = cache(partial((real_ledger or database).read, recorders.heartbeats))
-        losses = Losses(stack.enter_context(closing(FirstValues())), heartbeats, request.now)
+        losses = None
+        if request.warn_of_losses:
+            losses = Losses(stack.enter_context(closing(FirstValues())), heartbeats, request.now)
         pipeline = stack.enter_context(Pipeline(threaded=database.takes_threads))
         writer = Writer(
             database, pipeline, replaced=replaced, real_ledger=real_ledger, losses=losses
@@ -101,13 +110,13 @@ def _import(
         loader = Loader(writer, _loader_settings(opened, request, options))
         reason_to_stop = loader.load(opened.read(loader))
         writer.wait()
-        loss_warnings = list(losses.warnings(writer.find_records))
+        loss_warnings = list(losses.warnings(writer.find_records)) if losses else []
 
     if fault := opened.damage() or reason_to_stop:
         loaded = 0 if request.dry_run else writer.counts.loaded
         raise _stopped_early(f"{opened.name}: {fault}.", loaded, loss_warnings)
     examples: tuple[Attempt, ...] = ()
-    if request.dry_run:
+    if request.dry_run and show is not None:
         examples = database.read(partial(_show_examples, loader.examples, show))
     return _summary(opened, loader, writer, loss_warnings, examples)
 
@@ -184,7 +193,7 @@ def _notes_on(counts: Counts) -> Iterator[Note]:
         yield Note(message, counts.vanished, warning=False)
     if counts.resized:
         message = "Allocations that were resized, and keep their first amounts: {}."
-        yield Note(message, counts.resized)
+        yield Note(message, len(counts.resized))
     if counts.shifted:
         message = "Jobs that were in the ledger with their times in another zone: {}."
         yield Note(message, counts.shifted)

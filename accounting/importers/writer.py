@@ -1,19 +1,19 @@
 """Storing what the loader has gathered, a batch to a transaction, while the next is being read."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from accounting.importers import duplicates
 from accounting.importers.conflicts import Conflicts
-from accounting.importers.items import Amend, IdScheme, ImportState, UnreadableError
+from accounting.importers.items import Amend, IdScheme, ImportState, StillOpen, UnreadableError
 from accounting.importers.losses import Losses
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import decode_resources
 from accounting.model.record import Record, restated, with_statement
-from accounting.model.restating import amended, unamended, vanished
+from accounting.model.restating import amended, extended, unamended, vanished
 from accounting.model.statements import Imported
 from accounting.pipeline import Pipeline
 from accounting.store.engine.database import Database, Transaction
@@ -36,7 +36,8 @@ class Counts:
     new: int = 0
     updated: int = 0
     unchanged: int = 0
-    resized: int = 0  # Changed allocations that snapshots have shown with different amounts.
+    # The ids of changed allocations that snapshots have shown with different amounts.
+    resized: set[str] = field(default_factory=set)
     shifted: int = 0  # Stored jobs that were replaced by themselves, read in another zone.
     vanished: int = 0  # Open allocations that were closed because a later snapshot lacks them.
 
@@ -48,7 +49,7 @@ class Counts:
         self.new += other.new
         self.updated += other.updated
         self.unchanged += other.unchanged
-        self.resized += other.resized
+        self.resized |= other.resized
         self.shifted += other.shifted
         self.vanished += other.vanished
 
@@ -150,7 +151,9 @@ class Writer:
             changed = changes[allocation_id](statement.allocation)
             return None if changed is None else amended(statement, changed)
 
-        self._restate(source, list(changes), amend)
+        self._restate(source, list(changes), amend, self._originals(source, amendments))
+        # Where a copy has the new amounts, the resize is followed.
+        self.counts.resized -= {amendment.copy_of for amendment in amendments}
 
     def store_capacity(self, source: str, offers: Sequence[Capacity]) -> None:
         def put(tx: Transaction) -> None:
@@ -159,16 +162,24 @@ class Writer:
 
         self._write(put)
 
-    def close_vanished(self, source: str) -> None:
-        """Close the source's open allocations that the latest snapshot of their scope lacks."""
+    def extend_open(self, source: str, still_open: StillOpen) -> None:
+        """Move up the last sighting of the source's open allocations in a scope."""
+
+        def extend(_allocation_id: str, stated: Imported) -> Imported:
+            return extended(stated, still_open.scope, still_open.at)
+
+        self._restate(source, self._open_ids(source), extend)
+
+    def close_vanished(self, source: str, among: Set[str] | None = None) -> None:
+        """Close the source's open allocations that the latest snapshot of their scope lacks.
+
+        With `among`, only the allocations with those ids are looked at.
+        """
         snapshots = self.recall(source, [SNAPSHOTS]).get(SNAPSHOTS)
         if not snapshots:
             return
-        find_open = partial(allocations.in_snapshots, source=source)
-        if self._real_ledger:
-            self._copy_for_dry_run(source, self._real_ledger.read(find_open))
-        open_ids = self._database.read(find_open)
-        closed = self._restate(source, open_ids, lambda _, stated: vanished(stated, snapshots))
+        ids = self._open_ids(source) if among is None else sorted(among)
+        closed = self._restate(source, ids, lambda _, stated: vanished(stated, snapshots))
         self.counts.vanished += closed
 
     def recall(self, source: str, topics: list[str]) -> ImportState:
@@ -202,6 +213,31 @@ class Writer:
     def _write(self, work: Callable[[Transaction], T]) -> T:
         self.wait()
         return self._database.write_part(work)
+
+    def _open_ids(self, source: str) -> list[str]:
+        """The ids of the source's open allocations that a snapshot may have shown."""
+        find_open = partial(allocations.in_snapshots, source=source)
+        if self._real_ledger:
+            self._copy_for_dry_run(source, self._real_ledger.read(find_open))
+        return self._database.read(find_open)
+
+    def _originals(self, source: str, amendments: Sequence[Amend]) -> dict[str, Imported]:
+        """By the id of each copy among these, what files have stated of its original."""
+        original_ids = {
+            amendment.allocation_id: amendment.copy_of
+            for amendment in amendments
+            if amendment.copy_of is not None
+        }
+        if not original_ids:
+            return {}
+        self.wait()
+        records = self.find_records(source, list(set(original_ids.values())))
+        originals = {}
+        for copy_id, original_id in original_ids.items():
+            record = records.get(original_id)
+            if record is not None and record.imported is not None:
+                originals[copy_id] = unamended(record.imported)
+        return originals
 
     def _note_changes(self, source: str, changes: list[Change]) -> None:
         if self._losses:
@@ -243,14 +279,21 @@ class Writer:
         return found
 
     def _restate(
-        self, source: str, ids: list[str], change: Callable[[str, Imported], Imported | None]
+        self,
+        source: str,
+        ids: list[str],
+        change: Callable[[str, Imported], Imported | None],
+        added: Mapping[str, Imported] = {},
     ) -> int:
         """Change what files have stated of these allocations, and return how many changed.
 
         Where `change` gives `None`, the record is removed, unless a recorder has spoken of it too.
+        `added` has statements by id, which are merged in first.
         """
 
         def update(allocation_id: str, record: Record | None) -> Record | None:
+            if allocation_id in added:
+                record = with_statement(record, added[allocation_id])
             if record is None or record.imported is None:
                 return record
             statement = change(allocation_id, record.imported)
@@ -311,7 +354,7 @@ def _count_changes(changes: list[Change], rows: int) -> Counts:
         if before.allocation != after.allocation or before.phases != after.phases:
             counts.updated += 1
         if _was_resized(after):
-            counts.resized += 1
+            counts.resized.add(change.allocation_id)
     counts.unchanged = rows - counts.new - counts.updated
     return counts
 

@@ -22,7 +22,7 @@ from accounting.model.description import UNKNOWN, Description
 from accounting.model.restated_description import needed_for_description, with_description
 from accounting.model.restated_times import merged_times, needed_for_times
 from accounting.model.statements import NO_EXTRA, Extra, Imported
-from accounting.model.times import earliest
+from accounting.model.times import earliest, latest
 
 # The fields of a description that say who pays for it.
 PAYER = ("username", "project", "resource_pool")
@@ -125,6 +125,21 @@ def vanished(statement: Imported, snapshots: dict[str, int]) -> Imported:
         return statement
     lost = replace(allocation, end=allocation.seen, ending=LOST, outcome="lost")
     return amended(statement, lost)
+
+
+def extended(statement: Imported, scope: str, at: int) -> Imported:
+    """The statement with a further sighting at `at`, if it is open and in this scope.
+
+    The sighting repeats its best part. So it brings no other news, and an amendment stands.
+    """
+    allocation, own_scope = statement.allocation, statement.extra_or_default.scope or ""
+    kind, _, _ = own_scope.partition("/")
+    if allocation.ending != OPEN or scope not in (own_scope, f"{kind}/") or at <= statement.as_of:
+        return statement
+    best, *_others = _single_statements(statement)
+    seen = latest(allocation.seen, at)
+    sighting = replace(best, allocation=replace(best.allocation, seen=seen), as_of=at)
+    return amended(combined(statement, sighting), replace(allocation, seen=seen))
 
 
 def _single_statements(statement: Imported) -> tuple[Imported, ...]:

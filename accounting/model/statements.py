@@ -121,10 +121,13 @@ class Imported(Struct, frozen=True, gc=False):
         return not self.allocation.granted and (self.is_snapshot or bool(self.detail))
 
     @property
+    def is_pod(self) -> bool:
+        return (self.extra_or_default.scope or "").startswith("Pod/")
+
+    @property
     def is_refused_pod(self) -> bool:
         """Whether it is a pod that failed with no sign of having run."""
-        is_pod = (self.extra_or_default.scope or "").startswith("Pod/")
-        return is_pod and self.denies_hold and self.allocation.outcome == "failed"
+        return self.is_pod and self.denies_hold and self.allocation.outcome == "failed"
 
     @property
     def states_slots(self) -> bool:

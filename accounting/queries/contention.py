@@ -9,6 +9,7 @@ from accounting.model.allocation import OPEN, Allocation
 from accounting.model.counting import clip
 from accounting.model.silence import LIMIT_WITHOUT_HEARTBEATS
 from accounting.model.times import END_OF_TIME, Window, earliest
+from accounting.queries import node_sizes
 from accounting.queries.active import silent_from
 from accounting.queries.offered import (
     NO_SUPPLY,
@@ -85,6 +86,10 @@ class Contention:
         self.wait = wait
         last_offer = self._supply.at(wait.end)
         self.asked = _amounts_above_zero(allocation, last_offer)
+        # A pod runs on one node. Other allocations may span several, so no size limits them.
+        self.nodes = node_sizes.NodeSizes([], self.asked)
+        if waiting.record.imported is not None and waiting.record.imported.is_pod:
+            self.nodes = node_sizes.of_source(tx, waiting.source, self.asked)
         self.rivals: list[Rival] = []
         heartbeats = clocks.true_heartbeats(tx, now)
         for other in present.during(tx, wait, filters):
@@ -133,7 +138,8 @@ class Contention:
             if since < until:
                 taken_at[since].append(rival.amounts)
                 released_at[until].append(rival.amounts)
-        new_offers = (at for at in self._supply.times if self.wait.start < at < self.wait.end)
+        offer_times = (*self._supply.times, *self.nodes.times)
+        new_offers = (at for at in offer_times if self.wait.start < at < self.wait.end)
         changes = sorted({self.wait.start, self.wait.end, *new_offers, *taken_at, *released_at})
 
         held = dict.fromkeys(self.asked, 0)
@@ -154,6 +160,8 @@ class Contention:
     def _state(self, held: Amounts, at: int) -> PoolState:
         if not self.knows_capacity(at):
             return "unknown"
+        if self.nodes.fits_one(at) is False:
+            return "full"
         return "full" if self.shortfall(held, at) else "room"
 
 

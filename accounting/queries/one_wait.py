@@ -109,6 +109,14 @@ def _attempt_meant(attempts: list[StoredRecord], id: str, at: int | None) -> Sto
         if attempt.id == id and attempt.task.id != id:
             return attempt
     for attempt in reversed(attempts):
+        if _continues_another(attempt):
+            continue
         if (attempt.record.allocation.request or 0) <= (at or END_OF_TIME):
             return attempt
     return attempts[0]
+
+
+def _continues_another(attempt: StoredRecord) -> bool:
+    """Whether it is a resized pod's later size, or a Workload's share, whose wait is another's."""
+    imported = attempt.record.imported
+    return imported is not None and imported.is_snapshot and imported.allocation.request is None

@@ -157,7 +157,7 @@ def _verdict(contention: Contention, rivals: _RivalsAtMoment) -> Verdict:
 
     if not contention.knows_capacity(rivals.at):
         return "unknown-capacity"
-    if not fits_beside([]):
+    if not fits_beside([]) or contention.nodes.fits_one(rivals.at) is False:
         return "too-large"
     if not fits_beside(rivals.holders):
         overtaker_ids = {rival.id for rival in rivals.overtakers}
@@ -178,7 +178,10 @@ def _pool_at_moment(contention: Contention, rivals: _RivalsAtMoment) -> PoolAtMo
     scarcest = _scarcest_resource(asked, capacity, short)
     holders = [rival for rival in rivals.holders if scarcest in rival.amounts]
     holders.sort(key=lambda rival: (-rival.amounts[scarcest], rival.since, rival.id))
+    most_on_a_node = contention.nodes.largest(rivals.at)
     return PoolAtMoment(
+        fits_a_node=contention.nodes.fits_one(rivals.at),
+        most_on_a_node={name: amount / UNIT for name, amount in most_on_a_node.items()},
         capacity_is_shared=contention.is_shared,
         resources={
             name: _balance(amount, capacity.get(name), held[name], short.get(name, 0))

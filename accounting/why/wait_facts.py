@@ -68,6 +68,9 @@ class PoolAtMoment(Struct, frozen=True):
     resource: str  # The scarcest.
     holders: list[ListedRival]  # Of that resource, the largest first.
     ahead: list[ListedRival]  # Earlier requests that were still waiting.
+    # These are known only for a pod, and only if the sizes of its cluster's nodes are.
+    fits_a_node: bool | None  # Whether any one node, if it were empty, would have had room.
+    most_on_a_node: dict[str, float]  # Of each requested resource.
 
 
 class UsualWait(Struct, frozen=True):

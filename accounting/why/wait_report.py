@@ -97,10 +97,30 @@ def _explain_too_large(facts: WaitFacts, pool: PoolAtMoment) -> _VerdictWords:
         for resource, balance in pool.resources.items()
         if balance.capacity is not None and balance.asked > balance.capacity
     )
+    if not excesses:
+        return _explain_no_node_fits(facts, pool)
     if facts.request.outcome == GRANTED:
         inference = "It was granted even so: the pool grew, or its capacity on record is too low."
     else:
         inference = "It cannot start until it shrinks, or the pool grows."
+    return _VerdictWords(f"At {_local(facts, facts.at)} it asks for {excesses}.", inference)
+
+
+def _explain_no_node_fits(facts: WaitFacts, pool: PoolAtMoment) -> _VerdictWords:
+    """Explain `too-large` for a pod that the nodes could hold only between them."""
+    asked = {resource: pool.resources[resource].asked for resource in pool.most_on_a_node}
+    excesses = "; ".join(
+        f"{number(asked[resource])} {name(resource)}, of which no node has more than {number(most)}"
+        for resource, most in pool.most_on_a_node.items()
+        if asked[resource] > most
+    )
+    if not excesses:
+        amounts = (f"{number(amount)} {name(resource)}" for resource, amount in asked.items())
+        excesses = f"{', '.join(amounts)}, and no one node has all of that"
+    if facts.request.outcome == GRANTED:
+        inference = "It was granted even so: a larger node was added, or uncordoned."
+    else:
+        inference = "It cannot start until it shrinks, or a larger node is added or uncordoned."
     return _VerdictWords(f"At {_local(facts, facts.at)} it asks for {excesses}.", inference)
 
 

@@ -12,6 +12,7 @@ from accounting.importers.pod_resources import gpu_shares
 ExactAmounts = dict[str, Fraction]  # By the name of the resource.
 
 MIG_PREFIX = "nvidia.com/mig-"  # A slice of a GPU is this and its profile.
+RESIZABLE = ("cpu", "memory")  # What can change while a pod runs.
 
 _DEVICES = {"nvidia.com/gpu": "gpu", "amd.com/gpu": "gpu", "google.com/tpu": "tpu"}
 # For each kind of device, the labels of a node that may name its model, best first.
@@ -62,11 +63,14 @@ def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {
     """
     spec = pod["spec"]
     warnings = {_CLAIMS} if spec["resourceClaims"] else set()
+    held_by_container = _held_by_container(pod["status"])
 
     def request_of(container: Node) -> ExactAmounts:
         resources = container["resources"]
         given = amounts_in(resources["limits"]) | amounts_in(resources["requests"])
         amounts = {aliases.get(name, name): amount for name, amount in given.items()}
+        if held := held_by_container.get(container["name"].text()):
+            amounts = _during_resize(amounts, held, is_infeasible=_is_resize_infeasible(pod))
         share = gpu_shares.hami_share(amounts, card_size)
         warnings.update(share.warnings)
         return amounts | share.amounts
@@ -91,6 +95,36 @@ def demand(pod: Node, card_size: Fraction | None, aliases: Mapping[str, str] = {
         warnings.update(share.warnings)
         amounts |= share.amounts
     return PodDemand(amounts, sorted(warnings))
+
+
+def _held_by_container(status: Node) -> dict[str, ExactAmounts]:
+    """The CPU and memory that the node says it has given to each container, by its name."""
+    held = {}
+    for container in (*status["initContainerStatuses"], *status["containerStatuses"]):
+        if not container["resources"]:
+            continue
+        reports = container["resources"]["requests"], container["allocatedResources"]
+        held[container["name"].text()] = {
+            name: max(report[name].quantity() for report in reports if report[name])
+            for name in RESIZABLE
+            if any(report[name] for report in reports)
+        }
+    return held
+
+
+def _during_resize(asked: ExactAmounts, held: ExactAmounts, *, is_infeasible: bool) -> ExactAmounts:
+    """What the scheduler reserves for a container, which may not yet have the size that it asks."""
+    if is_infeasible:
+        return asked | held
+    return asked | {name: max(amount, asked.get(name, amount)) for name, amount in held.items()}
+
+
+def _is_resize_infeasible(pod: Node) -> bool:
+    return any(
+        condition["type"].text() == "PodResizePending"
+        and condition["reason"].text() == "Infeasible"
+        for condition in pod["status"]["conditions"]
+    )
 
 
 def hardware_in(labels: Node) -> Hardware:

@@ -14,6 +14,12 @@ from accounting.store.schema import import_state
 
 LAST_TIME = "last time"  # The topic that says how far a source's imported records reach.
 
+# The topics that say from when, negated, and until when a source has had a node of each size. A
+# name is a node's resources, as `amounts.encode_resources` writes them, or else `SIZE_TOO_LONG`.
+NODE_SIZES_FROM = "node sizes from"
+NODE_SIZES_UNTIL = "node sizes until"
+SIZE_TOO_LONG = "unknown"
+
 
 class StateKey(NamedTuple):
     """What a value is stored under, within its source."""

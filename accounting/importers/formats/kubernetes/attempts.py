@@ -14,7 +14,7 @@ from accounting.importers.formats.kubernetes import history, pod_fates, reclaime
 from accounting.importers.formats.kubernetes.history import HoldEnd, Stage
 from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Amend, Context, ImportState, Item, Stated
+from accounting.importers.items import Amend, Context, ImportState, Item
 from accounting.model.allocation import REPORTED, UNTIMED, Allocation
 
 _UNSEEN = "Seconds that Workloads ran in attempts that no snapshot shows: {}."
@@ -29,7 +29,7 @@ def items_of(workloads: list[Workload], pods: list[Pod], context: Context) -> It
     yield from _current_attempts(workloads, context)
     pods = [pod for pod in pods if pod.may_finish]
     for pod in pods:
-        yield from pod_fates.state_entries(pod, context.as_of)
+        yield from pod_fates.state_entries(pod)
 
     shown = {workload.uid for workload in workloads}
     uids = sorted(shown | reclaimed.workloads_claiming(pods, context))
@@ -51,13 +51,13 @@ def _current_attempts(workloads: list[Workload], context: Context) -> Iterator[I
     for workload in workloads:
         stage = history.current_stage(workload, known_stages[workload.uid])
         known_stages[workload.uid].append(stage)
-        yield history.state_entry(workload.uid, stage, context.as_of)
+        yield history.state_entry(workload.uid, stage, workload.sighting.as_of)
         statement = structs.replace(workload.statement, allocation_id=stage.allocation_id)
-        yield Stated(workload.line, statement)
+        yield workload.sighting.stated(workload.line, statement)
         warnings = {warning for pod_set in workload.pod_sets for warning in pod_set.warnings}
         yield from map(Note, sorted(warnings))
         if stage.is_hold:
-            yield from reclaimed.items_of(workload, stage, context.as_of)
+            yield from reclaimed.items_of(workload, stage)
 
 
 def _recall_histories(uids: list[str], context: Context) -> ImportState:
@@ -130,15 +130,15 @@ def _amend_hold(
 
 
 def _evicted(attempt: Allocation, hold: Stage, following: Stage) -> Allocation:
-    if not hold.seen:  # The entries of release 0001 have no sighting.
-        hold = hold._replace(seen=attempt.seen or 0)
+    # The entries of release 0001 have no sighting, and a collector extends only the record's.
+    hold = hold._replace(seen=max(hold.seen, attempt.seen or 0))
     end = history.end_by_eviction(hold, following)
     return structs.replace(
         attempt,
         end=end.time,
         seen=attempt.start if end.reported else end.time,
         ending=REPORTED if end.reported else UNTIMED,
-        outcome="evicted",
+        outcome="preempted" if following.preempted else "evicted",
     )
 
 

@@ -10,10 +10,11 @@ Either may be imported first, so both leave their keys in the import state.
 from collections.abc import Iterator
 
 from accounting.fileio.problems import Note
+from accounting.importers.formats.kubernetes import resizes
 from accounting.importers.formats.kubernetes.cluster import Cluster
 from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Amend, Context, Item, Skipped, Stated, StateEntry
+from accounting.importers.items import Amend, Context, Item, Skipped, StateEntry
 from accounting.model.allocation import Allocation
 from accounting.model.times import HOUR
 
@@ -32,7 +33,8 @@ def claim_pods(workloads: list[Workload], context: Context) -> Iterator[Item]:
             yield StateEntry(_CLAIMED + key, "")
         topic = _WORKLOADS_IN + workload.namespace
         yield StateEntry(topic, "from", -workload.created)  # An entry keeps its greatest value.
-        yield StateEntry(topic, "until", context.as_of + HOUR)  # Pods come after their Workload.
+        # Pods come after their Workload.
+        yield StateEntry(topic, "until", workload.sighting.as_of + HOUR)
 
     namespaces = sorted({workload.namespace for workload in workloads})
     keys = [key for workload in workloads for key in workload.claims]
@@ -52,7 +54,8 @@ def unclaimed_pods(pods: list[Pod], cluster: Cluster, context: Context) -> Itera
     """State the pods that nothing else stands for, and skip the others."""
     topics = [_WORKLOADS_IN + pod.namespace for pod in pods if pod.pod_set]
     topics += [_CLAIMED + key for pod in pods for key in (pod.uid, *pod.claim_keys)]
-    stored = context.recall(topics)
+    stored = context.recall(topics + [resizes.topic(pod.uid) for pod in pods])
+    sizes = resizes.SizeHistories(stored, billed_resource=context.options.slots or "cpu")
 
     def is_claimed(key: str) -> bool:
         return key in cluster.claims or _CLAIMED + key in stored
@@ -67,17 +70,25 @@ def unclaimed_pods(pods: list[Pod], cluster: Cluster, context: Context) -> Itera
         elif pod.pod_set and (cluster.claims or _is_covered(pod.created, coverage)):
             yield Skipped("pods of Kueue's whose Workload could not be told")
         else:
-            yield from _counted(pod)
+            yield from _counted(pod, sizes)
 
 
-def _counted(pod: Pod) -> Iterator[Item]:
+def _counted(pod: Pod, sizes: resizes.SizeHistories) -> Iterator[Item]:
     """State the pod, and leave the entries by which a Workload can find and remove it."""
-    yield Stated(pod.line, pod.statement)
+    yield pod.sighting.stated(pod.line, pod.statement)
     yield from map(Note, pod.warnings)
-    for key in pod.claim_keys:
-        yield StateEntry(_PODS_OF + key, pod.uid)
+    yield from _entries_to_find(pod.uid, pod, pod.claim_keys)
+    for item in sizes.items_of(pod):
+        if isinstance(item, Amend) and item.copy_of:
+            yield from _entries_to_find(item.allocation_id, pod, [pod.uid, *pod.claim_keys])
+        yield item
+
+
+def _entries_to_find(allocation_id: str, pod: Pod, keys: list[str]) -> Iterator[StateEntry]:
+    for key in keys:
+        yield StateEntry(_PODS_OF + key, allocation_id)
     if pod.pod_set:
-        yield StateEntry(_POD_SETS_IN + pod.namespace, pod.uid, pod.created)
+        yield StateEntry(_POD_SETS_IN + pod.namespace, allocation_id, pod.created)
 
 
 def _is_covered(created: int, coverage: dict[str, int]) -> bool:

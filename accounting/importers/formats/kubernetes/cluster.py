@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from accounting.fileio.json_node import Node
 from accounting.importers.formats.kubernetes.api_objects import (
@@ -12,37 +11,26 @@ from accounting.importers.formats.kubernetes.api_objects import (
     namespace_of,
     owner_uids,
 )
-from accounting.importers.formats.kubernetes.listing import Listing
-from accounting.importers.items import Context, checked_description
+from accounting.importers.items import ImportOptions, checked_description
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.podspec import ExactAmounts, Hardware
 from accounting.model.description import Description
 
-# The members that hold times of the past. `deletionTimestamp` is a deadline, and is not among them.
-_TIME_KEYS = (
-    "creationTimestamp",
-    "lastTransitionTime",
-    "startTime",
-    "startedAt",
-    "finishedAt",
-    "lastHeartbeatTime",
-    "lastProbeTime",
-    "lastUpdateTime",
-)
 _GENERATED_LABEL = re.compile(r"[/.-](uid|hash|index|pod-name|job-name)$")
 
 
 class Cluster:
-    """What one file says about its cluster.
+    """What one file, or a collector's watches, say about a cluster.
 
-    Objects come in no order, so `survey` is shown every one of them before any is read.
+    Objects come in no order, so `register` is shown every one of them before any is read.
     """
 
-    def __init__(self, lines: Iterable[str], context: Context) -> None:
-        self.clock = context.options.time_parser(lines)
+    def __init__(self, lines: Iterable[str], options: ImportOptions) -> None:
+        self.clock = options.time_parser(lines)
         self.keys_found: set[str] = set()  # Of the labels and annotations that gave a field.
+        self.has_described_any = False
         self.claims: set[str] = set()  # The keys by which the file's Workloads claim pods.
-        self._context = context
+        self._mapping = options.mapping
         self._node_hardware: dict[str, Hardware] = {}
         self._flavor_hardware: dict[str, Hardware] = {}
         # By namespace and then by LocalQueue, the ClusterQueue to which that leads.
@@ -50,25 +38,13 @@ class Cluster:
         # By ClusterQueue and then by resource, the flavors that can give it.
         self._flavors: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
 
-    def survey(self, api_object: Node, listing: Listing) -> None:
-        """Register the object, and add its kind, namespace and times to the list that it is in."""
-        kind = kind_of(api_object)
-        listing.kinds.add(kind)
-        if kind in ("Pod", "Workload", "LocalQueue"):
-            listing.namespaces.add(namespace_of(api_object))
-        self.register(api_object, listing)
-        for member in _time_members(api_object):
-            time = member.time(self.clock)
-            if time and self._context.is_plausible(time):
-                listing.newest = max(time, listing.newest or 0)
-
-    def register(self, api_object: Node, listing: Listing | None = None) -> None:
-        """Keep what other objects look up in this one. A Node also adds capacity to `listing`."""
+    def register(self, api_object: Node) -> None:
+        """Keep what other objects look up in this one."""
         metadata, spec = api_object["metadata"], api_object["spec"]
         name, namespace = metadata["name"].text(), metadata["namespace"].text()
         match kind_of(api_object):
             case "Node":
-                self._register_node(name, api_object, listing)
+                self._node_hardware[name] = podspec.hardware_in(metadata["labels"])
             case "Workload":
                 self.claims.update(owner_uids(api_object), [claim_by_name(namespace, name)])
             case "LocalQueue":
@@ -81,16 +57,19 @@ class Cluster:
                     for resource in group["coveredResources"]:
                         self._flavors[name][resource.text()] = flavors
 
-    def _register_node(self, name: str, node: Node, listing: Listing | None) -> None:
-        hardware = podspec.hardware_in(node["metadata"]["labels"])
-        self._node_hardware[name] = hardware
-        allocatable = podspec.amounts_in(node["status"]["allocatable"])
-        allocatable.pop("pods", None)
-        amounts = podspec.in_ledger_terms(allocatable, hardware)
-        checked_description(amounts)  # Rejects a node whose amounts could not be stored.
-        created = node["metadata"]["creationTimestamp"].time(self.clock) or 0
-        if listing is not None:
-            listing.add_node(name, created, amounts)
+    def forget(self, kind: str, namespace: str, name: str) -> None:
+        """Drop what `register` has kept of a Node, a queue or a flavor."""
+        match kind:
+            case "Node":
+                self._node_hardware.pop(name, None)
+            case "LocalQueue":
+                self._cluster_queues[namespace].pop(name, None)
+                if not self._cluster_queues[namespace]:
+                    del self._cluster_queues[namespace]
+            case "ResourceFlavor":
+                self._flavor_hardware.pop(name, None)
+            case "ClusterQueue":
+                self._flavors.pop(name, None)
 
     def node_hardware(self, node: str) -> Hardware:
         return self._node_hardware.get(node, Hardware())
@@ -125,10 +104,11 @@ class Cluster:
         names, on the object or else on its pod `templates`. Failing that, they are the label
         `user`, `pool` and the namespace.
         """
-        metadata, mapping = api_object["metadata"], self._context.options.mapping
+        metadata, mapping = api_object["metadata"], self._mapping
         namespace = namespace_of(api_object)
         places = [metadata, *(template["metadata"] for template in templates)]
         labels = metadata["labels"].items()
+        self.has_described_any = True
         return checked_description(
             amounts,
             task_id=task_id,
@@ -155,17 +135,3 @@ class Cluster:
 def _is_generated(label: str) -> bool:
     """Whether a controller makes this label's value up, so that nobody would group by it."""
     return _GENERATED_LABEL.search(f"/{label}") is not None
-
-
-def _time_members(api_object: Node) -> Iterator[Node]:
-    """Every time at any depth of the object's status and metadata, but for users' own text."""
-    unvisited: list[Any] = [api_object["status"].value, api_object["metadata"].value]
-    while unvisited:
-        value = unvisited.pop()
-        if isinstance(value, list):
-            unvisited += value
-        elif isinstance(value, dict):
-            yield from (Node(value)[key] for key in _TIME_KEYS if key in value)
-            for key, member in value.items():
-                if key not in ("labels", "annotations"):
-                    unvisited.append(member)

@@ -36,6 +36,7 @@ class Stage(NamedTuple):
     evicted: int = 0  # For a wait, when the hold before it ended.
     cleared: bool = False  # The counter has only the last hold's seconds.
     seen: int = 0  # The time of the last snapshot that showed it.
+    preempted: bool = False  # For a wait, whether the hold before it was preempted.
 
     @property
     def is_hold(self) -> bool:
@@ -65,12 +66,14 @@ def state_entry(uid: str, stage: Stage, as_of: int) -> StateEntry:
         stage.evicted,
         stage.cleared,
     ]
+    if stage.preempted:  # Without it, the entry is the one that earlier releases wrote.
+        stored.append(True)
     return StateEntry(_STATES_OF + uid, json.dumps(stored), as_of)
 
 
 def _decoded(name: str, seen: int) -> Stage:
     """The inverse of `state_entry`."""
-    allocation_id, counter, request, start, finish, evicted, cleared = json.loads(name)
+    allocation_id, counter, request, start, finish, evicted, cleared, *preempted = json.loads(name)
     return Stage(
         allocation_id=allocation_id,
         counter=counter,
@@ -80,6 +83,7 @@ def _decoded(name: str, seen: int) -> Stage:
         evicted=evicted,
         cleared=cleared,
         seen=seen,
+        preempted=any(preempted),
     )
 
 
@@ -103,6 +107,7 @@ def current_stage(workload: Workload, known: Iterable[Stage]) -> Stage:
             request=statement.request or 0,
             evicted=workload.evicted or 0,
             cleared=workload.hit_time_limit,
+            preempted=workload.was_preempted,
         )
     ids_by_start = {stage.start: stage.allocation_id for stage in known if stage.is_hold}
     allocation_id = statement.allocation_id

@@ -5,10 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 from accounting.importers.formats.kubernetes.api_objects import OTHER_KIND
-from accounting.importers.items import CompleteListing, checked_description
-from accounting.importers.pod_resources import podspec
-from accounting.importers.pod_resources.podspec import ExactAmounts
-from accounting.model.allocation import Capacity
+from accounting.importers.formats.kubernetes.nodes import NodeSet
+from accounting.importers.formats.kubernetes.saved_watch import SavedWatch
+from accounting.importers.items import CompleteListing
 from accounting.model.times import latest
 
 _QUEUE_KINDS = {"LocalQueue", "ClusterQueue"}
@@ -23,9 +22,8 @@ class Listing:
         self.newest: int | None = None  # Its latest time, which stands for when it was taken.
         self.kinds: set[str] = set()
         self.namespaces: set[str] = set()
-        self._allocatable: ExactAmounts = {}  # Of all of its nodes together.
-        self._newest_node = 0  # When the last of them was created.
-        self._node_names: set[str] = set()
+        self.nodes = NodeSet()
+        self.watch = SavedWatch()  # Objects that are in no list may turn out to be one.
 
     @property
     def item_type(self) -> dict[str, Any]:
@@ -41,30 +39,6 @@ class Listing:
         """Whether it is a page of the API server's answer, and not the last."""
         metadata = (self.wrapper or {}).get("metadata")
         return isinstance(metadata, dict) and bool(metadata.get("continue"))
-
-    def add_node(self, name: str, created: int, allocatable: ExactAmounts) -> None:
-        """Add a node to the capacity, unless the list has shown it already."""
-        if name not in self._node_names:
-            self._node_names.add(name)
-            self._allocatable = podspec.total(self._allocatable, allocatable)
-            self._newest_node = max(self._newest_node, created)
-
-    def forget_node_names(self) -> None:
-        """Free their memory once the list has ended, as a file may hold many lists."""
-        self._node_names.clear()
-
-    def capacity(self, as_of: int) -> Iterator[Capacity]:
-        """The capacity of the list's nodes, stated at two times.
-
-        They have all been there since the newest was created, and at `as_of` no others are.
-        """
-        if not self._allocatable:
-            return
-        total = checked_description(self._allocatable)
-        for since in sorted({self._newest_node or as_of, as_of}):
-            yield Capacity(
-                resource_pool=None, since=since, slots=total.slots or 0, resources=total.resources
-            )
 
     def complete_scopes(self) -> Iterator[CompleteListing]:
         """The kinds and namespaces of which the list shows every object."""

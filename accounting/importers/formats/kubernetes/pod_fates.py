@@ -40,15 +40,15 @@ def claims_on(pod: Pod) -> list[str]:
     return pod.claim_keys if has_controller else [pod.uid, *pod.claim_keys]
 
 
-def state_entries(pod: Pod, as_of: int) -> Iterator[StateEntry]:
+def state_entries(pod: Pod) -> Iterator[StateEntry]:
     """Record what the snapshot shows of the pod, under each key by which it may be claimed."""
     statement = pod.statement
     if statement.outcome == "succeeded" and statement.end:
         status, time = "succeeded", statement.end
-    elif statement.outcome == "failed":
+    elif statement.ended and statement.outcome != "succeeded":
         status, time = "failed", 0
     else:
-        status, time = "alive", as_of
+        status, time = "alive", pod.sighting.as_of
     name = json.dumps([status, pod.pod_set[:MAX_POD_SET_NAME], pod.uid])
     for claim in claims_on(pod):
         yield StateEntry(topic(claim), name, time)

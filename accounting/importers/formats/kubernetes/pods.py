@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from accounting.fileio.json_node import Node
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.kubernetes import api_objects
 from accounting.importers.formats.kubernetes.cluster import Cluster
+from accounting.importers.formats.kubernetes.sightings import Sighting, with_deletion
 from accounting.importers.pod_resources import gpu_shares, podspec
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import checked_text
@@ -26,6 +29,9 @@ class Pod(NamedTuple):
     may_finish: bool  # A pod that is always restarted never does.
     is_reservation: bool  # It only holds a GPU for the pods that share it.
     warnings: list[str]
+    sighting: Sighting
+    version: int  # Its `resourceVersion`, or 0.
+    generation: int  # This grows with each change to its spec. It is 0 before Kubernetes 1.33.
 
     @property
     def uid(self) -> str:
@@ -40,7 +46,7 @@ class _NodeWait(NamedTuple):
     start_assumed: bool = False
 
 
-def read_pod(line: int, pod: Node, cluster: Cluster) -> Pod:
+def read_pod(line: int, pod: Node, cluster: Cluster, sighting: Sighting) -> Pod:
     """Read a pod. It holds its requests from when it is bound to a node, whatever its phase."""
     metadata, spec, status, clock = pod["metadata"], pod["spec"], pod["status"], cluster.clock
     uid = api_objects.uid_of(pod)
@@ -89,6 +95,9 @@ def read_pod(line: int, pod: Node, cluster: Cluster) -> Pod:
         slots_are_cpus=True,
         extra=extra,
     )
+    statement = with_deletion(statement, pod, sighting, clock)
+    if statement.ended and _was_preempted(pod):
+        statement = replace(statement, outcome="preempted")
     claim_keys = list(owners)
     if workload_name := metadata["annotations"]["kueue.x-k8s.io/workload"].text():
         claim_keys.append(api_objects.claim_by_name(namespace, workload_name))
@@ -102,7 +111,16 @@ def read_pod(line: int, pod: Node, cluster: Cluster) -> Pod:
         may_finish=spec["restartPolicy"].text() != "Always",
         is_reservation=gpu_shares.is_reservation(metadata),
         warnings=demand.warnings,
+        sighting=sighting,
+        version=api_objects.version_of(pod),
+        generation=metadata["generation"].whole_number(),
     )
+
+
+def _was_preempted(pod: Node) -> bool:
+    """Whether the scheduler, or the node's kubelet, has removed it to make room for another."""
+    disruption = api_objects.condition(pod, "DisruptionTarget")["reason"].text()
+    return disruption == "PreemptionByScheduler" or pod["status"]["reason"].text() == "Preempting"
 
 
 def _wait_of_bound_pod(pod: Node, created: int, clock: TimeParser) -> _NodeWait:

@@ -28,7 +28,7 @@ from accounting.importers.formats.kubernetes.history import HoldEnd, Stage
 from accounting.importers.formats.kubernetes.pod_fates import MAX_POD_SET_NAME, PodFate
 from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
-from accounting.importers.items import Amend, Context, ImportState, Item, Stated, StateEntry
+from accounting.importers.items import Amend, Context, ImportState, Item, StateEntry
 from accounting.model.allocation import REPORTED, UNTIMED, Allocation
 from accounting.model.amounts import UNIT, decode_resources, encode_resources
 
@@ -59,7 +59,7 @@ def topic(uid: str) -> str:
     return f"shares of {uid}"
 
 
-def items_of(workload: Workload, hold: Stage, as_of: int) -> Iterator[Item]:
+def items_of(workload: Workload, hold: Stage) -> Iterator[Item]:
     """State and record the shares that a snapshot shows given back. `end_shares` ends them."""
     shares = sum(pod_set.reclaimed for pod_set in workload.pod_sets)
     if shares == 0:
@@ -72,10 +72,10 @@ def items_of(workload: Workload, hold: Stage, as_of: int) -> Iterator[Item]:
         yield StateEntry(topic(workload.uid), json.dumps(["claim", key]))
     for index, pod_set in enumerate(workload.pod_sets):
         if pod_set.reclaimed:
-            yield from _items_of_pod_set(workload, index, hold, as_of)
+            yield from _items_of_pod_set(workload, index, hold)
 
 
-def _items_of_pod_set(workload: Workload, index: int, hold: Stage, as_of: int) -> Iterator[Item]:
+def _items_of_pod_set(workload: Workload, index: int, hold: Stage) -> Iterator[Item]:
     """State entries that describe one pod set, and an allocation for each pod it has reclaimed.
 
     Those allocations have ended, but the workload does not say when.
@@ -90,7 +90,8 @@ def _items_of_pod_set(workload: Workload, index: int, hold: Stage, as_of: int) -
     per_pod = dict(decode_resources(resources))
     pod_set_name = pod_set.name[:MAX_POD_SET_NAME] if len(workload.pod_sets) > 1 else ""
     yield entry("pods", pod_set_name, pod_set.pods)
-    yield entry("shown", str(pod_set.reclaimed), -as_of)  # An entry keeps its greatest value.
+    # An entry keeps its greatest value.
+    yield entry("shown", str(pod_set.reclaimed), -workload.sighting.since)
     for resource, amount in per_pod.items():
         yield entry("amount", resource, amount)
 
@@ -107,7 +108,7 @@ def _items_of_pod_set(workload: Workload, index: int, hold: Stage, as_of: int) -
             ended=True,
             outcome="reclaimed",
         )
-        yield Stated(workload.line, share)
+        yield workload.sighting.stated(workload.line, share)
 
 
 def workloads_claiming(pods: list[Pod], context: Context) -> set[str]:

@@ -7,6 +7,7 @@ from accounting.fileio.json_node import Node
 from accounting.importers.formats.kubernetes import api_objects
 from accounting.importers.formats.kubernetes.api_objects import condition
 from accounting.importers.formats.kubernetes.cluster import Cluster
+from accounting.importers.formats.kubernetes.sightings import Sighting, with_deletion
 from accounting.importers.pod_resources import podspec
 from accounting.importers.pod_resources.gpu_shares import GPU
 from accounting.importers.pod_resources.podspec import ExactAmounts, Hardware
@@ -33,13 +34,15 @@ class Workload(NamedTuple):
     counter: int  # Kueue's count of the seconds that earlier attempts ran.
     evicted: int | None  # When it lost its last admission.
     hit_time_limit: bool  # Then Kueue has cleared the counter.
+    was_preempted: bool  # That is why it lost its last admission.
     pod_sets: list[PodSet]
     claims: list[str]  # Its owners' uids and its own name: the keys by which it claims pods.
     namespace: str
     created: int
+    sighting: Sighting
 
 
-def read_workload(line: int, workload: Node, cluster: Cluster) -> Workload:
+def read_workload(line: int, workload: Node, cluster: Cluster, sighting: Sighting) -> Workload:
     """Read a Workload. It holds its resources from when it is admitted."""
     metadata, spec, status = workload["metadata"], workload["spec"], workload["status"]
 
@@ -87,17 +90,20 @@ def read_workload(line: int, workload: Node, cluster: Cluster) -> Workload:
     )
     claims = api_objects.owner_uids(workload)
     claims.append(api_objects.claim_by_name(namespace, metadata["name"].text()))
+    eviction_reason = condition(workload, "Evicted")["reason"].text()
     return Workload(
         line=line,
-        statement=statement,
+        statement=with_deletion(statement, workload, sighting, cluster.clock),
         uid=uid,
         counter=counter,
         evicted=time_of("Admitted", "False") or time_of("Evicted"),
-        hit_time_limit="MaximumExecutionTime" in condition(workload, "Evicted")["reason"].text(),
+        hit_time_limit="MaximumExecutionTime" in eviction_reason,
+        was_preempted=eviction_reason == "Preempted",
         pod_sets=pod_sets,
         claims=[checked_text(claim, "a name", api_objects.MAX_CLAIM) for claim in claims],
         namespace=namespace,
         created=created or 0,
+        sighting=sighting,
     )
 
 
