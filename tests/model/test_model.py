@@ -30,7 +30,7 @@ fields = st.fixed_dictionaries(
 any_event = st.one_of(
     st.builds(events.queued, times, fields),
     st.builds(events.allocated, times, times, fields, known),
-    st.builds(events.released, times, st.sampled_from([None, "a", "b"]), known),
+    st.builds(events.released, times, st.sampled_from([None, "a", "b"]), known, times),
     st.builds(events.restored, times, times, times, st.booleans(), fields, known),
     st.builds(events.phase, st.sampled_from("XY"), times, times),
 )

@@ -15,7 +15,7 @@ from support.oracle import Job
 class Entry:
     """All that the model knows of one allocation."""
 
-    times: dict = field(default_factory=dict)  # The earliest of each of request, grant and end.
+    times: dict = field(default_factory=dict)  # The earliest of each that `event` takes.
     description: dict | None = None
     seen: datetime | None = None  # The time of its latest event.
     watchers: set = field(default_factory=set)  # The masters that have recorded an event of it.
@@ -37,7 +37,7 @@ class ModelLedger:
         self.events = []
 
     def event(self, master, id, at, description=None, **times):
-        """Take in an event of an allocation. `times` are among request, grant and end."""
+        """Take in an event. `times` are among request, grant, end and true_start."""
         entry = self.entries.setdefault(id, Entry())
         self.events.append(Event(master, at))
         entry.description = description or entry.description
@@ -48,7 +48,7 @@ class ModelLedger:
         if self._was_lost_before(entry, at):
             entry.lost_by = None
         entry.watchers.add(master)
-        self._lose_to_a_successor(entry, master, at)
+        self._lose_to_successors(entry, master, at)
 
     def heartbeat(self, master, at):
         """Take in a heartbeat. It reopens what this master watches and was lost earlier."""
@@ -56,7 +56,7 @@ class ModelLedger:
         for entry in self.entries.values():
             if master in entry.watchers and self._was_lost_before(entry, at):
                 entry.lost_by = None
-                self._lose_to_a_successor(entry, master, at)
+                self._lose_to_successors(entry, master, at)
 
     def recover(self, master, at):
         """Close what this master has not restored."""
@@ -70,6 +70,7 @@ class ModelLedger:
             if entry.description is None:
                 continue
             request, grant, end = map(entry.times.get, ("request", "grant", "end"))
+            grant = entry.times.get("true_start", grant)
             # A source that sends heartbeats is trusted only as far as they reach.
             ends_with_heartbeats = grant and self.last_heartbeat
             if end is None and (entry.lost_by or ends_with_heartbeats):
@@ -79,11 +80,11 @@ class ModelLedger:
     def _was_lost_before(self, entry, time):
         return entry.lost_by is not None and self.recovered_at[entry.lost_by] < time
 
-    def _lose_to_a_successor(self, entry, master, at):
-        """Apply the recovery of the next master, to a call that arrived after that recovery."""
-        successors = [later for later in self.recovered_at if later > master and later >= at]
-        if successors:
-            self._lose(entry, min(successors))
+    def _lose_to_successors(self, entry, master, at):
+        """Apply the recoveries of later masters, to a call that arrived after them."""
+        for successor in sorted(self.recovered_at):
+            if successor > master and successor >= at:
+                self._lose(entry, successor)
 
     def _lose(self, entry, master):
         if entry.lost_by or master in entry.watchers:

@@ -43,6 +43,7 @@ ZEROS = [
 LENGTH = timedelta(days=4)
 HOUR = timedelta(hours=1)
 
+picks = st.integers(0, 1000)  # For `picked`.
 zeros = st.sampled_from(ZEROS)
 # Whole hours make ties and midnights common. The rest has microseconds.
 offsets = st.one_of(
@@ -65,6 +66,11 @@ descriptions = st.fixed_dictionaries(
     }
 )
 FATES = ["completed", "completed", "running", "running", "abandoned", "waiting"]
+
+
+def picked(choices, pick):
+    """One of `choices`, whose number is not known when `pick` is drawn."""
+    return list(choices)[pick % len(choices)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The worked cases, whose right answers were known before the code was written."""
 
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from itertools import permutations
 
 import pytest
 
@@ -142,3 +144,38 @@ def test_adopting_the_library_never_counts_running_as_waiting(books, known, hold
     assert books.total() == hold
     assert books.sql("SELECT waits, wait_seconds FROM queue_daily") == waits
     assert ("QUEUED" in books.stats("X")) == bool(waits)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
+def test_a_start_that_is_learnt_at_the_end_moves_the_wait_and_the_hold(books, order):
+    rec = books.start("11:00")
+    calls = [
+        partial(rec.queued, "a", at=at("10:00"), **ADMIN),
+        partial(rec.allocated, "a", at=at("10:05")),
+        partial(rec.released, "a", at=at("11:00"), start_time=at("10:30")),
+    ]
+    for number in order:
+        calls[number]()
+    books.roll_up()
+    assert books.total() == 1_800
+    assert books.one("SELECT waits, wait_seconds FROM queue_daily") == (1, 1_800)
+    assert books.ledger.verify().counts == {}
+
+
+def test_a_submitter_does_not_keep_a_dead_workers_hold_alive(books):
+    books.set("09:00")
+    submit = books.ledger.recorder(member="submit")
+    worker = books.ledger.recorder(member="w1")
+    books.set("10:00")
+    submit.queued("A", **ADMIN)
+    submit.queued("B", **ADMIN)
+    worker.allocated("A")
+    worker.heartbeat(at=at("10:01"))
+    books.set("12:00")
+    submit.heartbeat(at=at("11:59"))
+    books.ledger.recorder(member="w1").recover()
+    submit.heartbeat(at=at("23:59"))
+    books.roll_up()
+    assert books.total() == 60
+    assert books.stats("A")["ALLOCATED"] == (at("10:00"), at("10:01"), "lost")
+    assert books.stats("B") == {"QUEUED": (at("10:00"), None, None)}

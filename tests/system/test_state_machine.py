@@ -19,17 +19,11 @@ from hypothesis.stateful import (
 from support import oracle
 from support.books import at
 from support.model_ledger import ModelLedger
-from support.workloads import SETTINGS, descriptions
+from support.workloads import SETTINGS, descriptions, picked, picks
 
-picks = st.integers(0, 1000)  # For `picked`.
 delays = st.sampled_from([False, False, True])
 steps = st.timedeltas(timedelta(days=2), timedelta(days=400))
 steps_back = st.integers(-400, -100).map(timedelta)  # To before the source began.
-
-
-def picked(choices, pick):
-    """One of `choices`, whose number is not known when `pick` is drawn."""
-    return list(choices)[pick % len(choices)]
 
 
 class Delivery(NamedTuple):
@@ -87,8 +81,10 @@ class Cluster(RuleBasedStateMachine):
         if self.jobs[id]["grant"] is None and pick % 5:
             return self.grant(id, late)
         del self.jobs[id]
+        start = self.tick() if pick % 3 == 1 else None
         now = self.tick()
-        self.record(late, "released", id, now, {}, {"end": now})
+        times = {"end": now, "true_start": start}
+        self.record(late, "released", id, now, {"start_time": start}, times)
 
     @precondition(lambda self: self.sends_heartbeats)
     @rule(pick=picks, late=delays)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, StaticPool
+from sqlalchemy import URL, Connection, Engine, StaticPool
 from sqlalchemy.exc import SQLAlchemyError
 
 from accounting.errors import DatabaseUnavailableError, LedgerError
@@ -118,13 +118,15 @@ class Database(ForkAware):
         self._handover: sqlite_forks.Handover | None = None
         self.watch_forks()
 
-    def portable_target(self) -> str:
+    def portable_target(self) -> URL:
         """A URL by which another process reaches this database. It includes any password."""
         if not self.owns_engine:
             raise TypeError(
                 "a Ledger that was made from an engine cannot be pickled. Make it from a URL."
             )
-        return self.engine.url.render_as_string(hide_password=False)
+        if self.is_sqlite and self._file is None:
+            raise TypeError("a Ledger in memory cannot be pickled. Keep it in a file.")
+        return self.engine.url
 
     # Transactions
 

@@ -1,0 +1,176 @@
+"""Any history of a submitter and its workers, delivered in any order, agrees with the model."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import NamedTuple
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from support import model_members, oracle
+from support.model_members import Event, Heartbeat, Process, Recovery
+from support.workloads import SETTINGS, descriptions, picked, picks
+
+MEMBERS = ["submit", "w1", "w 2%"]
+
+members = st.sampled_from(MEMBERS)
+delays = st.booleans()
+
+
+class Delivery(NamedTuple):
+    """One call, ready to be made on the ledger, and what it means to the model."""
+
+    make: Callable[[], None]
+    meaning: Event | Heartbeat | Recovery
+
+
+class Crew(RuleBasedStateMachine):
+    """Members that queue, run and take over jobs, and that die and come back."""
+
+    def __init__(self, books):
+        super().__init__()
+        self.books = books
+        self.zone = None
+        self.recorders = {}  # By process, dead or alive.
+        self.living = {}  # Each member's present process.
+        self.jobs = {}  # What is known of each job that has not ended, by id.
+        self.submitted = 0
+        self.unsent = []
+        self.sent = []
+
+    @initialize(setting=st.sampled_from(SETTINGS), first=descriptions)
+    def begin(self, setting, first):
+        self.zone = setting.zone
+        self.books.reset(self.zone)
+        self.books.set(f"{setting.first_day} 00:00")
+        for member in MEMBERS:
+            self.start(member)
+            self.heartbeat(member, late=False)
+        self.submit("submit", first, late=False)
+
+    @rule(member=members, description=descriptions, late=delays)
+    def submit(self, member, description, late):
+        self.submitted += 1
+        id, now = f"j{self.submitted}", self.tick()
+        self.jobs[id] = {"description": description, "request": now, "grant": None}
+        event = Event(self.living[member], now, id, description, request=now)
+        self.record(event, late, "queued", **description)
+
+    @precondition(lambda self: self.jobs)
+    @rule(member=members, pick=picks, late=delays)
+    def grant(self, member, pick, late):
+        """Grant a job. If it has been granted before, this is a redelivery."""
+        id, now = picked(self.jobs, pick), self.tick()
+        self.jobs[id]["grant"] = self.jobs[id]["grant"] or now
+        self.record(Event(self.living[member], now, id, grant=now), late, "allocated")
+
+    @precondition(lambda self: self.jobs)
+    @rule(member=members, pick=picks, knows_of_grant=st.booleans(), late=delays)
+    def restore(self, member, pick, knows_of_grant, late):
+        id = picked(self.jobs, pick)
+        job = self.jobs[id]
+        grant = job["grant"] if knows_of_grant else None
+        event = Event(self.living[member], self.tick(), id, **job | {"grant": grant})
+        times = {"request_time": job["request"], "start_time": grant}
+        self.record(event, late, "restored", **times, **job["description"])
+
+    @precondition(lambda self: self.jobs)
+    @rule(member=members, pick=picks, gives_start=st.booleans(), late=delays)
+    def release(self, member, pick, gives_start, late):
+        id = picked(self.jobs, pick)
+        del self.jobs[id]
+        start = self.tick() if gives_start else None
+        now = self.tick()
+        event = Event(self.living[member], now, id, end=now, true_start=start)
+        self.record(event, late, "released", start_time=start)
+
+    @rule(member=members, late=delays)
+    def heartbeat(self, member, late):
+        self.send_heartbeat(self.living[member], late)
+
+    @rule(pick=picks, late=delays)
+    def heartbeat_of_a_process_that_was_thought_dead(self, pick, late):
+        self.send_heartbeat(picked(self.recorders, pick), late)
+
+    @rule(member=st.sampled_from([*MEMBERS, *MEMBERS, None]), late=delays)
+    def restart_and_recover(self, member, late):
+        process = self.start(member)
+        now = self.tick()
+
+        def recover():
+            present = self.books.now
+            self.books.now = now
+            self.recorders[process].recover()
+            self.books.now = present
+
+        self.deliver(Delivery(recover, Recovery(process, now)), late)
+
+    @precondition(lambda self: self.unsent)
+    @rule(pick=picks)
+    def deliver_late(self, pick):
+        self.deliver(self.unsent.pop(pick % len(self.unsent)), late=False)
+
+    @rule(pick=picks)
+    def repeat(self, pick):
+        picked(self.sent, pick).make()
+
+    @rule()
+    def roll_up(self):
+        self.books.now += timedelta(hours=9)
+        self.books.ledger.aggregate_day()
+        self.check_finished_days()
+
+    def teardown(self):
+        if self.zone:
+            self.books.now += timedelta(hours=17)
+            self.roll_up()
+            while self.unsent:
+                self.deliver_late(-1)
+            self.roll_up()
+
+    def check_finished_days(self):
+        jobs = list(model_members.jobs([delivery.meaning for delivery in self.sent]))
+        expected = oracle.tables(jobs, self.zone, self.books.now)
+        stored = self.books.tables()
+        assert stored["usage_daily"] == expected["usage_daily"]
+        assert stored["queue_daily"] == expected["queue_daily"]
+        assert "mismatch" not in self.books.ledger.verify().counts
+
+    def start(self, member):
+        process = self.living[member] = Process(member, self.tick())
+        self.recorders[process] = self.books.ledger.recorder(member=member)
+        return process
+
+    def send_heartbeat(self, process, late):
+        now = self.tick()
+        call = partial(self.recorders[process].heartbeat, at=now)
+        self.deliver(Delivery(call, Heartbeat(process, now)), late)
+
+    def record(self, event, late, method, **arguments):
+        call = getattr(self.recorders[event.by], method)
+        self.deliver(Delivery(partial(call, event.id, at=event.at, **arguments), event), late)
+
+    def deliver(self, delivery, late):
+        """Make the call, or keep it back if it is to be late."""
+        if late:
+            self.unsent.append(delivery)
+        else:
+            self.sent.append(delivery)
+            delivery.make()
+
+    def tick(self):
+        """Move the clock on a little, so that no two calls have the same time."""
+        self.books.now += timedelta(minutes=7, microseconds=1)
+        return self.books.now
+
+
+def test_a_source_with_members_always_agrees_with_the_model(books):
+    run_state_machine_as_test(lambda: Crew(books), settings=settings(stateful_step_count=40))
