@@ -74,6 +74,43 @@ def test_a_history_sent_in_pieces_with_resends_equals_the_python_calls(books, tm
     assert books.tables() == oracle.tables(run.jobs, workload.zone, workload.now)
 
 
+MEMBERS = ["submit", "w1", "w2"]
+member_steps = st.tuples(
+    st.sampled_from(MEMBERS),
+    st.sampled_from(["queued", "allocated", "released", "heartbeat", "heartbeat", "recover"]),
+    st.sampled_from("abc"),
+)
+
+
+@given(steps=st.lists(member_steps, min_size=5, max_size=30))
+def test_members_that_share_one_stream_equal_their_python_recorders(books, steps):
+    """Each step takes a minute, and a member starts anew just before it recovers."""
+    books.reset()
+    books.set("09:00")
+    recorders = {member: books.ledger.recorder("prod", member=member) for member in MEMBERS}
+    started = dict.fromkeys(MEMBERS, "09:00")
+    lines = []
+    for minute, (member, call, id) in enumerate(steps):
+        now = f"10:{minute:02}"
+        books.set(now)
+        keys = {}
+        if call == "recover":
+            recorders[member] = books.ledger.recorder("prod", member=member)
+            started[member] = now
+        elif call != "heartbeat":
+            keys["id"] = id
+        getattr(recorders[member], call)(**keys)
+        lines.append(line(call, now, started[member], member=member, **keys))
+    books.roll_up()
+    from_python = [books.records(), books.tables()]
+
+    books.reset()
+    for _first_and_resent in range(2):
+        record(books, lines)
+        books.roll_up()
+        assert [books.records(), books.tables()] == from_python
+
+
 @pytest.fixture(params=["directly", "through a spool"])
 def send(request, books, tmp_path):
     """A function that records lines, and then all of them once more."""

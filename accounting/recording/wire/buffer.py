@@ -1,7 +1,7 @@
 """Storing a stream's events without a spool: they wait in memory, and a thread commits them.
 
-The thread takes whatever has arrived since its last commit. So a lone event is stored at once,
-and a large file in batches.
+The thread takes whatever has arrived since its last commit. So a lone event is stored within a
+moment, and a large file in batches.
 """
 
 import logging
@@ -25,6 +25,7 @@ from accounting.store.engine.deadline import Deadline
 MAX_WAITING_BYTES = 16 << 20  # Of lines. Beyond that, reading waits for the database.
 
 _BATCH_BYTES = 1 << 20
+_GATHERING_SECONDS = 0.05  # A transaction costs as much as dozens of events, so more may join.
 _MIN_TRANSACTION_SECONDS = 10.0  # A batch gets this long, even if the caller's limit is less.
 _FIRST_PAUSE_SECONDS = 0.1  # Between attempts. Each failure doubles it.
 _MAX_PAUSE_SECONDS = 2.0
@@ -90,9 +91,10 @@ class Buffer:
     def add(self, entry: Entry) -> None:
         """Take an entry, without waiting for the database unless that allows no second thread."""
         with self._changed:
+            if not self._waiting:  # Or else the thread is at work already.
+                self._changed.notify_all()
             self._waiting.append(entry)
             self._waiting_bytes += len(entry.line.content)
-            self._changed.notify_all()
         if not self._database.takes_threads:
             self._store_batch()
 
@@ -144,6 +146,8 @@ class Buffer:
         """Commit whatever is waiting, and go on trying through any failure, until stopped."""
         pause = _FIRST_PAUSE_SECONDS
         while self._wait_for_entries():
+            if self._waiting_bytes < _BATCH_BYTES:
+                self._stopped.wait(_GATHERING_SECONDS)
             began = time.monotonic()
             try:
                 self._store_batch()

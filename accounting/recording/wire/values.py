@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TypeGuard
 
 Reader = Callable[[object, str], object]
@@ -99,6 +100,7 @@ def quoted(given: str) -> str:
     return json.dumps(given, ensure_ascii=False)
 
 
+@lru_cache(maxsize=64)  # A master sends the same `started` in every event.
 def _from_rfc_3339(written: str, key: str) -> datetime:
     match = _RFC_3339.fullmatch(written)
     if match is None:
