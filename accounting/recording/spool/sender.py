@@ -25,9 +25,9 @@ from accounting.store.engine.database import Database
 from accounting.store.engine.deadline import Deadline
 
 SYNC_SECONDS = 0.5  # How often the file is synced to disk.
-# How often the lines are delivered. A transaction costs as much CPU as some fifty events do, and
-# an allocation whose events share one is written only once. Each failure doubles the pause.
-_DELIVERY_SECONDS = 1.0
+# How often the lines are delivered. A transaction costs as much CPU as a hundred events do, and an
+# allocation whose events share one is written only once. Each failure doubles the pause.
+_DELIVERY_SECONDS = 2.0
 _MAX_PAUSE_SECONDS = 10.0
 _SEARCH_SECONDS = 5.0  # How often the folder is searched for spools that were left behind.
 _MAX_ADOPTED = 16  # So many of those are open at a time.

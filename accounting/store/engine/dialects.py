@@ -67,8 +67,8 @@ def transaction(connection: Connection, *, write: bool) -> Iterator[None]:
 def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
     """Hold a named lock until the transaction ends. A SQLite writer is alone already."""
     if is_postgresql(connection):
-        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
-        connection.execute(select(take(lock_key(_schema(connection), name))))
+        take = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        connection.exec_driver_sql(f"SELECT {take}({lock_key(_schema(connection), name)})")
 
 
 def lock_key(schema: str | None, name: str) -> int:
@@ -82,11 +82,11 @@ def limit_waits(connection: Connection, for_locks: float, idle: float) -> None:
     A caller that has given up then neither holds a lock nor waits for one.
     """
     if is_postgresql(connection):
-        limits = {"lock_timeout": for_locks + 1, "idle_in_transaction_session_timeout": idle + 1}
-        settings = [
-            func.set_config(name, f"{seconds * 1000:.0f}", True) for name, seconds in limits.items()
-        ]
-        connection.execute(select(*settings))
+        lock_ms, idle_ms = round((for_locks + 1) * 1000), round((idle + 1) * 1000)
+        connection.exec_driver_sql(
+            f"SELECT set_config('lock_timeout', '{lock_ms}', true), "
+            f"set_config('idle_in_transaction_session_timeout', '{idle_ms}', true)"
+        )
 
 
 def group_by_hashing(connection: Connection) -> None:

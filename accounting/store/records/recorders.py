@@ -5,12 +5,16 @@ roll-up saw them, and the functions that take a `table` serve both.
 """
 
 from collections.abc import Mapping
+from functools import cache
 
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     Connection,
+    Executable,
     Table,
     and_,
+    bindparam,
     case,
     exists,
     func,
@@ -26,6 +30,29 @@ from accounting.model.life import ID_DIGITS, Heartbeats, RecorderIdentity, Recov
 from accounting.model.members import NO_MEMBER
 from accounting.store.engine import dialects
 from accounting.store.schema import changes, counted, recorders
+
+
+def _member_of(id: ColumnElement[str]) -> ColumnElement[str]:
+    """`RecorderIdentity.member`, in SQL."""
+    return func.substr(id, ID_DIGITS + 1, type_=id.type)
+
+
+# These queries are built once, since every batch of events or every heartbeat runs them. Their
+# parameters are about one recorder, and come from `_as_parameters`.
+_MAY_RECOVER_FOR_RECORDER = and_(
+    recorders.c.source == bindparam("source"),
+    or_(_member_of(recorders.c.id) == NO_MEMBER, _member_of(recorders.c.id) == bindparam("member")),
+)
+_LAST_RECOVERY_TIME = select(func.max(recorders.c.recovered_us)).where(_MAY_RECOVER_FOR_RECORDER)
+_RECOVERIES_AFTER = (
+    select(recorders.c.id, recorders.c.source, recorders.c.made_us, recorders.c.recovered_us)
+    .where(
+        _MAY_RECOVER_FOR_RECORDER,
+        recorders.c.made_us > bindparam("made"),
+        recorders.c.recovered_us.is_not(None),
+    )
+    .order_by(recorders.c.made_us)
+)
 
 
 def lock_source(connection: Connection, source: str, *, shared: bool) -> None:
@@ -172,21 +199,27 @@ def sources(connection: Connection) -> set[str]:
 
 def sources_ahead(connection: Connection, horizon: int, source: str | None = None) -> list[str]:
     """The sources that have a recorder with a time after `horizon`. With `source`, only that."""
+    query = _sources_ahead_query(of_one_source=source is not None)
+    return list(connection.scalars(query, {"horizon": horizon, "source": source}))
+
+
+@cache  # Every transaction of a recorder runs it, and building it takes longer than that.
+def _sources_ahead_query(*, of_one_source: bool) -> Executable:
+    horizon = bindparam("horizon", type_=BigInteger)
     is_ahead = or_(
         recorders.c.made_us > horizon,
         recorders.c.heartbeat_us > horizon,
         recorders.c.recovered_us > horizon,
     )
     query = select(recorders.c.source).where(is_ahead).distinct().order_by(recorders.c.source)
-    if source is not None:
-        query = query.where(recorders.c.source == source)
-    return list(connection.scalars(query))
+    if of_one_source:
+        query = query.where(recorders.c.source == bindparam("source"))
+    return query
 
 
 def last_recovery_time(connection: Connection, recorder: RecorderIdentity) -> int | None:
     """The time of the last `recover()` that could close what this recorder keeps."""
-    query = select(func.max(recorders.c.recovered_us)).where(_may_recover_for(recorder))
-    at: int | None = connection.scalar(query)
+    at: int | None = connection.scalar(_LAST_RECOVERY_TIME, _as_parameters(recorder))
     return at
 
 
@@ -195,18 +228,9 @@ def recoveries_after(connection: Connection, recorder: RecorderIdentity) -> list
 
     They are in the order in which those were made.
     """
-    query = (
-        select(recorders.c.id, recorders.c.source, recorders.c.made_us, recorders.c.recovered_us)
-        .where(
-            _may_recover_for(recorder),
-            recorders.c.made_us > recorder.made,
-            recorders.c.recovered_us.is_not(None),
-        )
-        .order_by(recorders.c.made_us)
-    )
     return [
         Recovery(by=RecorderIdentity(row.id, row.source, row.made_us), at=row.recovered_us)
-        for row in connection.execute(query)
+        for row in connection.execute(_RECOVERIES_AFTER, _as_parameters(recorder))
     ]
 
 
@@ -254,22 +278,13 @@ def last_event_before(connection: Connection, recorder: RecorderIdentity) -> int
     return at
 
 
-def _may_recover_for(recorder: RecorderIdentity) -> ColumnElement[bool]:
-    """Selects the source's recorders that have this one's member, or have none."""
-    member = _member_of(recorders.c.id)
-    return and_(
-        recorders.c.source == recorder.source, or_(member == NO_MEMBER, member == recorder.member)
-    )
+def _as_parameters(recorder: RecorderIdentity) -> dict[str, object]:
+    return {"source": recorder.source, "member": recorder.member, "made": recorder.made}
 
 
 def _is_recovered_by(recorder: RecorderIdentity, id: ColumnElement[str]) -> ColumnElement[bool]:
     """Selects the ids of this recorder's member. One that has no member recovers for all."""
     return true() if recorder.member == NO_MEMBER else _member_of(id) == recorder.member
-
-
-def _member_of(id: ColumnElement[str]) -> ColumnElement[str]:
-    """`RecorderIdentity.member`, in SQL."""
-    return func.substr(id, ID_DIGITS + 1, type_=id.type)
 
 
 def _times_where(connection: Connection, condition: ColumnElement[bool]) -> list[RecorderTimes]:
