@@ -1,10 +1,10 @@
 """What an action is and whose it is: its ids, its type, its user and its pool."""
 
+from msgspec import structs
+
 from accounting.fileio.json_node import Node
 from accounting.importers.formats.flyte.protobuf import enum_name, member
-from accounting.importers.items import checked_description
-from accounting.importers.pod_resources.podspec import ExactAmounts
-from accounting.model.description import Description
+from accounting.model.description import Description, checked_fields
 from accounting.model.text import checked_text
 
 # Each enum's names, by number.
@@ -77,8 +77,8 @@ def user_of(action: Node) -> str:
     )
 
 
-def describe(action: Node, attempt: Node, amounts: ExactAmounts, user: str | None) -> Description:
-    """The description of one of the action's attempts. Empty `amounts` are unknown."""
+def describe(action: Node, attempt: Node, size: Description, user: str | None) -> Description:
+    """The description of one of the action's attempts. `size` has its slots and resources."""
     metadata, run = action["metadata"], action["id"]["run"]
     labels = {
         "domain": run["domain"].text(),
@@ -86,16 +86,16 @@ def describe(action: Node, attempt: Node, amounts: ExactAmounts, user: str | Non
         "group": metadata["group"].text(),
     }
     parent = metadata["parent"]
-    return checked_description(
-        amounts or None,
-        username=user,
-        resource_pool=_pool_of(action, attempt),
-        project=run["project"].text(),
-        labels={key: value for key, value in labels.items() if value},
-        task_id=task_id(action),
-        parent_id=f"{run_id(action)}/{parent.text()}" if parent else None,
-        name=metadata["task"]["id"]["name"].text(),
-    )
+    fields = {
+        "username": user,
+        "resource_pool": _pool_of(action, attempt),
+        "project": run["project"].text(),
+        "labels": {key: value for key, value in labels.items() if value},
+        "task_id": task_id(action),
+        "parent_id": f"{run_id(action)}/{parent.text()}" if parent else None,
+        "name": metadata["task"]["id"]["name"].text(),
+    }
+    return structs.replace(size, **checked_fields(fields))
 
 
 def _pool_of(action: Node, attempt: Node) -> str:
