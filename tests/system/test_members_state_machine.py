@@ -15,6 +15,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from accounting.model.times import to_micros
 from support import model_members, oracle
 from support.model_members import Event, Heartbeat, Process, Recovery
 from support.workloads import SETTINGS, descriptions, picked, picks
@@ -104,13 +105,8 @@ class Crew(RuleBasedStateMachine):
     def restart_and_recover(self, member, late):
         process = self.start(member)
         now = self.tick()
-
-        def recover():
-            present = self.books.now
-            self.books.now = now
-            self.recorders[process].recover()
-            self.books.now = present
-
+        # `recover()` takes no time, so a late one is made as `accounting record` makes it.
+        recover = partial(self.recorders[process]._recover_at, to_micros(now))
         self.deliver(Delivery(recover, Recovery(process, now)), late)
 
     @precondition(lambda self: self.unsent)

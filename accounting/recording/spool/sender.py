@@ -9,13 +9,12 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from accounting.errors import LedgerError, RefusedError
+from accounting.errors import LedgerError
 from accounting.model.calls import Call
-from accounting.model.times import Clock, read_clock, to_datetime
-from accounting.recording import delivery
+from accounting.model.times import Clock, to_datetime
 from accounting.recording.bounded import wait_at_most
+from accounting.recording.committer import Committer
 from accounting.recording.routes import Route
-from accounting.recording.spool import grouping
 from accounting.recording.spool.file import Spool
 from accounting.recording.spool.folder import SpoolFolder
 from accounting.recording.ticker import Ticker
@@ -31,8 +30,6 @@ _DELIVERY_SECONDS = 2.0
 _MAX_PAUSE_SECONDS = 10.0
 _SEARCH_SECONDS = 5.0  # How often the folder is searched for spools that were left behind.
 _MAX_ADOPTED = 16  # So many of those are open at a time.
-# Nobody waits for the sender, so a transaction gets this long even if the recorder's limit is less.
-_MIN_TRANSACTION_SECONDS = 10.0
 
 _log = logging.getLogger("accounting")
 _jitter = random.SystemRandom()  # The host may have seeded the module's own generator.
@@ -56,9 +53,7 @@ class Sender(Route):
     def __init__(
         self, database: Database, clock: Clock, seconds: float, folder: SpoolFolder, spool: Spool
     ) -> None:
-        self._database = database
-        self._clock = clock
-        self._seconds = seconds
+        self._committer = Committer[Call](database, clock, seconds, lambda call: [call])
         self._folder = folder
         self._spool = spool
         self._others_may_adopt_it = spool.path.parent == folder.path
@@ -68,7 +63,6 @@ class Sender(Route):
         # The thread holds this while it uses a file, and notifies it after each batch or failure.
         self._progress = threading.Condition()
         self._stopped = False
-        self._deadline = Deadline(0)  # Of the thread's latest transaction, so `close` can end it.
         self._error: str | None = None  # Why delivery is failing, while it is.
         self._failures = 0
         self._rejected = 0
@@ -143,7 +137,7 @@ class Sender(Route):
         with self._progress:
             # Once this is set the thread leaves the files alone, even if it is stuck in a call.
             self._stopped = True
-            self._deadline.expire()
+            self._committer.stop()
             for adopted in self._adopted:
                 adopted.close()
             self._adopted = []
@@ -205,26 +199,9 @@ class Sender(Route):
                 calls.append(call)
             elif not line.isspace():
                 rejected.append(_Undeliverable(line, "it is damaged"))
-        for group in grouping.transactions(calls):
-            rejected += self._commit(group)
+        for refused in self._committer.commit(calls):
+            rejected.append(_Undeliverable(codec.encode_spool_line(refused.item), refused.reason))
         return rejected
-
-    def _commit(self, calls: list[Call]) -> list[_Undeliverable]:
-        """Commit calls in one transaction. If it is refused, halve it to find those at fault."""
-        self._deadline = Deadline(max(self._seconds, _MIN_TRANSACTION_SECONDS))
-        if self._stopped:  # Checked second, or `close` might expire only the previous deadline.
-            raise LedgerError("the recorder is closed.")
-        now = read_clock(self._clock)
-        try:
-            self._database.write(partial(delivery.apply, calls, now), self._deadline)
-        except (RefusedError, ValueError, TypeError, LookupError) as error:
-            if len(calls) == 1:
-                return [
-                    _Undeliverable(codec.encode_spool_line(calls[0]), str(error) or repr(error))
-                ]
-            half = len(calls) // 2
-            return self._commit(calls[:half]) + self._commit(calls[half:])
-        return []
 
     def _finish_batch(
         self, spool: Spool, lines: list[bytes], rejected: list[_Undeliverable]

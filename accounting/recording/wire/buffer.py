@@ -10,23 +10,18 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextvars import copy_context
-from functools import partial
 from typing import NamedTuple
 
-from accounting.errors import LedgerError, RefusedError
 from accounting.model.calls import Call
-from accounting.model.times import Clock, read_clock
-from accounting.recording import delivery
-from accounting.recording.spool import grouping
+from accounting.model.times import Clock
+from accounting.recording.committer import Committer, Refused
 from accounting.recording.wire.lines import Line
 from accounting.store.engine.database import Database
-from accounting.store.engine.deadline import Deadline
 
 MAX_WAITING_BYTES = 16 << 20  # Of lines. Beyond that, reading waits for the database.
 
 _BATCH_BYTES = 1 << 20
 _GATHERING_SECONDS = 0.05  # A transaction costs as much as dozens of events, so more may join.
-_MIN_TRANSACTION_SECONDS = 10.0  # A batch gets this long, even if the caller's limit is less.
 _FIRST_PAUSE_SECONDS = 0.1  # Between attempts. Each failure doubles it.
 _MAX_PAUSE_SECONDS = 2.0
 _POLL_SECONDS = 0.1
@@ -39,13 +34,6 @@ class Entry(NamedTuple):
 
     line: Line
     calls: list[Call]
-
-
-class Refusal(NamedTuple):
-    """A line whose event the database will never take."""
-
-    line: Line
-    reason: str
 
 
 class GaveUpError(Exception):
@@ -70,15 +58,14 @@ class Buffer:
 
     def __init__(self, database: Database, clock: Clock, seconds: float) -> None:
         self._database = database
-        self._clock = clock
+        self._committer = Committer[Entry](database, clock, seconds, lambda entry: entry.calls)
         self._seconds = seconds
         self._changed = threading.Condition()
         self._waiting: deque[Entry] = deque()
         self._waiting_bytes = 0
-        self._refusals: deque[Refusal] = deque()
+        self._refusals: deque[Refused[Entry]] = deque()
         self._outage: _Outage | None = None
         self._stopped = threading.Event()
-        self._deadline = Deadline(0)  # Of the latest transaction, so that `stop` can end it.
         # The context has the spelling of messages.
         self._writer = threading.Thread(
             target=copy_context().run, args=[self._run], name="accounting-writer", daemon=True
@@ -119,7 +106,7 @@ class Buffer:
                 return self._waiting[0].line
             return None
 
-    def take_refusals(self) -> list[Refusal]:
+    def take_refusals(self) -> list[Refused[Entry]]:
         """The refusals since this was last called."""
         return [self._refusals.popleft() for _ in range(len(self._refusals))]
 
@@ -127,7 +114,7 @@ class Buffer:
         """End the thread, and leave what is waiting unstored."""
         with self._changed:
             self._stopped.set()
-            self._deadline.expire()
+            self._committer.stop()
             self._changed.notify_all()
 
     def _wait(self, is_done: Callable[[], bool], through_outages: bool) -> None:
@@ -184,30 +171,10 @@ class Buffer:
                 size += len(entry.line.content)
                 if size >= _BATCH_BYTES:
                     break
-        refusals = self._store(batch)
+        refused_entries = self._committer.commit(batch)
         with self._changed:
-            self._refusals.extend(refusals)
+            self._refusals.extend(refused_entries)
             for _ in batch:
                 self._waiting.popleft()
             self._waiting_bytes -= size
             self._changed.notify_all()
-
-    def _store(self, entries: list[Entry]) -> list[Refusal]:
-        """Commit entries. If the database refuses them, halve them to find those at fault."""
-        try:
-            self._commit([call for entry in entries for call in entry.calls])
-        except (RefusedError, ValueError, TypeError, LookupError) as error:
-            if len(entries) == 1:
-                [entry] = entries
-                return [Refusal(entry.line, str(error) or repr(error))]
-            half = len(entries) // 2
-            return self._store(entries[:half]) + self._store(entries[half:])
-        return []
-
-    def _commit(self, calls: list[Call]) -> None:
-        for group in grouping.transactions(calls):
-            self._deadline = Deadline(max(self._seconds, _MIN_TRANSACTION_SECONDS))
-            if self._stopped.is_set():  # Checked second, or `stop` might miss this deadline.
-                raise LedgerError("recording has stopped.")
-            now = read_clock(self._clock)
-            self._database.write(partial(delivery.apply, group, now), self._deadline)

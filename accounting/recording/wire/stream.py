@@ -81,7 +81,7 @@ class _Stream:
         """Report the lines that were good, and that the database has refused since."""
         for refusal in buffer.take_refusals():
             self.recorded -= 1
-            self._reject(refusal.line, refusal.reason)
+            self._reject(refusal.item.line, refusal.reason)
 
     def advice_to_resend(self, first_unstored: Line | None = None) -> str:
         """What to do about a stream that stopped before its end."""
