@@ -42,11 +42,10 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._messages)
 
-    def put(self, message: Message, limit: int | None = None) -> None:
-        """Add a message once fewer than `limit` are waiting. After `close`, it is dropped."""
-        limit = limit or MAX_CHANGES
+    def put(self, message: Message) -> None:
+        """Add a message, once there is room. After `close`, it is dropped."""
         with self._changed:
-            self._changed.wait_for(lambda: self._is_closed or len(self._messages) < limit)
+            self._changed.wait_for(lambda: self._is_closed or len(self._messages) < MAX_CHANGES)
             if not self._is_closed:
                 self._messages.append(message)
 

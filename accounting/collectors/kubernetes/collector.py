@@ -127,7 +127,7 @@ class Collector:
             self._write_batch()
             self._store.extend_if_due()
         except DatabaseUnavailableError as error:
-            self._journal.warn(f"Trying again, as it {error}", about="database")
+            self._journal.warn(f"{error} Trying again.", about="database")
             self._wait(_RETRY_SECONDS)
 
     def _write_batch(self) -> None:

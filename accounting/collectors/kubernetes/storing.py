@@ -116,7 +116,7 @@ class Store:
     def _close_missing(self, listed: Listed, before: Position | None) -> None:
         """End what a list lacks, at the last moment before it at which the watch was good."""
         items: list[Item] = [CompleteListing(listed.kind.scope)]
-        if before is not None and before.good_until < listed.at:
+        if before is not None:
             items.append(StillOpen(listed.kind.scope, before.good_until))
         if listed.kind == PODS and self._cluster.has_described_any:
             items += notes_on_missing_keys(self._request.options.mapping, self._cluster)

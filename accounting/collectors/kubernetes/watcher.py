@@ -8,12 +8,13 @@ cluster and where the server sends no bookmarks.
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import copy_context
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple
 
-from accounting.collectors.kubernetes.api import ApiError, Event, Resource
+from accounting.collectors.kubernetes.api import ApiError, Event, Page, Resource
 from accounting.collectors.kubernetes.backlog import MAX_LISTED, Backlog, Listed, Reached
 from accounting.collectors.kubernetes.journal import Journal
 from accounting.collectors.kubernetes.kinds import PODS, WORKLOADS, Kind
@@ -32,6 +33,7 @@ LIST_SECONDS = 1800  # A list now and then sets right what a wrong snapshot in t
 LOOK_FOR_KUEUE_SECONDS = 10
 
 _QUIET_SECONDS = 2
+_PAGING_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 8  # It must be well below the 75 s of history that a busy server keeps.
 _LIVE = 3 * ROUND_SECONDS * SECOND  # A watch that has not been known good for longer is behind.
 
@@ -43,6 +45,16 @@ class Shared(NamedTuple):
     journal: Journal
     clock: Clock
     stopping: threading.Event
+
+
+@dataclass
+class _List:
+    """A list of all objects that is being read, or that awaits the events up to its version."""
+
+    pages: Iterator[Page]
+    at: int  # The moment that it shows.
+    version: int = 0
+    is_read: bool = False
 
 
 class Watcher:
@@ -73,8 +85,9 @@ class Watcher:
 
         self._has_worked = False  # Until then, a failure is taken for a mistake in the set-up.
         self._is_current = False  # The last round ended with nothing left to read.
-        self._listed_at = 0  # The moment that the last list showed.
-        self._unreported_list = False  # That list awaits the events that came while it was read.
+        self._has_gap = position is None  # Changes were missed, and no list has made up for that.
+        self._list: _List | None = None  # The one that is under way.
+        self._listed_at = 0  # The moment that the last list shows.
         self._list_is_due = 0.0  # By `time.monotonic`.
         self._thread = threading.Thread(
             target=copy_context().run,
@@ -131,9 +144,10 @@ class Watcher:
         if not (self._has_worked or error.is_passing):
             raise LedgerError(message) from None
         if failures > 1:
-            self._shared.journal.warn(f"Trying again, as it {message}", about=self._kind.plural)
+            self._shared.journal.warn(f"{message} Trying again.", about=self._kind.plural)
 
     def _round(self) -> None:
+        """Read some of a list if one is due, and then one watch."""
         looked_at = time.monotonic()
         if not self._resource.is_served():
             self._has_worked, self.absent_at = True, looked_at
@@ -145,13 +159,16 @@ class Watcher:
         present = Position(self._resource.present_version(), good_until=now)
         if self._position is not None and self._position.version > present.version:
             self._start_over("the cluster is not the one that was watched, or was restored")
-        if self._position is None:
-            self._position = present = self._list()
-            self._report_list()
-            self._report_position()
-        elif self._is_current and time.monotonic() >= self._list_is_due:
-            present = self._list()  # The watch goes on from where it was, and so misses nothing.
+        if self._list is None and self._is_list_due():
+            self._list = _List(self._resource.pages(), at=now)
+            self._listed_at = now
+            self._reader.begin_list()
+        if self._list is not None:
+            self._read_pages(self._list)
+        if self._list is not None:
+            present = present._replace(version=max(present.version, self._list.version))
 
+        assert self._position is not None  # If there was none, the first page has given one.
         try:
             self._watch(self._position, present)
         except ApiError as error:
@@ -179,45 +196,77 @@ class Watcher:
                 f"then: {reason}.",
                 about=f"gap in {self._kind.plural} {self._position.good_until}",
             )
-        self._position = None
-        self._is_current = self._unreported_list = False
+        self._position = self._list = None
+        self._has_gap, self._is_current = True, False
+
+    def _report_position(self) -> None:
+        """Say how far the watch has come, as far as that vouches for what the ledger has open.
+
+        It vouches for nothing past a gap, nor past a list's moment, until the list has shown
+        which of those allocations are gone.
+        """
+        position = self._position
+        if position is None or self._has_gap or not self._has_allocations:
+            return
+        if self._list is not None:
+            position = position._replace(good_until=min(position.good_until, self._list.at - 1))
+        self._shared.backlog.put(Reached(self._kind, position))
 
     # Listing
 
-    def _list(self) -> Position:
-        """Read all the objects, and return the position that the list shows."""
-        at, version = self._this_second(), 0
-        self._reader.begin_list()
-        for page in self._resource.pages():
-            version = page.version
-            sighting = Sighting(as_of=at, read_at=self._now(), since=at, is_watched=True)
+    def _is_list_due(self) -> bool:
+        return self._has_gap or (self._is_current and time.monotonic() >= self._list_is_due)
+
+    def _read_pages(self, listing: _List) -> None:
+        """Read on in a list, until it ends or it is time for the watch."""
+        until = time.monotonic() + _PAGING_SECONDS
+        while not listing.is_read and not self._must_pause_list(until):
+            try:
+                page = next(listing.pages, None)
+            except ApiError:
+                self._list = None  # It begins again.
+                raise
+            if page is None:
+                for parsed in self._reader.end_list(listing.at):
+                    self._shared.backlog.put(parsed)
+                listing.is_read = self.is_under_way = True
+                break
+            listing.version, at = page.version, listing.at
+            sighting = Sighting(as_of=at, read_at=at, since=at, is_watched=True)
             for api_object in page.objects:
-                self._read(self._reader.listed, api_object, sighting, MAX_LISTED)
-            if self._shared.stopping.is_set():
-                raise ApiError("the collector is stopping")
-        for parsed in self._reader.end_list(at):
-            self._shared.backlog.put(parsed)
-        self._listed_at, self._unreported_list = at, True
-        self._list_is_due = time.monotonic() + LIST_SECONDS
-        self.is_under_way = True
-        return Position(version, good_until=at)
+                self._read(self._reader.listed, api_object, sighting)
+            if self._position is None or not self._has_allocations:
+                self._position = Position(page.version, good_until=at)
+        if self._position is not None and self._position.version >= listing.version:
+            self._report_list()
+            self._report_position()
+
+    def _must_pause_list(self, until: float) -> bool:
+        """Whether to watch for a while, so that the position does not expire during a long list.
+
+        Only allocations can take turns like this. Their sightings may be stored in any order.
+        """
+        if self._shared.stopping.is_set():
+            raise ApiError("the collector is stopping")
+        if self._position is None or not self._has_allocations:
+            return False
+        return time.monotonic() >= until or len(self._shared.backlog) >= MAX_LISTED
 
     def _report_list(self) -> None:
-        if self._unreported_list and self._has_allocations:
-            self._shared.backlog.put(Listed(self._kind, self._listed_at))
-        self._unreported_list = False
-
-    def _report_position(self) -> None:
-        if self._position is not None and self._has_allocations:
-            self._shared.backlog.put(Reached(self._kind, self._position))
+        """Say that a list is complete, if it is. Call it after the events up to its version."""
+        if self._list is None or not self._list.is_read:
+            return
+        if self._has_allocations:
+            self._shared.backlog.put(Listed(self._kind, self._list.at))
+        self._list, self._has_gap = None, False
+        self._list_is_due = time.monotonic() + LIST_SECONDS
 
     # Watching
 
     def _watch(self, start: Position, present: Position) -> None:
         """Read one watch to its end, and move the position along."""
-        seconds = ROUND_SECONDS if self._has_allocations else LOOKUP_ROUND_SECONDS
+        events = self._resource.events(start.version, self._seconds_to_watch())
         position, quiet_since = start, time.monotonic()
-        events = self._resource.events(start.version, seconds)
         self._has_worked = True
         for event in events:
             if event.type != "BOOKMARK":
@@ -231,6 +280,13 @@ class Watcher:
         if self._is_current:
             self._report_list()
             self._position = position._replace(good_until=present.good_until)
+
+    def _seconds_to_watch(self) -> int:
+        if not self._has_allocations:
+            return LOOKUP_ROUND_SECONDS
+        if self._list is not None and not self._list.is_read:
+            return 1
+        return ROUND_SECONDS
 
     def _sighting(self, event: Event, start: Position) -> Sighting:
         """The times of an event that is read now, in a watch from `start`."""
@@ -259,7 +315,6 @@ class Watcher:
         read: Callable[[Node, Sighting], Iterable[Parsed]],
         api_object: Node,
         sighting: Sighting,
-        limit: int | None = None,
     ) -> None:
         """Hand on what `read` makes of an object, or else its rejection."""
         try:
@@ -269,7 +324,7 @@ class Watcher:
             name = "/".join(filter(None, (metadata["namespace"].text(), metadata["name"].text())))
             results = [Rejected(0, f"{error}, in the {self._kind.name} {name}")]
         for parsed in results:
-            self._shared.backlog.put(parsed, limit)
+            self._shared.backlog.put(parsed)
 
     def _now(self) -> int:
         return read_clock(self._shared.clock)
