@@ -106,7 +106,9 @@ class Crew(RuleBasedStateMachine):
         process = self.start(member)
         now = self.tick()
         # `recover()` takes no time, so a late one is made as `accounting record` makes it.
-        recover = partial(self.recorders[process]._recover_at, to_micros(now))
+        recorder = self.recorders[process]
+        stand_in = recorder._standing_in_for(recorder._identity)
+        recover = partial(stand_in._recover_at, to_micros(now))
         self.deliver(Delivery(recover, Recovery(process, now)), late)
 
     @precondition(lambda self: self.unsent)
