@@ -39,10 +39,13 @@ from accounting.store.migrate import is_ours, migrate
 from accounting.wording import argument, option
 
 if TYPE_CHECKING:
+    from accounting.collectors.flyte.options import FlyteOptions
+    from accounting.collectors.kubernetes.options import KubernetesOptions
     from accounting.queries.selection import Names, Owners, Selection
     from accounting.recording.recorder import Recorder
     from accounting.reports.page import Report
     from accounting.reports.timeline import Timeline
+    from accounting.results import RecordSummary
 
 T = TypeVar("T")
 OnProgress = Callable[[int, int], object]
@@ -89,22 +92,45 @@ class Ledger:
         self,
         source: str = "default",
         *,
+        member: str | None = None,
         spool: str | os.PathLike[str] | None = None,
         timeout: float = 10,
         heartbeat_every: float | None = None,
     ) -> "Recorder":
         """A new recorder. A master makes one each time it starts.
 
-        With `spool`, calls append to that local file and a thread delivers them. Without, a call
-        tries for `timeout` seconds. With `heartbeat_every`, a thread sends heartbeats that many
-        seconds apart.
+        Where many processes record into one source, each gives its own name as `member`. With
+        `spool`, calls append to that local file and a thread delivers them. It may also be a folder
+        that processes share. Without, a call tries for `timeout` seconds. With `heartbeat_every`, a
+        thread sends heartbeats that many seconds apart.
         """
         from accounting.recording.recorder import Recorder
 
-        recorder = Recorder(self._database, self._clock, source, spool, timeout, heartbeat_every)
+        recorder = Recorder(
+            self._database, self._clock, source, spool, timeout, heartbeat_every, member
+        )
         if spool is not None or heartbeat_every is not None:
             self._recorders.add(recorder)
         return recorder
+
+    def record(
+        self,
+        lines: Iterable[str | bytes],
+        *,
+        spool: str | os.PathLike[str] | None = None,
+        timeout: float = 10,
+        on_reject: Callable[[Rejection], object] | None = None,
+    ) -> "RecordSummary":
+        """Record events that a master in any language has written, one JSON object on each line.
+
+        Each is stored as it comes. A bad line goes to `on_reject`, by default to the log, and
+        stops nothing. `spool` and `timeout` are as for `recorder`.
+        """
+        from accounting.recording.wire import record
+
+        return record(
+            self._database, self._clock, lines, spool, timeout, on_reject or _log_rejection
+        )
 
     def aggregate_day(
         self,
@@ -185,6 +211,24 @@ class Ledger:
             encoding=encoding,
         )
         return run(self._database, request, partial(attempt_of, now=now))
+
+    def collect_kubernetes(self, **options: "Unpack[KubernetesOptions]") -> ImportSummary:
+        """List and watch a cluster's pods, nodes and Kueue objects, and store them as they change.
+
+        The options are those of `accounting collect kubernetes`.
+        """
+        from accounting.collectors.kubernetes import collect
+
+        return collect(self._database, self._clock, **options)
+
+    def collect_flyte(self, **options: "Unpack[FlyteOptions]") -> ImportSummary:
+        """Fetch and store the runs of a Flyte server that have changed since the last sweep.
+
+        The options are those of `accounting collect flyte`.
+        """
+        from accounting.collectors.flyte import collect
+
+        return collect(self._database, self._clock, **options)
 
     def usage(
         self,
@@ -374,6 +418,17 @@ class Ledger:
 
         return forget(self._database, source, ids, _day(from_day), _day(to_day), dry_run)
 
+    def retire(self, source: str) -> None:
+        """Stop the alerts about a source that has been shut down. Its history stays.
+
+        `metrics` leaves it out, and `verify` does not list its silence. It is in use again as soon
+        as it has a heartbeat, an event or an imported record with a later time.
+        """
+        from accounting.audit.retire import retire
+
+        now = read_clock(self._clock)
+        self._database.write(partial(retire, checked_text(source, "source"), now))
+
     def close(self) -> None:
         """Close the recorders that have threads, then the ledger's own connections."""
         with ExitStack() as closing:
@@ -397,6 +452,11 @@ class Ledger:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> tuple[Callable[[Target], Self], tuple[Target]]:
+        """Pickle the way to the ledger, which includes any password, and none of its state."""
+        target = self._database.portable_target()
+        return partial(type(self), schema=self._database.schema, clock=self._clock), (target,)
 
     def __repr__(self) -> str:
         return f"<Ledger {self._database.name}>"

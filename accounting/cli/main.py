@@ -22,6 +22,8 @@ INTERRUPTED = 130
 _COMMANDS = {
     "init": "init",
     "import": "importing",
+    "record": "record",
+    "collect": "collect",
     "aggregate-day": "aggregate",
     "usage": "usage",
     "waits": "waits",
@@ -35,6 +37,7 @@ _COMMANDS = {
     "explain": "explain",
     "show": "show",
     "forget": "forget",
+    "retire": "retire",
 }
 
 
@@ -113,14 +116,22 @@ def _load(command: str) -> ModuleType:
 
 
 def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
-    """Give a parser the help, the options and the `run` function of a command's module."""
+    """Give a parser the help, the options and the `run` function of a command's module.
+
+    A module that has `SUBCOMMANDS` only groups those, and each has a module of its own.
+    """
     parser.description = command.__doc__
     parser.epilog = f"examples:\n{command.EXAMPLES}"
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.allow_abbrev = False  # A new option must not break a script that abbreviates an old one.
-    command.add_arguments(parser)
+    if hasattr(command, "SUBCOMMANDS"):
+        subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+        for name, subcommand in command.SUBCOMMANDS.items():
+            _configure(subparsers.add_parser(name, help=subcommand.__doc__), subcommand)
+    else:
+        command.add_arguments(parser)
+        parser.set_defaults(run=command.run, prog=parser.prog)
     _add_database_options(parser)
-    parser.set_defaults(run=command.run, prog=parser.prog)
 
 
 def _add_version_option(parser: argparse.ArgumentParser) -> None:

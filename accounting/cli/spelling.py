@@ -24,6 +24,8 @@ _FLAGS = {
 }
 _COMMANDS = {
     "aggregate_day": "aggregate-day",
+    "collect_flyte": "accounting collect flyte",
+    "collect_kubernetes": "accounting collect kubernetes",
     "import_file": "accounting import",
     "migrate": "accounting init",
     "why_kai": "accounting why --kai-log",

@@ -9,11 +9,22 @@ import tempfile
 from pathlib import Path
 
 import postgres
-from benchmarks import awkward, history, importing, kai, recording, reporting, slurm, table
+from benchmarks import (
+    awkward,
+    delivery,
+    history,
+    importing,
+    kai,
+    recording,
+    reporting,
+    slurm,
+    table,
+)
 from benchmarks.harness import KINDS, Bench
 
 PARTS = {
     "calls": recording.calls,
+    "delivery": delivery.run,
     "holds": recording.holds,
     "importing": importing.run,
     "slurm": slurm.run,

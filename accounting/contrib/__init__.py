@@ -1,0 +1,1 @@
+"""Plugins for other schedulers. They use the public names of `accounting` alone."""
