@@ -1,6 +1,7 @@
 """The Dask plugin in real clusters. What is billed is compared with each task's own log."""
 
 import json
+import os
 import re
 import signal
 import time
@@ -21,6 +22,7 @@ installed.package("distributed")
 import dask  # noqa: E402
 
 from accounting.contrib.dask import LedgerPlugin  # noqa: E402
+from accounting.contrib.dask.spool import spool_folder  # noqa: E402
 from dask_cluster import Cluster  # noqa: E402
 from support.dask_tasks import open_gate, runs, work  # noqa: E402
 
@@ -40,7 +42,8 @@ class Scene:
         self.client = None
 
     def cluster(self, *arguments, **environment):
-        environment |= {"PYTHONPATH": str(ROOT / "tests"), "DASK_LOGGING__ACCOUNTING": "info"}
+        environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / "tests"), str(self.folder)])
+        environment["DASK_LOGGING__ACCOUNTING"] = "info"
         cluster = Cluster(self.folder / "dask", *arguments, environment=environment)
         self.client = cluster.client
         return cluster
@@ -222,7 +225,6 @@ def test_tasks_are_described_by_their_keys_annotations_and_resources(scene):
         assert (train.username, train.project, train.slots) == ("ada", "speech", 1)
         assert decoded(train.labels) == {"tier": "batch", "try": "3"}
         assert decoded(train.resources) == {"cpu": 1, "gpu": 1, "memory": 2}
-        assert decoded(train.nodes) == ["127.0.0.1"]
 
         odd_keys = ["x" * 300 + "a", "x" * 300 + "b", "nul\0", " "]
         with dask.annotate(user="bo"):
@@ -254,7 +256,8 @@ def test_tasks_are_described_by_their_keys_annotations_and_resources(scene):
         scene.shows(cut="running", stuck="pending")
         cluster.scheduler.send_signal(signal.SIGTERM)
         cluster.scheduler.wait(60)
-        scene.ended("cut", "stopped")
+        [cut] = scene.ended("cut", "stopped")
+        assert decoded(cut.nodes) == ["127.0.0.1"]
         scene.ended("stuck", "stopped")
         assert not any(row.capacity for row in scene.now().pools)
         assert "accounting - WARNING - an event" not in cluster.log.read_text()
@@ -370,6 +373,31 @@ def test_each_run_is_billed_once_whatever_dask_does_with_its_task(sqlite_scene):
         scene.assert_billed_as_logged("resumed", *["completed"] * len(scene.runs("resumed")))
         scene.assert_billed_as_logged("rescheduled", "rescheduled", "completed")
         scene.assert_billed_as_logged("recomputed", "completed", "completed")
+
+
+def test_a_frozen_worker_with_a_wrong_clock_is_billed_by_the_schedulers_until_it_froze(
+    sqlite_scene,
+):
+    scene = sqlite_scene
+    (scene.folder / "sitecustomize.py").write_text(
+        "import sys, time\n"
+        "if 'ahead' in sys.orig_argv:\n"
+        "    time.time = lambda true_time=time.time: true_time() + 1000\n"
+    )
+    with scene.cluster() as cluster:
+        worker = cluster.start_worker("ahead", "--nthreads", "1")
+        cluster.client.register_plugin(LedgerPlugin(scene.books.url))
+        future = scene.start("frozen")
+        scene.shows(frozen="running")
+        worker.send_signal(signal.SIGSTOP)
+        frozen_at = time.time()
+        eventually(lambda: time.time() > frozen_at + 3 * HEARTBEAT)
+        kill(worker)
+        attempt, _ = scene.ended("frozen", "killed", None)
+        del future
+    [run] = scene.runs("frozen")
+    assert attempt.start_time.timestamp() == pytest.approx(run.start - 1000, abs=1)
+    assert attempt.end_time.timestamp() == pytest.approx(frozen_at, abs=HEARTBEAT)
 
 
 def test_registering_late_twice_or_anew_bills_each_second_once(sqlite_scene):
@@ -501,12 +529,25 @@ def test_a_program_that_never_closes_its_local_cluster_leaves_nothing_open(sqlit
     sqlite_scene.ended("stuck", "stopped")
 
 
+def test_the_default_spool_is_one_for_each_ledger_and_is_refused_if_others_can_write(tmp_path):
+    def folder_of(url):
+        with dask.config.set({"temporary-directory": str(tmp_path)}):
+            return spool_folder(Ledger(url), None)
+
+    folder = folder_of("postgresql://ada:old@127.0.0.1:1/one")
+    assert folder_of("postgresql://ada:new@127.0.0.1:1/one") == folder
+    assert folder_of("postgresql://ada:old@127.0.0.1:1/two") != folder
+    folder.parent.chmod(0o777)
+    with pytest.raises(LedgerError, match="others can write"):
+        folder_of("postgresql://ada:old@127.0.0.1:1/one")
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"source": " "}, "source must have from 1 to 255"),
         ({"resource_pool": "x" * 256}, "resource_pool must have from 1 to 255"),
-        ({"heartbeat_every": 0}, "heartbeat_every must be a positive number"),
+        ({"heartbeat_every": 0}, "heartbeat_every must be over 0"),
     ],
 )
 def test_a_bad_setting_is_refused_before_it_reaches_a_scheduler(tmp_path, settings, message):

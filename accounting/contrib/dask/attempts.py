@@ -103,7 +103,7 @@ class Attempts:
         hold = holds.get(key)
         if end is not None:
             attempt = self._take_attempt(report) if hold is None else holds.pop(key).attempt
-            self._writer.ended(attempt, start, end, node_name(worker), report["outcome"] or "")
+            self._writer.ended(attempt, start, end, report["outcome"] or "")
         elif hold is None:
             attempt = self._take_attempt(report)
             holds[key] = _Hold(attempt, worker, start, reported=now)
@@ -114,7 +114,8 @@ class Attempts:
     def worker_left(self, address: str) -> None:
         """End what ran on a worker at its last sign of life. A frozen one is removed much later."""
         for hold in self._holds.pop(address, {}).values():
-            self._cut_short(hold, max(hold.reported, hold.worker.last_seen), "killed")
+            last_sign = max(hold.reported, hold.worker.last_seen)
+            self._writer.ended(hold.attempt, hold.start, last_sign, "killed")
 
     # Writing what is due
 
@@ -135,7 +136,7 @@ class Attempts:
         while self._holds:
             _address, holds = self._holds.popitem()
             for hold in holds.values():
-                self._cut_short(hold, at, outcome)
+                self._writer.ended(hold.attempt, hold.start, at, outcome)
         self.withdraw_all(at, outcome)
 
     def _take_attempt(self, report: Report) -> Attempt:
@@ -159,6 +160,3 @@ class Attempts:
 
     def _abandon(self, withdrawal: _Withdrawal) -> None:
         self._writer.abandoned(withdrawal.attempt, withdrawal.at, withdrawal.outcome)
-
-    def _cut_short(self, hold: _Hold, end: float, outcome: str) -> None:
-        self._writer.ended(hold.attempt, hold.start, end, node_name(hold.worker), outcome)

@@ -65,9 +65,9 @@ def _amounts(resources: Mapping[str, float], threads: int) -> dict[str, float]:
 
 def _as_id(key: Key) -> str:
     """A key as text that the ledger can store. A long one ends in a digest, to stay distinct."""
-    text = repr(key)
-    if isinstance(key, str) and key.isprintable() and key.strip():
-        text = key
+    text = key
+    if not (isinstance(text, str) and text.isprintable() and text.strip()):
+        text = repr(key)
     if len(text) <= MAX_TEXT:
         return text
     ending = "~" + hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -16,7 +16,7 @@ from accounting import Ledger, Recorder
 from accounting.contrib.dask.alerts import Alerts
 from accounting.contrib.dask.attempts import Attempts
 from accounting.contrib.dask.description import Capacity, capacity_of
-from accounting.contrib.dask.reporter import Reporter
+from accounting.contrib.dask.reporter import Reporter, read_report
 from accounting.contrib.dask.writer import Writer
 
 # The states in which a task has its inputs. `processing` means only that a worker has been sent it.
@@ -68,7 +68,6 @@ class Observer(SchedulerPlugin):
                 plugin._stop()
         billed_until = _last_stops.get(self._scheduler, {}).get(self._source, 0)
         self._attempts = Attempts(self._writer, billed_until)
-        self._recorder.recover()
         self._write_capacity()
         for task in self._scheduler.tasks.values():
             if task.state in _READY:
@@ -117,9 +116,10 @@ class Observer(SchedulerPlugin):
         if topic != self.name or self._stopped_at is not None:
             return
         try:
+            report = read_report(msg)
             # What ran on a worker that has been removed has been ended already.
-            if worker := self._scheduler.workers.get(msg["worker"]):
-                self._attempts.reported(msg, worker, time())
+            if worker := self._scheduler.workers.get(report["worker"]):
+                self._attempts.reported(report, worker, time())
         except Exception as error:
             self._alerts.failed(error)
 
@@ -198,7 +198,11 @@ class Observer(SchedulerPlugin):
 
     def _check_delivery(self) -> None:
         """Tell the clients when the database begins to fail. The recorder logs that by itself."""
-        error = self._recorder.backlog().error
+        try:
+            error = self._recorder.backlog().error
+        except Exception as failure:
+            self._alerts.failed(failure)
+            return
         if error is not None and not self._is_delivery_failing:
             self._alerts.tell_clients(f"events are kept in the spool until this ends: {error}")
         self._is_delivery_failing = error is not None

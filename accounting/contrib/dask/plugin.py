@@ -1,7 +1,6 @@
 """The plugin that users register: its settings, and how it starts on a scheduler."""
 
 import asyncio
-import math
 import os
 import pickle
 from typing import Any
@@ -13,6 +12,7 @@ from accounting.contrib.dask.description import MAX_TEXT
 from accounting.contrib.dask.observer import Observer
 from accounting.contrib.dask.spool import spool_folder
 
+_MAX_SECONDS = 86_400  # The recorder's limit.
 # A scheduler that cannot load a plugin, as when it lacks this package, logs this many bytes of it.
 _LOGGED_BYTES = 10_000
 
@@ -44,8 +44,8 @@ class LedgerPlugin(SchedulerPlugin):
         self._source = _checked_name(source, "source")
         self._resource_pool = _checked_name(resource_pool, "resource_pool")
         self._spool = None if spool is None else os.fspath(spool)
-        if not 0 < heartbeat_every < math.inf:
-            raise ValueError(f"heartbeat_every must be a positive number, not {heartbeat_every}")
+        if not 0 < heartbeat_every <= _MAX_SECONDS:
+            raise ValueError(f"heartbeat_every must be over 0 and up to {_MAX_SECONDS:,} seconds")
         self._heartbeat_every = heartbeat_every
         self._scheduler_id: str | None = None  # Of the scheduler on which it has started.
         self.name = f"accounting-{source}"
@@ -67,8 +67,17 @@ class LedgerPlugin(SchedulerPlugin):
         await observer.begin(is_wanted=lambda: self._is_source_registered(scheduler))
 
     def _open_recorder(self, ledger: Ledger) -> Recorder:
-        folder = spool_folder(ledger, self._spool)
-        return ledger.recorder(self._source, spool=folder, heartbeat_every=self._heartbeat_every)
+        """A new recorder, which has closed what a killed scheduler left open."""
+        try:
+            folder = spool_folder(ledger, self._spool)
+            recorder = ledger.recorder(
+                self._source, spool=folder, heartbeat_every=self._heartbeat_every
+            )
+            recorder.recover()  # A scheduler remembers no task, so there is none to restore.
+        except Exception:
+            ledger.close()
+            raise
+        return recorder
 
     def _is_source_registered(self, scheduler: Scheduler) -> bool:
         """Whether Dask has a plugin of this source. Of two that come at once, it keeps either."""

@@ -10,6 +10,7 @@ from time import time
 from typing import Any, TypedDict
 
 import cloudpickle  # type: ignore[import-untyped]
+import msgpack  # type: ignore[import-untyped]
 from dask.typing import Key
 from distributed import Worker, WorkerPlugin
 from distributed.worker_state_machine import TaskState
@@ -37,7 +38,7 @@ class Report(TypedDict):
     resources: dict[str, float]
 
 
-@dataclass
+@dataclass(slots=True)
 class _Run:
     """A task whose function is running."""
 
@@ -142,6 +143,13 @@ class Reporter(WorkerPlugin):
             "resources": run.task.resource_restrictions,
         }
         try:
-            self._worker.log_event(self._topic, report)
+            message = msgpack.packb(report)
         except TypeError:  # An annotation cannot be sent, such as a set. The run still counts.
-            self._worker.log_event(self._topic, {**report, "annotations": {}})
+            message = msgpack.packb({**report, "annotations": {}})
+        self._worker.log_event(self._topic, message)  # Dask would inspect each part of a dict.
+
+
+def read_report(message: bytes) -> Report:
+    """The report in a reporter's message. A key that was a tuple is one again."""
+    report: Report = msgpack.unpackb(message, use_list=False, strict_map_key=False)
+    return report

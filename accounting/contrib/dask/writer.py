@@ -21,7 +21,6 @@ class Attempt:
     resources: Mapping[str, float]
     request: float | None  # When it became ready to run, if the plugin saw that.
     id: str | None = None  # It gets one when it is first written.
-    node: str | None = None  # Known once it has been written as started.
 
 
 class Writer:
@@ -47,14 +46,11 @@ class Writer:
         """The attempt is running."""
         self._move_request_up_to(attempt, start)
         self._recorder.allocated(self._introduce(attempt, start), at=start, nodes=[node])
-        attempt.node = node
 
-    def ended(self, attempt: Attempt, start: float, end: float, node: str, outcome: str) -> None:
+    def ended(self, attempt: Attempt, start: float, end: float, outcome: str) -> None:
         """The attempt has run, whether or not its start was written."""
-        if attempt.id is not None and attempt.node is None:
-            self.started(attempt, start, node)  # A release cannot name the node.
         self._move_request_up_to(attempt, start)
-        id = self._introduce(attempt, start, nodes=[node])
+        id = self._introduce(attempt, start)
         self._recorder.released(id, at=max(start, end), outcome=outcome, start_time=start)
 
     def capacity(self, capacity: Capacity, at: float) -> None:
@@ -73,13 +69,12 @@ class Writer:
             if attempt.id is not None:
                 self._request(attempt.id, attempt, start, {})  # The earlier time wins.
 
-    def _introduce(self, attempt: Attempt, seen: float, nodes: list[str] | None = None) -> str:
+    def _introduce(self, attempt: Attempt, seen: float) -> str:
         """Write the request and the description, unless that is done, and return the id."""
         if attempt.id is not None:
             return attempt.id
         id = next(self._ids)
         description = describe(attempt.key, attempt.annotations, attempt.resources)
-        description["nodes"] = nodes
         try:
             self._request(id, attempt, seen, description)
         except (TypeError, ValueError):
