@@ -172,6 +172,3 @@ def _print_dry_run(summary: ImportSummary) -> None:
         terminal.result("")
         title = f"{example.allocation_id}, in {summary.timezone}"
         show.print_attempt(example, title, ZoneInfo(summary.timezone))
-
-
-_print_summary = print_summary  # The name by which `collect_flyte` imports it.

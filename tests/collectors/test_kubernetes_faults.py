@@ -1,6 +1,7 @@
 """The Kubernetes collector against a stand-in server that fails on demand, and its refusals."""
 
 import logging
+import re
 import socket
 import sys
 import threading
@@ -10,10 +11,11 @@ from datetime import timedelta
 import pytest
 
 from accounting import InputError, Ledger, LedgerError
-from support.books import at, eventually, ids, refuse
+from support.books import ROOT, Books, at, eventually, ids, refuse
+from support.databases import migrate
 from support.installed import package
 from support.kube_collector import forget_other_clusters, good_until, hurry
-from support.kube_objects import condition, listed, node, outcomes, pod, workload
+from support.kube_objects import condition, hours, listed, node, outcomes, pod, stamp, workload
 from support.kube_server import KubeServer
 from support.network import Relay
 
@@ -98,6 +100,19 @@ def test_a_running_pod_is_extended_seldom_and_at_the_stop(books, kube, collect):
     assert (summary.new, summary.as_of, summary.warnings) == (1, on_the_day("09:02"), ())
     assert counted_until(books) == {"p": "9:02:00"}
     assert not [thread for thread in threading.enumerate() if "watch-nodes" in thread.name]
+
+
+def test_two_collectors_of_one_source_count_a_resized_pod_once(books, kube, collect):
+    def resized(cpu, moment, **more):
+        return pod("p", cpu, managedFields=[{"time": stamp(moment)}], **more)
+
+    kube.put(resized("1", "08:00"))
+    runs = [collect(books, "09:00"), collect(books, "09:00").reach()]
+    kube.put(resized("4", "09:00"))
+    kube.put(resized("4", "09:30", end="09:30"), gone=True)
+    for run in runs:
+        assert run.reach("10:00").end().warnings == ()
+    assert hours(books)["cpu"] == 1 + 4 / 2
 
 
 def test_a_watch_that_lags_behind_extends_nothing(sqlite_books, kube, collect, monkeypatch):
@@ -234,8 +249,13 @@ def test_the_next_list_sets_right_what_a_wrong_snapshot_has_done(
     bring(listed(pod("never-there")), as_of=on_the_day("09:05"))
     assert outcomes(books) == {"p": "lost", "never-there": None}
     monkeypatch.setattr(f"{PACKAGE}.watcher.LIST_SECONDS", 0)
-    run = collect(books, "09:10").reach().reach("09:11")
-    eventually(lambda: outcomes(books) == {"p": None, "never-there": "lost"})
+    run = collect(books, "09:10").reach()
+
+    def is_set_right():
+        books.set(books.now + timedelta(seconds=1))  # A list closes only what is older than it.
+        return outcomes(books) == {"p": None, "never-there": "lost"}
+
+    eventually(is_set_right)
     assert run.end().warnings == ()
 
 
@@ -316,6 +336,18 @@ def test_ctrl_c_in_python_stores_what_is_known_and_is_raised(sqlite_books, kube,
     with pytest.raises(KeyboardInterrupt):
         sqlite_books.ledger.collect_kubernetes(kubeconfig=kubeconfig, stop=Interrupting())
     assert counted_until(sqlite_books) == {"p": "9:01:00"}
+
+
+def test_the_manuals_example_collects_until_its_program_is_done(kube, tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "sources" / "kubernetes.md").read_text()
+    [example] = re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KUBECONFIG", str(kube.kubeconfig(tmp_path)))
+    kube.put(pod("p", end="08:30"))
+    migrate("accounting.db")
+    with Books("sqlite:///accounting.db") as books:
+        exec(example, {"serve": lambda: eventually(lambda: ids(books))})
+        assert books.one("SELECT source, username FROM allocations") == ("prod", "ada")
 
 
 def test_a_wrong_set_up_is_refused_with_its_cause(kube, cli, tmp_path, monkeypatch):

@@ -9,15 +9,37 @@ from hypothesis import strategies as st
 
 from accounting.errors import InputError
 from support.books import Books, shared
+from support.kube_objects import node, pod, stamp, workload
 from support.saved_tables import CLEAN, SAVED_AS
 from support.swf_logs import TEXT
 
+
+def version(api_object, number, **metadata):
+    metadata |= {
+        "resourceVersion": str(number),
+        "managedFields": [{"time": stamp(f"1{number}:00")}],
+    }
+    event = {"type": "MODIFIED", "object": api_object}
+    api_object["metadata"] |= metadata
+    return json.dumps(event)
+
+
+WATCH = "\n".join(
+    [
+        version(node() | {"status": {"allocatable": {"cpu": "4"}}}, 1),
+        version(node() | {"spec": {"unschedulable": True}}, 2),
+        version(pod("p"), 3),
+        version(pod("p", cpu="2"), 4),
+        version(pod("p"), 5, deletionTimestamp=stamp("15:00"), deletionGracePeriodSeconds=0),
+        version(workload(), 6),
+    ]
+)
 SAMPLES = {
     "swf": [TEXT],
     "csv": [CLEAN],
     "jsonl": [SAVED_AS["JSON Lines"]],
     "sacct": ["slurm/sacct-X.txt", "slurm/sacct-table.txt", "data/sacct/sarc-slurm-23.11.5.json"],
-    "kubernetes": ["formats/samples/k8s-pods.json", "formats/samples/kueue-workloads.json"],
+    "kubernetes": ["formats/samples/k8s-pods.json", "formats/samples/kueue-workloads.json", WATCH],
     "ray": [f"formats/samples/ray-{name}.json" for name in ("tasks", "actors", "nodes")],
     "flyte": ["formats/samples/flyte-actions.jsonl"],
 }

@@ -34,7 +34,8 @@ LOOK_FOR_KUEUE_SECONDS = 10
 
 _QUIET_SECONDS = 2
 _PAGING_SECONDS = 10
-_LONGEST_PAUSE_SECONDS = 8  # It must be well below the 75 s of history that a busy server keeps.
+# A server that has restarted may keep no history from before, so this is how much can be missed.
+_LONGEST_PAUSE_SECONDS = 2
 _LIVE = 3 * ROUND_SECONDS * SECOND  # A watch that has not been known good for longer is behind.
 
 
@@ -129,7 +130,7 @@ class Watcher:
                     return
                 failures += 1
                 self._report(error, failures)
-                stopping.wait(min(2**failures / 4, _LONGEST_PAUSE_SECONDS))
+                stopping.wait(min(failures / 2, _LONGEST_PAUSE_SECONDS))
                 continue
             if failures > 1:
                 self._shared.journal.tell(f"The watch of {self._kind.plural} works again.")
@@ -191,8 +192,8 @@ class Watcher:
         """Drop the position, so that a list follows. Warn unless the watch was good until now."""
         if self._position is not None and self._has_allocations and not self._is_live():
             self._shared.journal.warn(
-                f"The {self._kind.plural} that came and went after "
-                f"{written(self._position.good_until)} are not counted, and those that went end "
+                f"Any {self._kind.plural} that came and went after "
+                f"{written(self._position.good_until)} are not counted, and any that went end "
                 f"then: {reason}.",
                 about=f"gap in {self._kind.plural} {self._position.good_until}",
             )

@@ -6,6 +6,7 @@ from itertools import permutations
 import pytest
 
 from accounting import InputError
+from accounting.model.amounts import MAX_RESOURCES
 from support.books import at
 from support.kube_objects import (
     DAY,
@@ -261,6 +262,16 @@ def test_a_snapshot_of_cordoned_nodes_offers_none_and_not_an_unknown_amount(book
     bring(listed(machine("a"), machine("b", cordoned=True)), as_of=on_the_day("09:00"))
     bring(listed(machine("a", cordoned=True)), as_of=on_the_day("10:00"))
     assert offered_cpus(books, "08:30", "09:30", "10:30") == [8, 8, 0]
+
+
+def test_nodes_with_too_many_resources_between_them_get_a_warning(books, bring):
+    nodes = [
+        machine(name)
+        | {"status": {"allocatable": {f"{name}/{n}": "1" for n in range(MAX_RESOURCES)}}}
+        for name in "ab"
+    ]
+    done = bring(listed(*nodes, pod("p")))
+    assert (done.new, "Capacity was left out" in done.warnings[0]) == (1, True)
 
 
 def test_a_watch_that_is_cut_short_is_loaded_up_to_the_cut(books, bring):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from accounting.fileio.json_node import Node
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.kubernetes.sightings import Sighting
-from accounting.importers.items import Context, StateEntry, checked_description
+from accounting.importers.items import Context, Note, StateEntry, checked_description
 from accounting.importers.pod_resources import podspec
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import encode_resources
@@ -21,7 +21,7 @@ from accounting.store.records.import_state import NODE_SIZES_FROM, NODE_SIZES_UN
 _WATCHED = "nodes watched"
 _MAX_SIZE_TEXT = 1500  # A size is a name in the import state, and so must fit into an index.
 
-Offer = Capacity | StateEntry
+Offer = Capacity | StateEntry | Note
 
 
 class Machine(NamedTuple):
@@ -73,10 +73,15 @@ class NodeSet:
         """Keep only the sums, to free memory once a list has ended. A file may hold many lists."""
         self.by_name.clear()
 
-    def capacity(self, since: int) -> Iterator[Capacity]:
+    def capacity(self, since: int) -> Iterator[Capacity | Note]:
         """The offer of all the nodes together, if any has ever said what it has."""
-        if self._total:
+        if not self._total:
+            return
+        try:
             total = checked_description(self._total)
+        except ValueError as error:
+            yield Note(f"Capacity was left out: {error}.")
+        else:
             yield Capacity(
                 resource_pool=None, since=since, slots=total.slots or 0, resources=total.resources
             )
@@ -120,7 +125,8 @@ def offers_of_list(nodes: NodeSet, as_of: int) -> Iterator[Offer | FirstOffer]:
     They have all been there since the newest was created, and at `as_of` no others are.
     """
     if nodes.newest not in (0, as_of):
-        yield from map(FirstOffer, nodes.capacity(nodes.newest))
+        offers = nodes.capacity(nodes.newest)
+        yield from (FirstOffer(offer) for offer in offers if isinstance(offer, Capacity))
     yield from nodes.capacity(as_of)
     yield from nodes.sizes(as_of)
 
