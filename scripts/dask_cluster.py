@@ -2,13 +2,14 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from distributed import Client
 
@@ -37,7 +38,9 @@ class Cluster:
         )
         try:
             self._address = self._read_address(address_file)
-            self.client = Client(self._address, set_as_default=False, timeout=_START_SECONDS)
+            self.client: Any = Client(  # type: ignore[no-untyped-call]
+                self._address, set_as_default=False, timeout=_START_SECONDS
+            )
         except BaseException:
             self._end_processes()
             raise
@@ -83,5 +86,5 @@ class Cluster:
         """Kill each process that still runs with its group, in which a nanny has its worker."""
         for process in self._processes:
             if process.poll() is None:
-                os.killpg(process.pid, 9)
+                os.killpg(process.pid, signal.SIGKILL)
                 process.wait()

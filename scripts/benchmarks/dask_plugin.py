@@ -8,14 +8,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import Any
 
 from accounting import Ledger
 from benchmarks import table
 from benchmarks.harness import Bench, agree
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _WORKERS = 2
 _THREADS = 2
@@ -26,7 +23,8 @@ _COUNT_COMPLETE = """
         AND outcome = 'completed' AND username = 'ada' AND project = 'speech'
 """
 
-Workload = Callable[["Client", int], None]  # Runs so many tasks.
+Client = Any  # Dask's, whose methods have no types.
+Workload = Callable[[Client, int], None]  # Runs so many tasks.
 
 
 def run(bench: Bench) -> None:
@@ -36,7 +34,7 @@ def run(bench: Bench) -> None:
     except ModuleNotFoundError:
         table.row("The Dask plugin", "skipped", result="`distributed` is not installed")
         return
-    burst, steady = (20_000, 1000) if bench.full else (5000, 400)
+    burst, steady = (10_000, 600) if bench.full else (5000, 400)
     with Cluster(bench.folder / "dask") as cluster:
         for number in range(_WORKERS):
             cluster.start_worker(f"w{number}", "--nthreads", str(_THREADS))
@@ -45,15 +43,16 @@ def run(bench: Bench) -> None:
             compare = partial(_compare, bench, cluster.client, kind)
             compare(f"{burst:,} tasks at once", _at_once, burst)
             compare("100 tasks a second", partial(_steadily, per_second=100), steady)
-            compare("10 tasks a second", partial(_steadily, per_second=10), steady // 10)
+            if bench.full:  # Short rounds of so few tasks would measure mostly noise.
+                compare("10 tasks a second", partial(_steadily, per_second=10), 100)
 
 
-def _at_once(client: "Client", tasks: int) -> None:
+def _at_once(client: Client, tasks: int) -> None:
     """Most of these wait for seconds, so they are stored twice: as pending, and then as ended."""
     client.gather(client.map(abs, range(tasks), pure=False))
 
 
-def _steadily(client: "Client", tasks: int, per_second: int) -> None:
+def _steadily(client: Client, tasks: int, per_second: int) -> None:
     began = time.monotonic()
     futures = []
     for number in range(tasks):
@@ -63,7 +62,7 @@ def _steadily(client: "Client", tasks: int, per_second: int) -> None:
 
 
 def _compare(
-    bench: Bench, client: "Client", kind: str, work: str, workload: Workload, tasks: int
+    bench: Bench, client: Client, kind: str, work: str, workload: Workload, tasks: int
 ) -> None:
     from accounting.contrib.dask import LedgerPlugin
 
@@ -86,7 +85,7 @@ def _compare(
         return time.monotonic() - began
 
     ours, theirs = [], []
-    for _ in range(7 if bench.full else 3):
+    for _ in range(5 if bench.full else 3):
         client.register_plugin(plugin)
         _run_and_forget(client, _at_once, 10)  # Connecting and importing are no costs of a task.
         wait_for_delivery(10)
@@ -106,20 +105,20 @@ def _compare(
     table.time_ratio(what, median(ours), "without the plugin", median(theirs))
 
 
-def _run_and_forget(client: "Client", workload: Workload, tasks: int) -> None:
-    import dask
+def _run_and_forget(client: Client, workload: Workload, tasks: int) -> None:
+    from dask.base import annotate
 
-    with dask.annotate(username="ada", project="speech"):
+    with annotate(username="ada", project="speech"):
         workload(client, tasks)
     _wait_until(client, lambda dask_scheduler: not dask_scheduler.tasks)
 
 
-def _wait_until(client: "Client", holds_on_scheduler: Callable[..., bool]) -> None:
+def _wait_until(client: Client, holds_on_scheduler: Callable[..., bool]) -> None:
     while not client.run_on_scheduler(holds_on_scheduler):
         time.sleep(0.2)
 
 
-def _cpu_seconds(client: "Client") -> float:
+def _cpu_seconds(client: Client) -> float:
     """The CPU time of the scheduler and the workers so far, with all of their threads."""
     workers = client.run(lambda: time.process_time())
     return float(client.run_on_scheduler(lambda: time.process_time()) + sum(workers.values()))

@@ -16,25 +16,29 @@ class Alerts:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._given: set[str] = set()
+        self._mistakes: set[str] = set()
+        self._failures: set[str] = set()  # Apart, so that no number of mistakes can hide one.
 
-    def warn(self, message: str, cause: Exception | None = None) -> None:
-        """Give a warning, unless it has been given. The log gets the traceback of its `cause`."""
-        if message in self._given or len(self._given) >= _MAX_REMEMBERED:
-            return
-        self._given.add(message)
-        if len(self._given) == _MAX_REMEMBERED:
-            message += " (further warnings are left out)"
-        _log.warning("%s", message, exc_info=cause)
-        self.tell_clients(message)
+    def mistake(self, message: str) -> None:
+        """Warn of something wrong in a task's or a worker's description."""
+        self._warn_once(self._mistakes, message)
 
     def failed(self, error: Exception) -> None:
-        """Warn of a failure of the plugin itself."""
+        """Warn of a failure of the plugin. The log gets the traceback of an unforeseen one."""
         if isinstance(error, LedgerError):
-            self.warn(str(error))
+            self._warn_once(self._failures, str(error))
         else:
-            self.warn(f"an event was not recorded: {error!r}", cause=error)
+            self._warn_once(self._failures, f"an event was not recorded: {error!r}", cause=error)
 
     def tell_clients(self, message: str) -> None:
         """Have each connected client issue a Python warning."""
         self._scheduler.log_event("warn", f"accounting: {message}")
+
+    def _warn_once(self, given: set[str], message: str, cause: Exception | None = None) -> None:
+        if message in given or len(given) >= _MAX_REMEMBERED:
+            return
+        given.add(message)
+        if len(given) == _MAX_REMEMBERED:
+            message += " (further warnings of this kind are left out)"
+        _log.warning("%s", message, exc_info=cause)
+        self.tell_clients(message)

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from dask.typing import Key
 from distributed import Scheduler, SchedulerPlugin
 
-from accounting import Ledger, Recorder
+from accounting import Ledger, LedgerError, Recorder
 from accounting.contrib.dask.alerts import Alerts
 from accounting.contrib.dask.attempts import Attempts
 from accounting.contrib.dask.description import Capacity, capacity_of
@@ -54,7 +54,7 @@ class Observer(SchedulerPlugin):
         self._recorder = recorder
         self._interval = interval
         self._alerts = Alerts(scheduler)
-        self._writer = Writer(recorder, resource_pool, self._alerts.warn)
+        self._writer = Writer(recorder, resource_pool, self._alerts.mistake)
         self._capacity: Capacity | None = None  # As last written.
         self._is_delivery_failing = False
         self._is_wanted: Callable[[], bool] = lambda: True  # Until the registration is complete.
@@ -153,11 +153,12 @@ class Observer(SchedulerPlugin):
                 None, reporter, self.name, idempotent=False
             )
         except Exception as error:
-            self._alerts.warn(f"some worker's tasks may not be counted: {error!r}", cause=error)
+            self._alerts.failed(LedgerError(f"some worker's tasks may not be counted: {error!r}"))
             return
         for address, answer in answers.items():
             if answer["status"] != "OK":
-                self._alerts.warn(f"the tasks of {address} are not counted. Its log says why.")
+                problem = f"the tasks of {address} are not counted. Its log says why."
+                self._alerts.failed(LedgerError(problem))
 
     async def _run(self) -> None:
         """Write what is due at each interval, and clear up once stopped."""
