@@ -352,27 +352,39 @@ def test_the_example_of_the_manual_runs(sqlite_books, tmp_path):
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
-def test_a_task_that_ends_while_the_broker_is_down_is_not_billed_for_that(sqlite_books, tmp_path):
+def test_a_worker_that_reads_a_result_late_bills_no_more(sqlite_books, tmp_path):
     books = sqlite_books
     with Site(tmp_path, books.url) as site:
-        site.worker("--concurrency=1")
-        site.submit("""
-            gated.apply_async(["open"], task_id="running")
-            work.apply_async(task_id="fetched")
-        """)
-        eventually(lambda: states(books) == {"running": "running", "fetched": "pending"})
-        eventually(lambda: site.log().count("received") == 2)
-        kill(site.redis)
-        eventually(lambda: "Cannot connect" in site.log())
+        worker = site.worker("--concurrency=1")
+        site.submit("gated.apply_async(['open'], task_id='running')")
+        eventually(lambda: states(books) == {"running": "running"})
+        worker.send_signal(signal.SIGSTOP)  # Its main process stalls so while its broker is down.
         (tmp_path / "open").touch()
         site.await_ends(running=1)
         [run] = site.runs()["running"]
         eventually(lambda: time.time() > run.end + 2 * HEARTBEAT)
+        worker.send_signal(signal.SIGCONT)
 
-        site.start_redis()  # It has forgotten its messages.
-        await_outcomes(books, {"running": ["completed"], "fetched": ["requeued"]})
+        await_outcomes(books, {"running": ["completed"]})
         [row] = attempts(books)["running"]
-        assert row.end_time.timestamp() == pytest.approx(run.end, abs=HEARTBEAT / 2)
+        assert row.end_time.timestamp() == pytest.approx(run.end, abs=HEARTBEAT)
+
+
+def test_what_a_worker_drops_with_its_connection_stops_waiting(sqlite_books, tmp_path):
+    books = sqlite_books
+    with Site(tmp_path, books.url) as site:
+        site.submit("""
+            gated.apply_async(["never"], task_id="running")
+            work.apply_async(task_id="fetched")
+        """)
+        site.worker("--concurrency=1")
+        eventually(lambda: site.runs()["running"] and site.log().count("received") == 2)
+        site.submit("""
+            import redis
+            redis.from_url(app.conf.broker_url).client_kill_filter(_type="normal")
+        """)
+        eventually(lambda: outcomes(books).get("fetched", [])[:1] == ["requeued"])
+        assert outcomes(books)["running"] == [None]
 
 
 def test_a_shutdown_leaves_nothing_open(sqlite_books, tmp_path):

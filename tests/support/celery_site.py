@@ -31,8 +31,8 @@ class Site(ExitStack):
     def __init__(self, home, ledger_url):
         super().__init__()
         self.home = home
-        self._port = postgres.free_port()
-        self.broker = f"redis://127.0.0.1:{self._port}/0"
+        port = postgres.free_port()
+        self.broker = f"redis://127.0.0.1:{port}/0"
         self._environment = os.environ | {
             "PYTHONPATH": str(ROOT / "tests/samples"),
             "TEST_HOME": str(home),
@@ -42,11 +42,8 @@ class Site(ExitStack):
             "C_FORCE_ROOT": "1",
         }
         (home / "tasks.jsonl").touch()
-        self.start_redis()
-
-    def start_redis(self):
-        address = ("--bind", "127.0.0.1", "--port", str(self._port))
-        self.redis, log = self._launch("redis", [program("redis-server"), *address, "--save", ""])
+        address = ("--bind", "127.0.0.1", "--port", str(port))
+        _redis, log = self._launch("redis", [program("redis-server"), *address, "--save", ""])
         eventually(lambda: "Ready to accept" in log.read_text())
 
     def worker(self, *options, name="w1", **settings):
