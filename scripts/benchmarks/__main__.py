@@ -11,7 +11,9 @@ from pathlib import Path
 import postgres
 from benchmarks import (
     awkward,
+    dask_plugin,
     delivery,
+    flyte,
     history,
     importing,
     kai,
@@ -32,6 +34,8 @@ PARTS = {
     "history": history.run,
     "reporting": reporting.run,
     "kai": kai.run,
+    "dask": dask_plugin.run,
+    "flyte": flyte.run,
 }
 # The same for the ledger and the baselines. Commits are synced to disk, as by default.
 SETTINGS = {"shared_buffers": "2GB", "work_mem": "64MB", "max_wal_size": "8GB", "jit": "off"}

@@ -11,6 +11,8 @@ import pytest
 from accounting import Ledger, why_kai
 from accounting.cli import main
 from accounting.cli.spelling import CommandLineSpelling
+from accounting.collectors.flyte.options import FlyteOptions
+from accounting.collectors.kubernetes.options import KubernetesOptions
 from accounting.pipeline import Pipeline
 from accounting.queries.selection import Owners, Selection
 from accounting.wording import call, option, spelled_as
@@ -24,6 +26,12 @@ CALLS = {
 } | {"why_kai": why_kai}
 # A command always shows its progress.
 KEYWORDS_WITH_NO_FLAG = {"on_progress"}
+PYTHON_ONLY = {
+    "collect_flyte": {"api_key", "on_reject"},
+    "collect_kubernetes": {"stop"},
+    "record": {"on_reject", "timeout"},
+}
+COLLECTOR_OPTIONS = {"collect_flyte": FlyteOptions, "collect_kubernetes": KubernetesOptions}
 # These are positional in Python, and flags on the command line.
 POSITIONAL_WITH_A_FLAG = {"export": {"out"}, "why_kai": {"log"}}
 
@@ -35,15 +43,16 @@ def keywords_of(method):
         if parameter.kind is parameter.KEYWORD_ONLY:
             keywords.add(parameter.name)
         elif parameter.kind is parameter.VAR_KEYWORD:
-            accepted = {"selection": Selection, "owners": Owners}[parameter.name]
+            by_name = {"selection": Selection, "owners": Owners}
+            accepted = COLLECTOR_OPTIONS.get(method) or by_name[parameter.name]
             keywords.update(typing.get_type_hints(accepted))
-    return keywords - KEYWORDS_WITH_NO_FLAG
+    return keywords - KEYWORDS_WITH_NO_FLAG - PYTHON_ONLY.get(method, set())
 
 
 def flags_of(cli, command):
     """The flags in the usage of a command, such as "accounting import"."""
-    name, *_ = command.removeprefix("accounting ").split()
-    result = cli(name, "--help")
+    name, *_ = command.removeprefix("accounting ").split(" --")
+    result = cli(*name.split(), "--help")
     assert result.status == 0, command
     usage, _, _ = result.output.partition("\n\n")
     return set(re.findall(r"--[a-z-]+", usage))

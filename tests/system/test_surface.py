@@ -5,6 +5,8 @@ import inspect
 import re
 
 import accounting
+from accounting.collectors.flyte.options import FlyteOptions
+from accounting.collectors.kubernetes.options import KubernetesOptions
 from support.books import ROOT
 
 
@@ -19,6 +21,8 @@ def names_in_python():
             yield name, arguments(public) if callable(public) else []
     for public_class in classes:
         yield from names_in_class(public_class)
+    yield "Ledger.collect_flyte **options", FlyteOptions.__annotations__
+    yield "Ledger.collect_kubernetes **options", KubernetesOptions.__annotations__
 
 
 def names_in_class(public_class):
@@ -47,11 +51,15 @@ def arguments(function):
     return [marks.get(parameter.kind, "{}").format(parameter.name) for parameter in parameters]
 
 
-def names_in_commands(cli):
-    """Each command, with its flags."""
-    for command in re.findall(r"^    ([a-z][a-z-]+)\s", cli("--help").output, re.MULTILINE):
-        usage, *_ = cli(command, "--help").output.split("\n\n")
-        yield f"accounting {command}", re.findall(r"--[a-z-]+", usage)
+def names_in_commands(cli, *command):
+    """Each command, with its flags, or else the commands that it groups."""
+    help = cli(*command, "--help").output
+    usage, *_ = help.split("\n\n")
+    if "COMMAND" not in usage:
+        yield " ".join(["accounting", *command]), re.findall(r"--[a-z-]+", usage)
+        return
+    for name in re.findall(r"^    ([a-z][a-z-]+)\s", help, re.MULTILINE):
+        yield from names_in_commands(cli, *command, name)
 
 
 def test_the_public_surface_is_the_one_on_record(cli):
