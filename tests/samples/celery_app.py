@@ -6,6 +6,7 @@ The environment gives its folder, its broker and its ledger. With no ledger, it 
 import json
 import os
 import signal
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,7 +38,8 @@ app.conf.update(
 
 
 def note(event):
-    line = {"task": current_task.request.id, "event": event, "at": time.time()}
+    thread = threading.get_native_id()
+    line = {"task": current_task.request.id, "thread": thread, "event": event, "at": time.time()}
     with (HOME / "tasks.jsonl").open("a") as log:
         log.write(json.dumps(line) + "\n")
 

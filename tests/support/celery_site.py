@@ -70,12 +70,14 @@ class Site(ExitStack):
     def runs(self):
         """The tasks' own log, by task id."""
         runs = defaultdict(list)
+        latest = {}  # By thread, since a retry may start before the run that sent it has ended.
         *lines, _unfinished = (self.home / "tasks.jsonl").read_text().split("\n")
         for line in map(json.loads, lines):
             if line["event"] == "start":
-                runs[line["task"]].append(Run(line["at"]))
+                run = latest[line["thread"]] = Run(line["at"])
+                runs[line["task"]].append(run)
             else:
-                runs[line["task"]][-1].end = line["at"]
+                latest[line["thread"]].end = line["at"]
         return runs
 
     def await_ends(self, **wanted):
