@@ -4,7 +4,9 @@ This module is sent to the workers by value, so they need not have `accounting` 
 therefore import nothing from that package.
 """
 
+import inspect
 import sys
+import threading
 from dataclasses import dataclass
 from time import time
 from typing import Any, TypedDict
@@ -84,6 +86,11 @@ class Reporter(WorkerPlugin):
         self._timer = PeriodicCallback(self._report_new_runs, self._interval * 1000)
         self._timer.start()
         self._report_new_runs()
+        # To pickle a traceback, Dask looks up its module within the task's measured time. The first
+        # look-up indexes all modules, which would bill a worker's first failure 0.1 s too much.
+        threading.Thread(
+            target=inspect.getmodule, args=[Worker.__init__.__code__], daemon=True
+        ).start()
 
     def teardown(self, worker: Worker) -> None:
         """Give a last sign of life for whatever the closing worker cuts short."""
