@@ -28,7 +28,11 @@ class Cluster:
     ) -> None:
         folder.mkdir(exist_ok=True)
         self.log = folder / "log"
-        self._environment = {**os.environ, "DASK_TEMPORARY_DIRECTORY": str(folder)}
+        self._environment = {
+            **os.environ,
+            "DASK_TEMPORARY_DIRECTORY": str(folder),
+            "XDG_STATE_HOME": str(folder),  # The plugin's spool is there by default.
+        }
         self._environment.update(environment or {})
         self._processes: list[subprocess.Popen[bytes]] = []
         address_file = folder / "scheduler.json"

@@ -31,7 +31,7 @@ VIEWS = ("allocations", "task_stats", "open_allocations")
 metadata = MetaData()
 
 
-class _Untyped(UserDefinedType[object]):
+class Untyped(UserDefinedType[object]):
     """A value that goes to the driver and comes back as it is, with no conversion or cast."""
 
     cache_ok = True
@@ -40,7 +40,7 @@ class _Untyped(UserDefinedType[object]):
 class Day(TypeDecorator[date]):
     """A date that is sent as YYYY-MM-DD, which both databases read, in bulk too."""
 
-    impl = _Untyped
+    impl = Untyped
     cache_ok = True
 
     def process_bind_param(self, value: date | str | None, dialect: object) -> str | None:
@@ -271,7 +271,7 @@ aggregate_revisions = Table(
     "aggregate_revisions",
     metadata,
     Column("date", Day),
-    Column("revised_time", _Untyped),  # When the roll-up ran. It is text on SQLite.
+    Column("revised_time", Untyped),  # When the roll-up ran. It is text on SQLite.
     Column("aggregation_type", Text),
     Column("aggregation_key", Text),
     Column("old_seconds", Double),  # Null if there was no such row.

@@ -55,7 +55,9 @@ def test_a_source_that_is_still_billed_on_trust_is_not_retired(books):
 
 
 def test_an_imported_source_is_retired_until_a_newer_file_comes(books, bring):
-    table = "allocation_id,username,request_time,start_time\n{},ada,2024-03-01 10:00,2024-03-01 10:00\n"
+    table = (
+        "allocation_id,username,request_time,start_time\n{},ada,2024-03-01 10:00,2024-03-01 10:00\n"
+    )
     bring(table.format("a"), source="old", as_of=at("11:00"))
     books.set("2024-03-10 00:00")
     assert alerted_sources(books) == {"old"}

@@ -352,6 +352,16 @@ def test_the_example_of_the_manual_runs(sqlite_books, tmp_path):
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
+@pytest.mark.parametrize("pool", ["prefork", "threads"])
+def test_celerys_own_work_around_a_function_is_not_billed(pool, sqlite_books, tmp_path):
+    with Site(tmp_path, sqlite_books.url) as site:
+        site.worker(f"--pool={pool}", "--concurrency=1")
+        site.submit("slow_to_wrap_up.apply_async(task_id='a')")
+        await_outcomes(sqlite_books, {"a": ["completed"]})
+        [row], [run] = attempts(sqlite_books)["a"], site.runs()["a"]
+        assert seconds_held(row) == pytest.approx(run.end - run.start, abs=1)
+
+
 def test_a_worker_that_reads_a_result_late_bills_no_more(sqlite_books, tmp_path):
     books = sqlite_books
     with Site(tmp_path, books.url) as site:

@@ -22,7 +22,6 @@ installed.package("distributed")
 import dask  # noqa: E402
 
 from accounting.contrib.dask import LedgerPlugin  # noqa: E402
-from accounting.contrib.dask.spool import spool_folder  # noqa: E402
 from dask_cluster import Cluster  # noqa: E402
 from support.dask_tasks import open_gate, runs, work  # noqa: E402
 
@@ -511,6 +510,7 @@ def test_a_program_that_never_closes_its_local_cluster_leaves_nothing_open(sqlit
         from accounting.contrib.dask import LedgerPlugin
 
         dask.config.set({"temporary-directory": sys.argv[2]})
+        os.environ["XDG_STATE_HOME"] = sys.argv[2]
         loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         cluster = distributed.LocalCluster(
             n_workers=1, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **loopback
@@ -527,19 +527,6 @@ def test_a_program_that_never_closes_its_local_cluster_leaves_nothing_open(sqlit
     assert "accounting" not in done.stderr
     sqlite_scene.ended("done", "completed")
     sqlite_scene.ended("stuck", "stopped")
-
-
-def test_the_default_spool_is_one_for_each_ledger_and_is_refused_if_others_can_write(tmp_path):
-    def folder_of(url):
-        with dask.config.set({"temporary-directory": str(tmp_path)}):
-            return spool_folder(Ledger(url), None)
-
-    folder = folder_of("postgresql://ada:old@127.0.0.1:1/one")
-    assert folder_of("postgresql://ada:new@127.0.0.1:1/one") == folder
-    assert folder_of("postgresql://ada:old@127.0.0.1:1/two") != folder
-    folder.parent.chmod(0o777)
-    with pytest.raises(LedgerError, match="others can write"):
-        folder_of("postgresql://ada:old@127.0.0.1:1/one")
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,17 @@ def logged():
         note("end")
 
 
+def linger(*_arguments):
+    """Stands for what Celery does around a task's function, such as storing a large result."""
+    time.sleep(2)
+
+
+@app.task(before_start=linger, on_success=linger)
+def slow_to_wrap_up():
+    with logged():
+        time.sleep(0.3)
+
+
 def is_first_run():
     mark = HOME / f"{current_task.request.id}.ran"
     was_run = mark.exists()

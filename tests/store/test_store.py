@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import create_engine, event, inspect
+from sqlalchemy import create_engine, event, inspect, select
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from accounting import Ledger, LedgerError
 from accounting.store import schema
+from accounting.store.engine import dialects
 from accounting.store.engine.database import Database
 from accounting.store.migrate import run_alembic
 from support.books import Books, at, engine_of, ids
@@ -62,6 +63,18 @@ def test_postgresql_has_a_comment_on_every_column_and_real_time_types(postgres_u
             for column in columns(books.engine, relation):
                 assert column["comment"], (relation, column["name"])
                 assert not column["name"].endswith("_time") or column["type"].timezone
+
+
+def test_postgresql_reads_a_list_of_values_once_and_not_for_each_row(pg_books):
+    """A list that the plan shows as a cast is parsed for each row, which took seconds."""
+    sent = []
+    with pg_books.engine.connect() as connection:
+        event.listen(connection, "before_cursor_execute", lambda *call: sent.append(call))
+        is_wanted = dialects.one_of(connection, schema.records.c.username, ["ada", "bo"])
+        connection.execute(select(schema.records).where(is_wanted))
+        [(_connection, _cursor, statement, parameters, *_)] = sent
+        plan = "".join(connection.exec_driver_sql(f"EXPLAIN {statement}", parameters).scalars())
+    assert "ANY ('{ada,bo}'::text[])" in plan
 
 
 def test_sqlite_date_functions_read_the_times(tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 from celery import Task
 
 from accounting.contrib.celery.alerts import Alerts
-from accounting.contrib.celery.text import storable
+from accounting.contrib.text import storable
 
 HEADER = "accounting"
 _FIELDS = ("username", "project", "labels", "slots", "resources")

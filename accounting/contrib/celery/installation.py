@@ -1,6 +1,5 @@
 """The one call that adds accounting to a Celery app."""
 
-import math
 import os
 from functools import partial
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 from celery import Celery, current_app, signals
 
 from accounting import Ledger
+from accounting.contrib.arguments import checked_heartbeat_every, checked_name
 from accounting.contrib.celery.settings import Settings
 from accounting.contrib.celery.submitter import Submitter
-from accounting.contrib.celery.text import MAX_TEXT
 from accounting.contrib.celery.worker import worker_step
 
 
@@ -32,13 +31,8 @@ def install(
     """
     if not isinstance(app, Celery):
         raise TypeError(f"the first argument must be a Celery app, not {type(app).__name__}")
-    if not (isinstance(source, str) and source.strip() and source.isprintable()):
-        raise ValueError(f"source must be a name, not {source!r}")
-    if len(source) > MAX_TEXT:
-        raise ValueError(f"source has {len(source)} characters, and the limit is {MAX_TEXT}")
-    if not (isinstance(heartbeat_every, int | float) and 0 < heartbeat_every < math.inf):
-        raise ValueError(f"heartbeat_every must be a positive number, not {heartbeat_every!r}")
-
+    source = checked_name(source, "source")
+    heartbeat_every = checked_heartbeat_every(heartbeat_every)
     ledger = db if isinstance(db, Ledger) else Ledger(db)
     folder = None if spool is None else os.path.abspath(os.path.expanduser(spool))
     settings = Settings(ledger, source, folder, heartbeat_every)

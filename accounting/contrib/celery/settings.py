@@ -1,15 +1,10 @@
-"""What `install` was given, and the spool's folder that follows from it."""
+"""What `install` was given."""
 
-import hashlib
-import os
-import tempfile
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from accounting import Ledger, LedgerError
-
-_PRIVATE = 0o700
-_WRITABLE_BY_OTHERS = 0o022
+from accounting import Ledger
+from accounting.contrib import spools
 
 
 class Settings(NamedTuple):
@@ -26,37 +21,4 @@ class Settings(NamedTuple):
         return same_ledger and self == other._replace(ledger=self.ledger)
 
     def spool_folder(self) -> Path:
-        """The folder that the user has chosen, or else one for this ledger. It is made if need be.
-
-        The default is the same at each start, so that a worker delivers what a killed one left.
-        """
-        try:
-            if self.spool is None:
-                digest = hashlib.sha256(repr(self.ledger).encode()).hexdigest()[:16]
-                folder = _users_own_folder() / digest
-            else:
-                folder = Path(self.spool)
-            folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
-        except OSError as error:
-            raise LedgerError(
-                f"cannot make the spool's folder {error.filename}: {error.strerror}. "
-                "Give install() another."
-            ) from None
-        return folder
-
-
-def _users_own_folder() -> Path:
-    """A folder in which nobody else can leave events. One that outlasts a reboot is preferred."""
-    try:
-        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-        return _private_folder(Path(state, "accounting-spools"))
-    except (OSError, RuntimeError):  # Services often have no home that they can write to.
-        return _private_folder(Path(tempfile.gettempdir(), f"accounting-spools-{os.getuid()}"))
-
-
-def _private_folder(folder: Path) -> Path:
-    folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
-    status = folder.lstat()
-    if status.st_uid != os.getuid() or status.st_mode & _WRITABLE_BY_OTHERS:
-        raise PermissionError(0, "others can write to it", str(folder))
-    return folder
+        return spools.spool_folder(self.ledger, self.spool)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
-from accounting.contrib.celery.text import MAX_TEXT, storable
+from accounting.contrib.text import MAX_TEXT, storable
 
 HEADER = "accounting_stamp"
 _TOKEN_BYTES = 6

@@ -19,7 +19,8 @@ from accounting.contrib.celery.attempts import Attempt, Attempts
 from accounting.contrib.celery.description import Description
 from accounting.contrib.celery.job import Job
 from accounting.contrib.celery.settings import Settings
-from accounting.contrib.celery.text import storable
+from accounting.contrib.celery.timing import time_functions
+from accounting.contrib.text import storable
 
 _MAX_MEMBER = 200  # The ledger's limit.
 _WATCH_SECONDS = 0.2  # How soon a killed child is noticed, unless heartbeats are more frequent.
@@ -30,6 +31,10 @@ def worker_step(settings: Settings, on_start: Callable[[], None]) -> type:
 
     class AccountingStep(bootsteps.StartStopStep):  # type: ignore[misc]
         requires = ("celery.worker.components:Pool",)
+
+        def create(self, worker: WorkController) -> None:
+            with Alerts().catching():
+                time_functions(worker.app)
 
         def start(self, worker: WorkController) -> None:
             on_start()

@@ -1,14 +1,9 @@
 """Telling people what the plugin could not do, without ever disturbing the scheduler."""
 
-import logging
-
 from distributed import Scheduler
 
 from accounting import LedgerError
-
-_MAX_REMEMBERED = 100  # A graph may have a million tasks, each with a mistake of its own.
-
-_log = logging.getLogger("accounting")
+from accounting.contrib.warning_log import WarningLog
 
 
 class Alerts:
@@ -16,8 +11,8 @@ class Alerts:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._mistakes: set[str] = set()
-        self._failures: set[str] = set()  # Apart, so that no number of mistakes can hide one.
+        self._mistakes = WarningLog()
+        self._failures = WarningLog()  # Apart, so that no number of mistakes can hide one.
 
     def mistake(self, message: str) -> None:
         """Warn of something wrong in a task's or a worker's description."""
@@ -34,11 +29,6 @@ class Alerts:
         """Have each connected client issue a Python warning."""
         self._scheduler.log_event("warn", f"accounting: {message}")
 
-    def _warn_once(self, given: set[str], message: str, cause: Exception | None = None) -> None:
-        if message in given or len(given) >= _MAX_REMEMBERED:
-            return
-        given.add(message)
-        if len(given) == _MAX_REMEMBERED:
-            message += " (further warnings of this kind are left out)"
-        _log.warning("%s", message, exc_info=cause)
-        self.tell_clients(message)
+    def _warn_once(self, log: WarningLog, message: str, cause: Exception | None = None) -> None:
+        if logged := log.warn(message, cause):
+            self.tell_clients(logged)

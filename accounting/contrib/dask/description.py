@@ -1,6 +1,5 @@
 """Dask's keys, annotations and resources, in the ledger's terms."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -9,7 +8,8 @@ from dask.typing import Key
 from dask.utils import key_split
 from distributed.scheduler import WorkerState
 
-MAX_TEXT = 255  # The ledger's limit for ids and most names.
+from accounting.contrib.text import storable
+
 _GIB = 2**30
 # Dask's resources have no units. Its manual counts memory in bytes, and the ledger in GiB. Nothing
 # has a million GiB, so a larger amount is bytes.
@@ -28,8 +28,8 @@ def describe(
 ) -> dict[str, Any]:
     """A task's description, as keywords for a recorder, which checks them."""
     return {
-        "task_id": _as_id(key),
-        "name": _as_id(key_split(key)),
+        "task_id": storable(key),
+        "name": storable(key_split(key)),
         "username": annotations.get("username", annotations.get("user")),
         "project": annotations.get("project"),
         "labels": annotations.get("labels"),
@@ -39,7 +39,7 @@ def describe(
 
 def node_name(worker: WorkerState) -> str:
     """The name of the machine that a worker runs on."""
-    return _as_id(worker.host)
+    return storable(worker.host)
 
 
 def capacity_of(workers: Iterable[WorkerState]) -> Capacity:
@@ -61,14 +61,3 @@ def _amounts(resources: Mapping[str, float], threads: int) -> dict[str, float]:
             amount /= _GIB
         amounts[name] = amount
     return amounts
-
-
-def _as_id(key: Key) -> str:
-    """A key as text that the ledger can store. A long one ends in a digest, to stay distinct."""
-    text = key
-    if not (isinstance(text, str) and text.isprintable() and text.strip()):
-        text = repr(key)
-    if len(text) <= MAX_TEXT:
-        return text
-    ending = "~" + hashlib.sha256(text.encode()).hexdigest()[:16]
-    return text[: MAX_TEXT - len(ending)] + ending

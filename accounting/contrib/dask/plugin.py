@@ -8,11 +8,10 @@ from typing import Any
 from distributed import Scheduler, SchedulerPlugin
 
 from accounting import Ledger, Recorder
-from accounting.contrib.dask.description import MAX_TEXT
+from accounting.contrib.arguments import checked_heartbeat_every, checked_name
 from accounting.contrib.dask.observer import Observer
-from accounting.contrib.dask.spool import spool_folder
+from accounting.contrib.spools import spool_folder
 
-_MAX_SECONDS = 86_400  # The recorder's limit.
 # A scheduler that cannot load a plugin, as when it lacks this package, logs this many bytes of it.
 _LOGGED_BYTES = 10_000
 
@@ -41,12 +40,10 @@ class LedgerPlugin(SchedulerPlugin):
     ) -> None:
         # The scheduler gets a ledger of its own, which it may close, even in the caller's process.
         self._pickled_ledger = pickle.dumps(db if isinstance(db, Ledger) else Ledger(db))
-        self._source = _checked_name(source, "source")
-        self._resource_pool = _checked_name(resource_pool, "resource_pool")
+        self._source = checked_name(source, "source")
+        self._resource_pool = checked_name(resource_pool, "resource_pool")
         self._spool = None if spool is None else os.fspath(spool)
-        if not 0 < heartbeat_every <= _MAX_SECONDS:
-            raise ValueError(f"heartbeat_every must be over 0 and up to {_MAX_SECONDS:,} seconds")
-        self._heartbeat_every = heartbeat_every
+        self._heartbeat_every = checked_heartbeat_every(heartbeat_every)
         self._scheduler_id: str | None = None  # Of the scheduler on which it has started.
         self.name = f"accounting-{source}"
 
@@ -85,12 +82,3 @@ class LedgerPlugin(SchedulerPlugin):
             isinstance(plugin, LedgerPlugin) and plugin._source == self._source
             for plugin in scheduler.plugins.values()
         )
-
-
-def _checked_name(name: str, argument: str) -> str:
-    """Refuse at once a name that the recorder would refuse with each task."""
-    if not isinstance(name, str):
-        raise TypeError(f"{argument} must be a str, not {type(name).__name__}")
-    if not (name.strip() and name.isprintable() and len(name) <= MAX_TEXT):
-        raise ValueError(f"{argument} must have from 1 to {MAX_TEXT} printable characters")
-    return name

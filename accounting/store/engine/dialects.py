@@ -25,6 +25,7 @@ from sqlalchemy import (
 )
 
 from accounting.model.times import to_datetime
+from accounting.store.schema import Untyped
 
 Condition = ColumnElement[bool]
 # With any columns. These are quoted, since SQLAlchemy 2.0 has other type parameters than 2.1.
@@ -185,7 +186,9 @@ def each_of(connection: Connection, values: list[str]) -> Any:
 def _array(values: list[str]) -> ColumnElement[Any]:
     """A PostgreSQL array of texts. Writing it out is several times quicker than the driver."""
     joined = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"').replace("\0", '","')
-    return cast(literal(f'{{"{joined}"}}' if values else "{}", Text), ARRAY(Text))
+    written = f'{{"{joined}"}}' if values else "{}"
+    # If it were sent as text, the server would parse it again for each row that it scans.
+    return cast(literal(written, Untyped()), ARRAY(Text))
 
 
 def surface_time(postgresql: bool, name: str) -> ColumnElement[Any]:

@@ -1,21 +1,20 @@
-"""Where the scheduler keeps its spool."""
+"""The folder in which a plugin's events wait for the database."""
 
 import hashlib
 import os
 import tempfile
 from pathlib import Path
 
-import dask.config
-
 from accounting import Ledger, LedgerError
 
 _PRIVATE = 0o700
+_WRITABLE_BY_OTHERS = 0o022
 
 
 def spool_folder(ledger: Ledger, chosen: str | None) -> Path:
     """The folder that the user has chosen, or else one for this ledger. It is made if need be.
 
-    The default is the same at each start, so that a scheduler delivers what a killed one left.
+    The default is the same at each start, so that a process delivers what a killed one left.
     """
     try:
         if chosen is None:
@@ -33,14 +32,17 @@ def spool_folder(ledger: Ledger, chosen: str | None) -> Path:
 
 
 def _users_own_folder() -> Path:
-    """A folder in Dask's temporary directory in which nobody else can leave events."""
-    temporary = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
-    folder = Path(temporary, f"accounting-spools-{os.getuid()}")
+    """A folder in which nobody else can leave events. One that outlasts a reboot is preferred."""
+    try:
+        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+        return _private_folder(Path(state, "accounting-spools"))
+    except (OSError, RuntimeError):  # Services often have no home that they can write to.
+        return _private_folder(Path(tempfile.gettempdir(), f"accounting-spools-{os.getuid()}"))
+
+
+def _private_folder(folder: Path) -> Path:
     folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
     status = folder.lstat()
-    if status.st_uid != os.getuid() or status.st_mode & 0o022:
-        raise LedgerError(
-            f"others can write to the spool's folder {folder}. Remove it, or give the plugin "
-            "another."
-        )
+    if status.st_uid != os.getuid() or status.st_mode & _WRITABLE_BY_OTHERS:
+        raise PermissionError(0, "others can write to it", str(folder))
     return folder

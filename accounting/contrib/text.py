@@ -1,4 +1,4 @@
-"""Celery's ids and names, which have no limits, as text that the ledger can store."""
+"""A scheduler's ids and names, which have no limits, as text that the ledger can store."""
 
 import hashlib
 
