@@ -323,10 +323,9 @@ def test_two_apps_in_a_process_keep_apart(sqlite_books, tmp_path):
             for _again in range(2):
                 install(other, os.environ["TEST_LEDGER"], source="other", spool=HOME / "spool")
             other.conf.task_default_queue = "other"
-            with (
-                start_worker(app, perform_ping_check=False),
-                start_worker(other, perform_ping_check=False),
-            ):
+            # Celery has one event loop for the process, and two workers would both run it.
+            options = {"perform_ping_check": False, "use_eventloop": False, "shutdown_timeout": 60}
+            with start_worker(app, **options), start_worker(other, **options):
                 bare.send_task("work", task_id="unseen", queue="nowhere")
                 app.send_task("work", task_id="ours")
                 other.send_task("work", task_id="theirs")
