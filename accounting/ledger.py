@@ -458,6 +458,12 @@ class Ledger:
         target = self._database.portable_target()
         return partial(type(self), schema=self._database.schema, clock=self._clock), (target,)
 
+    def __copy__(self) -> Self:
+        """A copy that shares this ledger's connections, and so needs no way to reach it anew."""
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
     def __repr__(self) -> str:
         return f"<Ledger {self._database.name}>"
 

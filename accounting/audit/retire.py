@@ -7,17 +7,23 @@ from accounting.queries.names import check_names
 from accounting.queries.selection import checked_scope
 from accounting.store import present
 from accounting.store.engine.database import Transaction
-from accounting.store.records import lookup, recorders, retired
+from accounting.store.records import capacity, lookup, recorders, retired
 
 
 def retire(source: str, now: int, tx: Transaction) -> None:
     """Retire a source. No record and no figure changes."""
-    if source not in retired.last_signs_of_life(tx):
-        check_names(tx, checked_scope({"source": source}), [], is_empty=True)
-        if not lookup.has(tx, "source", source):
-            raise NotFoundError(f"the ledger has no source {source!r}.")
+    if not _is_known(source, now, tx):
+        check_names(tx, checked_scope({"source": source}), [], is_empty=True)  # It suggests names.
+        raise NotFoundError(f"the ledger has no source {source!r}.")
     _refuse_while_billed_on_trust(source, now, tx)
     retired.retire(tx, source, now)
+
+
+def _is_known(source: str, now: int, tx: Transaction) -> bool:
+    with_capacity = {place_source for place_source, _pool in capacity.offers(tx)}
+    if source in with_capacity or source in retired.last_signs_of_life(tx, now):
+        return True
+    return lookup.has(tx, "source", source)
 
 
 def _refuse_while_billed_on_trust(source: str, now: int, tx: Transaction) -> None:

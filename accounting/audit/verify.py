@@ -67,7 +67,7 @@ def check_records(
 
     That a retired source is silent is no problem.
     """
-    retired_sources = retired.sources(tx)
+    retired_sources = retired.sources(tx, now)
     findings.add(
         Found(
             kind=problem.kind,

@@ -13,12 +13,14 @@ times beyond it were false:
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from accounting.model import members
 from accounting.model.calls import Call
-from accounting.model.events import DeclaredOver, Facts
+from accounting.model.events import DeclaredOver, Facts, Involvement
 from accounting.model.life import Heartbeats
 from accounting.model.merge import resolve
 from accounting.model.times import CLOCK_SKEW, FIRST_REAL, MAX_AHEAD, latest
@@ -155,7 +157,18 @@ def without_false_signs(
     if facts.declared_over is not None and leap.is_false(facts.declared_over.at):
         declared_over = _in_true_time(facts.declared_over, facts.seen, leap, over_by)
         facts = replace(facts, declared_over=declared_over)
-    return facts
+    return members.revised(facts, partial(_involvement_in_true_time, leap=leap, began=began))
+
+
+def _involvement_in_true_time(own: Involvement, leap: FalseLeap, began: int | None) -> Involvement:
+    """A member's involvement, with its false times moved back to when the wait or hold began."""
+
+    def true_time(time: int | None) -> int | None:
+        return began if leap.is_false(time) else time
+
+    return own._replace(
+        advanced=true_time(own.advanced), restored=true_time(own.restored), seen=true_time(own.seen)
+    )
 
 
 def _in_true_time(

@@ -1,6 +1,7 @@
 """An allocation's description: whose it is, where it runs and how large it is."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -104,11 +105,11 @@ def _encode_labels(labels: object) -> str:
         key = checked_text(given, "a label's key", MAX_LABEL_KEY)
         if "=" in key:
             raise ValueError(f"the label key {key!r} holds '=', which parts a key from its value")
-        checked[key] = checked_text(_label_text(value), f"the label {key!r}", empty=True)
+        checked[key] = checked_text(_label_text(key, value), f"the label {key!r}", empty=True)
     return json.dumps(checked, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 
-def _label_text(value: object) -> object:
+def _label_text(key: str, value: object) -> object:
     """A label's value as text if it is a number, and otherwise as it is.
 
     A whole number reads the same whatever its type, since JSON does not tell 3 from 3.0.
@@ -117,7 +118,10 @@ def _label_text(value: object) -> object:
         return value
     if isinstance(value, Integral):
         return str(int(value))
-    return repr(float(value)).removesuffix(".0")
+    if not math.isfinite(value):
+        raise ValueError(f"the label {key!r} must be finite, not {value}")
+    whole = math.floor(value)
+    return str(whole) if whole == value else repr(float(value))
 
 
 def encode_nodes(nodes: object) -> str:

@@ -64,6 +64,7 @@ class Involvement(NamedTuple):
     member: str  # As `RecorderIdentity.member` gives it.
     granted: bool = False  # Whether it said that the allocation got its resources.
     advanced: int | None = None  # The time of its latest request, grant or restore.
+    restored: int | None = None  # The time of its latest restore.
     # As in `Facts`, from this member's events alone. The keeper's are in the facts instead.
     seen: int | None = None
     watchers: tuple[str, ...] = ()
@@ -119,8 +120,8 @@ class Facts(Struct, frozen=True, gc=False):
     phases: tuple[Phase, ...] = ()
     # The ids of the recorders whose heartbeats count as its signs of life, sorted.
     watchers: tuple[str, ...] = ()
-    # The members that have spoken of it while it is open. The last is its keeper, and `seen` and
-    # `watchers` are then that member's alone.
+    # The members that have spoken of it while it is open. If there are any, `seen` and `watchers`
+    # are those of its keeper alone.
     members: tuple[Involvement, ...] = ()
 
 

@@ -10,7 +10,6 @@ declares the others lost, each at its last sign of life.
 
 import secrets
 from collections.abc import Iterable, Mapping
-from functools import partial
 from hashlib import blake2b
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
@@ -87,17 +86,20 @@ class Heartbeats(NamedTuple):
 
 def with_event(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
     """Add one of a recorder's events. If the allocation lives, the recorder becomes a watcher."""
-    if event.end is not None or event.declared_over is not None:
-        if facts.members:
-            facts = members.before_release(facts, event)
-    elif facts.end is None and (facts.members or recorder.member):
-        add_event = partial(_with_keepers_event, event=event, recorder=recorder)
-        return members.with_members_event(facts, event, recorder.member, add_event)
-    return _with_keepers_event(facts, event, recorder)
+    has_members = bool(facts.members or recorder.member)
+    if not has_members or facts.end is not None:
+        return _with_sign_of_life(facts, event, recorder)
+
+    is_release = event.end is not None or event.declared_over is not None
+    if is_release:  # Any member may release an allocation, and that makes none of them its keeper.
+        return _with_sign_of_life(members.before_release(facts, event), event, recorder)
+
+    merged = _with_sign_of_life(members.as_seen_by(facts, recorder.member), event, recorder)
+    return members.after_event(facts, merged, event, recorder.member)
 
 
-def _with_keepers_event(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
-    """Add an event that counts as a sign of life, as all do where there are no members."""
+def _with_sign_of_life(facts: Facts, event: Facts, recorder: RecorderIdentity) -> Facts:
+    """Add an event to the signs of life that these facts show, without regard to members."""
     declared = facts.declared_over
     if declared and event.last_restore == declared.at and ending_of(facts) == LOST:
         # It was restored in the very clock tick in which it was lost, and the restore wins.

@@ -197,7 +197,10 @@ def as_facts(statement: Imported, recorded: Facts) -> Facts:
         end = allocation.end if allocation.ending == REPORTED else None
         known_over_at = max(statement.as_of, allocation.seen or 0)
         facts = merge(facts, events.released(end, allocation.outcome, known_over_at))
-    return replace(facts, request=allocation.request, seen=allocation.seen)
+    seen = allocation.seen
+    if statement.extra_or_default.recorded and recorded.members and not allocation.granted:
+        seen = allocation.request  # It was the waiting member's, which says nothing of a keeper.
+    return replace(facts, request=allocation.request, seen=seen)
 
 
 def _stated_fields(statement: Imported, recorded: Facts) -> Fields:

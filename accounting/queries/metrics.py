@@ -52,7 +52,7 @@ class Gauge(NamedTuple):
 
 def gauges(now: int, tx: Transaction) -> list[Gauge]:
     """Every gauge, from one reading of the ledger. Retired sources are left out."""
-    retired_sources = retired.sources(tx)
+    retired_sources = retired.sources(tx, now)
     pools = snapshot(checked_scope({}), [], now, slice(0), now, tx).pools
     rows = [row for row in pools if row.source not in retired_sources]
     # A whole source's demand is left out, or a sum over the gauge would count its pools twice.

@@ -450,6 +450,7 @@ class StoredInvolvement(_JsonArray, frozen=True):
     member: str
     granted: bool
     advanced: int | None
+    restored: int | None
     seen: int | None
     watchers: tuple[str, ...]
 
@@ -587,6 +588,7 @@ def _to_stored_involvement(own: Involvement) -> StoredInvolvement:
         member=own.member,
         granted=own.granted,
         advanced=own.advanced,
+        restored=own.restored,
         seen=own.seen,
         watchers=own.watchers,
     )
@@ -597,6 +599,7 @@ def _from_stored_involvement(stored: StoredInvolvement) -> Involvement:
         member=stored.member,
         granted=stored.granted,
         advanced=stored.advanced,
+        restored=stored.restored,
         seen=stored.seen,
         watchers=stored.watchers,
     )

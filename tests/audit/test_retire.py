@@ -45,6 +45,30 @@ def test_only_life_after_the_retirement_puts_a_source_in_use_again(books, abando
     assert alerted_sources(books) == {"live", "old"}
 
 
+def test_a_wrong_clock_does_not_make_a_retirement_last(books, abandoned):
+    books.set("2025-03-01 10:00")
+    abandoned.heartbeat()
+    books.set("2024-03-02 01:00")
+    books.ledger.retire("old")
+    books.set("2024-03-02 02:00")
+    abandoned.heartbeat()
+    books.set("2024-03-02 05:00")
+    assert alerted_sources(books) == {"live", "old"}
+
+
+def test_a_retired_source_that_is_forgotten_stays_retired(books, abandoned):
+    books.ledger.retire("old")
+    books.ledger.forget(source="old")
+    assert alerted_sources(books) == {"live"}
+
+
+def test_a_source_that_has_only_capacity_can_be_retired(books):
+    books.start("10:00", "old").capacity("gpu", slots=4)
+    assert 'source="old"' in books.ledger.metrics()
+    books.ledger.retire("old")
+    assert 'source="old"' not in books.ledger.metrics()
+
+
 def test_a_source_that_is_still_billed_on_trust_is_not_retired(books):
     rec = books.start("10:00", "old")
     hold(rec, "a", "10:00", "10:00")

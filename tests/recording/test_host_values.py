@@ -1,5 +1,6 @@
 """What schedulers have at hand: a start known only at the end, Unix seconds, numbers, pickles."""
 
+import copy
 import json
 import pickle
 from decimal import Decimal
@@ -125,6 +126,21 @@ def test_numbers_are_labels_and_read_as_their_text_does(books):
     assert stored == {"try": "3", "whole": "3", "rate": "0.1", "big": "100000000000000000001"}
     with pytest.raises(TypeError, match="the label 'on'"):
         rec.queued("b", labels={"on": True})
+
+
+def test_a_whole_number_is_the_same_label_whatever_its_type(sqlite_books):
+    rec = sqlite_books.start()
+    rec.queued("a", labels={"float": 1e16, "decimal": Decimal(10**20 + 1), "zero": -0.0})
+    stored = json.loads(sqlite_books.one("SELECT labels FROM accounting_records"))
+    assert stored == {"float": f"{10**16}", "decimal": f"{10**20 + 1}", "zero": "0"}
+    with pytest.raises(ValueError, match="the label 'loss' must be finite"):
+        rec.queued("b", labels={"loss": float("nan")})
+
+
+def test_a_ledger_that_cannot_be_pickled_can_still_be_copied():
+    with Ledger(":memory:") as ledger:
+        ledger.migrate(timezone="Asia/Tokyo")
+        assert copy.copy(ledger).timezone == "Asia/Tokyo"
 
 
 def test_a_pickled_ledger_works_in_another_process_and_folder(url, tmp_path, monkeypatch):

@@ -93,6 +93,45 @@ def test_a_release_with_no_time_ends_the_hold_at_the_keepers_last_heartbeat(book
     assert books.stats("a")["ALLOCATED"] == (at("10:00"), at("10:05"), "killed")
 
 
+@pytest.mark.parametrize("successor", ["a", "z"])
+def test_a_restore_takes_over_from_a_grant_in_the_same_tick_of_the_clock(books, successor):
+    start(books, "10:00", "m").allocated("x", slots=1)
+    start(books, "10:00", "m").recover()
+    rec = start(books, "10:00", successor)
+    rec.restored("x", request_time=None, running=True)
+    rec.heartbeat(at=at("11:00"))
+    books.roll_up()
+    assert books.total() == 3_600
+
+
+def test_a_wrong_clock_does_not_keep_a_member_the_keeper(books):
+    first = start(books, "10:00", "w1")
+    first.allocated("a", slots=1)
+    first.heartbeat(at=at("10:01"))
+    books.set("2025-03-01 10:00")
+    first.restored("a", request_time=None, running=True)
+    first.heartbeat()
+    second = start(books, "10:02", "w2")
+    second.restored("a", request_time=None, running=True)
+    books.set("11:00")
+    second.heartbeat()
+    books.roll_up()
+    assert books.total() == 3_600
+
+
+def test_an_export_of_a_wait_does_not_extend_the_hold_of_a_late_grant(books, tmp_path):
+    submit, worker = start(books, "10:00", "submit"), start(books, "10:00", "w1")
+    submit.queued("a")
+    books.set("11:00")
+    submit.heartbeat()
+    books.ledger.export("allocations", tmp_path / "all.csv")
+    books.ledger.import_file(tmp_path / "all.csv")
+    worker.allocated("a", at=at("10:00"))
+    worker.heartbeat(at=at("10:01"))
+    books.roll_up()
+    assert books.total() == 60
+
+
 def test_another_members_restart_does_not_cost_a_member_the_quick_way(books, monkeypatch):
     stored, store = [], Shortcut.store
 

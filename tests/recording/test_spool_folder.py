@@ -128,6 +128,29 @@ def test_a_child_that_outlives_its_parent_delivers_for_itself(books, tmp_path):
     assert ids(books) == {"a"}
 
 
+def test_a_child_of_multiprocessing_delivers_before_it_ends(books, tmp_path):
+    code = """
+    import multiprocessing
+    rec = Ledger(sys.argv[1]).recorder(spool=sys.argv[2])
+    context = multiprocessing.get_context("fork")
+    parent_has_closed = context.Event()
+
+    def work():
+        parent_has_closed.wait()
+        rec.queued("a")
+        rec.flush()
+        rec.queued("b")
+
+    child = context.Process(target=work)
+    child.start()
+    rec.close()
+    parent_has_closed.set()
+    child.join()
+    """
+    assert python(code, books.url, tmp_path / "spool").stderr == ""
+    assert ids(books) == {"a", "b"}
+
+
 def test_a_child_that_cannot_make_a_spool_records_directly(books, tmp_path):
     (tmp_path / "spool.children").write_text("a file is in the way")
     code = """

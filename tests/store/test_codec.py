@@ -65,7 +65,9 @@ EXTRA = Extra(
 )
 PART = Imported(allocation=ALLOCATION, detail=1, as_of=40)
 IMPORTED = Imported(allocation=ALLOCATION, detail=2, as_of=41, extra=EXTRA, parts=(PART,))
-INVOLVEMENT = Involvement(member="@w", granted=True, advanced=80, seen=81, watchers=("r3@w",))
+INVOLVEMENT = Involvement(
+    member="@w", granted=True, advanced=80, restored=79, seen=81, watchers=("r3@w",)
+)
 FACTS = Facts(
     request=50,
     grant=ReportedTime(at=51, recorder_made=52),
@@ -193,7 +195,7 @@ def test_each_value_is_stored_in_its_column():
             '"closure":[59,60,61],"seen":62,"last_request":63,"last_restore":64,'
             '"claims":[["slots",1,65,66]],"disputed":true,"phases":[["PULL",20,21]],'
             '"watchers":["r1","r2"],"start_at_release":[67,68],'
-            '"members":[["@w",true,80,81,["r3@w"]]]}'
+            '"members":[["@w",true,80,79,81,["r3@w"]]]}'
         ),
     }
 

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import sys
 import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +39,7 @@ class SpooledRoute(Route, ForkAware):
         else:
             self._folder = SpoolFolder(location.with_name(f"{location.name}.children"))
             spool = Spool(location)
+        self._seconds = seconds
         self._new_sender = partial(Sender, database, clock, seconds, self._folder)
         self._new_direct_route = partial(DirectRoute, database, clock, seconds)
         self._starting = threading.RLock()  # A signal handler may record while its thread has it.
@@ -68,8 +71,17 @@ class SpooledRoute(Route, ForkAware):
         with self._starting:
             if self._own is None:
                 try:
-                    self._own = self._new_sender(self._folder.new_spool())
+                    self._own = sender = self._new_sender(self._folder.new_spool())
+                    _when_multiprocessing_exits(partial(sender.flush_before_exit, self._seconds))
                 except LedgerError as error:
                     _log.warning("a forked process records without a spool: %s", error)
                     self._own = self._new_direct_route()
             return self._own
+
+
+def _when_multiprocessing_exits(action: Callable[[], None]) -> None:
+    """Have a child of `multiprocessing` do something as it ends. It runs no `atexit` function."""
+    if "multiprocessing.util" in sys.modules:
+        from multiprocessing.util import Finalize
+
+        Finalize(None, action, exitpriority=0)

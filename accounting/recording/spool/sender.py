@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -105,6 +106,12 @@ class Sender(Route):
         elif left := self._spool.backlog:
             path = self._spool.path
             _log.warning("%s: closed with %d events left for the next start", path, left)
+
+    def flush_before_exit(self, seconds: float) -> None:
+        """Deliver what `close` would, for a process that is about to end without closing."""
+        if not self._stopped:
+            with suppress(LedgerError):  # The lines stay in the spool, as after a crash.
+                self._wait_for_delivery(seconds, until_a_failure=True)
 
     def abandon(self) -> None:
         """Let go of the files in a forked child, whose copies would keep them locked."""

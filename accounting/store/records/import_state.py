@@ -13,6 +13,7 @@ from accounting.store.engine import dialects
 from accounting.store.schema import import_state
 
 LAST_TIME = "last time"  # The topic that says how far a source's imported records reach.
+RETIRED = "retired"  # The topic that says when a source was retired.
 
 # The topics that say from when, negated, and until when a source has had a node of each size. A
 # name is a node's resources, as `amounts.encode_resources` writes them, or else `SIZE_TOO_LONG`.
@@ -57,8 +58,9 @@ def of_each_source(connection: Connection, topic: str) -> dict[str, int]:
 
 
 def remove(connection: Connection, source: str) -> None:
-    """Remove all of a source's values."""
-    connection.execute(import_state.delete().where(import_state.c.source == source))
+    """Remove all of a source's values, but for its retirement."""
+    is_removed = (import_state.c.source == source) & (import_state.c.topic != RETIRED)
+    connection.execute(import_state.delete().where(is_removed))
 
 
 def _upsert(

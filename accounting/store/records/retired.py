@@ -4,40 +4,42 @@ The time of a retirement is kept in the source's import state. A source that sho
 time is in use again, so retiring one by mistake cannot hide its next outage.
 """
 
-from sqlalchemy import Connection, func, select, union_all
+from sqlalchemy import Connection, case, func, select, union_all
 
-from accounting.model.times import latest
+from accounting.model.times import CLOCK_SKEW
+from accounting.store import schema
 from accounting.store.records import import_state
-from accounting.store.records.import_state import LAST_TIME, StateKey
+from accounting.store.records.import_state import LAST_TIME, RETIRED, StateKey
 from accounting.store.schema import changes, counted, recorders
-
-_RETIRED = "retired"  # The topic.
 
 
 def retire(connection: Connection, source: str, now: int) -> None:
-    """Retire a source as of now, or as of its last sign of life if a wrong clock put that later."""
-    since = max(now, last_signs_of_life(connection).get(source, now))
-    import_state.put(connection, source, {StateKey(_RETIRED, ""): since})
+    """Retire a source as of now, or as of its last sign of life if its clock is a little ahead."""
+    since = max(now, last_signs_of_life(connection, now).get(source, now))
+    import_state.put(connection, source, {StateKey(RETIRED, ""): since})
 
 
-def sources(connection: Connection) -> set[str]:
+def sources(connection: Connection, now: int) -> set[str]:
     """The sources that are retired, and have shown no life since."""
-    retired_since = import_state.of_each_source(connection, _RETIRED)
+    retired_since = import_state.of_each_source(connection, RETIRED)
     if not retired_since:
         return set()
-    last_signs = last_signs_of_life(connection)
+    last_signs = last_signs_of_life(connection, now)
     return {source for source, since in retired_since.items() if last_signs.get(source, 0) <= since}
 
 
-def last_signs_of_life(connection: Connection) -> dict[str, int]:
-    """The time of each source's latest heartbeat, event or imported record."""
+def last_signs_of_life(connection: Connection, now: int) -> dict[str, int]:
+    """The time of each source's latest heartbeat, event or imported record.
+
+    Times in the future are left out. A source that has only those has the time 0.
+    """
+    state = schema.import_state.c
     signs = union_all(
         select(recorders.c.source, recorders.c.heartbeat_us.label("at")),
         select(changes.c.source, changes.c.event_us),
         select(counted.c.source, counted.c.event_us),
+        select(state.source, state.value).where(state.topic == LAST_TIME),
     ).subquery()
-    query = select(signs.c.source, func.max(signs.c.at).label("at")).group_by(signs.c.source)
-    last_signs = import_state.of_each_source(connection, LAST_TIME)
-    for row in connection.execute(query):
-        last_signs[row.source] = latest(row.at, last_signs.get(row.source)) or 0
-    return last_signs
+    last = func.max(case((signs.c.at <= now + CLOCK_SKEW, signs.c.at), else_=0))
+    query = select(signs.c.source, last.label("at")).group_by(signs.c.source)
+    return {row.source: row.at for row in connection.execute(query)}
