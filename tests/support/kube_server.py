@@ -161,8 +161,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _stream(self, kube, lines):
         self.send_response(200)
         self.send_header("Transfer-Encoding", "chunked")
+        self.send_header("Connection", "close")  # Or else the client may try to use it again.
         self.end_headers()
-        self.close_connection = True
         for line in lines:
             if kube.cuts_next_event and b'"Pod"' in line:
                 kube.cuts_next_event = False
