@@ -4,6 +4,7 @@ It works out each job from the set of calls that have arrived. It cannot see the
 ledger that agrees with it is blind to order too.
 """
 
+from collections import defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
@@ -46,15 +47,32 @@ class Recovery(NamedTuple):
 
 def jobs(calls):
     """The described allocations, as they must count once these calls have arrived."""
-    events = [call for call in calls if isinstance(call, Event)]
-    for id in {event.id for event in events if event.description}:
-        own = [event for event in events if event.id == id]
-        description = next(event.description for event in own if event.description)
+    for id, own in _events_by_id(calls).items():
+        description = next((event.description for event in own if event.description), None)
+        if description is None:
+            continue
         request, end = _earliest(own, "request"), _earliest(own, "end")
         grant = _earliest(own, "true_start") or _earliest(own, "grant")
         if end is None:
             end = _inferred_end(own, calls)
         yield Job(id, request=request, grant=grant, start=grant, end=end, **description)
+
+
+def lost_ids(calls):
+    """The allocations that a recovery has closed, once these calls have arrived."""
+    return {
+        id
+        for id, own in _events_by_id(calls).items()
+        if _earliest(own, "end") is None and _is_lost(own, calls)
+    }
+
+
+def _events_by_id(calls):
+    events = defaultdict(list)
+    for call in calls:
+        if isinstance(call, Event):
+            events[call.id].append(call)
+    return events
 
 
 def _earliest(events, field):
@@ -63,18 +81,26 @@ def _earliest(events, field):
 
 def _inferred_end(events, calls):
     """Where an allocation with no reported end stops counting. `None` if it is still waiting."""
-    keeper = _keeper(events)
-    own = [event for event in events if event.by.member == keeper]
-    watchers = {event.by for event in own}
-    heartbeats = [call for call in calls if isinstance(call, Heartbeat) and call.by in watchers]
-    last_sign = max(call.at for call in own + heartbeats)
-    is_lost = any(
+    if _is_lost(events, calls) or _earliest(events, "grant"):
+        return _last_sign_of_life(events, calls)
+    return None
+
+
+def _is_lost(events, calls):
+    last_sign = _last_sign_of_life(events, calls)
+    return any(
         isinstance(call, Recovery)
-        and call.by.member in (keeper, None)
+        and call.by.member in (_keeper(events), None)
         and call.by.started >= last_sign
         for call in calls
     )
-    return last_sign if is_lost or _earliest(events, "grant") else None
+
+
+def _last_sign_of_life(events, calls):
+    own = [event for event in events if event.by.member == _keeper(events)]
+    watchers = {event.by for event in own}
+    heartbeats = [call for call in calls if isinstance(call, Heartbeat) and call.by in watchers]
+    return max(call.at for call in own + heartbeats)
 
 
 def _keeper(events):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -18,12 +17,9 @@ from hypothesis.stateful import (
 from accounting.model.times import to_micros
 from support import model_members, oracle
 from support.model_members import Event, Heartbeat, Process, Recovery
-from support.workloads import SETTINGS, descriptions, picked, picks
+from support.workloads import SETTINGS, descriptions, picked
 
 MEMBERS = ["submit", "w1", "w 2%"]
-
-members = st.sampled_from(MEMBERS)
-delays = st.booleans()
 
 
 class Delivery(NamedTuple):
@@ -57,7 +53,32 @@ class Crew(RuleBasedStateMachine):
             self.heartbeat(member, late=False)
         self.submit("submit", first, late=False)
 
-    @rule(member=members, description=descriptions, late=delays)
+    @rule(random=st.randoms(use_true_random=True), description=descriptions)
+    def go_on(self, random, description):
+        """Do a few things at random.
+
+        With a rule for each, most histories would lack one of the steps that a handover takes.
+        """
+        for _ in range(6):
+            member, late = random.choice(MEMBERS), random.random() < 0.4
+            pick, is_told_more = random.randrange(1000), random.random() < 0.5
+            steps = [
+                partial(self.heartbeat, member, late),
+                partial(self.heartbeat_of_a_process_that_was_thought_dead, pick, late),
+                partial(self.restart_and_recover, member, late),
+                partial(self.restart_and_recover, random.choice([*MEMBERS, None]), late),
+                partial(self.submit, member, description, late),
+                partial(self.repeat, pick),
+            ]
+            if self.jobs:
+                steps += 2 * [partial(self.grant, member, pick, late)]
+                steps.append(partial(self.restore, member, pick, is_told_more, late))
+                steps.append(partial(self.release, member, pick, is_told_more, late))
+            if self.unsent:
+                steps += 2 * [partial(self.deliver_late, pick)]
+            random.choice(steps)()
+            self.check_what_is_lost()
+
     def submit(self, member, description, late):
         self.submitted += 1
         id, now = f"j{self.submitted}", self.tick()
@@ -65,16 +86,12 @@ class Crew(RuleBasedStateMachine):
         event = Event(self.living[member], now, id, description, request=now)
         self.record(event, late, "queued", **description)
 
-    @precondition(lambda self: self.jobs)
-    @rule(member=members, pick=picks, late=delays)
     def grant(self, member, pick, late):
         """Grant a job. If it has been granted before, this is a redelivery."""
         id, now = picked(self.jobs, pick), self.tick()
         self.jobs[id]["grant"] = self.jobs[id]["grant"] or now
         self.record(Event(self.living[member], now, id, grant=now), late, "allocated")
 
-    @precondition(lambda self: self.jobs)
-    @rule(member=members, pick=picks, knows_of_grant=st.booleans(), late=delays)
     def restore(self, member, pick, knows_of_grant, late):
         id = picked(self.jobs, pick)
         job = self.jobs[id]
@@ -83,8 +100,6 @@ class Crew(RuleBasedStateMachine):
         times = {"request_time": job["request"], "start_time": grant}
         self.record(event, late, "restored", **times, **job["description"])
 
-    @precondition(lambda self: self.jobs)
-    @rule(member=members, pick=picks, gives_start=st.booleans(), late=delays)
     def release(self, member, pick, gives_start, late):
         id = picked(self.jobs, pick)
         del self.jobs[id]
@@ -93,15 +108,12 @@ class Crew(RuleBasedStateMachine):
         event = Event(self.living[member], now, id, end=now, true_start=start)
         self.record(event, late, "released", start_time=start)
 
-    @rule(member=members, late=delays)
     def heartbeat(self, member, late):
         self.send_heartbeat(self.living[member], late)
 
-    @rule(pick=picks, late=delays)
     def heartbeat_of_a_process_that_was_thought_dead(self, pick, late):
         self.send_heartbeat(picked(self.recorders, pick), late)
 
-    @rule(member=st.sampled_from([*MEMBERS, *MEMBERS, None]), late=delays)
     def restart_and_recover(self, member, late):
         process = self.start(member)
         now = self.tick()
@@ -111,12 +123,9 @@ class Crew(RuleBasedStateMachine):
         recover = partial(stand_in._recover_at, to_micros(now))
         self.deliver(Delivery(recover, Recovery(process, now)), late)
 
-    @precondition(lambda self: self.unsent)
-    @rule(pick=picks)
     def deliver_late(self, pick):
         self.deliver(self.unsent.pop(pick % len(self.unsent)), late=False)
 
-    @rule(pick=picks)
     def repeat(self, pick):
         picked(self.sent, pick).make()
 
@@ -132,7 +141,13 @@ class Crew(RuleBasedStateMachine):
             self.roll_up()
             while self.unsent:
                 self.deliver_late(-1)
+                self.check_what_is_lost()
             self.roll_up()
+
+    def check_what_is_lost(self):
+        stored = self.books.sql("SELECT allocation_id FROM allocations WHERE outcome = 'lost'")
+        calls = [delivery.meaning for delivery in self.sent]
+        assert {row.allocation_id for row in stored} == model_members.lost_ids(calls)
 
     def check_finished_days(self):
         jobs = list(model_members.jobs([delivery.meaning for delivery in self.sent]))
@@ -171,4 +186,4 @@ class Crew(RuleBasedStateMachine):
 
 
 def test_a_source_with_members_always_agrees_with_the_model(books):
-    run_state_machine_as_test(lambda: Crew(books), settings=settings(stateful_step_count=40))
+    run_state_machine_as_test(lambda: Crew(books), settings=settings(stateful_step_count=10))
