@@ -24,7 +24,7 @@ BREAKS = [
           tests=("members_state_machine",)),
     Break("members: a recovery outlasts a handover", "model/members.py",
           "if is_recovery and own.member != keeper_of(facts):", "if False:",
-          tests=("members",),
+          tests=("members",)),
     Break("members: a member's own signs of life are forgotten", "model/members.py",
           "seen=own.seen, watchers=own.watchers,", "seen=own.seen, watchers=(),",
           tests=("members_state_machine",)),
