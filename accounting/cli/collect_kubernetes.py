@@ -7,8 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
-from accounting.cli import importing, terminal
+from accounting.cli import importing, log
 from accounting.ledger import Ledger
 
 EXAMPLES = """\
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     """Collect until SIGTERM or Ctrl-C. That is its usual end, and so no failure."""
     mapping = importing.parse_mapping(args.map)
-    with _log_on_terminal(args.prog), _stop_on_signals() as stop:
+    with log.on_terminal(logging.INFO, partial(_log_line, args.prog)), _stop_on_signals() as stop:
         summary = ledger.collect_kubernetes(
             source=args.source,
             kubeconfig=args.kubeconfig,
@@ -52,32 +53,9 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     return True
 
 
-class _TerminalHandler(logging.Handler):
-    """Prints the library's log as the command's own messages."""
-
-    def __init__(self, prog: str) -> None:
-        super().__init__()
-        self._prog = prog
-
-    def emit(self, record: logging.LogRecord) -> None:
-        level = "warning: " if record.levelno >= logging.WARNING else ""
-        try:
-            terminal.message(f"{self._prog}: {level}{record.getMessage()}")
-        except OSError:
-            self.handleError(record)
-
-
-@contextmanager
-def _log_on_terminal(prog: str) -> Iterator[None]:
-    logger, handler = logging.getLogger("accounting"), _TerminalHandler(prog)
-    level = logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
-        logger.removeHandler(handler)
+def _log_line(command: str, record: logging.LogRecord) -> str:
+    level = "warning: " if record.levelno >= logging.WARNING else ""
+    return f"{command}: {level}{record.getMessage()}"
 
 
 @contextmanager

@@ -4,10 +4,10 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 
-from accounting.cli import terminal
+from accounting.cli import log, terminal
 from accounting.cli.last_lines import waiting_for_last_lines
 from accounting.errors import InputError
 from accounting.ledger import Ledger
@@ -44,7 +44,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     lines = sys.stdin.buffer
     is_pipe = not (lines.seekable() or lines.isatty())
     with ExitStack() as stack:
-        stack.enter_context(_showing_the_log(args.prog))
+        stack.enter_context(log.on_terminal(logging.WARNING, partial(_log_line, args.prog)))
         if is_pipe:
             stack.enter_context(waiting_for_last_lines())
         if is_pipe and os.name == "posix":
@@ -68,32 +68,10 @@ def _print_summary(summary: RecordSummary) -> None:
 
 
 def _report_rejection(rejection: Rejection) -> None:
-    _report(f"{rejection.file}, line {rejection.line}: {rejection.reason}")
-
-
-def _report(text: str) -> None:
     # A master that has died may have been the reader. Its last events must still be stored.
     with suppress(OSError):
-        terminal.message(text)
+        terminal.message(f"{rejection.file}, line {rejection.line}: {rejection.reason}")
 
 
-class _LogToTerminal(logging.Handler):
-    """Prints the library's warnings, such as that of an outage, as the command's messages."""
-
-    def __init__(self, command: str) -> None:
-        super().__init__(logging.WARNING)
-        self._command = command
-
-    def emit(self, record: logging.LogRecord) -> None:
-        _report(f"{self._command}: {record.getMessage()}")
-
-
-@contextmanager
-def _showing_the_log(command: str) -> Iterator[None]:
-    log = logging.getLogger("accounting")
-    handler = _LogToTerminal(command)
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
+def _log_line(command: str, record: logging.LogRecord) -> str:
+    return f"{command}: {record.getMessage()}"

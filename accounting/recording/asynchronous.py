@@ -9,20 +9,10 @@ from accounting.errors import DatabaseUnavailableError
 from accounting.forking import ForkAware
 from accounting.model.calls import Call
 from accounting.recording.recorder import Recorder
-from accounting.recording.routes import Route
+from accounting.recording.routes import CollectingRoute
 from accounting.results import Backlog
 
 P = ParamSpec("P")
-
-
-class _CollectingRoute(Route):
-    """Keeps the calls that it is given, for another thread to deliver."""
-
-    def __init__(self) -> None:
-        self.calls: list[Call] = []
-
-    def send(self, call: Call) -> None:
-        self.calls.append(call)
 
 
 class _Worker(ForkAware):
@@ -46,9 +36,9 @@ def _awaitable(
 
     @wraps(method)
     async def awaitable(self: "AsyncRecorder", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        collected = _CollectingRoute()
+        collected = CollectingRoute()
         method(self._recorder._through(collected), *args, **kwargs)
-        for call in collected.calls:
+        for call in collected.take():
             await self._send(call)
 
     return awaitable

@@ -143,7 +143,7 @@ def _recover(tx: Transaction, recovery: Recovery) -> None:
     if member == NO_MEMBER:
         ids.update(allocations.in_snapshots(tx, source))
     if recorders.has_later_recovery(tx, recovery.by):
-        # What that has closed may have been dead by this one already.
+        # What a later recovery has closed may have been dead before this one.
         ids.update(allocations.unended(tx, source, LOST, mention=member))
     _revise(tx, source, sorted(ids), partial(recoveries.apply, recovery))
 

@@ -4,7 +4,7 @@ A recorder's successors may have recovered before its own calls arrive, as from 
 of those recoveries is then applied to the late facts, as it would have been had they come in time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from accounting.model import life
@@ -41,19 +41,15 @@ class Recoveries:
 
     def apply_after(self, at: int | None, facts: Facts) -> Facts:
         """Facts with a late sign of life from `at`, after the recoveries that followed it."""
-        for recovery in self.later:
-            if at is None or recovery.by.made >= at:
-                facts = self.apply(recovery, facts)
-                if ending_of(facts) != OPEN:
-                    break
+        for recovery in self._following(at):
+            facts = self.apply(recovery, facts)
+            if ending_of(facts) != OPEN:
+                break
         return facts
 
     def first_after(self, at: int | None) -> Recovery | None:
-        """The first of the later recoveries whose recorder was made at or after this time."""
-        for recovery in self.later:
-            if at is None or recovery.by.made >= at:
-                return recovery
-        return None
+        """The first of the recoveries that followed this time, if there is one."""
+        return next(self._following(at), None)
 
     def apply(self, recovery: Recovery, facts: Facts) -> Facts:
         """The facts, closed if this recovery finds their allocation dead."""
@@ -67,6 +63,10 @@ class Recoveries:
         if recovery not in self._last_events:
             self._last_events[recovery] = self._read_last_event_before(recovery.by)
         return self._last_events[recovery]
+
+    def _following(self, at: int | None) -> Iterator[Recovery]:
+        """Those of the later recoveries whose recorders were made at or after this time."""
+        return (recovery for recovery in self.later if at is None or recovery.by.made >= at)
 
     def _read_last_event_before(self, recorder: RecorderIdentity) -> int | None:
         if recorders.beat_before(self._tx, recorder):

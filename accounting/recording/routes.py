@@ -33,6 +33,21 @@ class Route(ABC):
         return Backlog(events=0, oldest=None, rejected=0, error=None)
 
 
+class CollectingRoute(Route):
+    """Keeps the calls that it is given, for its owner to take and deliver."""
+
+    def __init__(self) -> None:
+        self._calls: list[Call] = []
+
+    def send(self, call: Call) -> None:
+        self._calls.append(call)
+
+    def take(self) -> list[Call]:
+        """The calls since this was last called."""
+        calls, self._calls = self._calls, []
+        return calls
+
+
 class DirectRoute(Route):
     """Commits each call in a transaction of its own, within `seconds`."""
 

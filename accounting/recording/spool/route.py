@@ -67,7 +67,7 @@ class SpooledRoute(Route, ForkAware):
         self._starting = threading.RLock()
 
     def _start_in_child(self) -> Route:
-        """Give a forked child its own spool. One that has given up the right to it goes without."""
+        """Give a forked child its own spool, or a direct route if it may not create the file."""
         with self._starting:
             if self._own is None:
                 try:

@@ -7,24 +7,10 @@ from accounting.model.life import MAX_MEMBER, RecorderIdentity
 from accounting.model.text import checked_text
 from accounting.model.times import event_time, read_clock
 from accounting.recording.recorder import Recorder, Time
-from accounting.recording.routes import Route
+from accounting.recording.routes import CollectingRoute
 from accounting.recording.wire.decoding import Event
 
 _REMEMBERED_STAND_INS = 1024
-
-
-class _LatestCalls(Route):
-    """Keeps the calls that it is given until they are taken."""
-
-    def __init__(self) -> None:
-        self._calls: list[Call] = []
-
-    def send(self, call: Call) -> None:
-        self._calls.append(call)
-
-    def take(self) -> list[Call]:
-        calls, self._calls = self._calls, []
-        return calls
 
 
 class Translator:
@@ -35,7 +21,7 @@ class Translator:
 
     def __init__(self, recorder: Recorder) -> None:
         self._clock = recorder._clock
-        self._made = _LatestCalls()
+        self._made = CollectingRoute()
         self._recorder = recorder._through(self._made)
         self._stand_in = lru_cache(_REMEMBERED_STAND_INS)(self._new_stand_in)
 
