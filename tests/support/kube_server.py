@@ -55,8 +55,10 @@ class KubeServer:
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
-        (folder / "kubeconfig").write_text(json.dumps(config))
-        return folder / "kubeconfig"
+        # A collector may be reading the file, and must not find it empty.
+        draft = folder / "kubeconfig.new"
+        draft.write_text(json.dumps(config))
+        return draft.replace(folder / "kubeconfig")
 
     def put(self, api_object, *, gone=False):
         """Create, change or delete an object."""

@@ -101,12 +101,22 @@ class Airflow:
 
         self._until(reached)
 
+    def await_end_of_run(self):
+        """Wait until the scheduler has ended the DAG's run, a moment after its last task.
+
+        Clearing a task reopens only a run that has ended. In that moment, the scheduler may end
+        the run over the cleared task, which then never runs again.
+        """
+        self._until(lambda: self.sql("SELECT 1 FROM dag_run WHERE state = 'failed'"))
+
+    def await_report_on(self, task):
+        """Wait for the executor's report. Airflow fails a task that is queued again before it."""
+        self._until(lambda: f"TaskInstance Finished: dag_id=etl, task_id={task}," in self._log())
+
     def resume(self):
         """Let all tasks go on, and bring the sensor's next poke forward to now."""
-        # Airflow fails a task that is queued again before its executor has reported on it.
-        for task in ("sensor", "deferring"):
-            reported = f"TaskInstance Finished: dag_id=etl, task_id={task},"
-            self._until(lambda line=reported: line in self._log())
+        self.await_report_on("sensor")
+        self.await_report_on("deferring")
         (self.home / "go").touch()
         with self._engine.begin() as connection:
             connection.execute(text("UPDATE task_reschedule SET reschedule_date = end_date"))
@@ -147,8 +157,13 @@ class Airflow:
     def _until(self, condition):
         deadline = time.monotonic() + 300
         while not condition():
-            assert time.monotonic() < deadline, self._log()
+            assert time.monotonic() < deadline, self._where_it_stands()
             time.sleep(0.2)
+
+    def _where_it_stands(self):
+        runs = self.sql("SELECT run_id, state FROM dag_run")
+        tasks = self.sql("SELECT task_id, state FROM task_instance")
+        return f"{runs}\n{tasks}\n{self._log()}"
 
     def _log(self):
         return (self.home / "log").read_text(errors="replace")
@@ -208,6 +223,8 @@ def test_the_recipe_bills_what_the_tasks_ran(airflow, sqlite_books, pg_books, cl
     airflow.do("failed cancelled")
     airflow.resume()
     airflow.await_states(cancelled="failed", skipped="skipped")
+    airflow.await_report_on("starved")
+    airflow.await_end_of_run()
     since = f"{datetime.now(UTC):%F %T.%f}+00"
     # With the DAG paused, the cleared task stays in both tables with the times of its old try.
     airflow.do("airflow dags pause etl")
