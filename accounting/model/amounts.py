@@ -105,3 +105,9 @@ def _from_decimal(text: str) -> int:
 
 
 _DECODER = json.JSONDecoder(parse_int=_from_decimal, parse_float=_from_decimal)
+
+
+def parent_resource(name: str) -> str:
+    """The resource that a model is part of: `gpu` for `gpu:a100`, and for `gpu` itself."""
+    parent, _colon, _model = name.partition(":")
+    return parent

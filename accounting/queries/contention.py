@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from accounting.model.allocation import OPEN, Allocation
+from accounting.model.amounts import parent_resource
 from accounting.model.counting import clip
 from accounting.model.silence import LIMIT_WITHOUT_HEARTBEATS
 from accounting.model.times import END_OF_TIME, Window, earliest
@@ -107,7 +108,7 @@ class Contention:
         offer = self._supply.at(at)
         known = {name: offer[name] for name in self.asked if name in offer}
         for name in self.asked.keys() - known.keys():
-            parent = name.partition(":")[0]
+            parent = parent_resource(name)
             # Where other models make up all of its parent, there is none of this one.
             if parent in offer and offer[parent] == sum(models_of(parent, offer).values()):
                 known[name] = 0

@@ -33,7 +33,8 @@ class Journal:
 
         By default it is about its text up to the first colon, after which the figures come.
         """
-        about = about or message.partition(":")[0]
+        opening, _colon, _figures = message.partition(":")
+        about = about or opening
         now = time.monotonic()
         with self._lock:
             self._warnings[about] = message

@@ -22,7 +22,7 @@ from accounting.importers.items import (
 )
 from accounting.importers.pod_resources.podspec import PodDemand
 from accounting.model.allocation import Allocation
-from accounting.model.amounts import UNIT, decode_resources, encode_resources
+from accounting.model.amounts import UNIT, decode_resources, encode_resources, parent_resource
 from accounting.model.description import Description
 from accounting.model.statements import Extra, Statement
 
@@ -136,7 +136,7 @@ def _without_gpus(attempt: Allocation) -> Allocation:
     kept = {
         name: Fraction(amount, UNIT)
         for name, amount in decode_resources(attempt.description.resources or "{}")
-        if name.partition(":")[0] != "gpu"
+        if parent_resource(name) != "gpu"
     }
     description = structs.replace(attempt.description, resources=encode_resources(kept))
     return structs.replace(attempt, description=description)

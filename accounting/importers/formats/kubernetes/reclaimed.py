@@ -30,7 +30,7 @@ from accounting.importers.formats.kubernetes.pods import Pod
 from accounting.importers.formats.kubernetes.workloads import Workload
 from accounting.importers.items import Amend, Context, ImportState, Item, StateEntry
 from accounting.model.allocation import REPORTED, UNTIMED, Allocation
-from accounting.model.amounts import UNIT, decode_resources, encode_resources
+from accounting.model.amounts import UNIT, decode_resources, encode_resources, parent_resource
 
 MAX_SHARES = 10_000  # Of one Workload. Each is a record.
 
@@ -193,7 +193,7 @@ def without_shares(
     }
     for resource in rest:
         # A model, as in `gpu:t4`, is part of its parent. The shares' snapshot may have lacked it.
-        parent = resource.partition(":")[0]
+        parent = parent_resource(resource)
         rest[resource] = min(rest[resource], rest.get(parent, 0))
     slots_given_back = given_back["cpu" if attempt.slots_are_cpus else billed_resource]
     description = structs.replace(
