@@ -14,6 +14,7 @@ from accounting.errors import (
 
 __all__ = [
     "AsyncRecorder",
+    "Billing",
     "DatabaseUnavailableError",
     "InputError",
     "Ledger",
@@ -29,6 +30,7 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 if TYPE_CHECKING:
     from accounting import results
+    from accounting.billing.facade import Billing
     from accounting.ledger import Ledger
     from accounting.recording.asynchronous import AsyncRecorder
     from accounting.recording.recorder import Recorder
@@ -37,6 +39,7 @@ else:
     # Each name is loaded on first use, so that a command pays only for what it needs.
     _MODULE_OF = {
         "AsyncRecorder": "recording.asynchronous",
+        "Billing": "billing.facade",
         "Ledger": "ledger",
         "Recorder": "recording.recorder",
         "why_kai": "why.kai",

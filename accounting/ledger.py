@@ -19,6 +19,7 @@ from accounting.model.times import Clock, instant, read_clock, system_clock
 from accounting.results import (
     Attempt,
     Diagnosis,
+    EraseSummary,
     Explanation,
     ExportSummary,
     ForgetSummary,
@@ -39,6 +40,7 @@ from accounting.store.migrate import is_ours, migrate
 from accounting.wording import argument, option
 
 if TYPE_CHECKING:
+    from accounting.billing.facade import Billing
     from accounting.collectors.flyte.options import FlyteOptions
     from accounting.collectors.kubernetes.options import KubernetesOptions
     from accounting.queries.selection import Names, Owners, Selection
@@ -72,6 +74,13 @@ class Ledger:
         """The name of the zone in which the ledger counts days."""
         return self._database.read(daily.settings).timezone
 
+    @property
+    def billing(self) -> "Billing":
+        """The calls that load rates, close months, and give statements."""
+        from accounting.billing.facade import Billing
+
+        return Billing(self._database, self._clock)
+
     def migrate(self, *, timezone: str | None = None, change_timezone: bool = False) -> None:
         """Create or upgrade the ledger. A new one counts days in `timezone`, by default UTC.
 
@@ -82,6 +91,15 @@ class Ledger:
             raise ValueError(f"to change the time zone, name the new one with {option('timezone')}")
         zone = None if timezone is None else zone_named(timezone).key
         migrate(self._database, zone, read_clock(self._clock), change_timezone=change_timezone)
+
+    def roles(self, *, prefix: str = "ledger", dry_run: bool = False) -> tuple[str, ...]:
+        """Create the PostgreSQL roles that may read, record, roll up and bill, or update them.
+
+        Their names begin with `prefix`. It returns the SQL, which a dry run does not run.
+        """
+        from accounting.store.roles import set_up
+
+        return set_up(self._database, prefix, dry_run)
 
     def include_name(self, name: str | None, type_: str, parent_names: Mapping[Any, Any]) -> bool:
         """Pass this as `include_name` to your own Alembic, and it leaves the ledger alone."""
@@ -379,13 +397,15 @@ class Ledger:
     ) -> Verification:
         """Recount the days by a second route, compare, and look for records that seem wrong.
 
-        All findings are counted, and the first `limit` of each kind are listed.
+        The charges of closed months are worked out again too. All findings are counted, and the
+        first `limit` of each kind are listed.
         """
         from accounting.audit.verify import verify
+        from accounting.billing.recheck import charges_are_right
 
         if limit < 1:
             raise ValueError(f"{argument('limit')} must be 1 or more, not {limit}")
-        return self._ask(verify, _day(from_day), _day(to_day), limit)
+        return self._ask(verify, _day(from_day), _day(to_day), limit, charges_are_right)
 
     def explain(self, day: date | str, aggregation_type: str, aggregation_key: str) -> Explanation:
         """The allocations behind one row of `resource_aggregates`."""
@@ -417,6 +437,16 @@ class Ledger:
         from accounting.audit.forget import forget
 
         return forget(self._database, source, ids, _day(from_day), _day(to_day), dry_run)
+
+    def erase(self, username: str, *, dry_run: bool = False) -> EraseSummary:
+        """Replace a user's name by a pseudonym, in every table and in all that arrives later.
+
+        No total and no charge changes. It cannot be undone.
+        """
+        from accounting.audit.erase import erase
+
+        username = checked_text(username, argument("username"))
+        return erase(self._database, username, dry_run, read_clock(self._clock))
 
     def retire(self, source: str) -> None:
         """Stop the alerts about a source that has been shut down. Its history stays.

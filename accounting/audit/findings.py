@@ -15,7 +15,7 @@ from accounting.wording import call
 # The order in which kinds are listed. One that is not named here comes first if it is an error,
 # and last if it is a warning.
 _ORDER = (
-    *("mismatch", "missing", "stale", "future-day"),
+    *("mismatch", "missing", "stale", "wrong-charge", "future-day"),
     *("backward", "undescribed", "untimed", "reused", "revived", "conflicting"),
     *("future", "future-recorder", "future-capacity"),
     *("silent", "unconfirmed", "long-wait", "long-hold", "over-capacity", "mixed-units"),

@@ -4,17 +4,18 @@ It reads one snapshot, and writes nothing. To add a finding, see `audit/checks.p
 """
 
 from collections.abc import Iterator
-from datetime import date
+from contextlib import closing
+from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from accounting.audit import compare
-from accounting.audit.checks import CHECKS, Audit
+from accounting.audit.checks import CHECKS, Audit, LedgerCheck
 from accounting.audit.findings import Findings, Found
 from accounting.audit.overuse import HoldChecks
 from accounting.audit.recount import RecountedDay, recount
 from accounting.audit.resum import SumsCheck
 from accounting.model.checks import SILENT, problems_of
-from accounting.model.days import day_of, span_of, zone_named
+from accounting.model.days import day_of, runs, span_of, zone_named
 from accounting.model.life import Heartbeats
 from accounting.model.times import Window
 from accounting.results import Verification
@@ -23,11 +24,22 @@ from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks, retired
 from accounting.store.records.record_filter import RecordFilter
 
+# Each scan passes over all of the records, so days that are this near are recounted in one.
+_LONGEST_STEP = timedelta(days=14)
+
 
 def verify(
-    first: date | None, last: date | None, limit: int, now: int, tx: Transaction
+    first: date | None,
+    last: date | None,
+    limit: int,
+    check_money: LedgerCheck,
+    now: int,
+    tx: Transaction,
 ) -> Verification:
-    """Audit the days from `first` through `last`, and list up to `limit` findings of each kind."""
+    """Audit the days from `first` through `last`, and list up to `limit` findings of each kind.
+
+    `check_money` is passed in, since billing builds on the audit.
+    """
     zone = zone_named(daily.settings(tx).timezone)
     audit = Audit(tx=tx, zone=zone, now=now, first=first, last=last)
     window = span_of(first, last, zone)
@@ -47,11 +59,34 @@ def verify(
 
     # With no range, records that have no known time at all are checked too.
     check_records(tx, window if first or last else None, heartbeats, zone, now, findings)
-    for check in CHECKS:
+    for check in (*CHECKS, check_money):
         findings.add(
             found for found in check(audit) if found.day is None or audit.covers(found.day)
         )
     return findings.result(days=len(days.comparable))
+
+
+def mismatched_days(days: list[date], now: int, tx: Transaction) -> set[date]:
+    """Those of these rolled-up days whose rows in the daily tables differ from a recount."""
+    zone = zone_named(daily.settings(tx).timezone)
+    heartbeats = clocks.true_heartbeats(tx, now)
+    mismatched = set()
+    for run in runs(days, _LONGEST_STEP):
+        window = span_of(run[0], run[-1], zone)
+        with closing(scans.holds(tx, window)) as holds, closing(scans.waits(tx, window)) as waits:
+            recounted_days = recount(run, zone, holds, waits, heartbeats, now)
+            for stored, recounted in zip(daily.stored(tx, run), recounted_days, strict=True):
+                if compare.mismatches(stored, recounted.rows):
+                    mismatched.add(stored.day)
+    return mismatched
+
+
+def uncounted_records(window: Window, now: int, tx: Transaction) -> int:
+    """How many errors there are in the records that reach into a window."""
+    zone = zone_named(daily.settings(tx).timezone)
+    findings = Findings(limit=0)
+    check_records(tx, window, clocks.true_heartbeats(tx, now), zone, now, findings)
+    return findings.result(days=0).errors
 
 
 def check_records(

@@ -1,1 +1,1 @@
-"""Prices, and what usage costs under them."""
+"""From usage to money: the policy, closing months, corrections, statements and budgets."""

@@ -33,11 +33,15 @@ _COMMANDS = {
     "report": "report",
     "timeline": "timeline",
     "why": "why",
+    "billing": "billing",
+    "budgets": "budgets",
     "verify": "verify",
     "explain": "explain",
     "show": "show",
     "forget": "forget",
+    "erase": "erase",
     "retire": "retire",
+    "roles": "roles",
 }
 
 

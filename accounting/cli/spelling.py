@@ -53,7 +53,7 @@ class CommandLineSpelling(Spelling):
         return " ".join(f"{flag} {item}" for item in value)
 
     def call(self, method: str, arguments: Sequence[str], options: Sequence[str]) -> str:
-        command = _COMMANDS.get(method, f"accounting {method}")
+        command = _COMMANDS.get(method, f"accounting {method.replace('.', ' ')}")
         return " ".join([command, *arguments, *options])
 
     def result_field(self, name: str) -> str:

@@ -71,11 +71,11 @@ def days_between(first: date, last: date) -> Iterator[date]:
     return map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1))
 
 
-def runs(days: Iterable[date]) -> Iterator[list[date]]:
-    """The days in order, as lists of consecutive days."""
+def runs(days: Iterable[date], longest_step: timedelta = ONE_DAY) -> Iterator[list[date]]:
+    """The days in order, as lists of consecutive days, or of days that are nearly so."""
     run: list[date] = []
     for day in sorted(days):
-        if run and day - run[-1] != ONE_DAY:
+        if run and day - run[-1] > longest_step:
             yield run
             run = []
         run.append(day)

@@ -102,10 +102,11 @@ def as_text(gauges: Iterable[Gauge]) -> str:
 class Collector:
     """A collector for a `prometheus_client` registry, which calls `read` at each scrape.
 
-    While the ledger cannot be read, it gives only `accounting_up 0`.
+    `others` are any gauges that `read` gives besides those of this module. While the ledger cannot
+    be read, it gives only `accounting_up 0`.
     """
 
-    def __init__(self, read: Callable[[], list[Gauge]]) -> None:
+    def __init__(self, read: Callable[[], list[Gauge]], others: Iterable[Gauge] = ()) -> None:
         try:
             from prometheus_client.core import GaugeMetricFamily
         except ImportError:
@@ -113,11 +114,12 @@ class Collector:
                 "a collector needs prometheus-client. Install the extra `prometheus`."
             ) from None
         self._read = read
+        self._all_gauges = [*(_gauge(name, (), []) for name in _HELP), *others]
         self._new_family = GaugeMetricFamily
 
     def describe(self) -> "list[GaugeMetricFamily]":
         """The gauges' names. Given these, a registry does not read the ledger to learn them."""
-        return [self._new_family(_PREFIX + name, help) for name, help in _HELP.items()]
+        return [self._new_family(gauge.name, gauge.help) for gauge in self._all_gauges]
 
     def collect(self) -> "Iterator[GaugeMetricFamily]":
         try:

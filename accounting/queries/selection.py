@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any, NamedTuple, TypedDict
 
-from accounting.model.days import check_order, checked_day, month_of
+from accounting.model.days import check_order, checked_day
+from accounting.model.months import Month
 from accounting.model.owner import Owner
 from accounting.model.text import checked_text
 from accounting.queries.scope import PERIODS, LabelFilter, Lookback, Scope
@@ -151,9 +152,8 @@ def _checked_days(selection: Mapping[str, object]) -> _Days:
             f"or {argument('last')}, or {argument('month')}"
         )
     if month is not None:
-        if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", str(month)):
-            raise ValueError(f"{month!r} is not a month. Write it as YYYY-MM.")
-        first, last = month_of(checked_day(f"{month}-01"))
+        named = Month.named(month)
+        first, last = named.first, named.last
     if lookback is not None:
         written = re.fullmatch(r"(?P<number>[1-9]\d{0,5}) ?(?P<unit>[dwmy])", str(lookback))
         if not written:

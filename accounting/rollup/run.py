@@ -169,6 +169,7 @@ def _count_batch(plan: _Plan, due: list[date], tx: Transaction) -> list[DayResul
             provisional=window.end > plan.now,
             stale=any(since < window.end and window.start < until for since, until in changing),
             rolled_up_at=plan.now,
+            generation=plan.generation,
         )
         rows, wait_sums = count_day(day, held, waited)
         batch.append(DayResult(day, state, rows, wait_sums))

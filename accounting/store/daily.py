@@ -36,6 +36,7 @@ class DayState(NamedTuple):
     provisional: bool = False  # The day was not over when it was counted.
     stale: bool = False  # Its records have changed since.
     rolled_up_at: int = 0
+    generation: int = 0  # Of the roll-up that counted it.
 
 
 class DayResult(NamedTuple):
@@ -90,6 +91,12 @@ def rolled_up(connection: Connection) -> dict[date, bool]:
     """Each day that has results, and whether they stand: they are not provisional, nor stale."""
     rows = connection.execute(select(days.c.date, days.c.provisional, days.c.stale))
     return {day: not (provisional or stale) for day, provisional, stale in rows}
+
+
+def generations(connection: Connection) -> dict[date, int]:
+    """Each day that has results, with a number that is greater whenever it is counted again."""
+    rows = connection.execute(select(days.c.date, days.c.generation))
+    return {row.date: row.generation for row in rows}
 
 
 def having_results(connection: Connection, first: date, last: date) -> set[date]:
@@ -204,7 +211,7 @@ def _delete(connection: Connection, table: Table, wanted: Iterable[date]) -> Non
 
 
 def _state_in(row: SqlRow) -> DayState:
-    return DayState(row.provisional, row.stale, row.rolled_up_us)
+    return DayState(row.provisional, row.stale, row.rolled_up_us, row.generation)
 
 
 def _by_day(

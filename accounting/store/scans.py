@@ -4,7 +4,7 @@ They use none of the derived columns and indexes that the roll-up's queries rely
 fault in those shows as a mismatch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import date
 from typing import NamedTuple
 
@@ -59,7 +59,7 @@ class ScannedRecorder(NamedTuple):
     recovered: int | None
 
 
-def holds(connection: Connection, window: Window) -> Iterator[ScannedHold]:
+def holds(connection: Connection, window: Window) -> Generator[ScannedHold, None, None]:
     """The described holds that may reach into a window, in the order of their starts."""
     query = (
         select(*_OWNER, _c.start_us, _c.end_us, _c.seen_us, _c.watchers)
@@ -98,7 +98,7 @@ def holds(connection: Connection, window: Window) -> Iterator[ScannedHold]:
         )
 
 
-def waits(connection: Connection, window: Window) -> Iterator[ScannedWait]:
+def waits(connection: Connection, window: Window) -> Generator[ScannedWait, None, None]:
     """The described waits that ended in a window, in the order of their ends."""
     query = (
         select(*_OWNER, _c.request_us, _WAIT_END, _c.granted)

@@ -26,7 +26,7 @@ from sqlalchemy.types import UserDefinedType
 
 REVISION = "0002"  # The format that this release reads and writes: the latest in `migrations/`.
 VERSION_TABLE = "accounting_version"  # Alembic's table, named apart from that of a host's Alembic.
-VIEWS = ("allocations", "task_stats", "open_allocations")
+VIEWS = ("allocations", "task_stats", "open_allocations", "charges")
 
 metadata = MetaData()
 
@@ -182,6 +182,7 @@ days = Table(
     Column("provisional", Boolean),  # It was rolled up before it was over.
     Column("stale", Boolean),  # Its records have changed since, so it must be rolled up again.
     Column("rolled_up_us", BigInteger),
+    Column("generation", BigInteger),  # Of the roll-up that stored it. 0 if that was before 0002.
 )
 
 # Each day's totals over all sources.
@@ -276,6 +277,124 @@ aggregate_revisions = Table(
     Column("aggregation_key", Text),
     Column("old_seconds", Double),  # Null if there was no such row.
     Column("new_seconds", Double),  # Null if there is no such row any more.
+)
+
+# The tables from here to `billed_holds` are the books. Rows are only added to them, and triggers
+# refuse any other change, but for an erasure. Months are written `YYYY-MM`.
+
+# Who loaded, closed, refunded or adjusted what, and when. An `entry` below is a number in it.
+journal = Table(
+    "accounting_journal",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("action", Text),  # load, close, refund or adjust.
+    Column("subject", Text),
+    Column("made_us", BigInteger),
+    Column("actor", Text),
+    Column("reason", Text),
+)
+
+# Each version of each part of the policy.
+policy = Table(
+    "accounting_policy",
+    metadata,
+    Column("kind", Text, primary_key=True),  # rates, org, aliases or budgets.
+    Column("entry", BigInteger, primary_key=True),
+    Column("content", Text),  # The values of `model/policy.py`, as JSON.
+)
+
+# What is refunded: one allocation, or all with an outcome.
+refunds = Table(
+    "accounting_refunds",
+    metadata,
+    Column("allocation_id", Text, primary_key=True),  # Empty if it is by outcome.
+    Column("source", Text, primary_key=True),  # By outcome, it is empty for every source.
+    Column("entry", BigInteger, primary_key=True),
+    Column("outcome", Text),
+    # By outcome, the window in which the allocations ended. Else that in which the one was held.
+    Column("since_us", BigInteger),
+    Column("until_us", BigInteger),
+)
+
+# Amounts that are added to a bill by hand.
+adjustments = Table(
+    "accounting_adjustments",
+    metadata,
+    Column("entry", BigInteger, primary_key=True, autoincrement=False),
+    Column("usage_month", Text),  # Null for the month whose bill has it.
+    Column("unit", Text),
+    Column("project", Text),
+    Column("username", Text),
+    Column("amount_minor", BigInteger),
+)
+
+# One row for each closed month. It is written last, and then no charge can be added to the month.
+closes = Table(
+    "accounting_closes",
+    metadata,
+    Column("period", Text, primary_key=True),
+    Column("entry", BigInteger),
+    Column("timezone", Text),  # The ledger's, at the time.
+    Column("books_begin", Text),  # No usage before this month is ever billed. Null for no limit.
+    Column("overridden", Text),  # What it was forced past, as a JSON array.
+    Column("marks", Text),  # JSON by which the next close tells which months may have changed.
+)
+
+# The lines of closed months. Users read them through the view `charges`.
+charges = Table(
+    "accounting_charges",
+    metadata,
+    Column("period", Text, primary_key=True),
+    Column("line", BigInteger, primary_key=True),
+    Column("usage_month", Text),
+    Column("kind", Text),
+    Column("unit", Text),
+    Column("unit_path", Text),
+    Column("source", Text),
+    Column("project", Text),
+    Column("username", Text),
+    Column("resource_pool", Text),
+    Column("resource", Text),
+    Column("hours", Text),  # This and the price are exact decimals, which SQLite has no type for.
+    Column("unit_price", Text),
+    Column("amount_minor", BigInteger),
+    Column("currency", Text),
+    Column("reason", Text),
+)
+
+# Each hold as it was billed, cut to one month. If it changes, a later close adds its old row again
+# with the sign -1, and a new one. So the rows up to any close add up to what that close saw.
+billed_holds = Table(
+    "accounting_billed_holds",
+    metadata,
+    Column("period", Text),  # The close that wrote the row.
+    Column("usage_month", Text),
+    Column("sign", SmallInteger),
+    Column("source", Text),
+    Column("allocation_id", Text),
+    Column("username", Text),
+    Column("resource_pool", Text),
+    Column("project", Text),
+    Column("slots_nano", BigInteger),
+    Column("resources", Text),
+    Column("labels", Text),
+    Column("outcome", Text),
+    Column("refund", BigInteger),  # The first entry that refunds it, or null.
+    Column("start_us", BigInteger),
+    Column("end_us", BigInteger),
+    Column("suspended_us", BigInteger),
+    Column("length_us", BigInteger),  # Of the whole hold, if it was suspended. Otherwise 0.
+    Column("slots_are_cpus", Boolean),
+)
+
+# The names that have been erased, each known only by a digest.
+erasures = Table(
+    "accounting_erasures",
+    metadata,
+    Column("pseudonym", Text, primary_key=True),
+    Column("digest", Text),
+    Column("made_us", BigInteger),
+    Column("under_way", Boolean),  # Only inside the erasing transaction. It unlocks the books.
 )
 
 # The names of all tables and views that a ledger takes up in its database, but the version table.

@@ -8,7 +8,7 @@ import sys
 import textwrap
 import time
 from collections import namedtuple
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from functools import cache
 from pathlib import Path
@@ -88,6 +88,22 @@ def refuse(books, id):
         return lambda: books.sql("DROP TRIGGER ban")
     books.sql(f"ALTER TABLE accounting_records ADD CONSTRAINT ban CHECK (allocation_id <> '{id}')")
     return lambda: books.sql("ALTER TABLE accounting_records DROP CONSTRAINT ban")
+
+
+@contextmanager
+def books_unlocked(connection):
+    """Lift the triggers that guard closed months, as the database's owner can."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SET LOCAL session_replication_role = replica"))
+        yield
+        return
+    query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name LIKE 'accounting%'"
+    triggers = connection.execute(text(query)).all()
+    for trigger in triggers:
+        connection.exec_driver_sql(f"DROP TRIGGER {trigger.name}")
+    yield
+    for trigger in triggers:
+        connection.exec_driver_sql(trigger.sql)
 
 
 class TaskStat(NamedTuple):
@@ -191,7 +207,7 @@ class Books:
 
     def reset(self, timezone="UTC"):
         """Empty the ledger. This is quicker than a new database for each generated example."""
-        with self.engine.begin() as connection:
+        with self.engine.begin() as connection, books_unlocked(connection):
             for table in inspect(connection).get_table_names():
                 if table not in ("accounting_version", "accounting_ledger"):
                     connection.execute(text(f"DELETE FROM {table}"))

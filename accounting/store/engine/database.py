@@ -152,6 +152,12 @@ class Database(ForkAware):
             lambda tx: work(self.current(tx)), write=True, within=within, reconnect=reconnect
         )
 
+    def write_on_snapshot(self, work: Callable[[Transaction], T]) -> T:
+        """`write`, for work that must see one snapshot throughout, as `read` does."""
+        self._require_file()
+        # A reader on PostgreSQL may write too, and a writer on SQLite is alone.
+        return self.run(lambda tx: work(self.current(tx)), write=self.is_sqlite)
+
     def write_part(self, work: Callable[[Transaction], T]) -> T:
         """`write`, for one of many long transactions. Other writers get in between them."""
         if self.is_sqlite:

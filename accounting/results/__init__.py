@@ -6,16 +6,38 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar
 
+from accounting.results.budgets import BudgetStatus
+from accounting.results.charges import (
+    Booking,
+    Charge,
+    ChargeExplanation,
+    ChargeShare,
+    CloseSummary,
+    JournalEntry,
+)
+from accounting.results.erasures import EraseSummary
+from accounting.results.loads import LoadSummary
+from accounting.results.statements import Statement
+
 __all__ = [
     "Attempt",
     "Backlog",
+    "Booking",
+    "BudgetStatus",
+    "Charge",
+    "ChargeExplanation",
+    "ChargeShare",
+    "CloseSummary",
     "Demand",
     "Diagnosis",
+    "EraseSummary",
     "Explanation",
     "ExportSummary",
     "Finding",
     "ForgetSummary",
     "ImportSummary",
+    "JournalEntry",
+    "LoadSummary",
     "OpenAllocation",
     "RecordSummary",
     "Rejection",
@@ -24,6 +46,7 @@ __all__ = [
     "Rows",
     "Share",
     "Snapshot",
+    "Statement",
     "Step",
     "Usage",
     "Verification",

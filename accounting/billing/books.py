@@ -1,0 +1,223 @@
+"""The books on one snapshot: what has been booked, and what each month would cost now."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+from fractions import Fraction
+from functools import cached_property, partial
+
+import msgspec
+
+from accounting.billing.pricing import Cost, Figures, Item, LineKey, Pricer, ReadHoldings
+from accounting.errors import LedgerError
+from accounting.model.days import FIRST_DAY, day_of, days_between, span_of, zone_named
+from accounting.model.life import Heartbeats
+from accounting.model.money import HOUR_DIGITS, half_up
+from accounting.model.months import Month
+from accounting.model.organisation import Manager, parsed_path
+from accounting.model.owner import Owner
+from accounting.model.policy import Currency, Policy
+from accounting.model.times import Window
+from accounting.results import Charge
+from accounting.rollup.stale import Standing, standing
+from accounting.store import daily, sums
+from accounting.store.billing import closes, holdings, journal, policy, refunds
+from accounting.store.billing.billed_holds import MonthOfHolds
+from accounting.store.billing.closes import Close
+from accounting.store.engine import dialects
+from accounting.store.engine.database import Transaction
+from accounting.store.records import clocks
+from accounting.wording import call
+
+
+class Books:
+    """What bills are made from, as one transaction sees it. It reads, and never writes."""
+
+    def __init__(self, tx: Transaction, now: int) -> None:
+        dialects.group_by_hashing(tx)
+        self.tx, self.now = tx, now
+        self.zone = zone_named(daily.settings(tx).timezone)
+        self.today = day_of(now, self.zone)
+        self.policy = policy.read(tx)
+        self.pricer = Pricer(self.policy)
+        self.closes = closes.all_closes(tx)
+        self.last_close: Close | None = self.closes[max(self.closes)] if self.closes else None
+
+    @property
+    def currency(self) -> Currency:
+        """The currency of the rates. It cannot change once anything is booked."""
+        if self.policy.rates is None:
+            raise LedgerError(
+                f"the ledger has no rates. Load them with {call('billing.load', rates='FILE')}."
+            )
+        return self.policy.rates.currency
+
+    @cached_property
+    def journal(self) -> dict[int, journal.Entry]:
+        return journal.entries(self.tx)
+
+    @cached_property
+    def heartbeats(self) -> Heartbeats:
+        return clocks.true_heartbeats(self.tx, self.now)
+
+    def window_of(self, month: Month) -> Window:
+        return span_of(month.first, month.last, self.zone)
+
+    # What has been booked
+
+    def charges(self, **filters: str | Month) -> list[Charge]:
+        """The closed lines that have these values in their columns, such as `period`."""
+        wanted = {column: [str(value)] for column, value in filters.items()}
+        return closes.stored_charges(self.tx, self.currency, wanted)
+
+    def close_before(self, period: Month) -> Close | None:
+        """The last close of an earlier month."""
+        earlier = [closed for closed in self.closes if closed < period]
+        return self.closes[max(earlier)] if earlier else None
+
+    def pricer_at(self, close: Close) -> Pricer:
+        """The policy that a close went by."""
+        return Pricer(policy.read(self.tx, as_of=close.entry))
+
+    def cost_as_billed(self, month: Month, close: Close) -> Cost:
+        """What a month cost by the holds and the policy that a close saw."""
+        pricer = self.pricer_at(close)
+        read = partial(
+            holdings.as_billed,
+            self.tx,
+            detail=pricer.detail,
+            usage_month=str(month),
+            period=str(close.period),
+        )
+        return pricer.cost(month.first, month.last, zone_named(close.timezone), read)
+
+    # What the records say now
+
+    def holdings(self, pricer: Pricer, filters: sums.Filters) -> ReadHoldings:
+        """A reader of the present holds that pass filters on their recorded owners."""
+        return partial(
+            holdings.of_records,
+            self.tx,
+            detail=pricer.detail,
+            filters=filters,
+            heartbeats=self.heartbeats,
+            now=self.now,
+        )
+
+    def cost_now(self, month: Month, pricer: Pricer | None = None) -> Cost:
+        """What a month costs by the present records, and by the present policy or another."""
+        pricer = pricer or self.pricer
+        return pricer.cost(month.first, month.last, self.zone, self.holdings(pricer, {}))
+
+    def holds_of(self, month: Month) -> MonthOfHolds:
+        return MonthOfHolds(self.tx, month, self.window_of(month), self.heartbeats, self.now)
+
+    def billable_months(self, last: Month, pricer: Pricer | None = None) -> list[Month]:
+        """The months through `last` that have been billed, or that may have priced usage."""
+        months = set(self.last_close.marks) if self.last_close else set()
+        rate_days = (pricer or self.pricer).tariff.cuts
+        if rate_days and self._first_day:
+            first = Month.of(max(self._first_day, min(rate_days), FIRST_DAY))
+            if self.last_close and self.last_close.books_begin:
+                first = max(first, self.last_close.books_begin)
+            months.update(first.through(last))
+        return sorted(month for month in months if month <= last)
+
+    # Which months may have changed
+
+    def is_settled(self, month: Month) -> bool:
+        """Whether a month is known to cost now just what has been booked for it."""
+        mark = self.last_close.marks.get(month) if self.last_close else None
+        if mark is None or mark.inputs is None or mark.inputs != self.inputs_of(month):
+            return False
+        # A new outcome makes no day stale, so those that decide any money are compared.
+        return not (
+            self._deciding_outcomes and self.holds_of(month).differ_in(self._deciding_outcomes)
+        )
+
+    def inputs_of(self, month: Month) -> str | None:
+        """A digest that changes with a month's holds, policy or refunds.
+
+        A changed hold makes its days stale, and they get a new generation when they are rolled up
+        again. So there is no digest while a day is missing or stale.
+        """
+        if self.missing_days(month) or self.stale_days(month):
+            return None
+        inputs = (
+            self.zone.key,
+            list(self.generations(month).items()),
+            policy_during(self.policy, month),
+            refunds.last_entry_for(self.tx, self.window_of(month)),
+        )
+        return hashlib.sha256(msgspec.json.encode(inputs)).hexdigest()[:32]
+
+    def missing_days(self, month: Month) -> list[date]:
+        """The month's days that have never been rolled up, from the ledger's first record on."""
+        if self._first_day is None:
+            return []
+        due = days_between(max(month.first, self._first_day), month.last)
+        return [day for day in due if day not in self._standing.days]
+
+    def stale_days(self, month: Month) -> list[date]:
+        """The month's days that were rolled up too early, or whose records have changed since."""
+        days = days_between(month.first, month.last)
+        return [day for day in days if not self._standing.days.get(day, True)]
+
+    def generations(self, month: Month) -> dict[date, int]:
+        """The generation of each of the month's days that is rolled up, in order."""
+        days = days_between(month.first, month.last)
+        return {day: self._generations[day] for day in days if day in self._generations}
+
+    @cached_property
+    def _standing(self) -> Standing:
+        return standing(self.tx, self.now)
+
+    @cached_property
+    def _generations(self) -> dict[date, int]:
+        return daily.generations(self.tx)
+
+    @property
+    def _first_day(self) -> date | None:
+        first_time = self._standing.first_time
+        return day_of(first_time, self.zone) if first_time else None
+
+    @cached_property
+    def _deciding_outcomes(self) -> frozenset[str]:
+        refunded = (refund.outcome for refund in refunds.by_outcome(self.tx))
+        return self.pricer.tariff.outcomes.union(filter(None, refunded))
+
+
+def policy_during(whole: Policy, month: Month) -> bytes:
+    """The rows of a policy that may bear on a month's charges, in a form that can be compared."""
+    rates = whole.rates.rates if whole.rates else ()
+    places = (row for row in whole.organisation.rows if not isinstance(row, Manager))
+    rows = [
+        *(row for row in (*rates, *places) if row.since <= month.last),
+        *(row for row in whole.aliases.rows if row.first <= month.last and row.last >= month.first),
+    ]
+    return b"\n".join(sorted(map(msgspec.json.encode, rows)))
+
+
+def line_key(charge: Charge) -> LineKey | None:
+    """What a charge is for. `None` for an adjustment."""
+    if charge.resource is None or charge.unit_price is None:
+        return None
+    owner = Owner(
+        source=charge.source or "",
+        username=charge.username or "",
+        resource_pool=charge.resource_pool or "",
+        project=charge.project,
+    )
+    item = Item(parsed_path(charge.unit_path), owner, charge.resource, charge.unit_price)
+    return LineKey(item, is_refund=charge.kind == "refund")
+
+
+def added_up(charges: Iterable[Charge]) -> dict[LineKey, Figures]:
+    """What some charges of one month of usage come to for each line. Adjustments are left out."""
+    totals: defaultdict[LineKey, Figures] = defaultdict(Figures)
+    for charge in charges:
+        if key := line_key(charge):
+            hours = half_up(Fraction(charge.hours or 0), HOUR_DIGITS)
+            totals[key] = totals[key].plus(Figures(hours, charge.amount_minor))
+    return dict(totals)

@@ -1,0 +1,1 @@
+"""Reading the four files of the policy: rates, organisation, aliases and budgets."""

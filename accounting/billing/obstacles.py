@@ -1,0 +1,128 @@
+"""What stands in the way of a close: each is a reason to doubt that the bill is whole and right."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date
+from typing import NamedTuple
+
+from accounting.audit.findings import days_were
+from accounting.audit.verify import mismatched_days, uncounted_records
+from accounting.billing.books import Books
+from accounting.billing.draft import Draft
+from accounting.model.days import runs
+from accounting.model.months import Month
+from accounting.model.text import counted
+from accounting.model.times import HOUR, written
+from accounting.store.records import retired
+from accounting.wording import call
+
+_NAMED = 3  # How many cases of one obstacle are named.
+
+
+class _StoredDay(NamedTuple):
+    """A day as one roll-up stored it."""
+
+    day: date
+    generation: int
+
+
+class Recounts:
+    """The days that have been recounted for a close. None is recounted twice as it stands.
+
+    `notes` tell of records in the month that count for nothing.
+    """
+
+    def __init__(self) -> None:
+        self._differs: dict[_StoredDay, bool] = {}
+        self._month_is_checked = False
+        self.notes: list[str] = []
+
+    def bring_up_to_date(self, books: Books, period: Month) -> None:
+        """Recount the days that closing this month relies on."""
+        due = [stored for stored in _relied_on(books, period) if stored not in self._differs]
+        mismatched = mismatched_days([stored.day for stored in due], books.now, books.tx)
+        self._differs |= {stored: stored.day in mismatched for stored in due}
+        if not self._month_is_checked:
+            self._month_is_checked = True
+            if number := uncounted_records(books.window_of(period), books.now, books.tx):
+                self.notes.append(
+                    f"{counted(number, 'fault')} in the month's records may leave usage unbilled. "
+                    f"{call('verify')} lists them."
+                )
+
+    def mismatched(self, books: Books, period: Month) -> list[date]:
+        """The days whose stored figures are not those of the recount."""
+        return [stored.day for stored in _relied_on(books, period) if self._differs[stored]]
+
+
+def found(books: Books, period: Month, bill: Draft, recounts: Recounts) -> list[str]:
+    """Each obstacle to closing a month with this bill, with what to do about it."""
+    months = sorted(bill.costs)
+    missing = [day for month in months for day in books.missing_days(month)]
+    stale = [day for month in months for day in books.stale_days(month)]
+    roll_up = f"Run {call('aggregate_day')}."
+    return [
+        *_about_days(missing, "not rolled up", roll_up),
+        *_about_days(stale, "rolled up too early, or from records that have changed", roll_up),
+        *_about_days(
+            recounts.mismatched(books, period),
+            "recounted, with other figures than are stored",
+            f"Run {call('verify')}.",
+        ),
+        *_stopped_feeds(books, period),
+        *_unrated(books, bill),
+    ]
+
+
+def _relied_on(books: Books, period: Month) -> Iterator[_StoredDay]:
+    """The month's rolled-up days, and the earlier ones that are new since they were billed."""
+    last_close = books.last_close
+    marks = last_close.marks if last_close else {}
+    earlier = books.billable_months(last_close.period) if last_close else []
+    for month in (*earlier, period):
+        stale = books.stale_days(month)
+        for day, generation in books.generations(month).items():
+            if day not in stale and (month not in marks or generation > marks[month].generation):
+                yield _StoredDay(day, generation)
+
+
+def _about_days(days: Iterable[date], state: str, advice: str) -> Iterator[str]:
+    """One obstacle, if there are any such days. It names the first run of them."""
+    all_runs = list(runs(days))
+    if all_runs:
+        first_run, *later_runs = all_runs
+        others = sum(map(len, later_runs))
+        also = f", and {counted(others, 'later day')} too" if others else ""
+        yield f"{days_were(first_run)} {state}{also}. {advice}"
+
+
+def _stopped_feeds(books: Books, period: Month) -> Iterator[str]:
+    """The sources in use that may have more to tell about the month."""
+    retired_sources = retired.sources(books.tx, books.now)
+    for source, last_sign in sorted(retired.last_signs_of_life(books.tx, books.now).items()):
+        if last_sign < books.window_of(period).end and source not in retired_sources:
+            since = f" since {written(last_sign)}" if last_sign else ""
+            yield (
+                f"The source {source!r} has shown nothing{since}, before the month's end. Bring in "
+                f"its later records, or if it is shut down, run {call('retire', source)}."
+            )
+
+
+def _unrated(books: Books, bill: Draft) -> Iterator[str]:
+    """The allocations that would be billed nothing, unless an earlier close has accepted them.
+
+    Those from before the first month that was closed need no rate.
+    """
+    marks = books.last_close.marks if books.last_close else {}
+    first_closed = min(books.closes or bill.costs)
+    for month, cost in sorted(bill.costs.items()):
+        micros = sum(cost.unrated.values())
+        if month < first_closed or micros <= (marks[month].unrated_us if month in marks else 0):
+            continue
+        places = sorted({(owner.resource_pool, owner.source) for owner in cost.unrated})
+        named = ", ".join(f"{pool!r} of {source!r}" for pool, source in places[:_NAMED])
+        more = " and others" if len(places) > _NAMED else ""
+        yield (
+            f"In {month}, allocations that ran for {micros / HOUR:,.2f} hours in the pool {named}"
+            f"{more} have no rate for anything that they held. Give a rate, which may be 0, for "
+            f"one of: {', '.join(sorted(cost.unpriced_resources))}."
+        )

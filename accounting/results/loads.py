@@ -1,0 +1,8 @@
+"""What loading the policy returns."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LoadSummary:
+    """x"""

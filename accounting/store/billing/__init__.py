@@ -1,0 +1,1 @@
+"""The books: the journal, the policy, closed months, their charges and the holds behind them."""

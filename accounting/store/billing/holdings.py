@@ -1,0 +1,117 @@
+"""The time held in a window, in the groups that are priced alike.
+
+It is read from the records, or from the holds that were billed up to some close.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, null, select
+
+from accounting.model.counting import HeldTime
+from accounting.model.life import Heartbeats
+from accounting.model.owner import shared_owner
+from accounting.model.times import Window
+from accounting.store import intervals, sums
+from accounting.store.billing import refunds
+from accounting.store.engine import dialects
+from accounting.store.holds import NEAR_WINDOW, HoldQuery
+from accounting.store.intervals import WINDOW
+from accounting.store.schema import billed_holds, records
+
+
+class Holding(NamedTuple):
+    """The time that some holds spent in a window, with what else decides their bill."""
+
+    held: HeldTime
+    outcome: str | None
+    refund: int | None  # The entry of the journal that refunds them.
+
+
+class Detail(NamedTuple):
+    """What the rates tell apart. Leaving out the rest makes fewer groups."""
+
+    labels: bool
+    outcomes: bool
+
+
+def of_records(
+    connection: Connection,
+    window: Window,
+    *,
+    detail: Detail,
+    filters: sums.Filters,
+    heartbeats: Heartbeats,
+    now: int,
+) -> Iterator[Holding]:
+    """What the records say now. `filters` are on the columns of an owner, as recorded."""
+    selection = select(
+        _if_wanted(records.c.outcome, detail.outcomes), refunds.entry_of_record(connection)
+    ).where(NEAR_WINDOW, *sums.wanted(connection, records, filters))
+    query = HoldQuery(
+        selection,
+        lambda outcome, refund: (outcome, refund),
+        postgresql=dialects.is_postgresql(connection),
+        ignoring=() if detail.labels else ("labels",),
+    )
+    rows = dialects.stream(connection, query.statement, intervals.parameters(connection, window))
+    for held, (outcome, refund) in query.read(rows, window, heartbeats, now):
+        if held.micros:
+            yield Holding(held, outcome, refund)
+
+
+def as_billed(
+    connection: Connection, window: Window, *, detail: Detail, usage_month: str, period: str
+) -> Iterator[Holding]:
+    """What the close of `period` took to have been held in a window of `usage_month`."""
+    postgresql = dialects.is_postgresql(connection)
+    billed = billed_holds.c
+    since, until = intervals.clipped(billed.start_us, billed.end_us, postgresql=postgresql)
+    each_hold = select(
+        *(billed.source, billed.username, billed.resource_pool, billed.project),
+        *(billed.slots_nano, billed.resources, _if_wanted(billed.labels, detail.labels)),
+        *(billed.suspended_us, billed.length_us, billed.slots_are_cpus),
+        *(_if_wanted(billed.outcome, detail.outcomes), billed.refund),
+        (billed.sign * (until - since)).label("time"),
+    ).where(
+        billed.usage_month == usage_month,
+        billed.period <= period,
+        billed.start_us < WINDOW.end,
+        billed.end_us > WINDOW.start,
+    )
+    *keys, time = each_hold.subquery().c
+    grouped = dialects.Grouped(keys, [cast(func.sum(time), BigInteger)], postgresql=postgresql)
+    rows = dialects.stream(connection, grouped.statement, intervals.parameters(connection, window))
+    for (
+        source,
+        username,
+        resource_pool,
+        project,
+        slots,
+        resources,
+        labels,
+        suspended,
+        length,
+        slots_are_cpus,
+        outcome,
+        refund,
+        micros,
+    ) in grouped.unpacked(rows):
+        if micros:
+            held = HeldTime(
+                owner=shared_owner(source, username, resource_pool, project),
+                slots=slots,
+                resources=resources,
+                labels=labels,
+                micros=micros,
+                holds=0,  # A bill needs neither count.
+                starts=0,
+                suspended=suspended,
+                length=length,
+                slots_are_cpus=bool(slots_are_cpus),
+            )
+            yield Holding(held, outcome, refund)
+
+
+def _if_wanted(column: ColumnElement[Any], wanted: bool) -> ColumnElement[Any]:
+    return column if wanted else cast(null(), column.type).label(column.key)

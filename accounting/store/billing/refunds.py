@@ -1,0 +1,96 @@
+"""Refunds. Each names allocations or an outcome, apart from the records, so imports leave it be."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, case, cast, func, null, or_, select
+
+from accounting.model.times import Window
+from accounting.store.engine import bulk, dialects
+from accounting.store.schema import records, refunds
+
+ANY = ""  # In place of an allocation's id or a source.
+
+_refund, _record = refunds.c, records.c
+
+
+class Refund(NamedTuple):
+    """A row of `accounting_refunds`: one allocation, or all that ended with an outcome."""
+
+    allocation_id: str
+    source: str
+    entry: int
+    outcome: str | None
+    since_us: int
+    until_us: int
+
+    def covers(self, other: "Refund") -> bool:
+        """Whether this refunds all that the other does."""
+        if self.outcome is None:
+            return (self.allocation_id, self.source) == (other.allocation_id, other.source)
+        return (
+            self.outcome == other.outcome
+            and self.source in (ANY, other.source)
+            and self.since_us <= other.since_us
+            and other.until_us <= self.until_us
+        )
+
+
+def add(connection: Connection, new: Iterable[Refund]) -> None:
+    bulk.insert(connection, refunds, list(new))
+
+
+def by_outcome(connection: Connection) -> list[Refund]:
+    """The refunds that name an outcome, the oldest first."""
+    query = select(refunds).where(_refund.allocation_id == ANY).order_by(_refund.entry)
+    return [Refund(*row) for row in connection.execute(query)]
+
+
+def of_allocations(connection: Connection, ids: list[str]) -> list[Refund]:
+    """The refunds that name these ids, in any source."""
+    query = select(refunds).where(dialects.one_of(connection, _refund.allocation_id, ids))
+    return [Refund(*row) for row in connection.execute(query)]
+
+
+def last_entry_for(connection: Connection, window: Window) -> int | None:
+    """The latest refund that may concern time inside a window."""
+    # An allocation may have been held at any time before the end by which its outcome is refunded.
+    began_in_time = or_(_refund.since_us < window.end, _refund.allocation_id == ANY)
+    query = select(func.max(_refund.entry)).where(began_in_time, _refund.until_us >= window.start)
+    entry: int | None = connection.scalar(query)
+    return entry
+
+
+def count_ended(connection: Connection, refund: Refund) -> int:
+    """How many holds a refund by outcome covers at present."""
+    query = select(func.count()).where(
+        func.lower(_record.outcome) == func.lower(refund.outcome),
+        _record.held_until_us >= refund.since_us,
+        _record.held_until_us < refund.until_us,
+    )
+    if refund.source != ANY:
+        query = query.where(_record.source == refund.source)
+    return connection.scalar(query) or 0
+
+
+def entry_of_record(connection: Connection) -> ColumnElement[Any]:
+    """For a query on the records: the first entry that refunds each one, or null."""
+    if connection.scalar(select(_refund.entry).limit(1)) is None:
+        return cast(null(), BigInteger).label("refund")
+    ended_so = (
+        (func.lower(_refund.outcome) == func.lower(_record.outcome))
+        & (_record.held_until_us >= _refund.since_us)
+        & (_record.held_until_us < _refund.until_us)
+    )
+    first_entry = select(func.min(_refund.entry)).where(
+        _refund.allocation_id.in_([_record.allocation_id, ANY]),
+        _refund.source.in_([_record.source, ANY]),
+        or_(_refund.outcome.is_(None), ended_so),
+    )
+    # These two lists are hashed once, which spares most records the search.
+    ids = select(_refund.allocation_id).correlate(None)
+    outcomes = select(func.lower(_refund.outcome)).where(_refund.allocation_id == ANY)
+    may_be_refunded = or_(
+        _record.allocation_id.in_(ids), func.lower(_record.outcome).in_(outcomes.correlate(None))
+    )
+    return case((may_be_refunded, first_entry.scalar_subquery())).label("refund")

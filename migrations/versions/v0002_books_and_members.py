@@ -1,0 +1,499 @@
+"""Format 0002: the books, gaps between heartbeats, members, and a view of open allocations.
+
+It adds the tables of the books with their view `charges`, the view `open_allocations`, and the
+columns `accounting_recorders.leaps` and `accounting_days.generation`. On PostgreSQL it also tells
+the function `accounting_swap` of members, and gives each table that has no primary key a replica
+identity, for logical replication.
+
+Nothing that a master of format 0001 writes is changed, so one that is still running works on.
+"""
+
+import sqlalchemy as sa
+from alembic import context, op
+
+revision = "0002"
+down_revision = "0001"
+
+HOUR_US = 3_600_000_000
+DAY_US = 24 * HOUR_US
+
+# PostgreSQL refuses to delete from a published table unless it can tell subscribers which row went.
+KEYLESS_TABLES = (
+    "accounting_billed_holds",
+    "accounting_changes",
+    "accounting_unsummed",
+    "accounting_usage_sums",
+    "accounting_wait_sums",
+    "aggregate_revisions",
+    "queue_daily",
+    "usage_daily",
+)
+
+# Of `accounting_records`, apart from its key.
+RECORD_COLUMNS = (
+    "username",
+    "resource_pool",
+    "project",
+    "slots_nano",
+    "resources",
+    "labels",
+    "task_id",
+    "parent_id",
+    "name",
+    "nodes",
+    "request_us",
+    "grant_us",
+    "start_us",
+    "end_us",
+    "seen_us",
+    "granted",
+    "ending",
+    "outcome",
+    "suspended_us",
+    "slots_are_cpus",
+    "detail",
+    "as_of_us",
+    "wait_end_us",
+    "held_until_us",
+    "hold_class",
+    "watchers",
+    "stated",
+    "facts",
+)
+
+OPEN_ALLOCATIONS_COMMENTS = {
+    "source": "The cluster or master that the records come from.",
+    "allocation_id": "Names an allocation within its source.",
+    "username": "The owner, or 'unknown'.",
+    "resource_pool": "The pool, or 'unknown'.",
+    "project": "The project, or null.",
+    "slots": "The billed amount. Null until the allocation is described.",
+    "resources": "Further amounts by name, as a JSON object, or null.",
+    "state": "running, pending, or silent if it has shown no life for too long.",
+}
+
+CHARGES_COMMENTS = {
+    "period": "The month whose bill has this line, as YYYY-MM.",
+    "usage_month": "The month in which the usage took place, as YYYY-MM.",
+    "kind": "usage, correction, refund or adjustment.",
+    "source": "The cluster or master. Null on an adjustment.",
+    "project": "The project, or null.",
+    "username": "The owner. It may be null on an adjustment.",
+    "resource_pool": "The pool. Null on an adjustment.",
+    "resource": "The resource or service unit. Null on an adjustment.",
+    "hours": "Resource-hours. Negative where they are given back. Null on an adjustment.",
+    "unit_price": "The price of one resource-hour, with its factors. Null on an adjustment.",
+    "amount_minor": "The amount in the currency's minor unit, such as cents.",
+    "currency": "The currency's code.",
+    "line": "The line's number in its period, from 1.",
+    "unit": "The unit that the project was in at the time of the usage, or null.",
+    "unit_path": "That unit and those above it, from the top down, with / between them.",
+    "reason": "Why a refund or an adjustment was made, or null.",
+}
+
+# Keys sort by code point on both databases, as in format 0001.
+KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+# The tables of the books, each with the columns that not even an erasure may change.
+BOOKS = {
+    "accounting_journal": ("number", "action", "made_us"),
+    "accounting_policy": ("kind", "entry"),
+    "accounting_refunds": ("entry", "since_us", "until_us"),
+    "accounting_adjustments": ("entry", "usage_month", "amount_minor"),
+    "accounting_closes": ("period", "entry", "timezone", "books_begin", "marks"),
+    "accounting_charges": (
+        *("period", "line", "usage_month", "kind", "resource"),
+        *("hours", "unit_price", "amount_minor", "currency"),
+    ),
+    "accounting_billed_holds": (
+        *("period", "usage_month", "sign", "slots_nano", "resources", "refund"),
+        *("start_us", "end_us", "suspended_us", "length_us", "slots_are_cpus"),
+    ),
+}
+# Those of them that take no new row for a period once it is closed.
+BOOKS_BY_PERIOD = ("accounting_charges", "accounting_billed_holds")
+REFUSAL = "what is booked never changes: correct it in the next month that is closed"
+
+
+def upgrade() -> None:
+    _add_leaps()
+    op.add_column(
+        "accounting_days",
+        sa.Column("generation", sa.BigInteger, nullable=False, server_default="0"),
+        schema=_schema(),
+    )
+    _create_books()
+    _create_charges_view()
+    if _is_postgresql():
+        _guard_books_in_postgresql()
+    else:
+        _guard_books_in_sqlite()
+    _replace_swap(knows_members=True)
+    _set_replica_identity("FULL")
+    _create_open_allocations()
+    _comment_on_revisions(
+        on_type=(
+            "As in resource_aggregates, or resource or OWNER_resource for a sum of usage_daily."
+        ),
+        on_key="As in resource_aggregates, or a resource, or a JSON array of owner and resource.",
+    )
+
+
+def downgrade() -> None:
+    _comment_on_revisions(
+        on_type="As in resource_aggregates, or 'resource' for a sum of usage_daily.",
+        on_key="As in resource_aggregates, or the name of a resource.",
+    )
+    op.execute(f"DROP VIEW {_name('open_allocations')}")
+    _set_replica_identity("DEFAULT")
+    _replace_swap(knows_members=False)
+    _drop_books()
+    _drop_column("accounting_days", "generation")
+    _drop_column("accounting_recorders", "leaps")
+
+
+def _add_leaps() -> None:
+    """Add the column that holds a recorder's gaps of over a day between heartbeats."""
+    op.add_column(
+        "accounting_recorders",
+        sa.Column("leaps", sa.Text, nullable=True),
+        schema=_schema(),
+    )
+    # Format 0001 kept only the last heartbeat, so all of the time before it may have been a gap.
+    op.execute(f"""
+        UPDATE {_name("accounting_recorders")}
+        SET leaps = CAST(made_us AS text) || ' ' || CAST(heartbeat_us AS text)
+        WHERE heartbeat_us - made_us > {DAY_US}
+    """)
+
+
+def _drop_column(table: str, column: str) -> None:
+    if _is_postgresql():
+        op.drop_column(table, column, schema=_schema())
+    else:
+        # SQLite has DROP COLUMN only from 3.35, so the table is rebuilt.
+        with op.batch_alter_table(table, recreate="always") as rebuilt:
+            rebuilt.drop_column(column)
+
+
+def _create_books() -> None:
+    """Create the tables of the books and of erasures. `store/schema.py` explains their columns."""
+    op.create_table(
+        "accounting_journal",
+        sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("action", sa.Text, nullable=False),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("made_us", sa.BigInteger, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("reason", sa.Text),
+        schema=_schema(),
+    )
+    op.create_table(
+        "accounting_policy",
+        sa.Column("kind", KEY, primary_key=True),
+        sa.Column("entry", sa.BigInteger, primary_key=True),
+        sa.Column("content", sa.Text, nullable=False),
+        schema=_schema(),
+    )
+    op.create_table(
+        "accounting_refunds",
+        sa.Column("allocation_id", KEY, primary_key=True),
+        sa.Column("source", KEY, primary_key=True),
+        sa.Column("entry", sa.BigInteger, primary_key=True),
+        sa.Column("outcome", sa.Text),
+        sa.Column("since_us", sa.BigInteger, nullable=False),
+        sa.Column("until_us", sa.BigInteger, nullable=False),
+        schema=_schema(),
+    )
+    op.create_table(
+        "accounting_adjustments",
+        sa.Column("entry", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("usage_month", KEY),
+        sa.Column("unit", sa.Text),
+        sa.Column("project", sa.Text),
+        sa.Column("username", sa.Text),
+        sa.Column("amount_minor", sa.BigInteger, nullable=False),
+        schema=_schema(),
+    )
+    op.create_table(
+        "accounting_closes",
+        sa.Column("period", KEY, primary_key=True),
+        sa.Column("entry", sa.BigInteger, nullable=False),
+        sa.Column("timezone", sa.Text, nullable=False),
+        sa.Column("books_begin", sa.Text),
+        sa.Column("overridden", sa.Text, nullable=False),
+        sa.Column("marks", sa.Text, nullable=False),
+        schema=_schema(),
+    )
+    op.create_table(
+        "accounting_charges",
+        sa.Column("period", KEY, primary_key=True),
+        sa.Column("line", sa.BigInteger, primary_key=True),
+        sa.Column("usage_month", KEY, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("unit", sa.Text),
+        sa.Column("unit_path", sa.Text),
+        sa.Column("source", KEY),
+        sa.Column("project", sa.Text),
+        sa.Column("username", sa.Text),
+        sa.Column("resource_pool", sa.Text),
+        sa.Column("resource", sa.Text),
+        sa.Column("hours", sa.Text),
+        sa.Column("unit_price", sa.Text),
+        sa.Column("amount_minor", sa.BigInteger, nullable=False),
+        sa.Column("currency", sa.Text, nullable=False),
+        sa.Column("reason", sa.Text),
+        schema=_schema(),
+    )
+    op.create_table(
+        "accounting_billed_holds",
+        sa.Column("period", KEY, nullable=False),
+        sa.Column("usage_month", KEY, nullable=False),
+        sa.Column("sign", sa.SmallInteger, nullable=False),
+        sa.Column("source", KEY, nullable=False),
+        sa.Column("allocation_id", KEY, nullable=False),
+        sa.Column("username", sa.Text, nullable=False),
+        sa.Column("resource_pool", sa.Text, nullable=False),
+        sa.Column("project", sa.Text),
+        sa.Column("slots_nano", sa.BigInteger, nullable=False),
+        sa.Column("resources", sa.Text),
+        sa.Column("labels", sa.Text),
+        sa.Column("outcome", sa.Text),
+        sa.Column("refund", sa.BigInteger),
+        sa.Column("start_us", sa.BigInteger, nullable=False),
+        sa.Column("end_us", sa.BigInteger, nullable=False),
+        sa.Column("suspended_us", sa.BigInteger, nullable=False),
+        sa.Column("length_us", sa.BigInteger, nullable=False),
+        sa.Column("slots_are_cpus", sa.Boolean, nullable=False),
+        schema=_schema(),
+    )
+    op.create_table(
+        "accounting_erasures",
+        sa.Column("pseudonym", KEY, primary_key=True),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("made_us", sa.BigInteger, nullable=False),
+        sa.Column("under_way", sa.Boolean, nullable=False),
+        schema=_schema(),
+    )
+    for table in BOOKS_BY_PERIOD:
+        op.create_index(f"{table}_month", table, ["usage_month"], schema=_schema())
+
+
+def _drop_books() -> None:
+    op.execute(f"DROP VIEW {_name('charges')}")
+    for table in (*BOOKS, "accounting_erasures"):
+        op.drop_table(table, schema=_schema())
+    if _is_postgresql():
+        op.execute(f"DROP FUNCTION {_name('accounting_refuse')}")
+        op.execute(f"DROP FUNCTION {_name('accounting_refuse_unless_erasing')}")
+        op.execute(f"DROP FUNCTION {_name('accounting_refuse_if_closed')}")
+
+
+def _create_charges_view() -> None:
+    view = _name("charges")
+    op.execute(f"""
+        CREATE VIEW {view} AS
+        SELECT period, usage_month, kind, source, project, username, resource_pool, resource,
+               CAST(hours AS double precision) AS hours,
+               CAST(unit_price AS double precision) AS unit_price,
+               amount_minor, currency, line, unit, unit_path, reason
+        FROM {_name("accounting_charges")}
+    """)
+    if _is_postgresql():
+        _comment(f"VIEW {view}", "The lines of every closed month. They never change.")
+        for column, comment in CHARGES_COMMENTS.items():
+            _comment(f"COLUMN {view}.{column}", comment)
+
+
+def _guard_books_in_postgresql() -> None:
+    """Refuse every change to the books, but for new rows, and for names during an erasure."""
+    refuse = f"RAISE EXCEPTION '{REFUSAL}'"
+    bodies = {
+        "accounting_refuse": f"{refuse};",
+        "accounting_refuse_unless_erasing": f"""
+            IF NOT EXISTS (SELECT FROM {_name("accounting_erasures")} WHERE under_way) THEN
+                {refuse};
+            END IF;
+        """,
+        "accounting_refuse_if_closed": f"""
+            IF (SELECT min(period) FROM added)
+                <= (SELECT max(period) FROM {_name("accounting_closes")})
+            THEN
+                {refuse};
+            END IF;
+        """,
+    }
+    for function, body in bodies.items():
+        op.execute(f"""
+            CREATE FUNCTION {_name(function)}() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN
+                {body}
+                RETURN NULL;
+            END $$
+        """)
+    for table, fixed_columns in BOOKS.items():
+        op.execute(f"""
+            CREATE TRIGGER refuse_changes
+            BEFORE DELETE OR TRUNCATE OR UPDATE OF {", ".join(fixed_columns)} ON {_name(table)}
+            EXECUTE FUNCTION {_name("accounting_refuse")}()
+        """)
+        op.execute(f"""
+            CREATE TRIGGER refuse_renaming BEFORE UPDATE ON {_name(table)}
+            EXECUTE FUNCTION {_name("accounting_refuse_unless_erasing")}()
+        """)
+    for table in BOOKS_BY_PERIOD:
+        op.execute(f"""
+            CREATE TRIGGER refuse_additions AFTER INSERT ON {_name(table)}
+            REFERENCING NEW TABLE AS added
+            EXECUTE FUNCTION {_name("accounting_refuse_if_closed")}()
+        """)
+
+
+def _guard_books_in_sqlite() -> None:
+    """As `_guard_books_in_postgresql`."""
+    refuse = f"BEGIN SELECT RAISE(ABORT, '{REFUSAL}'); END"
+    for table, fixed_columns in BOOKS.items():
+        op.execute(f"CREATE TRIGGER {table}_stay BEFORE DELETE ON {table} {refuse}")
+        op.execute(f"""
+            CREATE TRIGGER {table}_fixed BEFORE UPDATE OF {", ".join(fixed_columns)} ON {table}
+            {refuse}
+        """)
+        op.execute(f"""
+            CREATE TRIGGER {table}_names BEFORE UPDATE ON {table}
+            WHEN NOT EXISTS (SELECT 1 FROM accounting_erasures WHERE under_way)
+            {refuse}
+        """)
+    for table in BOOKS_BY_PERIOD:
+        op.execute(f"""
+            CREATE TRIGGER {table}_closed BEFORE INSERT ON {table}
+            WHEN NEW.period <= (SELECT max(period) FROM accounting_closes)
+            {refuse}
+        """)
+
+
+def _replace_swap(*, knows_members: bool) -> None:
+    """Replace the compare-and-swap of one record, which only PostgreSQL has.
+
+    The function gives '' if it is done, the facts that it found instead, or null to decline. It
+    declines after a later recorder's recovery, but with `knows_members` not after that of another
+    member. A recorder's id gives its member from the 17th character on.
+    """
+    if not _is_postgresql():
+        return
+    records, changes = _name("accounting_records"), _name("accounting_changes")
+    concerns_the_writer = "TRUE"
+    if knows_members:
+        concerns_the_writer = "substr(id, 17) IN ('', substr((notes[1]).recorder_id, 17))"
+    # PostgreSQL keeps the names of a replaced function's parameters, so the new row is still `it`.
+    assignments = ", ".join(f"{column} = it.{column}" for column in RECORD_COLUMNS)
+    this_record = "allocation_id = it.allocation_id AND source = it.source"
+    op.execute(f"""
+        CREATE OR REPLACE FUNCTION {_name("accounting_swap")}(
+            source_lock bigint, wait_ms text, made bigint, expected text,
+            it {records}, VARIADIC notes {changes}[]
+        ) RETURNS text LANGUAGE plpgsql AS $$
+        DECLARE
+            ignored text := set_config('lock_timeout', wait_ms, true);
+        BEGIN
+            ignored := pg_advisory_xact_lock_shared(source_lock);
+            IF current_setting('transaction_isolation') <> 'read committed' THEN
+                RETURN NULL;
+            END IF;
+            PERFORM FROM {_name("accounting_recorders")}
+            WHERE source = it.source AND made_us > made AND recovered_us IS NOT NULL
+              AND {concerns_the_writer}
+            LIMIT 1;
+            IF FOUND THEN
+                RETURN NULL;
+            ELSIF expected IS NULL THEN
+                INSERT INTO {records} VALUES (it.*) ON CONFLICT DO NOTHING;
+            ELSE
+                UPDATE {records} SET {assignments}
+                WHERE {this_record} AND facts = expected AND detail IS NULL;
+            END IF;
+            IF NOT FOUND THEN
+                RETURN (SELECT facts FROM {records} WHERE {this_record} AND detail IS NULL);
+            END IF;
+            FOR number IN 1..cardinality(notes) LOOP
+                INSERT INTO {changes} VALUES ((notes[number]).*);
+            END LOOP;
+            RETURN '';
+        END $$
+    """)
+
+
+def _create_open_allocations() -> None:
+    """Create the view of what `accounting now` lists, with `model.silence`'s rule for `silent`."""
+    view = _name("open_allocations")
+    recorders = _name("accounting_recorders")
+    if _is_postgresql():
+        now = "CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS bigint)"
+        watches = "recorder.id = ANY (string_to_array(record.watchers, ' '))"
+        resources = "CAST(resources AS jsonb)"
+    else:
+        now = "CAST((julianday('now') - 2440587.5) * 86400000 + 1.5 AS integer) * 1000"
+        watches = "instr(' ' || record.watchers || ' ', ' ' || recorder.id || ' ') > 0"
+        resources = "resources"
+    is_holding = "granted AND coalesce(start_us, request_us, 0) <= now_us"
+    # `ending <= 1` adds no condition, but lets SQLite use the partial index `accounting_unended`.
+    op.execute(f"""
+        CREATE VIEW {view} AS
+        SELECT source, allocation_id, username, resource_pool, project,
+               CAST(slots_nano AS double precision) / 1000000000 AS slots,
+               {resources} AS resources,
+               CASE
+                   WHEN watchers IS NULL AND coalesce(seen_us, 0) < now_us - {48 * HOUR_US}
+                       THEN 'silent'
+                   WHEN watchers IS NOT NULL AND coalesce(seen_us, 0) < now_us - {HOUR_US}
+                       AND source IN (SELECT source FROM {recorders} WHERE heartbeat_us > 0)
+                       AND NOT EXISTS (
+                           SELECT 1 FROM {recorders} AS recorder
+                           WHERE recorder.source = record.source AND {watches}
+                             AND heartbeat_us BETWEEN now_us - {HOUR_US} AND now_us + {DAY_US}
+                       )
+                       THEN 'silent'
+                   WHEN {is_holding} THEN 'running'
+                   ELSE 'pending'
+               END AS state
+        FROM {_name("accounting_records")} AS record, (SELECT {now} AS now_us) AS clock
+        WHERE ending <= 1 AND ending = 0
+          AND coalesce(CASE WHEN {is_holding} THEN start_us ELSE request_us END, 0) <= now_us
+    """)
+    if _is_postgresql():
+        _comment(f"VIEW {view}", "The allocations that have begun and not ended.")
+        for column, comment in OPEN_ALLOCATIONS_COMMENTS.items():
+            _comment(f"COLUMN {view}.{column}", comment)
+
+
+def _comment_on_revisions(*, on_type: str, on_key: str) -> None:
+    """Describe the type and the key of a row of `aggregate_revisions`, for users of SQL."""
+    if _is_postgresql():
+        revisions = _name("aggregate_revisions")
+        _comment(f"COLUMN {revisions}.aggregation_type", on_type)
+        _comment(f"COLUMN {revisions}.aggregation_key", on_key)
+
+
+def _set_replica_identity(identity: str) -> None:
+    if _is_postgresql():
+        for table in KEYLESS_TABLES:
+            op.execute(f"ALTER TABLE {_name(table)} REPLICA IDENTITY {identity}")
+
+
+def _comment(subject: str, comment: str) -> None:
+    """Set the PostgreSQL comment on a subject such as `VIEW name` or `COLUMN table.name`."""
+    escaped = comment.replace("'", "''")
+    op.execute(f"COMMENT ON {subject} IS '{escaped}'")
+
+
+def _schema() -> str | None:
+    schema: str | None = context.config.attributes["schema"]
+    return schema
+
+
+def _name(relation: str) -> str:
+    """A table's or a view's name, qualified with the ledger's schema if it has one."""
+    return f'"{_schema()}".{relation}' if _schema() else relation
+
+
+def _is_postgresql() -> bool:
+    return op.get_bind().dialect.name == "postgresql"
