@@ -1,0 +1,56 @@
+"""Adjustments as budgets count them: each for its payers, on one day."""
+
+from collections import Counter, defaultdict
+from datetime import date
+from functools import cache
+
+from accounting.billing.books import Books
+from accounting.billing.budgets.payers import Payer, Term, payers_for
+from accounting.billing.draft import adjustment_line
+from accounting.model.days import day_of
+from accounting.model.months import Month
+from accounting.model.organisation import parsed_path
+from accounting.model.policy import Policy
+from accounting.store.billing import adjustments
+
+
+class Adjusted:
+    """The adjustments that are booked, and those that wait for the next close.
+
+    Each counts on the day on which it was made, or else on the nearest day of its month of usage.
+    """
+
+    def __init__(self, books: Books, through: date) -> None:
+        self._amounts: defaultdict[Payer, Counter[date]] = defaultdict(Counter)
+        aliases = books.policy.aliases
+
+        @cache
+        def policy_of(period: Month) -> Policy:
+            if period in books.closes:
+                return books.pricer_at(books.closes[period]).policy
+            return books.policy
+
+        for adjustment in adjustments.all_adjustments(books.tx):
+            made = day_of(books.journal[adjustment.entry].made_us, books.zone)
+            period = _bill_with(books, adjustment.entry) or Month.of(min(made, through))
+            line = adjustment_line(books, policy_of(period), period, adjustment)
+            month = Month.named(line.usage_month)
+            # A booked line keeps its names when an alias is loaded later, but a budget follows.
+            project = aliases.name("project", line.project or "", "", month.last)
+            username = aliases.name("username", line.username or "", "", month.last)
+            day = min(max(made, month.first), month.last)
+            for payer in payers_for(parsed_path(line.unit_path), project, username):
+                self._amounts[payer][day] += line.amount_minor
+
+    def amount(self, term: Term) -> int:
+        """The total for a term's payer and days, in minor units."""
+        by_day = self._amounts.get(term.payer, Counter())
+        return sum(amount for day, amount in by_day.items() if term.first <= day <= term.last)
+
+
+def _bill_with(books: Books, entry: int) -> Month | None:
+    """The month whose bill has an entry of the journal, or will. `None` before the first close."""
+    for close in books.closes.values():
+        if close.entry > entry:
+            return close.period
+    return books.last_close and books.last_close.period.next

@@ -1,0 +1,89 @@
+"""Whose usage counts against a budget, under the aliases and the organisation of each day."""
+
+from collections.abc import Collection, Iterator
+from datetime import date
+from itertools import product
+from typing import NamedTuple
+
+from accounting.model.aliases import Aliases
+from accounting.model.days import ONE_DAY
+from accounting.model.organisation import Organisation, ProjectPlace, UnitPath, UnitPlace
+from accounting.model.policy import Budget, Policy
+
+ANY = ""  # In place of a name that a budget leaves open.
+
+
+class Payer(NamedTuple):
+    """The names that some usage must have, once aliases are applied, to count against a budget."""
+
+    unit: str
+    project: str
+    username: str
+
+
+class Term(NamedTuple):
+    """An inclusive range of a budget's days, on all of which its names mean the same payer."""
+
+    payer: Payer
+    resource: str  # Under its alias. Empty for money.
+    first: date
+    last: date
+
+
+def payer_on(budget: Budget, aliases: Aliases, day: date) -> Payer:
+    """A budget's payer on one day. A budget that names an alias follows it, as usage does."""
+    return Payer(
+        unit=budget.unit,
+        project=aliases.name("project", budget.project, "", day),
+        username=aliases.name("username", budget.username, "", day),
+    )
+
+
+def terms_of(budget: Budget, aliases: Aliases, first: date, last: date) -> list[Term]:
+    """Some of a budget's days, cut wherever an alias gives it another payer."""
+    if first > last:
+        return []
+    resource = aliases.resource(budget.resource)
+    terms = [Term(payer_on(budget, aliases, first), resource, first, last)]
+    for cut in sorted(cut for cut in aliases.cuts if first < cut <= last):
+        payer = payer_on(budget, aliases, cut)
+        if payer != terms[-1].payer:
+            terms[-1] = terms[-1]._replace(last=cut - ONE_DAY)
+            terms.append(Term(payer, resource, cut, last))
+    return terms
+
+
+def payers_for(units: UnitPath, project: str | None, username: str | None) -> Iterator[Payer]:
+    """Every payer that the usage of this user, in this project under these units, counts for."""
+    projects, usernames = {ANY, project or ANY}, {ANY, username or ANY}
+    return map(Payer._make, product((ANY, *units), projects, usernames))
+
+
+def record_filters(payers: Collection[Payer], policy: Policy) -> dict[str, list[str]]:
+    """Filters on the recorded names that let all usage of these payers through, and little else.
+
+    A project passes on all days or on none, since a line is rounded once even if its project moves.
+    """
+    filters = {}
+    if all(payer.username for payer in payers):
+        usernames = {payer.username for payer in payers}
+        filters["username"] = policy.aliases.spellings("username", usernames)
+    if all(payer.project or payer.unit for payer in payers):
+        units = {payer.unit for payer in payers if not payer.project}
+        projects = {payer.project for payer in payers if payer.project}
+        projects |= _projects_ever_under(units, policy.organisation)
+        filters["project"] = policy.aliases.spellings("project", projects)
+    return filters
+
+
+def _projects_ever_under(units: set[str], organisation: Organisation) -> set[str]:
+    """The projects that may be under one of these units on some day."""
+    places = [row for row in organisation.rows if isinstance(row, UnitPlace)]
+    below = set(units)
+    while more := {place.unit for place in places if place.parent in below} - below:
+        below |= more
+    return {
+        row.project
+        for row in organisation.rows
+        if isinstance(row, ProjectPlace) and row.unit in below
+    }
