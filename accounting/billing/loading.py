@@ -1,11 +1,26 @@
-"""x"""
+"""Loading the policy: reading its files, saying what they change, and storing them."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
-from accounting.model.policy import PolicyKind
-from accounting.results import LoadSummary
-from accounting.store.engine.database import Database
+from accounting.billing import history, policy_changes
+from accounting.billing.books import Books
+from accounting.billing.files.aliases import read_aliases
+from accounting.billing.files.budgets import BudgetFile, read_budgets
+from accounting.billing.files.organisation import read_organisation
+from accounting.billing.files.rates import read_rate_table
+from accounting.billing.restating import restated_months
+from accounting.errors import LedgerError
+from accounting.model.aliases import Aliases
+from accounting.model.organisation import Organisation
+from accounting.model.policy import Policy, PolicyKind, RateTable
+from accounting.results import JournalEntry, LoadSummary
+from accounting.results.loads import PolicyChange
+from accounting.store.billing import adjustments, journal, policy
+from accounting.store.engine.database import Database, Transaction
+from accounting.wording import option
 
 
 class LoadRequest(NamedTuple):
@@ -18,5 +33,147 @@ class LoadRequest(NamedTuple):
     now: int
 
 
+class _Files(NamedTuple):
+    """What the files of a load say. `None` where none was given."""
+
+    rates: RateTable | None
+    organisation: Organisation | None
+    aliases: Aliases | None
+    budgets: BudgetFile | None
+
+
+class _Plan(NamedTuple):
+    """What a load would do to the books as they stood on one snapshot."""
+
+    entries: int  # How many the journal had.
+    changes: list[PolicyChange]
+    restated: dict[str, Decimal]
+    currency: str | None
+    warnings: list[str]
+
+
 def load(database: Database, request: LoadRequest) -> LoadSummary:
-    raise NotImplementedError
+    """Store some files as the policy, all of them or none. Or say what that would change."""
+    files = _read(request.paths)
+    # Pricing closed months takes long. It is done beforehand, while recorders can write to SQLite.
+    plan = database.read(lambda tx: _plan(Books(tx, request.now), files))
+    if request.dry_run or not plan.changes:
+        return _summary(plan, None)
+    _check_restating(plan, request)
+    return database.write_on_snapshot(partial(_store, request, files, plan))
+
+
+def told_restated(restated: Mapping[str, Decimal], currency: str | None) -> str:
+    """Some restated months in words, such as "2026-03 by +12.50 USD"."""
+    told = []
+    for month, amount in restated.items():
+        how = f"by {amount:+,f} {currency}" if amount else "in its lines, but not in its total"
+        told.append(f"{month} {how}")
+    return "; ".join(told)
+
+
+def _read(paths: Mapping[PolicyKind, str]) -> _Files:
+    if not paths:
+        options = ", ".join(map(option, ("rates", "org", "aliases", "budgets")))
+        raise ValueError(f"say which files to load: {options}")
+    return _Files(
+        rates=read_rate_table(paths["rates"]) if "rates" in paths else None,
+        organisation=read_organisation(paths["org"]) if "org" in paths else None,
+        aliases=read_aliases(paths["aliases"]) if "aliases" in paths else None,
+        budgets=read_budgets(paths["budgets"]) if "budgets" in paths else None,
+    )
+
+
+def _proposed(books: Books, files: _Files) -> Policy:
+    """The present policy, with each part that has a file replaced."""
+    present = books.policy
+    return Policy(
+        rates=files.rates or present.rates,
+        organisation=files.organisation or present.organisation,
+        aliases=files.aliases or present.aliases,
+        budgets=files.budgets.budgets if files.budgets else present.budgets,
+    )
+
+
+def _plan(books: Books, files: _Files) -> _Plan:
+    proposed = _proposed(books, files)
+    _check_currency(books, proposed, files)
+    restated = restated_months(books, proposed)
+    return _Plan(
+        entries=len(books.journal),
+        changes=policy_changes.changes(books.policy, proposed),
+        restated={str(month): amount for month, amount in restated.items()},
+        currency=proposed.rates.currency.code if proposed.rates else None,
+        warnings=[],
+    )
+
+
+def _check_currency(books: Books, proposed: Policy, files: _Files) -> None:
+    """Raise unless the budgets, the rates and all that is booked are in one currency."""
+    if proposed.rates is None:
+        return
+    currency = proposed.rates.currency
+    is_booked = books.closes or adjustments.all_adjustments(books.tx)
+    if is_booked and currency != books.currency:
+        raise LedgerError(
+            f"the rates are in {currency.code}, and the books have amounts in "
+            f"{books.currency.code}. Those never change, so neither can the currency."
+        )
+    if files.budgets:
+        files.budgets.check_currency(currency)
+
+
+def _check_restating(plan: _Plan, request: LoadRequest) -> None:
+    if plan.restated and not request.restate:
+        raise LedgerError(
+            f"this would change what is closed: {told_restated(plan.restated, plan.currency)}. "
+            "Nothing was loaded. If the change is for later usage, keep the old rows, and give the "
+            "new ones a day in the column from. To put the difference on the next bill, give "
+            f"{option('restate', True)}."
+        )
+
+
+def _store(request: LoadRequest, files: _Files, plan: _Plan, tx: Transaction) -> LoadSummary:
+    books = Books(tx, request.now)
+    if len(books.journal) != plan.entries:  # Such as a close, or another load, came in between.
+        plan = _plan(books, files)
+        _check_restating(plan, request)
+    if not plan.changes:
+        return _summary(plan, None)
+
+    parts = dict.fromkeys(change.part for change in plan.changes)
+    subject = ", ".join(f"{part} from {_storable(request.paths[part])}" for part in parts)
+    reason = f"restates {told_restated(plan.restated, plan.currency)}" if plan.restated else None
+    entry = journal.append(tx, "load", subject, request.now, request.actor, reason)
+    proposed = _proposed(books, files)
+    for part in parts:
+        policy.store(tx, entry.number, part, _content(proposed, part))
+    return _summary(plan, history.published(entry))
+
+
+def _content(whole: Policy, part: PolicyKind) -> policy.Content:
+    match part:
+        case "rates":
+            assert whole.rates is not None  # A load can replace the rates, but not remove them.
+            return whole.rates
+        case "org":
+            return whole.organisation.rows
+        case "aliases":
+            return whole.aliases.rows
+        case "budgets":
+            return whole.budgets
+
+
+def _storable(path: str) -> str:
+    """A file's name as text. The system allows bytes in it that are no characters."""
+    return path.encode(errors="backslashreplace").decode()
+
+
+def _summary(plan: _Plan, entry: JournalEntry | None) -> LoadSummary:
+    return LoadSummary(
+        changes=tuple(plan.changes),
+        restated=plan.restated,
+        currency=plan.currency,
+        entry=entry,
+        warnings=tuple(plan.warnings),
+    )

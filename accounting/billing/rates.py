@@ -1,6 +1,5 @@
-"""Which price applies to which usage, and rounding costs to cents."""
+"""Pricing the parts of one answer by a file of rates, and rounding their costs to cents."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
@@ -8,7 +7,9 @@ from fractions import Fraction
 from math import floor
 from typing import NamedTuple
 
-from accounting.billing.rate_file import RateKey, read_rates
+from accounting.billing.files.rates import read_prices
+from accounting.billing.tariff import Circumstances, Tariff
+from accounting.model.policy import EVERY_MODEL
 from accounting.queries.parts import Part
 
 
@@ -20,29 +21,24 @@ class PricedPart(NamedTuple):
 
 
 class Rates:
-    """The prices in a file of rates.
+    """The prices in a file of rates, for one answer.
 
     `cuts` are the days on which a price changes. No part that is priced may run across one.
     """
 
     def __init__(self, path: str) -> None:
-        self._prices = read_rates(path)
-        self.cuts = {key.since for key in self._prices}
-        self._keys_by_resource: defaultdict[str, list[RateKey]] = defaultdict(list)
-        for key in sorted(self._prices, key=_precedence, reverse=True):
-            self._keys_by_resource[key.resource].append(key)
+        self.tariff = Tariff(read_prices(path))
+        self.cuts = self.tariff.cuts
 
     def price(self, part: Part, resource: str) -> Fraction | None:
         """The price for an hour of a resource, in the part's pool and source and on its day."""
-        day = part.day or date.max
-        for key in self._keys_by_resource.get(resource, ()):
-            if (
-                key.pool in ("", part.key.resource_pool)
-                and key.source in ("", part.key.source)
-                and key.since <= day
-            ):
-                return self._prices[key]
-        return None
+        circumstances = Circumstances(
+            day=part.day or date.max,
+            source=part.key.source or "",
+            pool=part.key.resource_pool or "",
+        )
+        price = self.tariff.prices(circumstances).of(resource)
+        return None if price is None else Fraction(price)
 
     def priced(self, used: Iterable[Part], asked: list[str] | None) -> Iterator[PricedPart]:
         """The usage of the resources that were asked for, or of all, each part with its price.
@@ -66,11 +62,12 @@ class Rates:
 
     def unmet(self, used: Sequence[Part]) -> list[str]:
         """The names in the file that none of this usage has. A misspelt one is among them."""
-        keys = self._prices.keys()
+        rates = self.tariff.rates
+        resources = {rate.resource.removesuffix(f":{EVERY_MODEL}") for rate in rates}
         by_kind = {
-            "pool": {key.pool for key in keys} - {part.key.resource_pool for part in used},
-            "resource": {key.resource for key in keys} - {part.resource for part in used},
-            "source": {key.source for key in keys} - {part.key.source for part in used},
+            "pool": {rate.pool for rate in rates} - {part.key.resource_pool for part in used},
+            "resource": resources - {part.resource for part in used},
+            "source": {rate.source for rate in rates} - {part.key.source for part in used},
         }
         return [
             f"the {kind} {name!r}"
@@ -78,11 +75,6 @@ class Rates:
             for name in sorted(names)
             if name
         ]
-
-
-def _precedence(key: RateKey) -> tuple[bool, bool, date]:
-    """A pool's rate beats a source's, which beats the general one. Then the latest applies."""
-    return bool(key.pool), bool(key.source), key.since
 
 
 def in_cents(amounts: Sequence[Fraction]) -> list[Decimal]:
