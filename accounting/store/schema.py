@@ -287,7 +287,7 @@ journal = Table(
     "accounting_journal",
     metadata,
     Column("number", BigInteger, primary_key=True, autoincrement=False),
-    Column("action", Text),  # load, close, refund or adjust.
+    Column("action", Text),  # load, close, refund, adjust or erase.
     Column("subject", Text),
     Column("made_us", BigInteger),
     Column("actor", Text),
@@ -391,9 +391,11 @@ billed_holds = Table(
 erasures = Table(
     "accounting_erasures",
     metadata,
-    Column("pseudonym", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("pseudonym", Text),
+    Column("salt", Text),
     Column("digest", Text),
-    Column("made_us", BigInteger),
+    Column("reach", Text),  # A `Reach` of `model/pseudonyms.py`, as JSON.
     Column("under_way", Boolean),  # Only inside the erasing transaction. It unlocks the books.
 )
 

@@ -269,9 +269,11 @@ def _create_books() -> None:
     )
     op.create_table(
         "accounting_erasures",
-        sa.Column("pseudonym", KEY, primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("pseudonym", sa.Text, nullable=False),
+        sa.Column("salt", sa.Text, nullable=False),
         sa.Column("digest", sa.Text, nullable=False),
-        sa.Column("made_us", sa.BigInteger, nullable=False),
+        sa.Column("reach", sa.Text, nullable=False),
         sa.Column("under_way", sa.Boolean, nullable=False),
         schema=_schema(),
     )
