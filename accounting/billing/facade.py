@@ -14,6 +14,7 @@ from accounting.billing.bookings import AdjustRequest, Signature
 from accounting.billing.closing import CloseRequest
 from accounting.billing.history import checked_actor
 from accounting.billing.loading import LoadRequest
+from accounting.billing.statements.page import StatementPage, statement_page
 from accounting.billing.statements.tree import statement
 from accounting.model.months import Month
 from accounting.model.policy import PolicyKind
@@ -115,7 +116,7 @@ class Billing:
         refund all that ended with it in a `month` or a range of days, by default up to today.
         """
         signature = self._signature(reason, actor)
-        source = None if source is None else checked_text(source, argument("source"))
+        source = _checked_name(source, "source")
         days = checked_scope({"from_day": from_day, "to_day": to_day, "month": month})
         if isinstance(ids, str):
             raise TypeError("ids must be a list of ids, not one str")
@@ -150,8 +151,7 @@ class Billing:
         """
         payer = {"unit": unit, "project": project, "username": username}
         for keyword, name in payer.items():
-            if name is not None:
-                checked_text(name, argument(keyword))
+            _checked_name(name, keyword)
         if not any(payer.values()):
             raise ValueError(f"say whose bill to adjust: {', '.join(map(option, payer))}")
         request = AdjustRequest(
@@ -164,9 +164,20 @@ class Billing:
 
     def statement(self, month: str, *, unit: str | None = None) -> Statement:
         """A month's bill along the tree of units, or one unit's. An open month's is a draft."""
-        unit = None if unit is None else checked_text(unit, argument("unit"))
+        unit = _checked_name(unit, "unit")
         now = read_clock(self._clock)
         return self._database.read(partial(statement, Month.named(month), unit, now))
+
+    def statement_page(
+        self, month: str, *, unit: str | None = None, issuer: str | None = None
+    ) -> StatementPage:
+        """A statement as a printable page, with the unit's managers and budgets.
+
+        It has `html`, `save(path)` and `save_all(folder)`. `issuer` is the name at its head.
+        """
+        unit, issuer = _checked_name(unit, "unit"), _checked_name(issuer, "issuer")
+        now = read_clock(self._clock)
+        return self._database.read(partial(statement_page, Month.named(month), unit, issuer, now))
 
     def explain(self, month: str, line: int) -> ChargeExplanation:
         """The allocations behind one line of a month's bill, and for a correction, what changed."""
@@ -180,6 +191,10 @@ class Billing:
     def _signature(self, reason: str, actor: str | None) -> Signature:
         reason = _checked_reason(reason, "reason")
         return Signature(checked_actor(actor), read_clock(self._clock), reason)
+
+
+def _checked_name(name: str | None, keyword: str) -> str | None:
+    return None if name is None else checked_text(name, argument(keyword))
 
 
 def _checked_reason(reason: str, keyword: str) -> str:
