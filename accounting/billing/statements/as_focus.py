@@ -7,6 +7,7 @@ the statement of the unit that it is directly in.
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -167,9 +168,10 @@ def _description(charge: Charge) -> str:
     purpose = phrases.purpose(charge) or f"Usage in {charge.usage_month}"
     if charge.resource is None:
         return purpose
-    return f"{purpose} ({charge.resource} in the pool {charge.resource_pool})"
+    return f"{purpose} ({', '.join(filter(None, (charge.resource, charge.resource_pool)))})"
 
 
+@lru_cache(maxsize=64)
 def _bounds(month_name: str, timezone: str) -> _Bounds:
     month = Month.named(month_name)
     window = span_of(month.first, month.last, zone_named(timezone))
