@@ -1,15 +1,48 @@
 """The worked cases, whose right answers were known before the code was written."""
 
+import csv
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from functools import partial
 from itertools import permutations
 
 import pytest
 
-from support.books import at
+from support.books import at, hold
 
 ADMIN = {"username": "admin", "resource_pool": "default"}
 YEAR_ONE = datetime(1, 1, 1, tzinfo=UTC)
+
+RATES = "resource,price,currency\ncpu,0.04,USD\ngpu,1.00,USD\ngpu:a100,2.50,USD\n"
+ORG = "project,unit\nphys,Physics\nbio,Biology\n"
+# Each bill's lines: their kind, month of usage, project, resource and cents.
+BILLS = {
+    "2024-03": {
+        ("usage", "2024-03", "phys", "gpu:a100", 4000),
+        ("usage", "2024-03", "phys", "cpu", 128),
+        ("usage", "2024-03", "bio", "gpu", 83),
+        ("usage", "2024-03", "bio", "cpu", 10),
+    },
+    "2024-04": {
+        ("usage", "2024-04", "phys", "gpu:a100", 6000),
+        ("usage", "2024-04", "phys", "cpu", 192),
+        ("correction", "2024-03", "bio", "gpu", 84),
+        ("correction", "2024-03", "bio", "cpu", 10),
+    },
+    "2024-05": {
+        ("refund", "2024-03", "phys", "gpu:a100", -4000),
+        ("refund", "2024-03", "phys", "cpu", -128),
+        ("refund", "2024-04", "phys", "gpu:a100", -6000),
+        ("refund", "2024-04", "phys", "cpu", -192),
+    },
+    "2024-06": set(),
+}
+TOTALS = {
+    "2024-03": {"Physics": Decimal("41.28"), "Biology": Decimal("0.93")},
+    "2024-04": {"Physics": Decimal("61.92"), "Biology": Decimal("0.94")},
+    "2024-05": {"Physics": Decimal("-103.20")},
+    "2024-06": {},
+}
 
 
 def test_restarts_with_zero_request_times_add_no_wait(books):
@@ -179,3 +212,88 @@ def test_a_submitter_does_not_keep_a_dead_workers_hold_alive(books):
     assert books.total() == 60
     assert books.stats("A")["ALLOCATED"] == (at("10:00"), at("10:01"), "lost")
     assert books.stats("B") == {"QUEUED": (at("10:00"), None, None)}
+
+
+def check_bill(books, month):
+    """The month is closed as it should be, and J1's hours are still in `usage`."""
+    columns = "kind, usage_month, project, resource, amount_minor"
+    lines = books.sql(f"SELECT {columns} FROM charges WHERE period = '{month}'")
+    assert sorted(lines) == sorted(BILLS[month])
+    statement = books.ledger.billing.statement(month)
+    assert not statement.is_draft
+    assert {unit.unit: unit.total for unit in statement.units} == TOTALS[month]
+    assert statement.total == sum(TOTALS[month].values())
+    [used] = books.ledger.usage(resource="gpu:a100", from_day="2024-03-01", to_day="2024-04-01")
+    assert used.hours == 40
+
+
+def test_recorded_months_close_with_a_correction_and_a_refund(books, tmp_path):
+    billing = books.ledger.billing
+    (tmp_path / "rates.csv").write_text(RATES)
+    (tmp_path / "org.csv").write_text(ORG)
+    billing.load(rates=tmp_path / "rates.csv", org=tmp_path / "org.csv")
+    rec = books.start("2024-04-02 00:00")
+
+    def close(month, when):
+        books.set(when)
+        rec.heartbeat()
+        books.ledger.aggregate_day()
+        billing.close(month)
+        check_bill(books, month)
+
+    ada = {"username": "ada", "project": "phys", "resources": {"cpu": 8, "gpu:a100": 4}}
+    bo = {"username": "bo", "project": "bio", "resources": {"cpu": 3, "gpu": 1}}
+    hold(rec, "J1", "2024-03-31 20:00", "2024-03-31 20:00", "2024-04-01 06:00", **ada)
+    hold(rec, "J2", "2024-03-10 10:00", "2024-03-10 10:00", "2024-03-10 10:50", **bo)
+    close("2024-03", "2024-04-02 00:00")
+    hold(rec, "J3", "2024-03-12 10:00", "2024-03-12 10:00", "2024-03-12 10:50", **bo)
+    check_bill(books, "2024-03")
+    close("2024-04", "2024-05-02 00:00")
+    billing.refund(["J1"], reason="a node failed")
+    close("2024-05", "2024-06-02 00:00")
+    close("2024-06", "2024-07-02 00:00")
+    for month in BILLS:
+        check_bill(books, month)
+    assert books.ledger.verify().errors == 0
+
+
+def test_imported_months_close_alike_through_the_commands(books, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    books.set(datetime.now(UTC))  # As the commands' clock is.
+
+    def run(*command):
+        result = cli(*command, "--db", books.url)
+        assert result.status == 0, result.messages
+        return result.output
+
+    def bring(*rows):
+        header = "allocation_id,username,project,start_time,elapsed,cpu,gpu,gpu:a100"
+        (tmp_path / "jobs.csv").write_text("\n".join([header, *rows, ""]))
+        run("import", "jobs.csv", "--source", "lab")
+        run("retire", "lab")
+        run("aggregate-day")
+
+    def close(month):
+        run("billing", "close", month)
+        check_bill(books, month)
+        table = run("billing", "statement", month)
+        assert all(str(total) in table for total in TOTALS[month].values())
+        rows = csv.DictReader(run("billing", "statement", month, "--format", "csv").splitlines())
+        assert sum(Decimal(row["amount"] or 0) for row in rows) == sum(TOTALS[month].values())
+
+    (tmp_path / "rates.csv").write_text(RATES)
+    (tmp_path / "org.csv").write_text(ORG)
+    run("billing", "load", "--rates", "rates.csv", "--org", "org.csv")
+    j1 = "J1,ada,phys,2024-03-31 20:00,10h,8,,4"
+    bring(j1, "J2,bo,bio,2024-03-10 10:00,50m,3,1,")
+    close("2024-03")
+    bring("J3,bo,bio,2024-03-12 10:00,50m,3,1,")
+    check_bill(books, "2024-03")
+    close("2024-04")
+    run("billing", "refund", "J1", "--reason", "a node failed")
+    close("2024-05")
+    bring(j1)  # The refund survives it.
+    close("2024-06")
+    for month in BILLS:
+        check_bill(books, month)
+    run("verify")
