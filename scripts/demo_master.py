@@ -16,6 +16,7 @@ class Job:
 
     id: str
     user: str
+    project: str
     pool: str
     slots: int
     duration: timedelta
@@ -27,6 +28,7 @@ class Job:
         """The job as the ledger is told it. A pool's slots are the resource it is named for."""
         return {
             "username": self.user,
+            "project": self.project,
             "resource_pool": self.pool,
             "slots": self.slots,
             "resources": {self.pool: self.slots},

@@ -1,4 +1,7 @@
-"""Runs one workload through the demo master twice, with and without restarts, and compares."""
+"""Runs one workload through the demo master twice, with and without restarts, and compares.
+
+It takes place in the last days of the past month, which is then billed.
+"""
 
 import random
 import sqlite3
@@ -6,19 +9,22 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import pendulum
 
 from accounting import Ledger
+from accounting.model.months import Month
+from demo_bill import close_and_write_statement
 from demo_master import Job, Master
 
 DAYS = 4
 TICK = timedelta(minutes=15)
 TICKS = DAYS * timedelta(days=1) // TICK
 RESTARTS = 12
+PROJECTS = {"research": "theory", "speech": "dictation", "vision": "imaging"}  # By user.
 REPORT = Path("demo-report.html")
 
 QUERY = """\
@@ -34,10 +40,11 @@ def workload(start: datetime) -> list[Job]:
     jobs = []
     for number in range(90):
         pool, sizes = dice.choice([("gpu", [1, 2, 4]), ("cpu", [2, 8, 16])])
-        user = dice.choice(["research", "speech", "vision"])
+        user = dice.choice(list(PROJECTS))
         submitted = start + dice.random() * TICKS * TICK
         duration = timedelta(hours=dice.uniform(0.5, 10))
-        jobs.append(Job(f"job-{number}", user, pool, dice.choice(sizes), duration, submitted))
+        slots = dice.choice(sizes)
+        jobs.append(Job(f"job-{number}", user, PROJECTS[user], pool, slots, duration, submitted))
     return sorted(jobs, key=lambda job: job.submitted)
 
 
@@ -73,10 +80,10 @@ def repeat_old_mistakes(master: Master) -> None:
             master.recorder.allocated(job.id)
 
 
-def aggregate_day(path: Path) -> None:
-    print(f"$ aggregate-day --db {path.name}", flush=True)
+def aggregate_day(path: Path, last: date) -> None:
+    print(f"$ aggregate-day --to {last} --db {path.name}", flush=True)
     program = Path(sys.executable).with_name("aggregate-day")
-    subprocess.run([program, "--db", path.name], cwd=path.parent, check=True)
+    subprocess.run([program, "--to", str(last), "--db", path.name], cwd=path.parent, check=True)
 
 
 def print_query(path: Path) -> None:
@@ -106,19 +113,22 @@ def query(path: Path, sql: str) -> list[Any]:
 
 
 def main() -> int:
-    start = datetime.fromisoformat(pendulum.today("UTC").subtract(days=DAYS).isoformat())
+    end_of_month = pendulum.today("UTC").start_of("month")
+    start = datetime.fromisoformat(end_of_month.subtract(days=DAYS).isoformat())
+    month = Month.of(start.date())
     print(f"Simulating {DAYS} days of a cluster twice: calm, and with {RESTARTS} restarts.\n")
     with tempfile.TemporaryDirectory() as folder:
         calm, restarted = Path(folder, "calm.db"), Path(folder, "restarted.db")
         simulate(calm, start, set())
         simulate(restarted, start, set(random.Random(2).sample(range(1, TICKS), RESTARTS)))
-        aggregate_day(calm)
-        aggregate_day(restarted)
+        aggregate_day(calm, month.last)
+        aggregate_day(restarted, month.last)
         print_query(restarted)
 
         with Ledger(restarted, clock=lambda: start + TICKS * TICK) as ledger:
-            ledger.report(to_day=(start + (TICKS - 1) * TICK).date()).save(REPORT)
+            ledger.report(to_day=month.last).save(REPORT)
         print(f"$ accounting report --out {REPORT}\nOpen it in a browser.\n")
+        close_and_write_statement(restarted, month)
 
         return 0 if tables_are_equal(calm, restarted) else 1
 
