@@ -7,7 +7,9 @@ from fractions import Fraction
 from math import fsum
 from typing import NamedTuple
 
-from accounting.billing.rates import Rates, added, in_cents
+from accounting.billing.rates import Rates, in_cents
+from accounting.billing.traps import traps
+from accounting.model.money import added
 from accounting.queries.calendar import Calendar
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import tidy
@@ -25,6 +27,7 @@ from accounting.store.engine.database import Transaction
 
 _ROUNDING = 1e-13
 _UNMET_NAMED = 20
+_TRAPS_TOLD = 5
 
 
 class _BillItem(NamedTuple):
@@ -65,6 +68,8 @@ def bill(
 
     notes = range_notes(calendar, resources, is_empty=not charges)
     if used:
+        if not scope.is_filtered:  # A filtered answer must not name others' pools.
+            notes += traps(rates.tariff.rates)[:_TRAPS_TOLD]
         notes += _notes_on_unpriced(total_charges)
         unmet = [] if scope.is_filtered else rates.unmet(used)
         if unmet:

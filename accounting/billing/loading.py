@@ -1,23 +1,28 @@
 """Loading the policy: reading its files, saying what they change, and storing them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
-from accounting.billing import history, policy_changes
+from msgspec import structs
+
+from accounting.billing import history, policy_changes, policy_warnings
 from accounting.billing.books import Books
 from accounting.billing.files.aliases import read_aliases
 from accounting.billing.files.budgets import BudgetFile, read_budgets
 from accounting.billing.files.organisation import read_organisation
 from accounting.billing.files.rates import read_rate_table
 from accounting.billing.restating import restated_months
-from accounting.errors import LedgerError
+from accounting.errors import InputError, LedgerError
 from accounting.model.aliases import Aliases
 from accounting.model.organisation import Organisation
 from accounting.model.policy import Policy, PolicyKind, RateTable
+from accounting.model.pseudonymised import PolicyRow, policy_row
+from accounting.model.pseudonyms import Pseudonyms
 from accounting.results import JournalEntry, LoadSummary
 from accounting.results.loads import PolicyChange
+from accounting.store import erasures
 from accounting.store.billing import adjustments, journal, policy
 from accounting.store.engine.database import Database, Transaction
 from accounting.wording import option
@@ -85,14 +90,41 @@ def _read(paths: Mapping[PolicyKind, str]) -> _Files:
 
 
 def _proposed(books: Books, files: _Files) -> Policy:
-    """The present policy, with each part that has a file replaced."""
-    present = books.policy
-    return Policy(
-        rates=files.rates or present.rates,
-        organisation=files.organisation or present.organisation,
-        aliases=files.aliases or present.aliases,
-        budgets=files.budgets.budgets if files.budgets else present.budgets,
-    )
+    """The present policy, with each part that has a file replaced. No erased name comes back."""
+    proposed, pseudonyms = books.policy, erasures.pseudonyms(books.tx)
+    if files.rates is not None:
+        rates = _with_pseudonyms(files.rates.rates, pseudonyms)
+        proposed = proposed._replace(rates=RateTable(files.rates.currency, rates))
+    if files.organisation is not None:
+        places = _with_pseudonyms(files.organisation.rows, pseudonyms)
+        proposed = proposed._replace(organisation=Organisation(places))
+    if files.aliases is not None:
+        aliases = _with_pseudonyms(files.aliases.rows, pseudonyms)
+        proposed = proposed._replace(aliases=Aliases(aliases))
+    if files.budgets is not None:
+        proposed = proposed._replace(budgets=_with_pseudonyms(files.budgets.budgets, pseudonyms))
+    return proposed
+
+
+def _with_pseudonyms(rows: Sequence[PolicyRow], pseudonyms: Pseudonyms) -> tuple[PolicyRow, ...]:
+    """The rows of a file, without erased names.
+
+    They were checked as written. So they must not have both a name and its pseudonym, which would
+    now fall together, and might make a circle or a conflict.
+    """
+    if not pseudonyms:
+        return tuple(rows)
+    renamed = tuple(policy_row(row, pseudonyms) for row in rows)
+    as_written = [cell for row in rows for cell in structs.astuple(row)]
+    as_stored = [cell for row in renamed for cell in structs.astuple(row)]
+    replacements = {new for old, new in zip(as_written, as_stored, strict=True) if old != new}
+    for cell in as_written:
+        if isinstance(cell, str) and cell in replacements:
+            raise InputError(
+                f"a file has both {cell!r} and the erased name that it stands for. Write the "
+                "pseudonym in all of its rows."
+            )
+    return renamed
 
 
 def _plan(books: Books, files: _Files) -> _Plan:
@@ -104,7 +136,7 @@ def _plan(books: Books, files: _Files) -> _Plan:
         changes=policy_changes.changes(books.policy, proposed),
         restated={str(month): amount for month, amount in restated.items()},
         currency=proposed.rates.currency.code if proposed.rates else None,
-        warnings=[],
+        warnings=policy_warnings.warnings(books, proposed),
     )
 
 

@@ -133,7 +133,7 @@ def _leading_to_circles(rows: Iterable[Alias]) -> list[Alias]:
     try:
         chains.prepare()
     except CycleError:
-        with_an_end = set()
+        with_an_end: set[tuple[AliasKind, str]] = set()
         while names := chains.get_ready():
             with_an_end.update(names)
             chains.done(*names)

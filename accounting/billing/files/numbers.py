@@ -24,7 +24,8 @@ def number(text: str, field: str, delimiter: str) -> Decimal:
         # Semicolons are the sign of a locale in which a point marks thousands.
         if ambiguous["mark"] == "," or delimiter == ";":
             raise ValueError(
-                f"the {field} {text} could have thousands. Add a fourth decimal, or drop the mark"
+                f"the {field} {text} could have thousands or decimals. Write it as "
+                f"{text.replace(ambiguous['mark'], '')}, or as {text}0"
             )
     elif grouped := _WITH_THOUSANDS.fullmatch(text[:100]):
         digits = grouped.group().replace(grouped["mark"], "")

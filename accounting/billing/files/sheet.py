@@ -90,7 +90,7 @@ def read(path: str, layout: Layout, take: Callable[[Row], None]) -> None:
     with open_text(path) as file:
         header = table.find_header(file, layout.header_score)
         if header is None or len(header.delimiter) > 1:
-            needed = " and ".join(" or ".join(group) for group in layout.required)
+            needed = " and ".join(map(_one_of, layout.required))
             raise InputError(f"{path} has no header with the columns {needed}.")
         names = _checked_names(path, layout, header.names)
         time_parser = TimeParser(file, zone_named("UTC"))
@@ -107,6 +107,12 @@ def read(path: str, layout: Layout, take: Callable[[Row], None]) -> None:
 def fault(path: str, line: int, reason: str) -> InputError:
     """The error that refuses a file for what one of its lines says."""
     return InputError(f"{path}, line {line}: {reason.rstrip('.')}.")
+
+
+def _one_of(columns: Sequence[str]) -> str:
+    """Such as "amount (or hours)"."""
+    first, *others = columns
+    return f"{first} (or {', or '.join(others)})" if others else first
 
 
 def _checked_names(path: str, layout: Layout, header: list[str]) -> list[str]:
@@ -141,6 +147,8 @@ def _cells(row: table.TableRow, layout: Layout, names: list[str]) -> dict[str, s
         raise ValueError("it has too many fields, or a quote that is not closed")
     cells = dict(zip(names, map(from_csv_cell, row.cells), strict=False))
     if layout.is_stored:
+        if len(row.cells) == 1:
+            raise ValueError("it has only one field. If it is a comment, begin it with #")
         for column in layout.columns:
             _check_intact(column, cells.get(column, ""))
     return cells

@@ -17,7 +17,7 @@ from accounting.importers.formats.sacct.jobs import Job
 from accounting.importers.formats.sacct.revoked import revocation
 from accounting.importers.formats.sacct.tres import amounts_of
 from accounting.importers.items import CompleteListing, Context, Item, Stated
-from accounting.model.description import MAX_NAME, UNKNOWN, Description
+from accounting.model.description import MAX_NAME, UNKNOWN, Description, checked_fields
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import optional_text
 from accounting.model.times import FIRST_REAL, SECOND
@@ -90,6 +90,7 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
     items += amounts.notes
     owner = _owner_names(job.user, job.partition, job.account)
     name = optional_text(job.name[:MAX_NAME], "JobName")
+    labels = _labels(job.qos)
     nodes = nodes_in(job.nodes) if ran else None
     outcome = _outcome(state) if timeline.ended else None
     detail = _detail(job) if timeline.end and not timeline.ends_at_edge else 0
@@ -104,6 +105,7 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
             project=owner.project,
             slots=amounts.slots,
             resources=amounts.resources,
+            labels=labels,
             task_id=job_id,
             parent_id=named.parent,
             name=name,
@@ -242,6 +244,14 @@ def _owner_names(user: str, partitions: str, account: str) -> _OwnerNames:
         resource_pool=optional_text(partitions.partition(",")[0], "Partition") or UNKNOWN,
         project=optional_text(account, "Account"),
     )
+
+
+@lru_cache(maxsize=256)
+def _labels(qos: str) -> str | None:
+    """A job's labels, of which its QOS is the only one."""
+    if qos in ("", "Unknown"):  # JSON has that where Slurm cannot find the name.
+        return None
+    return str(checked_fields({"labels": {"qos": qos}})["labels"])
 
 
 @lru_cache(maxsize=64)

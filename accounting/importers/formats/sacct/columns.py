@@ -29,6 +29,7 @@ class Cells(Struct, frozen=True, gc=False):
     user: str
     account: str
     partition: str
+    qos: str
     state: str
     allocated: str
     requested: str
@@ -54,6 +55,7 @@ _COLUMNS_FOR = {
     "user": ("User", "UID"),
     "account": ("Account",),
     "partition": ("Partition",),
+    "qos": ("QOS",),
     "state": ("State",),
     "allocated": ("AllocTRES",),
     "requested": ("ReqTRES",),
@@ -71,6 +73,7 @@ _REQUIRED = (("id",), ("start",), ("end", "elapsed"), ("allocated", "cpus"))
 
 _KNOWN_NAMES = {normal_name(name) for names in _COLUMNS_FOR.values() for name in names}
 _KNOWN_NAMES.add("exitcode")
+_KNOWN_NAMES.remove("qos")  # Other schedulers have one too, so it says nothing about a header.
 _ID_NAMES = {"jobid", "jobidraw"}
 _NAMES_OF_ANY_TABLE = {"user", "start", "end", "state", "name", "cluster", "jobid", "submit"}
 _SEVERAL_WORDS = re.compile(r"\w[ _-]\w")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
-from accounting.fileio.problems import UnreadableError
+from accounting.fileio.problems import Note, UnreadableError
 from accounting.fileio.table import Header
 from accounting.importers.formats.sacct.columns import (
     RECOMMENDED_COMMAND,
@@ -16,7 +16,9 @@ from accounting.importers.formats.sacct.layout import ERROR_PREFIXES, Layout, Sa
 from accounting.importers.items import Item
 
 _RULER = re.compile(r"\s*-+( +-+)+\s*")
-_FIELDS_THAT_MAY_BE_CUT = ("state", "nodes", "name", "reason")  # No total depends on their ends.
+# No hours depend on their ends.
+_FIELDS_THAT_MAY_BE_CUT = ("state", "nodes", "name", "reason", "qos")
+_CUT_QOS = Note("Jobs whose QOS sacct cut short, and that get no label qos: {}. Export with -P.")
 
 
 def is_ruler(line: str) -> bool:
@@ -70,5 +72,9 @@ def _unchecked_rows(lines: Iterable[str]) -> Iterator[SacctRow | Item]:
         elif layout is not None and not header_score(line.split()):
             encoded = line.encode(errors="replace")  # sacct pads by bytes.
             values = [encoded[span].decode(errors="ignore").strip() for span in spans]
-            yield layout.row(number, line, values)
+            row = layout.row(number, line, values)
+            if row.cells.qos.endswith("+") and not row.is_step:
+                row = row.without_qos()
+                yield _CUT_QOS
+            yield row
         previous_line = line

@@ -124,6 +124,7 @@ def _job(line: int, job: Node) -> Job:
         user=job["user"].text() or job["association"]["user"].text(),
         account=job["account"].text() or job["association"]["account"].text(),
         partition=job["partition"].text(),
+        qos=job["qos"].text(),
         state=_state(job["state"]["current"], has_end=timed.end is not None),
         allocated=_tres(job["tres"]["allocated"]),
         requested=_tres(job["tres"]["requested"]),

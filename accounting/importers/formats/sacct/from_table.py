@@ -109,6 +109,7 @@ def _job(row: SacctRow, clock: TimeParser, as_of: int) -> Job:
         user=cells.user.strip(),
         account=cells.account.strip(),
         partition=cells.partition.strip(),
+        qos=cells.qos.strip(),
         state=state,
         allocated=allocated,
         requested=cells.requested.strip(),

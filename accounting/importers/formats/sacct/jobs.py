@@ -23,6 +23,7 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     user: str = ""
     account: str = ""
     partition: str = ""
+    qos: str = ""
     state: str = ""
     allocated: str = ""  # This and `requested` are TRES lists, such as `cpu=2,mem=4G`.
     requested: str = ""

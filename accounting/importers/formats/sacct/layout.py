@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import final
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from accounting.fileio.problems import Note
 from accounting.fileio.table import Header, normal_name, split
@@ -34,6 +34,10 @@ class SacctRow(Struct, frozen=True, gc=False):
     def is_step(self) -> bool:
         """Whether its id is like `7.batch`. A range that was cut short has points too."""
         return "." in self.cells.id and "[" not in self.cells.id
+
+    def without_qos(self) -> "SacctRow":
+        """The row, for when its QOS cannot be told. No hours depend on that, so it counts."""
+        return structs.replace(self, cells=structs.replace(self.cells, qos=""))
 
 
 def error_note(line: str) -> Note:

@@ -20,11 +20,15 @@ from accounting.importers.items import Item, Skipped
 _MAX_LINES_OF_A_ROW = 20
 _JOB_ID = re.compile(r"\d+(?:[_+.]\S+)?")
 _HEADER_HINT = re.compile("jobid", re.IGNORECASE)
-_FIELDS_NOT_BILLED_BY = ("name", "reason", "nodes")
+_FIELDS_NOT_BILLED_BY = ("name", "reason", "nodes", "qos")
 
 _COMMENTED_OUT = Skipped("rows that are commented out")
 _CONTINUED = Note("Lines that were taken to continue a job's name or comment: {}.")
 _UNSURE_NAME = Note("Rows whose text holds the delimiter, so that their name may be wrong: {}.")
+_UNSURE_QOS = Note(
+    "Rows whose text holds the delimiter, so that their QOS cannot be told, and they get no label "
+    "qos: {}."
+)
 
 
 class _OpenRow(Struct, frozen=True, gc=False):
@@ -145,4 +149,6 @@ def _closed(open_row: _OpenRow, layout: Layout) -> list[SacctRow | Item]:
             "ways. Export with JobName last and no other free text, or with another --delimiter"
         )
         return [Rejected(row.line, reason, row.text)]
+    if "qos" in ambiguous:
+        return [row.without_qos(), _UNSURE_NAME, _UNSURE_QOS]
     return [row, _UNSURE_NAME] if ambiguous else [row]
