@@ -10,14 +10,17 @@ from accounting.importers import duplicates
 from accounting.importers.conflicts import Conflicts
 from accounting.importers.items import Amend, IdScheme, ImportState, StillOpen, UnreadableError
 from accounting.importers.losses import Losses
+from accounting.model import pseudonymised
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import decode_resources
+from accounting.model.pseudonyms import Pseudonyms
 from accounting.model.record import Record, restated, with_statement
-from accounting.model.restating import amended, extended, unamended, vanished
+from accounting.model.restating import amended, combined, extended, unamended, vanished
 from accounting.model.statements import Imported
 from accounting.pipeline import Pipeline
+from accounting.store import erasures
 from accounting.store.engine.database import Database, Transaction
-from accounting.store.records import allocations, capacity, import_state
+from accounting.store.records import allocations, capacity, import_state, state_names
 from accounting.store.records.changes import Change
 from accounting.store.scratch import SeenKeys
 from accounting.wording import option
@@ -61,6 +64,7 @@ class _Batch(NamedTuple):
     as_new: allocations.NewRecords  # Its rows, for the usual case that none of its ids is stored.
     overriding: set[str]  # The ids whose stored records are discarded, and not merged with.
     to_remove: list[str]  # The ids under which its jobs were stored in another zone.
+    last_erasure: int  # The number of the last that has been applied to it, or 0.
 
 
 class _BatchResult(NamedTuple):
@@ -83,6 +87,8 @@ class Writer:
 
     In a dry run, `database` is a throw-away one, into which records are copied from `real_ledger`
     as they are needed.
+
+    Each transaction replaces the names that have been erased by then.
     """
 
     def __init__(
@@ -100,6 +106,7 @@ class Writer:
         self._pipeline = pipeline
         self._replaced = replaced
         self._real_ledger = real_ledger
+        self._dry_run_pseudonyms = real_ledger.read(erasures.pseudonyms) if real_ledger else None
         self._losses = losses
         self._batch_under_way: Future[_BatchResult] | None = None
         self._removed: dict[
@@ -111,8 +118,14 @@ class Writer:
     ) -> None:
         """Begin to store a batch.
 
-        The keys of `statements` are changed where a job is stored under another id already.
+        The keys of `statements` are changed where a job is stored under another id already, and
+        where they hold an erased name.
         """
+        pseudonyms = self._present_pseudonyms()
+        if pseudonyms:
+            replacing = _pseudonymised(statements, pseudonyms)
+            statements.clear()
+            statements.update(replacing)
         # This is done first, since it can overlap with the batch before.
         as_new = _as_new(source, statements)
         to_remove: list[str] = []
@@ -126,7 +139,11 @@ class Writer:
         overriding = self._replaced.add(source, statements) if self._replaced else set()
         self._copy_for_dry_run(source, as_new.ids + to_remove)
         self.wait()
-        work = partial(_store_batch, _Batch(statements, as_new, overriding, to_remove))
+        batch = _Batch(statements, as_new, overriding, to_remove, pseudonyms.last_number)
+
+        def work(tx: Transaction) -> _BatchResult:
+            return _store_batch(_up_to_date(batch, self._pseudonyms_in(tx)), tx)
+
         self._batch_under_way = self._pipeline.submit(partial(self._database.write_part, work))
 
     def store_state(self, source: str, values: Mapping[import_state.StateKey, int]) -> None:
@@ -137,10 +154,16 @@ class Writer:
                 is_shared = key.topic == import_state.LAST_TIME  # Other files add to that.
                 if not is_shared and self._replaced.add(repr((source, key.topic)), [key.name]):
                     overriding.add(key)
-        self._write(partial(import_state.put, source=source, values=values, overriding=overriding))
+
+        def put(tx: Transaction) -> None:
+            state_names.put(tx, source, values, overriding, self._pseudonyms_in(tx))
+
+        self._write(put)
 
     def store_amendments(self, source: str, amendments: Sequence[Amend]) -> None:
         """Apply amendments to the stored records. Of several for one id, the last counts."""
+        if pseudonyms := self._present_pseudonyms():
+            amendments = [_with_stored_ids(amendment, pseudonyms) for amendment in amendments]
         changes = {amendment.allocation_id: amendment.change for amendment in amendments}
         for amendment in amendments:
             if self._losses and amendment.split_off:
@@ -157,16 +180,20 @@ class Writer:
 
     def store_capacity(self, source: str, offers: Sequence[Capacity]) -> None:
         def put(tx: Transaction) -> None:
+            pseudonyms = self._pseudonyms_in(tx)
             for offer in offers:
-                capacity.put(tx, source, offer, replace=self._replaced is not None)
+                pool = pseudonyms.optional(offer.resource_pool, "pool")
+                in_pool = offer._replace(resource_pool=pool)
+                capacity.put(tx, source, in_pool, replace=self._replaced is not None)
 
         self._write(put)
 
     def extend_open(self, source: str, still_open: StillOpen) -> None:
         """Move up the last sighting of the source's open allocations in a scope."""
+        scope = self._present_pseudonyms().apply(still_open.scope)
 
         def extend(_allocation_id: str, stated: Imported) -> Imported:
-            return extended(stated, still_open.scope, still_open.at)
+            return extended(stated, scope, still_open.at)
 
         self._restate(source, self._open_ids(source), extend)
 
@@ -178,14 +205,20 @@ class Writer:
         snapshots = self.recall(source, [SNAPSHOTS]).get(SNAPSHOTS)
         if not snapshots:
             return
-        ids = self._open_ids(source) if among is None else sorted(among)
+        if among is None:
+            ids = self._open_ids(source)
+        else:
+            ids = sorted(set(map(self._present_pseudonyms().apply, among)))
         closed = self._restate(source, ids, lambda _, stated: vanished(stated, snapshots))
         self.counts.vanished += closed
 
     def recall(self, source: str, topics: list[str]) -> ImportState:
         """The source's import state on these topics. A dry run sees the real ledger's too."""
         self.wait()
-        read_state = partial(import_state.recall, source=source, topics=topics)
+
+        def read_state(tx: Transaction) -> ImportState:
+            return state_names.recall(tx, source, topics, self._pseudonyms_in(tx))
+
         state = self._real_ledger.read(read_state) if self._real_ledger else {}
         for topic, values in self._database.read(read_state).items():
             merged = state.setdefault(topic, {})
@@ -209,6 +242,15 @@ class Writer:
         self._note_changes(result.source, result.changes)
         if self._losses:
             self._losses.note_new(result.source, result.added)
+
+    def _present_pseudonyms(self) -> Pseudonyms:
+        return (self._real_ledger or self._database).read(erasures.pseudonyms)
+
+    def _pseudonyms_in(self, tx: Transaction) -> Pseudonyms:
+        """The erasures that a transaction goes by. In a dry run they are the real ledger's."""
+        if self._dry_run_pseudonyms is not None:
+            return self._dry_run_pseudonyms
+        return erasures.pseudonyms(tx)
 
     def _write(self, work: Callable[[Transaction], T]) -> T:
         self.wait()
@@ -301,15 +343,61 @@ class Writer:
                 return record if record.recorded else None
             return restated(record, statement)
 
+        def restate(some_ids: list[str], tx: Transaction) -> list[Change]:
+            pseudonyms = self._pseudonyms_in(tx)
+            if not pseudonyms:
+                return allocations.change(tx, source, some_ids, update)
+            # A name may have been erased since the ids were listed, and `change` may bring one in.
+            listed_ids = {pseudonyms.apply(listed): listed for listed in some_ids}
+
+            def update_stored(stored_id: str, record: Record | None) -> Record | None:
+                updated = update(listed_ids[stored_id], record)
+                return updated and pseudonymised.record(updated, pseudonyms)
+
+            return allocations.change(tx, source, listed_ids, update_stored)
+
         self._copy_for_dry_run(source, ids)
         changed = 0
         for offset in range(0, len(ids), _RECORDS_TO_RESTATE_AT_ONCE):
             some_ids = ids[offset : offset + _RECORDS_TO_RESTATE_AT_ONCE]
-            work = partial(allocations.change, source=source, ids=some_ids, update=update)
-            changes = self._write(work)
+            changes = self._write(partial(restate, some_ids))
             self._note_changes(source, changes)
             changed += len(changes)
         return changed
+
+
+def _pseudonymised(statements: dict[str, Imported], pseudonyms: Pseudonyms) -> dict[str, Imported]:
+    """Statements by id, without erased names. A file may have an id with and without the name."""
+    by_stored_id: dict[str, Imported] = {}
+    for allocation_id, given in statements.items():
+        stored_id = pseudonyms.apply(allocation_id)
+        stated = pseudonymised.statement(given, pseudonyms)
+        if stored_id in by_stored_id:
+            stated = combined(by_stored_id[stored_id], stated)
+        by_stored_id[stored_id] = stated
+    return by_stored_id
+
+
+def _with_stored_ids(amendment: Amend, pseudonyms: Pseudonyms) -> Amend:
+    return amendment._replace(
+        allocation_id=pseudonyms.apply(amendment.allocation_id),
+        split_off=tuple(map(pseudonyms.apply, amendment.split_off)),
+        copy_of=pseudonyms.optional(amendment.copy_of),
+    )
+
+
+def _up_to_date(batch: _Batch, pseudonyms: Pseudonyms) -> _Batch:
+    """The batch, without the names that have been erased since it was made ready."""
+    if pseudonyms.last_number == batch.last_erasure:
+        return batch
+    statements = _pseudonymised(batch.statements, pseudonyms)
+    return _Batch(
+        statements=statements,
+        as_new=_as_new(batch.as_new.source, statements),
+        overriding=set(map(pseudonyms.apply, batch.overriding)),
+        to_remove=list(map(pseudonyms.apply, batch.to_remove)),
+        last_erasure=pseudonyms.last_number,
+    )
 
 
 def _as_new(source: str, statements: dict[str, Imported]) -> allocations.NewRecords:

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from accounting.model.aliases import Alias
 from accounting.model.allocation import Allocation, Phase
+from accounting.model.calls import Call, event_of
 from accounting.model.description import Description, encode_checked_nodes
 from accounting.model.events import Facts
 from accounting.model.organisation import Manager, OrganisationRow, ProjectPlace, UnitPlace
@@ -39,10 +40,16 @@ def field_value(field: str, value: Any, pseudonyms: Pseudonyms) -> Any:
     return pseudonyms.apply(value)
 
 
+def event(call: Call, pseudonyms: Pseudonyms) -> tuple[str, Facts]:
+    """As `calls.event_of`."""
+    allocation_id, said = event_of(call)
+    if not pseudonyms:
+        return allocation_id, said
+    return pseudonyms.apply(allocation_id), facts(said, pseudonyms)
+
+
 def facts(recorded: Facts, pseudonyms: Pseudonyms) -> Facts:
     """One event, or the sum of several."""
-    if not pseudonyms:
-        return recorded
     outcome = recorded.outcome
     if outcome is not None:
         outcome = outcome._replace(text=pseudonyms.apply(outcome.text, "outcome"))

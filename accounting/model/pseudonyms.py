@@ -28,7 +28,7 @@ _USER_LABEL = re.compile(r"(user|username|uid|owner|creator|author|submitter|[-_
 _REMEMBERED_TEXTS = 8192
 
 
-class Phrase(Struct, frozen=True):
+class Phrase(Struct, frozen=True, order=True):
     """One or more words, known by their digest."""
 
     digest: str
@@ -41,7 +41,7 @@ class Reach(Struct, frozen=True):
     name: Phrase  # In any case.
     fields: frozenset[Field]
     # Longer names that hold this one and keep it, such as that of another user, `ada-lee`.
-    spared: frozenset[Phrase] = frozenset()
+    spared: tuple[Phrase, ...] = ()
 
 
 class Erasure(NamedTuple):
@@ -52,13 +52,6 @@ class Erasure(NamedTuple):
     salt: str  # All erasures of a ledger have the same one, so a word is digested only once.
     digest: str  # Of the name, exactly as it was spelled.
     reach: Reach
-
-
-class Replacement(NamedTuple):
-    """A name as some text spelled it, and what took its place."""
-
-    spelling: str
-    pseudonym: str
 
 
 def exact_digest(salt: str, text: str) -> str:
@@ -121,12 +114,6 @@ class Pseudonyms:
         key, equals, value = label.partition("=")
         return self.apply(key, "label key") + equals + self._label_value(key, value)
 
-    def replacements(self, text: str) -> list[Replacement]:
-        """What `apply` replaces in a text, and by what."""
-        made: list[Replacement] = []
-        self._replace(text, "text", made)
-        return made
-
     def _erasure_of(self, username: str) -> Erasure | None:
         """The erasure of a user, if there is one."""
         return self._by_username.get(exact_digest(self._salt, username))
@@ -144,7 +131,7 @@ class Pseudonyms:
         value = self.apply(value)
         return self.username(value) if _USER_LABEL.search(key) else value
 
-    def _replace(self, text: str, field: Field, made: list[Replacement] | None = None) -> str:
+    def _replace(self, text: str, field: Field) -> str:
         """Apply each erasure to what those before it have left, as they were to the stored rows."""
         done = 0
         while due := [found for found in self._erasures_in(text) if found.number > done]:
@@ -156,8 +143,6 @@ class Pseudonyms:
                 spelling = text[place.start : place.end]
                 pseudonym = self._pseudonym_for(spelling, erasure, field)
                 text = text[: place.start] + pseudonym + text[place.end :]
-                if made is not None:
-                    made.append(Replacement(spelling, pseudonym))
         return text
 
     def _erasures_in(self, text: str) -> Iterator[Erasure]:

@@ -58,4 +58,4 @@ def is_common(name: str) -> bool:
     phrase = folded(trimmed(name))
     if not any(map(str.isalpha, phrase)) or (len(phrase) == 1 and phrase.isascii()):
         return True
-    return _COMMON.issuperset(words_of(phrase))
+    return _COMMON.issuperset(phrase.split())

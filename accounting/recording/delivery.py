@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from accounting.model import events, life
+from accounting.model import events, life, pseudonymised
 from accounting.model.allocation import LOST, OPEN, Capacity
 from accounting.model.calls import (
     CAPACITY,
@@ -14,25 +14,36 @@ from accounting.model.calls import (
     HEARTBEAT,
     RECOVER,
     Call,
-    event_of,
 )
 from accounting.model.events import NO_FACTS, Facts
 from accounting.model.life import RecorderIdentity, Recovery
 from accounting.model.members import NO_MEMBER
+from accounting.model.pseudonyms import Pseudonyms
 from accounting.model.record import Record, with_facts
 from accounting.recording.recoveries import Recoveries
+from accounting.store import erasures
 from accounting.store.engine.database import Transaction
 from accounting.store.records import allocations, capacity, changes, clocks, recorders
 
 _log = logging.getLogger("accounting")
 
 
-def apply(calls: Sequence[Call], now: int, tx: Transaction) -> None:
-    """Store one call, or any number of one recorder's events. `now` is the time of delivery."""
+def apply(calls: Sequence[Call], now: int, tx: Transaction) -> Pseudonyms:
+    """Store one call, or any number of one recorder's events. `now` is the time of delivery.
+
+    Returns the ledger's erasures, which have been applied to the calls.
+    """
+    pseudonyms = erasures.pseudonyms(tx)
+    apply_with(pseudonyms, calls, now, tx)
+    return pseudonyms
+
+
+def apply_with(pseudonyms: Pseudonyms, calls: Sequence[Call], now: int, tx: Transaction) -> None:
+    """`apply`, in a transaction that has read the erasures itself."""
     call = calls[0]
     recorder = call.by
     if call.kind == CAPACITY:
-        _store_capacity(tx, call)
+        _store_capacity(tx, call, pseudonyms)
         return
 
     recorders.lock_source(tx, recorder.source, shared=call.kind != RECOVER)
@@ -40,7 +51,7 @@ def apply(calls: Sequence[Call], now: int, tx: Transaction) -> None:
         _log.warning("%s: times that a wrong clock put in the future are void", recorder.source)
 
     if call.kind in EVENTS:
-        _store_events(tx, recorder, calls)
+        _store_events(tx, recorder, calls, pseudonyms)
     elif call.kind == HEARTBEAT:
         [at] = call.arguments
         _store_heartbeat(tx, recorder, at)
@@ -54,25 +65,28 @@ def is_on_record(call: Call, tx: Transaction) -> bool:
     """Whether the call is an event that would change nothing."""
     if call.kind not in EVENTS:
         return False
-    allocation_id, event = event_of(call)
+    allocation_id, event = pseudonymised.event(call, erasures.pseudonyms(tx))
     record = allocations.stored(tx, call.by.source, [allocation_id]).get(allocation_id)
     if record is None or record.recorded is None:
         return False
     return life.with_event(record.recorded, event, call.by) == record.recorded
 
 
-def _store_capacity(tx: Transaction, call: Call) -> None:
+def _store_capacity(tx: Transaction, call: Call, pseudonyms: Pseudonyms) -> None:
     resource_pool, since, slots, resources = call.arguments  # Spools store them in this order.
+    resource_pool = pseudonyms.apply(resource_pool, "pool")
     offer = Capacity(resource_pool=resource_pool, since=since, slots=slots, resources=resources)
     capacity.put(tx, call.by.source, offer)
 
 
-def _store_events(tx: Transaction, recorder: RecorderIdentity, calls: Sequence[Call]) -> None:
+def _store_events(
+    tx: Transaction, recorder: RecorderIdentity, calls: Sequence[Call], pseudonyms: Pseudonyms
+) -> None:
     """Merge one recorder's events into their records, each of which is written once."""
     events_by_id: defaultdict[str, list[Facts]] = defaultdict(list)
     times = []
     for call in calls:
-        allocation_id, event = event_of(call)
+        allocation_id, event = pseudonymised.event(call, pseudonyms)
         events_by_id[allocation_id].append(event)
         times.append(events.time_of(event))
     recoveries = Recoveries(tx, recorder, times)

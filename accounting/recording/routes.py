@@ -12,8 +12,9 @@ from accounting.model.times import Clock, read_clock
 from accounting.recording import delivery
 from accounting.recording.shortcut import ORDINARY, Shortcut
 from accounting.results import Backlog
+from accounting.store import erasures
 from accounting.store.engine import host_transaction
-from accounting.store.engine.database import Database
+from accounting.store.engine.database import Database, Transaction
 from accounting.store.engine.deadline import Deadline
 
 
@@ -62,7 +63,7 @@ class DirectRoute(Route):
         if call.kind in ORDINARY and self._shortcut.store(call, within):
             return
         apply = partial(delivery.apply, [call], read_clock(self._clock))
-        self._database.write(apply, within, reconnect=True)
+        self._shortcut.pseudonyms = self._database.write(apply, within, reconnect=True)
 
 
 class BoundRoute(Route):
@@ -73,7 +74,10 @@ class BoundRoute(Route):
         self._host = host_transaction.checked_host(host)
 
     def send(self, call: Call) -> None:
-        apply = partial(delivery.apply, [call], call.made)
+        def apply(tx: Transaction) -> None:
+            pseudonyms = erasures.pseudonyms_for_host(self._database, tx)
+            delivery.apply_with(pseudonyms, [call], call.made, tx)
+
         try:
             host_transaction.write(self._database, self._host, apply)
         except RetryTransactionError:

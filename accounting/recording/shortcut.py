@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from accounting.model import events, life
+from accounting.model import events, life, pseudonymised
 from accounting.model.allocation import OPEN
-from accounting.model.calls import Call, event_of
+from accounting.model.calls import Call
 from accounting.model.events import NO_FACTS
+from accounting.model.pseudonyms import NO_PSEUDONYMS
 from accounting.model.record import Record, with_facts
 from accounting.store import codec
 from accounting.store.engine.database import Database
@@ -42,11 +43,13 @@ class Shortcut:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.pseudonyms = NO_PSEUDONYMS  # As the last whole transaction found them.
         self._open: OrderedDict[str, _Stored] = OrderedDict()  # By id, least recently used first.
 
     def store(self, call: Call, within: Deadline) -> bool:
         """Try to commit an event. If this returns false, it needs a whole transaction."""
-        allocation_id, event = event_of(call)
+        pseudonyms = self.pseudonyms
+        allocation_id, event = pseudonymised.event(call, pseudonyms)
         recorder, source = call.by, call.by.source
         reported = changes.Events(recorder, [events.time_of(event)])
         stored = self._open.pop(allocation_id, None)
@@ -65,7 +68,9 @@ class Shortcut:
             new_row = codec.to_row(source, allocation_id, after)
             changed = [] if after == before else [changes.Change(allocation_id, before, after)]
             change_rows = changes.rows_for(source, changed, reported)
-            write = ConditionalWrite(recorder, old_row, new_row, change_rows)
+            write = ConditionalWrite(
+                recorder, old_row, new_row, change_rows, pseudonyms.last_number
+            )
             outcome = conditional_write.attempt(self._database, write, within)
 
             if isinstance(outcome, OtherFacts):

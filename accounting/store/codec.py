@@ -116,11 +116,11 @@ def to_row(source: str, allocation_id: str, record: Record) -> RecordRow:
         detail, as_of = imported.detail, imported.as_of
         # A plain statement is all in the columns, unless recorded events have changed them.
         if recorded is not None or imported.extra is not None or imported.parts:
-            stated = _to_json(_to_stored_imported(imported)).decode()
+            stated = encode_stated(imported)
 
     facts = watchers = None
     if recorded is not None:
-        facts = _to_json(_to_stored_facts(recorded)).decode()
+        facts = encode_facts(recorded)
         watchers = join_watchers(record.watchers)
 
     held_until = allocation.held_until
@@ -172,7 +172,7 @@ def from_row(values: Sequence[Any]) -> Record:
     allocation = allocation_of(row)
     imported = None
     if row.stated is not None:
-        imported = _from_stored_imported(_decode_imported(row.stated))
+        imported = decode_stated(row.stated)
     elif row.detail is not None and row.as_of_us is not None:
         imported = Imported(allocation=allocation, detail=row.detail, as_of=row.as_of_us)
     recorded = None if row.facts is None else decode_facts(row.facts)
@@ -298,6 +298,16 @@ class StoredImported(_JsonArray, frozen=True):
 
 
 _decode_imported = msgspec.json.Decoder(StoredImported).decode
+
+
+def encode_stated(imported: Imported) -> str:
+    """A statement as a value of the column `stated`."""
+    return _to_json(_to_stored_imported(imported)).decode()
+
+
+def decode_stated(text: str) -> Imported:
+    """The statement in a value of the column `stated`."""
+    return _from_stored_imported(_decode_imported(text))
 
 
 def _to_stored_imported(imported: Imported) -> StoredImported:
@@ -496,6 +506,11 @@ class StoredFacts(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkn
 
 
 _decode_facts = msgspec.json.Decoder(StoredFacts).decode
+
+
+def encode_facts(facts: Facts) -> str:
+    """Facts as a value of the column `facts`."""
+    return _to_json(_to_stored_facts(facts)).decode()
 
 
 def decode_facts(text: str) -> Facts:

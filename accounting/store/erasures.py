@@ -4,12 +4,18 @@ On PostgreSQL, reading them takes a shared lock on their table, which `erase` ta
 writer either commits before an erasure, which then rewrites its rows, or else sees that erasure.
 """
 
+from functools import partial
+
 import msgspec
 from sqlalchemy import Connection, select
+from sqlalchemy.exc import DBAPIError
 
 from accounting.model.pseudonyms import NO_PSEUDONYMS, Erasure, Pseudonyms, Reach
-from accounting.store.engine import dialects
-from accounting.store.schema import erasures
+from accounting.store.engine import dialects, failures, versions
+from accounting.store.engine.database import Database
+from accounting.store.schema import erasures, records
+
+_LOCK_SECONDS = 2
 
 # By the pseudonym of a ledger's last erasure, which is random, and so stands for all of them.
 _known: dict[str, Pseudonyms] = {}
@@ -18,17 +24,49 @@ _MAX_KNOWN = 8
 
 def pseudonyms(connection: Connection) -> Pseudonyms:
     """The ledger's erasures. Read them in the transaction that writes what they are applied to."""
-    table = dialects.qualified(connection, erasures)
-    query = f"SELECT pseudonym FROM {table} ORDER BY number DESC LIMIT 1"
-    last = connection.exec_driver_sql(query).scalar()
-    if last is None:
-        return NO_PSEUDONYMS
-    found = _known.get(last)
-    if found is None:
-        if len(_known) >= _MAX_KNOWN:
-            _known.clear()
-        found = _known[last] = Pseudonyms(_all_erasures(connection))
-    return found
+    last = connection.exec_driver_sql(_last_pseudonym(connection)).scalar()
+    return _ending_with(connection, last)
+
+
+def pseudonyms_for_host(database: Database, connection: Connection) -> Pseudonyms:
+    """As `pseudonyms`, in a host's transaction, whose snapshot may be older than an erasure."""
+    if not dialects.is_postgresql(connection):
+        return pseudonyms(connection)  # SQLite lets no such transaction write.
+    query = (
+        f"SELECT ({_last_pseudonym(connection)}), {versions.MAY_BE_REPLACED} "
+        f"FROM {versions.table_name(database.schema)}"
+    )
+    last, may_be_outdated = connection.exec_driver_sql(query).one()
+    if may_be_outdated:
+        return database.read(pseudonyms)
+    return _ending_with(connection, last)
+
+
+def shut_out_writers(connection: Connection) -> bool:
+    """Have the records and the erasures to ourselves. Return false if others hold on to them.
+
+    Writers queue up behind a request for the lock, so it is given up after a short while.
+    """
+    if not dialects.is_postgresql(connection):
+        return True  # A SQLite writer is alone already.
+    table = partial(dialects.qualified, connection)
+    try:
+        with connection.begin_nested():
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
+            connection.exec_driver_sql(f"LOCK {table(erasures)} IN ACCESS EXCLUSIVE MODE")
+            connection.exec_driver_sql(f"LOCK {table(records)} IN EXCLUSIVE MODE")
+            connection.exec_driver_sql("SET LOCAL lock_timeout = DEFAULT")
+    except DBAPIError as error:
+        if failures.sqlstate(error) != failures.LOCK_TIMEOUT:
+            raise
+        return False
+    return True
+
+
+def outdate_snapshots(database: Database, connection: Connection) -> None:
+    """Write the version's row anew, by which `pseudonyms_for_host` tells an older snapshot."""
+    table = versions.table_name(database.schema)
+    connection.exec_driver_sql(f"UPDATE {table} SET version_num = version_num")
 
 
 def add(connection: Connection, erasure: Erasure) -> None:
@@ -41,6 +79,23 @@ def set_under_way(connection: Connection, erasure: Erasure, under_way: bool) -> 
     """Let this transaction change the names in the books, or take that leave back."""
     is_this_one = erasures.c.number == erasure.number
     connection.execute(erasures.update().where(is_this_one).values(under_way=under_way))
+
+
+def _last_pseudonym(connection: Connection) -> str:
+    """The query for it. Each transaction of a recorder runs this, and text is quicker to run."""
+    table = dialects.qualified(connection, erasures)
+    return f"SELECT pseudonym FROM {table} ORDER BY number DESC LIMIT 1"
+
+
+def _ending_with(connection: Connection, last_pseudonym: str | None) -> Pseudonyms:
+    if last_pseudonym is None:
+        return NO_PSEUDONYMS
+    found = _known.get(last_pseudonym)
+    if found is None:
+        if len(_known) >= _MAX_KNOWN:
+            _known.clear()
+        found = _known[last_pseudonym] = Pseudonyms(_all_erasures(connection))
+    return found
 
 
 def _all_erasures(connection: Connection) -> list[Erasure]:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from accounting.store import erasures
 from accounting.store.schema import journal
 
 Action = Literal["load", "close", "refund", "adjust", "erase"]
@@ -29,6 +30,9 @@ def append(
     connection: Connection, action: Action, subject: str, now: int, actor: str, reason: str | None
 ) -> Entry:
     """Add an entry. Call it inside `Database.write_on_snapshot`."""
+    pseudonyms = erasures.pseudonyms(connection)
+    subject, reason = pseudonyms.apply(subject), pseudonyms.optional(reason)
+    actor = pseudonyms.username(actor)
     last = connection.scalar(select(func.max(journal.c.number))) or 0
     entry = Entry(last + 1, action, subject, now, actor, reason)
     connection.execute(journal.insert().values(entry._asdict()))

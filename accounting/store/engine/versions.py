@@ -16,7 +16,7 @@ from accounting.store.schema import REVISION, VERSION_TABLE
 from accounting.wording import call
 
 # A row has an xmax once a transaction has set out to replace it, whatever the snapshot shows.
-_MAY_BE_REPLACED = (
+MAY_BE_REPLACED = (
     "CAST(xmax AS text) <> '0' AND current_setting('transaction_isolation') <> 'read committed'"
 )
 
@@ -38,7 +38,7 @@ def has_table(connection: Connection, schema: str | None) -> bool:
 
 def read(connection: Connection, schema: str | None) -> VisibleVersion:
     """Read the version table, which must exist."""
-    replaced = _MAY_BE_REPLACED if dialects.is_postgresql(connection) else "0"
+    replaced = MAY_BE_REPLACED if dialects.is_postgresql(connection) else "0"
     query = f"SELECT version_num, {replaced} AS replaced FROM {table_name(schema)}"
     row = connection.exec_driver_sql(query).first()
     if row is None:

@@ -4,7 +4,8 @@ This is a compare-and-swap, straight on the driver. It holds no merge rule: the 
 says which facts it merged with. It declines, and leaves the event to a whole transaction, when
 
 - a file has stated the allocation too,
-- a recorder that was made later has recovered the source, or this member, or
+- a recorder that was made later has recovered the source, or this member,
+- a name has been erased that the caller does not know of, or
 - the ledger has another format than this release's.
 
 On PostgreSQL the function `accounting_swap`, which a migration creates, does the work.
@@ -34,6 +35,7 @@ class ConditionalWrite(NamedTuple):
     old_row: RecordRow | None  # `None` for a new record.
     new_row: RecordRow
     change_rows: Sequence[ChangeRow]  # These are stored with it.
+    last_erasure: int  # The number of the last that has been applied to the row, or 0.
 
     @property
     def expected_facts(self) -> str | None:
@@ -87,7 +89,7 @@ def _on_postgresql(
         composite_literal(write.new_row.values()),
         *map(composite_literal, write.change_rows),
     ]
-    statement = _function_call(schema, len(parameters))
+    statement = _function_call(schema, len(parameters), write.last_erasure)
     answer = query_postgresql(connections, statement, parameters, within)
     if answer is None:
         return WriteOutcome.DECLINED
@@ -97,18 +99,24 @@ def _on_postgresql(
 
 
 @lru_cache
-def _function_call(schema: str | None, parameter_count: int) -> bytes:
-    """The statement that calls the function. On a ledger of another format, it gives no row."""
-    function = f'"{schema}".accounting_swap' if schema else "accounting_swap"
+def _function_call(schema: str | None, parameter_count: int, last_erasure: int) -> bytes:
+    """The statement that calls the function.
+
+    It gives no row on a ledger of another format, or with a later erasure.
+    """
+    prefix = f'"{schema}".' if schema else ""
     marks = ", ".join(f"${number}" for number in range(1, parameter_count + 1))
     version_table = versions.table_name(schema)
-    return f"SELECT {function}({marks}) FROM {version_table} WHERE {_HAS_THIS_FORMAT}".encode()
+    return (
+        f"SELECT {prefix}accounting_swap({marks}) FROM {version_table} WHERE {_HAS_THIS_FORMAT} "
+        f"AND NOT EXISTS (SELECT FROM {prefix}accounting_erasures WHERE number > {last_erasure:d})"
+    ).encode()
 
 
 # SQLite
 
-# Always one row. The parameters are the allocation's id, its source, and the recorder's `made` and
-# `member`.
+# Always one row. The parameters are the allocation's id, its source, the recorder's `made` and
+# `member`, and the number of the last erasure that is known.
 _FIND = f"""
     SELECT record.facts,
            record.detail IS NOT NULL
@@ -116,6 +124,7 @@ _FIND = f"""
                       WHERE source = ?2 AND made_us > ?3 AND recovered_us IS NOT NULL
                         AND substr(id, {ID_DIGITS + 1}) IN ('', ?4))
            OR NOT EXISTS (SELECT 1 FROM {versions.table_name(None)} WHERE {_HAS_THIS_FORMAT})
+           OR EXISTS (SELECT 1 FROM accounting_erasures WHERE number > ?5)
            AS must_decline
     FROM (SELECT 1)
     LEFT JOIN accounting_records AS record ON record.allocation_id = ?1 AND record.source = ?2
@@ -138,8 +147,8 @@ def _on_sqlite(
     try:
         driver.execute("BEGIN IMMEDIATE")
         by = write.recorder
-        found = driver.execute(_FIND, (row.allocation_id, row.source, by.made, by.member))
-        [(facts, must_decline)] = found
+        parameters = (row.allocation_id, row.source, by.made, by.member, write.last_erasure)
+        [(facts, must_decline)] = driver.execute(_FIND, parameters)
         if must_decline:
             return WriteOutcome.DECLINED
         if facts != write.expected_facts:

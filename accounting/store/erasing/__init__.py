@@ -1,0 +1,1 @@
+"""Putting pseudonyms into the rows that are stored already."""
