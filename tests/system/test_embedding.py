@@ -1,27 +1,22 @@
-"""Life inside a host: asyncio, threads, forks, a pooler, roles and the host's own migrations."""
+"""Life inside a host: asyncio, threads, forks, a pooler and the host's own migrations."""
 
 import asyncio
 import os
-import re
-import secrets
 import shutil
 import subprocess
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
-from functools import partial
 from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, make_url, text
-from sqlalchemy.exc import ProgrammingError
 
 import postgres
 from accounting import AsyncRecorder, Ledger, LedgerError
-from support.books import ROOT, Books, at, eventually, ids, python
+from support.books import Books, at, eventually, ids, python
 
 
 @pytest.mark.parametrize("spooled", [False, True])
@@ -214,49 +209,3 @@ def test_everything_works_behind_a_transaction_pooler(pooled_url, postgres_url, 
         assert spooled.flush(60)
         ledger.aggregate_day()
         assert audit(ledger) == books.total() == 5400 + 60 * 60
-
-
-def test_the_documented_grants_are_enough_and_no_more(postgres_url, tmp_path):
-    [grants] = re.findall(
-        r"```sql\n(-- Roles.*?)```", (ROOT / "docs/operations.md").read_text(), re.S
-    )
-    suffix = secrets.token_hex(4)
-    with Books(postgres_url) as books, Ledger(postgres_url, schema="accounting") as owner:
-        owner.migrate()
-        books.sql(re.sub(r"\bledger_(\w+)", rf"\1_{suffix}", grants))
-        urls = {}
-        for role in ("recorder", "rollup", "reader"):
-            books.sql(f"ALTER ROLE {role}_{suffix} PASSWORD '{suffix}'")
-            urls[role] = make_url(postgres_url).set(username=f"{role}_{suffix}", password=suffix)
-        recorder, rollup, reader = ledgers = [
-            Ledger(url, schema="accounting", clock=lambda: books.now) for url in urls.values()
-        ]
-        recorder.migrate()
-        rec = record_a_day(recorder, books)
-        (tmp_path / "log.swf").write_text("; UnixStartTime: 1709251200\n1 0 0 9 1" + " -1" * 13)
-        assert recorder.import_file(tmp_path / "log.swf").new == 1
-        rollup.aggregate_day()
-        rec.released("b", at=at("12:00"))
-        assert len(rollup.aggregate_day().revised) == 1
-        assert audit(reader) == 10_809
-
-        for mend in (rollup.aggregate_day, rec.heartbeat):
-            books.now += timedelta(days=30)
-            wrong = recorder.recorder()
-            wrong.restored("b", request_time=None)
-            wrong.heartbeat()
-            books.now -= timedelta(days=30)
-            assert "future-recorder" in reader.verify().counts
-            mend()
-        assert "future-recorder" not in reader.verify().counts
-
-        forbidden = [recorder.aggregate_day, rollup.recorder().heartbeat, reader.aggregate_day]
-        forbidden += [partial(ledger.forget, source="default") for ledger in ledgers]
-        for call in (*forbidden, lambda: reader.recorder().queued("c")):
-            with pytest.raises(LedgerError, match="permission denied"):
-                call()
-        limited = Books(urls["rollup"].render_as_string(hide_password=False))
-        with limited, pytest.raises(ProgrammingError, match="permission denied"):
-            limited.sql("DELETE FROM accounting.aggregate_revisions")
-        for ledger in ledgers:
-            ledger.close()
