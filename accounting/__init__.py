@@ -15,6 +15,7 @@ from accounting.errors import (
 __all__ = [
     "AsyncRecorder",
     "Billing",
+    "BudgetGuard",
     "DatabaseUnavailableError",
     "InputError",
     "Ledger",
@@ -30,6 +31,7 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 if TYPE_CHECKING:
     from accounting import results
+    from accounting.billing.budgets.guard import BudgetGuard
     from accounting.billing.facade import Billing
     from accounting.ledger import Ledger
     from accounting.recording.asynchronous import AsyncRecorder
@@ -40,6 +42,7 @@ else:
     _MODULE_OF = {
         "AsyncRecorder": "recording.asynchronous",
         "Billing": "billing.facade",
+        "BudgetGuard": "billing.budgets.guard",
         "Ledger": "ledger",
         "Recorder": "recording.recorder",
         "why_kai": "why.kai",

@@ -18,6 +18,7 @@ from accounting.model.text import checked_text
 from accounting.model.times import Clock, instant, read_clock, system_clock
 from accounting.results import (
     Attempt,
+    BudgetStatus,
     Diagnosis,
     EraseSummary,
     Explanation,
@@ -40,6 +41,8 @@ from accounting.store.migrate import is_ours, migrate
 from accounting.wording import argument, option
 
 if TYPE_CHECKING:
+    from accounting.billing.budgets.guard import BudgetGuard
+    from accounting.billing.budgets.recounter import Recounter
     from accounting.billing.facade import Billing
     from accounting.collectors.flyte.options import FlyteOptions
     from accounting.collectors.kubernetes.options import KubernetesOptions
@@ -68,6 +71,7 @@ class Ledger:
         self._database = Database(db, schema)
         self._clock = clock
         self._recorders: WeakSet[Recorder] = WeakSet()
+        self._recounters: WeakSet[Recounter] = WeakSet()
 
     @property
     def timezone(self) -> str:
@@ -327,17 +331,59 @@ class Ledger:
 
         return self._ask(export, table, os.fspath(out), format, checked_scope(selection))
 
-    def metrics(self) -> str:
-        """The present state, in the text format of Prometheus."""
-        from accounting.queries.metrics import as_text, gauges
+    def budgets(
+        self,
+        *,
+        unit: str | None = None,
+        project: str | None = None,
+        username: str | None = None,
+        to_day: date | str | None = None,
+        current: bool = False,
+    ) -> tuple[BudgetStatus, ...]:
+        """How much of each budget is used, counted afresh up to now or to the end of `to_day`.
 
-        return as_text(self._ask(gauges))
+        `project` and `username` keep only the budgets that name them, and `unit` those of a unit
+        and of all under it. `current` leaves out those that have ended or not begun.
+        """
+        from accounting.billing.budgets.listing import listed
+        from accounting.billing.budgets.payers import ANY, Payer
+
+        wanted = Payer(
+            unit=_checked_name(unit, "unit") or ANY,
+            project=_checked_name(project, "project") or ANY,
+            username=_checked_name(username, "username") or ANY,
+        )
+        return self._ask(listed, wanted, _day(to_day), current)
+
+    def budget_guard(self, *, max_age: float = 300, timeout: float = 60) -> "BudgetGuard":
+        """A guard whose `check` is cheap enough to ask before each admission. Keep it.
+
+        It answers from a count that is at most `max_age` seconds old, and recounts in a thread. A
+        count on PostgreSQL is given up after `timeout` seconds.
+        """
+        from accounting.billing.budgets.guard import BudgetGuard
+        from accounting.billing.budgets.recounter import Recounter
+
+        recounter = Recounter(self._database, self._clock, max_age, timeout)
+        self._recounters.add(recounter)
+        return BudgetGuard(recounter)
+
+    def metrics(self) -> str:
+        """The present state and the current budgets, in the text format of Prometheus."""
+        from accounting.billing.budgets.gauges import AllGauges
+        from accounting.queries.metrics import as_text
+
+        return as_text(self._ask(AllGauges().read))
 
     def collector(self) -> Any:
-        """A collector of `metrics`, to register with a `prometheus_client` registry."""
-        from accounting.queries.metrics import Collector, gauges
+        """A collector of `metrics`, to register with a `prometheus_client` registry.
 
-        return Collector(partial(self._ask, gauges))
+        It counts the budgets at most every five minutes, and all else at each scrape.
+        """
+        from accounting.billing.budgets.gauges import AllGauges, budget_gauges
+        from accounting.queries.metrics import Collector
+
+        return Collector(partial(self._ask, AllGauges().read), others=budget_gauges())
 
     def report(
         self, *, rates: str | os.PathLike[str] | None = None, **selection: "Unpack[Selection]"
@@ -460,11 +506,13 @@ class Ledger:
         self._database.write(partial(retire, checked_text(source, "source"), now))
 
     def close(self) -> None:
-        """Close the recorders that have threads, then the ledger's own connections."""
+        """Close the guards and the recorders that have threads, then the ledger's connections."""
         with ExitStack() as closing:
             closing.callback(self._database.close)
             for recorder in list(self._recorders):
                 closing.push(recorder)
+            for recounter in list(self._recounters):
+                closing.callback(recounter.close)
 
     def _ask(self, query: Callable[..., T], *arguments: object) -> T:
         """Run a query on one snapshot. The time and the transaction follow its `arguments`."""

@@ -17,6 +17,11 @@ groups:
         for: 5m
         annotations:
           summary: "{{ $labels.source }} sends no heartbeats, or its clock is wrong. Its open allocations will fall silent."
+      - alert: FeedHasStopped
+        expr: accounting_feed_stopped == 1
+        for: 1h
+        annotations:
+          summary: "Nothing new comes from {{ $labels.source }}, so its bills and budgets fall short. Mend its feed, or retire it."
       - alert: SilentAllocations
         expr: max by (source, resource_pool) (accounting_silent) > 0
         for: 1h
@@ -27,3 +32,14 @@ groups:
         for: 15m
         annotations:
           summary: "A request has waited over 12 hours in {{ $labels.resource_pool }}."
+      - alert: BudgetNearlyUsedUp
+        expr: (accounting_budget_used / accounting_budget_granted >= 0.9) < 1
+        for: 15m
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the budget of {{ $labels.unit }} {{ $labels.project }} {{ $labels.username }} is used. See accounting budgets."
+      # A budget of 0 only bars its payer, so it alerts once there is usage all the same.
+      - alert: BudgetUsedUp
+        expr: (accounting_budget_used > 0) >= accounting_budget_granted
+        for: 15m
+        annotations:
+          summary: "The budget of {{ $labels.unit }} {{ $labels.project }} {{ $labels.username }} is used up. See accounting budgets."

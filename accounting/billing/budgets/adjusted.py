@@ -5,7 +5,8 @@ from datetime import date
 from functools import cache
 
 from accounting.billing.books import Books
-from accounting.billing.budgets.payers import Payer, Term, payers_for
+from accounting.billing.budgets.payers import Payer, payers_for
+from accounting.billing.budgets.terms import Term
 from accounting.billing.draft import adjustment_line
 from accounting.model.days import day_of
 from accounting.model.months import Month

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from datetime import date
 from typing import NamedTuple
 
-from accounting.billing.budgets.payers import ANY, Payer, Term, payers_for
+from accounting.billing.budgets.payers import ANY, Payer, payers_for
+from accounting.billing.budgets.terms import Term
 from accounting.billing.pricing import Cost, Item, Tally, Use
 from accounting.model.counting import Exact
 from accounting.model.days import ONE_DAY
@@ -36,7 +37,7 @@ class _Account(NamedTuple):
 
 
 class PricedMonth:
-    """A month's priced usage from its first day on, in stretches that each begin on a known day.
+    """A month's priced usage from its first day on, in runs of days.
 
     Some days cost the rounded lines up to their end, less the rounded lines up to their beginning.
     So a whole month costs what its bill says, and budgets that meet inside it add up to that.
@@ -44,22 +45,22 @@ class PricedMonth:
 
     def __init__(self, currency: Currency) -> None:
         self._currency = currency
-        self._stretches: defaultdict[_Account, dict[date, Counter[Item]]] = defaultdict(dict)
+        self._runs: defaultdict[_Account, dict[date, dict[Item, Exact]]] = defaultdict(dict)
         self._accounts_of: defaultdict[Payer, set[_Account]] = defaultdict(set)
         self._known: dict[tuple[_Account, date], Counter[UnitPath]] = {}
 
     def add(self, day: date, use: Use, *, is_refunded: bool) -> None:
-        """Add some usage of the stretch that begins on `day`. Stretches must come in order."""
+        """Add some usage of the run that begins on `day`. Runs must come in order."""
         account = _Account(use.owner.project, use.owner.username)
-        stretches = self._stretches[account]
-        if day not in stretches:
-            stretches[day] = Counter()
+        runs = self._runs[account]
+        if day not in runs:
+            runs[day] = {}
             for payer in payers_for(use.units, account.project, account.username):
                 self._accounts_of[payer].add(account)
         for item, exact in use.priced.items():
             # A refunded hold costs nothing, yet counts for the order of a project's units.
             kept: Exact = 0 if is_refunded else exact
-            stretches[day][item] += kept
+            runs[day][item] = runs[day].get(item, 0) + kept
 
     def amount(self, term: Term) -> int:
         """What the month's days of a term cost its payer, in minor units."""
@@ -75,16 +76,16 @@ class PricedMonth:
         )
 
     def _lines_before(self, account: _Account, day: date) -> Counter[UnitPath]:
-        """The total of an account's rounded lines in each unit, had the month ended before a day."""
-        stretches = self._stretches[account]
-        days = [first for first in stretches if first < day]
+        """The total of an account's rounded lines in each unit, for its usage before a day."""
+        runs = self._runs[account]
+        days = [first for first in runs if first < day]
         if not days:
             return Counter()
         key = account, days[-1]
         if key not in self._known:
             cost = Cost()
             for first in days:
-                for item, exact in stretches[first].items():
+                for item, exact in runs[first].items():
                     cost.tallies.setdefault(item, Tally(first)).used += exact
             self._known[key] = Counter()
             for line, figures in cost.lines(self._currency).items():

@@ -6,7 +6,6 @@ from itertools import product
 from typing import NamedTuple
 
 from accounting.model.aliases import Aliases
-from accounting.model.days import ONE_DAY
 from accounting.model.organisation import Organisation, ProjectPlace, UnitPath, UnitPlace
 from accounting.model.policy import Budget, Policy
 
@@ -21,15 +20,6 @@ class Payer(NamedTuple):
     username: str
 
 
-class Term(NamedTuple):
-    """An inclusive range of a budget's days, on all of which its names mean the same payer."""
-
-    payer: Payer
-    resource: str  # Under its alias. Empty for money.
-    first: date
-    last: date
-
-
 def payer_on(budget: Budget, aliases: Aliases, day: date) -> Payer:
     """A budget's payer on one day. A budget that names an alias follows it, as usage does."""
     return Payer(
@@ -37,20 +27,6 @@ def payer_on(budget: Budget, aliases: Aliases, day: date) -> Payer:
         project=aliases.name("project", budget.project, "", day),
         username=aliases.name("username", budget.username, "", day),
     )
-
-
-def terms_of(budget: Budget, aliases: Aliases, first: date, last: date) -> list[Term]:
-    """Some of a budget's days, cut wherever an alias gives it another payer."""
-    if first > last:
-        return []
-    resource = aliases.resource(budget.resource)
-    terms = [Term(payer_on(budget, aliases, first), resource, first, last)]
-    for cut in sorted(cut for cut in aliases.cuts if first < cut <= last):
-        payer = payer_on(budget, aliases, cut)
-        if payer != terms[-1].payer:
-            terms[-1] = terms[-1]._replace(last=cut - ONE_DAY)
-            terms.append(Term(payer, resource, cut, last))
-    return terms
 
 
 def payers_for(units: UnitPath, project: str | None, username: str | None) -> Iterator[Payer]:

@@ -1,13 +1,19 @@
-"""What budgets read in place of all the records: the totals of closed months."""
+"""What budgets read in place of all the records: closed months' totals, and refunded holds."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Connection, cast, func, select
 
+from accounting.model.counting import HeldTime
+from accounting.model.life import Heartbeats
 from accounting.model.months import Month
-from accounting.store import sums
-from accounting.store.schema import charges
+from accounting.model.times import Window
+from accounting.store import schema, sums
+from accounting.store.billing import refunds
+from accounting.store.engine import dialects
+from accounting.store.holds import NEAR_WINDOW, HoldQuery
+from accounting.store.schema import charges, records
 
 
 class BookedTotal(NamedTuple):
@@ -31,3 +37,23 @@ def booked_totals(
         .group_by(*keys)
     )
     return map(BookedTotal._make, connection.execute(query).all())
+
+
+def refunded_holds(
+    connection: Connection, window: Window, filters: sums.Filters, heartbeats: Heartbeats, now: int
+) -> list[HeldTime]:
+    """The time inside a window of the holds that are refunded, which the stored sums include."""
+    if refunds.last_entry_for(connection, window) is None:
+        return []
+    selection = select().where(
+        NEAR_WINDOW,
+        refunds.entry_of_record(connection).is_not(None),
+        *sums.wanted(connection, records, filters),
+    )
+    if not any(refund.until_us >= window.start for refund in refunds.by_outcome(connection)):
+        # Then they are found by their ids, and the window's other records are not read.
+        ids = select(schema.refunds.c.allocation_id).correlate(None)
+        selection = selection.where(records.c.allocation_id.in_(ids))
+    postgresql = dialects.is_postgresql(connection)
+    query = HoldQuery(selection, tuple, postgresql=postgresql, ignoring=("labels",))
+    return [held for held, _ in query.in_window(connection, window, heartbeats, now)]
