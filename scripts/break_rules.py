@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from breaks import Break, counting, formats, loading, model, recording, upgrades
+from breaks import Break, billing, counting, formats, loading, model, recording, upgrades
 
 ROOT = Path(__file__).resolve().parent.parent
 CAUGHT_BY = ROOT / "scripts/breaks/caught_by.json"
@@ -31,6 +31,7 @@ BREAKS = [
     *loading.BREAKS,
     *formats.BREAKS,
     *counting.BREAKS,
+    *billing.BREAKS,
 ]
 
 # In pytest's summary: a test's path and name, without its parameters.

@@ -24,7 +24,7 @@ BREAKS = [
     Break("answers: the default range ends early", "store/intervals.py",
           "func.max(_c.held_until_us)).where(IS_LIVE)",
           "func.min(_c.held_until_us)).where(IS_LIVE)", tests=("usage_and_waits",)),
-    Break("answers: two currencies are added up", "billing/rate_file.py",
+    Break("answers: two currencies are added up", "billing/currencies.py",
           "if not meanings & other_meanings:", "if False:", tests=("usage_and_waits",)),
     Break("answers: revisions name no owner", "rollup/revisions.py",
           "if owners_resource.name is not None:", "if False:", tests=("corrections",)),

@@ -30,7 +30,7 @@ def test_nothing_imports_a_test_module_or_conftest():
     assert offences == []
 
 
-@pytest.mark.parametrize("module", ["oracle", "model_ledger"])
+@pytest.mark.parametrize("module", ["oracle", "model_ledger", "model_bills"])
 def test_the_expected_answers_owe_nothing_to_the_ledger(module):
     for name in imported_names(TESTS / "support" / f"{module}.py"):
         assert not name.startswith("accounting"), name
