@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from accounting.billing.books import Books
 from accounting.model.months import Month
-from accounting.model.silence import LIMIT_WITHOUT_HEARTBEATS
 from accounting.model.times import written
-from accounting.store.records import retired
+from accounting.queries.feeds import feeds
 
 
 def draft_notes(books: Books, period: Month) -> Iterator[str]:
@@ -30,12 +29,10 @@ def _days_not_rolled_up(books: Books, period: Month) -> Iterator[str]:
 
 
 def _stopped_feeds(books: Books, period: Month) -> Iterator[str]:
-    """The sources in use that fell silent before the month's end, or long before now."""
-    expected = books.window_of(period).end
-    if books.now < expected:
-        expected = books.now - LIMIT_WITHOUT_HEARTBEATS
-    retired_sources = retired.sources(books.tx, books.now)
-    for source, last_sign in sorted(retired.last_signs_of_life(books.tx, books.now).items()):
-        if last_sign < expected and source not in retired_sources:
-            since = f" since {written(last_sign)}" if last_sign else ""
-            yield f"The source {source!r} has shown nothing{since}, so usage may be missing."
+    """The sources that have not reached the month's end. While it runs, those that have stopped."""
+    month_end = books.window_of(period).end
+    is_over = month_end <= books.now
+    for feed in feeds(books.tx, books.now):
+        if feed.last_sign < month_end and (is_over or feed.is_stopped):
+            since = f" since {written(feed.last_sign)}" if feed.last_sign else ""
+            yield f"The source {feed.source!r} has shown nothing{since}, so usage may be missing."

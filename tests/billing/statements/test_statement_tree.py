@@ -1,5 +1,6 @@
 """Statements along the tree of units: their totals, their numbers, and what a draft says."""
 
+from dataclasses import replace
 from decimal import Context, Decimal, localcontext
 
 import pytest
@@ -59,6 +60,21 @@ def test_a_closed_statement_outlasts_late_jobs_and_a_new_policy(office):
 
     assert office.billing.statement("2024-03") == whole
     assert office.billing.statement("2024-03", unit="Physics") == physics
+
+
+def test_erasing_a_user_changes_no_number_line_or_total(office):
+    def lines(statement):
+        units = walked(statement)
+        return [replace(charge, username=None) for unit in units for charge in unit.charges]
+
+    office.close("2024-03")
+    before = office.billing.statement("2024-03")
+    office.ledger.erase("ada")
+    after = office.billing.statement("2024-03")
+
+    assert (outline(after), lines(after)) == (outline(before), lines(before))
+    assert "'ada'" in repr(before)
+    assert "'ada'" not in repr(after)
 
 
 def test_a_unit_that_moved_is_at_both_places_and_has_one_whole_statement(books, tmp_path):
@@ -121,7 +137,7 @@ def test_a_draft_tells_of_missing_days_a_stopped_feed_and_usage_with_no_rate(off
 
 def test_the_draft_of_a_running_month_minds_only_past_days_and_long_silence(office):
     office.close("2024-03")
-    office.books.set("2024-04-02 12:00")
+    office.books.set("2024-04-02 00:30")
     assert office.billing.statement("2024-04").notes == (
         "The month is not over: these are its charges up to 2024-04-02.",
     )
