@@ -4,7 +4,7 @@ The rates are tried out: in the circumstances that one of them names, and that t
 So what is found is what a bill would do, whichever other rates override some of them.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from functools import cache
@@ -21,9 +21,10 @@ from accounting.model.policy import EVERY_MODEL, Rate
 _CORES = ("cpu", SLOTS, "billing")  # A Slurm job has all three, for the same cores.
 _CONDITIONS = ("pool", "source", "project", "outcome")  # Those of which usage has just one value.
 _MODELS_TOLD = 5
-# These keep the search to about a second, however many rates there are.
+# These keep the search to a few seconds, however many rates there are.
 _MAX_TRIALS = 20_000
-_MAX_COMPARISONS = 2_000_000
+_MAX_COMPARISONS = 20_000_000
+_COST_OF_ASKING = 50  # For one price, in comparisons.
 
 
 def traps(rates: Sequence[Rate], organisation: Organisation | None = None) -> list[str]:
@@ -33,10 +34,10 @@ def traps(rates: Sequence[Rate], organisation: Organisation | None = None) -> li
     if not (models or len(priced_cores) > 1 or any(rate.weights for rate in rates)):
         return []
 
-    # Each trial goes through all the rates that name no project.
-    limit = min(_MAX_TRIALS, _MAX_COMPARISONS // (1 + sum(not rate.project for rate in rates)))
     groups = _ones_and_twos(rates)
-    trials = _trials(islice(groups, limit), organisation or Organisation())
+    trials = _trials(
+        islice(groups, _affordable_trials(rates, models)), organisation or Organisation()
+    )
     tariff = Tariff(rates)
     warnings = [*_double_billing(tariff, models, trials), *_escaping_models(tariff, models, trials)]
     if next(groups, None):
@@ -50,6 +51,14 @@ def traps(rates: Sequence[Rate], organisation: Organisation | None = None) -> li
 def _priced_models(rates: Iterable[Rate]) -> list[str]:
     priced = {rate.resource for rate in rates if rate.price is not None}
     return sorted(name for name in priced if parent_resource(name) != name)
+
+
+def _affordable_trials(rates: Iterable[Rate], models: Sequence[str]) -> int:
+    """A trial may go through the general rates and those of one project, for each price it asks."""
+    by_project = Counter(rate.project for rate in rates)
+    candidates = by_project.pop("", 0) + max(by_project.values(), default=0)
+    comparisons = (candidates + _COST_OF_ASKING) * (len(models) + len(_CORES))
+    return min(_MAX_TRIALS, _MAX_COMPARISONS // comparisons)
 
 
 def _ones_and_twos(rates: Iterable[Rate]) -> Iterator[tuple[Rate, ...]]:

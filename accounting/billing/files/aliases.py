@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise, product
@@ -15,6 +16,8 @@ from accounting.model.amounts import parent_resource
 from accounting.model.counting import SLOTS
 from accounting.model.days import ONE_DAY
 from accounting.model.policy import EVERY_MODEL
+
+MAX_CHAIN = 100  # Aliases of aliases. Every answer follows them.
 
 # The word that the file has for each kind.
 KIND_WORDS: dict[AliasKind, str] = {
@@ -42,7 +45,11 @@ def read_aliases(path: str) -> Aliases:
 
     sheet.read(path, _LAYOUT, take)
     _check_overlaps(path, lines)
-    _check_circles(path, lines)
+    lengths = _chain_lengths(lines)
+    for alias, line in lines.items():
+        if lengths.get((alias.kind, alias.alias), 0) > MAX_CHAIN:
+            raise sheet.fault(path, line, f"it begins a chain of over {MAX_CHAIN} aliases")
+    _check_circles(path, lines, [row for row in lines if (row.kind, row.name) not in lengths])
     return Aliases(lines)
 
 
@@ -103,10 +110,9 @@ def _check_overlaps(path: str, lines: Mapping[Alias, int]) -> None:
             )
 
 
-def _check_circles(path: str, lines: Mapping[Alias, int]) -> None:
-    """Refuse aliases that lead back to themselves in any source, on any day."""
+def _check_circles(path: str, lines: Mapping[Alias, int], suspects: list[Alias]) -> None:
+    """Refuse aliases of which one of the `suspects` has no end, in any source, on any day."""
     aliases = Aliases(lines)
-    suspects = _leading_to_circles(lines)
     sources = sorted({"", *(row.source for row in suspects)})
     # A row begins to apply on its first day, or after the last day of one that goes before it.
     days: defaultdict[str, set[date]] = defaultdict(set)
@@ -124,18 +130,20 @@ def _check_circles(path: str, lines: Mapping[Alias, int]) -> None:
                 raise sheet.fault(path, lines[row], str(error)) from None
 
 
-def _leading_to_circles(rows: Iterable[Alias]) -> list[Alias]:
-    """The rows that would lead to a circle if all applied at once. Most files have none."""
-    rows = list(rows)
+def _chain_lengths(rows: Iterable[Alias]) -> dict[tuple[AliasKind, str], int]:
+    """The longest chain from each name, if all rows applied at once.
+
+    A name is left out if it would then lead to a circle. Most files have no such name.
+    """
     chains: TopologicalSorter[tuple[AliasKind, str]] = TopologicalSorter()
     for row in rows:
         chains.add((row.kind, row.alias), (row.kind, row.name))
-    try:
+    with suppress(CycleError):  # It still gives all that does not depend on the circle.
         chains.prepare()
-    except CycleError:
-        with_an_end: set[tuple[AliasKind, str]] = set()
-        while names := chains.get_ready():
-            with_an_end.update(names)
-            chains.done(*names)
-        return [row for row in rows if (row.kind, row.name) not in with_an_end]
-    return []
+    lengths: dict[tuple[AliasKind, str], int] = {}
+    length = 0
+    while names := chains.get_ready():
+        lengths |= dict.fromkeys(names, length)
+        chains.done(*names)
+        length += 1
+    return lengths

@@ -5,7 +5,7 @@ the parent `/` is the top.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import groupby, pairwise
@@ -120,10 +120,10 @@ def _names(row: Row, column: str) -> list[str]:
         return []
     if text == PATH_SEPARATOR:
         return [_TOP]
-    first, *others = names = [name.strip() for name in text.split(PATH_SEPARATOR)]
-    if not all(others):
+    names = [name.strip() for name in text.split(PATH_SEPARATOR)]
+    if not all(names[1:]):  # The first may be `_TOP`.
         raise ValueError(f"the path {text[:80]!r} has an empty name in it")
-    for name in (first, *others):
+    for name in names:
         checked_text(name, "a unit's name", empty=True)
     return names
 
@@ -156,44 +156,63 @@ def _without_repeats(placings: Iterable[_Placing]) -> Iterator[_Placing]:
 
 def _check_tree(path: str, moves: list[_Placing]) -> None:
     """Refuse moves, which are in order of time, that ever make a circle or too deep a tree."""
-    parents: dict[str, str | None] = {}
-    children: defaultdict[str | None, set[str]] = defaultdict(set)
+    tree = _Tree()
     for since, of_one_day in groupby(moves, attrgetter("since")):
         together = list(of_one_day)
-        for move in together:
-            children[parents.get(move.name)].discard(move.name)
-            children[move.within].add(move.name)
-            parents[move.name] = move.within
+        tree.move(together)
         when = f"from {since}, " if since > date.min else ""
         # A new circle goes through a unit that has just moved. The latest line is likeliest wrong.
         for move in reversed(together):
-            upward = _upward(move.name, parents)
-            if parents.get(upward[-1]) == move.name:
-                circle = " under ".join(map(repr, [*upward, move.name]))
-                raise sheet.fault(path, move.line, f"{when}the units make a circle: {circle}")
+            if circle := tree.circle_through(move.name):
+                told = " under ".join(map(repr, circle))
+                raise sheet.fault(path, move.line, f"{when}the units make a circle: {told}")
         for move in reversed(together):
-            if len(_upward(move.name, parents)) + _levels_below(move.name, children) > MAX_DEPTH:
+            if tree.is_too_deep_at(move.name):
                 reason = f"{when}the units are over {MAX_DEPTH} levels deep, or make a circle"
                 raise sheet.fault(path, move.line, reason)
 
 
-def _upward(unit: str, parents: dict[str, str | None]) -> list[str]:
-    """A unit and those above it: up to the top, back to itself, or to just past the limit."""
-    upward = [unit]
-    parent = parents.get(unit)
-    while parent is not None and parent != unit and len(upward) <= MAX_DEPTH:
-        upward.append(parent)
-        parent = parents.get(parent)
-    return upward
+class _Tree:
+    """The units as they stand after some moves. No walk in it goes far past `MAX_DEPTH`."""
 
+    def __init__(self) -> None:
+        self._parents: dict[str, str | None] = {}
+        self._children: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._most_below: Counter[str] = Counter()  # The levels that each has ever had under it.
 
-def _levels_below(unit: str, children: defaultdict[str | None, set[str]]) -> int:
-    """How many levels of units there are under a unit, counted to just past the limit."""
-    levels, level = 0, children[unit]
-    while level and levels <= MAX_DEPTH:
-        levels += 1
-        level = set().union(*(children[child] for child in level))
-    return levels
+    def move(self, together: list[_Placing]) -> None:
+        for move in together:
+            self._children[self._parents.get(move.name)].discard(move.name)
+            self._children[move.within].add(move.name)
+            self._parents[move.name] = move.within
+        for move in together:
+            for levels, unit in enumerate(self._upward(move.name), self._most_below[move.name]):
+                self._most_below[unit] = max(self._most_below[unit], levels)
+
+    def circle_through(self, unit: str) -> list[str] | None:
+        """The way up from a unit back to itself, if there is one."""
+        upward = self._upward(unit)
+        return [*upward, unit] if self._parents.get(upward[-1]) == unit else None
+
+    def is_too_deep_at(self, unit: str) -> bool:
+        """Whether a path through this unit is over the limit."""
+        depth = len(self._upward(unit))
+        if depth + self._most_below[unit] <= MAX_DEPTH:
+            return False
+        level = self._children[unit]
+        while level and depth <= MAX_DEPTH:
+            depth += 1
+            level = {child for parent in level for child in self._children[parent]}
+        return depth > MAX_DEPTH
+
+    def _upward(self, unit: str) -> list[str]:
+        """A unit and those above it: up to the top, back to itself, or to just past the limit."""
+        upward = [unit]
+        parent = self._parents.get(unit)
+        while parent is not None and parent != unit and len(upward) <= MAX_DEPTH:
+            upward.append(parent)
+            parent = self._parents.get(parent)
+        return upward
 
 
 def _check_dated_rows_place_something(

@@ -176,6 +176,29 @@ def test_the_currency_can_change_only_until_something_is_booked(office, booking)
         office.load(rates=RATES.replace("USD", "JPY"), restate=True)
 
 
+def test_an_old_file_does_not_bring_an_erased_name_back(office, tmp_path):
+    office.job("a", username="lovelace")
+    texts = {
+        "rates": "resource,price,label\ngpu,€1\ngpu,€2,owner=lovelace\n",
+        "org": ORG.replace("ada", "lovelace"),
+        "aliases": "kind,alias,name\nuser,countess,lovelace\n",
+        "budgets": BUDGETS.replace("project", "user").replace("phys", "lovelace"),
+    }
+    office.load(**texts)
+    office.close("2024-03")
+    pseudonym = office.ledger.erase(username="lovelace").pseudonym
+    assert office.load(**texts).changes == ()
+
+    (raised := tmp_path / "lovelace.csv").write_text(texts["budgets"].replace("5000", "6000"))
+    summary = office.billing.load(budgets=raised, actor="lovelace")
+    assert (pseudonym in summary.changes[0].text, summary.entry.actor) == (True, pseudonym)
+    stored = [office.books.table(f"accounting_{name}") for name in ("policy", "journal")]
+    assert "lovelace" not in repr([summary, stored])
+
+    with pytest.raises(InputError, match=f"both '{pseudonym}' and the erased name"):
+        office.load(aliases=f"kind,alias,name\nuser,lovelace,{pseudonym}\n")
+
+
 def test_a_sound_policy_gets_no_warning(office):
     office.job("a", resources={"cpu": 1, "gpu:nvidia-a100": 1}, labels={"qos": "high"})
     office.job("b", project="physics", resource_pool="old", outcome="NODE_FAIL")

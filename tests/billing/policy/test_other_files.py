@@ -99,6 +99,8 @@ def test_a_tree_may_be_a_hundred_levels_deep_and_no_move_may_deepen_it(saved):
     assert len(read_organisation(saved(ORG, *chain)).path_of_unit("u100", march(1))) == 100
     with pytest.raises(InputError, match=r"line 101: from 2024-03-01, .* over 100 levels"):
         read_organisation(saved(ORG, *chain, ",u1,top,,2024-03-01"))
+    shortened = read_organisation(saved(ORG, *chain, ",u50,/,,2024-02-01", ",u1,top,,2024-03-01"))
+    assert len(shortened.path_of_unit("u49", march(1))) == 50
 
 
 @settings(max_examples=200)
@@ -155,6 +157,13 @@ def test_aliases_keep_their_case_except_for_resources(saved):
 def test_a_bad_alias_names_its_line(saved, row, message):
     with pytest.raises(InputError, match=rf"file\.csv, line 3: .*{message}"):
         read_aliases(saved(ALIASES, "user,old,new,,,2024-03-31", row))
+
+
+def test_a_chain_may_have_a_hundred_aliases(saved):
+    chain = [f"user,u{number},u{number + 1},,," for number in range(101)]
+    assert read_aliases(saved(ALIASES, *chain[1:])).name("username", "u1", "", march(1)) == "u101"
+    with pytest.raises(InputError, match="line 2: it begins a chain of over 100"):
+        read_aliases(saved(ALIASES, *chain))
 
 
 @settings(max_examples=300)
