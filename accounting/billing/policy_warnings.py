@@ -15,6 +15,7 @@ from accounting.model.days import day_of
 from accounting.model.description import label_keys
 from accounting.model.organisation import Manager, ProjectPlace
 from accounting.model.policy import EVERY_MODEL, Policy, Rate
+from accounting.store import roles
 from accounting.store.billing import names
 
 _NAMES_LISTED = 10
@@ -44,6 +45,7 @@ def warnings(books: Books, proposed: Policy) -> list[str]:
     hidden = _hidden_by_aliases(mentions, proposed.aliases)
     others = [mention for mention in mentions if mention not in hidden]
     return [
+        *_unseen_erasures(books),
         *_traps(proposed),
         *_told_hidden(hidden),
         *_unknown_units(mentions, proposed),
@@ -87,6 +89,15 @@ def _mentions(policy: Policy) -> Iterator[_Mention]:
             yield _Mention("organisation", "project", row.project, first=row.since)
         elif isinstance(row, Manager):
             yield _Mention("organisation", "username", row.username)
+
+
+def _unseen_erasures(books: Books) -> Iterator[str]:
+    has_erasures = any(entry.action == "erase" for entry in books.journal.values())
+    if has_erasures and not roles.may_read_erasures(books.tx):
+        yield (
+            "This role cannot tell which names are erased. Any that the files still have are shown "
+            "as changes here, though a load would replace them by their pseudonyms."
+        )
 
 
 def _traps(policy: Policy) -> list[str]:

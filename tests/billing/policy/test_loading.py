@@ -2,11 +2,12 @@
 
 import os
 import re
+import secrets
 import shlex
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, make_url
 
 from accounting import InputError, Ledger, LedgerError
 from accounting.billing import loading
@@ -116,6 +117,20 @@ def test_a_dry_run_writes_nothing_and_shows_what_it_would_restate(closed, tmp_pa
     engine.dispose()
     assert (summary.restated, summary.currency) == ({"2024-03": Decimal("2.50")}, "USD")
     assert (len(summary.changes), summary.entry) == (1, None)
+
+
+def test_the_readers_role_can_make_a_dry_run_also_after_an_erasure(pg_books, tmp_path):
+    office, prefix = Office(pg_books, tmp_path), f"t{secrets.token_hex(4)}"
+    office.load(org=ORG)
+    office.job("a")
+    office.ledger.roles(prefix=prefix)
+    pg_books.sql(f"ALTER ROLE {prefix}_reader PASSWORD 'of-a-test'")
+    url = make_url(pg_books.url).set(username=f"{prefix}_reader", password="of-a-test")
+    with Ledger(url.render_as_string(hide_password=False)) as reader:
+        assert reader.billing.load(org=tmp_path / "org.csv", dry_run=True).warnings == ()
+        office.ledger.erase("ada")
+        [warning] = reader.billing.load(org=tmp_path / "org.csv", dry_run=True).warnings
+    assert "cannot tell which names are erased" in warning
 
 
 def test_a_closed_month_changes_only_with_restate(closed):
