@@ -490,9 +490,11 @@ class Ledger:
         No total and no charge changes. It cannot be undone.
         """
         from accounting.audit.erase import erase
+        from accounting.billing.history import checked_actor
 
         username = checked_text(username, argument("username"))
-        return erase(self._database, username, dry_run, read_clock(self._clock))
+        now = read_clock(self._clock)
+        return erase(self._database, username, dry_run, now, checked_actor(None))
 
     def retire(self, source: str) -> None:
         """Stop the alerts about a source that has been shut down. Its history stays.

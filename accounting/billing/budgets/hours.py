@@ -39,7 +39,8 @@ class Hours:
         self._used: defaultdict[tuple[Payer, str], dict[date, Exact]] = defaultdict(dict)
 
         weights = [(rate, rate.weights) for rate in books.pricer.tariff.rates if rate.weights]
-        self._known = {SLOTS, *(rate.resource for rate, _ in weights)}
+        self._service_units = {rate.resource for rate, _ in weights}
+        self._known = {SLOTS, *self._service_units}
         # A sum has lost which amounts were held together, and with which label and outcome.
         needs_records = {
             rate.resource
@@ -85,7 +86,7 @@ class Hours:
 
     def _add_sums(self, run: Run, period: Period) -> None:
         policy, tariff = self._books.policy, self._books.pricer.tariff
-        for recorded_owner, recorded in self._summed(period, run.filters).items():
+        for recorded_owner, recorded in self._summed(run, period).items():
             owner = policy.aliases.owner(recorded_owner, run.first)
             units = policy.organisation.path_of(owner.project, run.first)
             used: _Used = {}
@@ -99,14 +100,17 @@ class Hours:
             used |= {name: weighted(weights, used) for name, weights in service_units.items()}
             self._add(run, units, owner, used)
 
-    def _summed(self, period: Period, filters: sums.Filters) -> dict[Owner, _Used]:
+    def _summed(self, run: Run, period: Period) -> dict[Owner, _Used]:
         """What each recorded owner used by the stored sums, less its refunded holds."""
         books = self._books
         window = self._calendar.span(period.first, period.last)
         refunded: defaultdict[Owner, _Used] = defaultdict(dict)
-        for held in spent.refunded_holds(books.tx, window, filters, books.heartbeats, books.now):
+        for held in spent.refunded_holds(
+            books.tx, window, run.filters, books.heartbeats, books.now
+        ):
             counting.add_usage(refunded[held.owner], held)
 
+        filters = run.filters | self._resource_filter(run)
         kept: defaultdict[Owner, _Used] = defaultdict(dict)
         for row in sums.usage(books.tx, period, sums.OWNER, filters):
             owner = Owner(
@@ -115,6 +119,14 @@ class Hours:
             exact = round(row.seconds * UNIT) * SECOND
             kept[owner][row.resource] = exact - refunded[owner].get(row.resource, 0)
         return kept
+
+    def _resource_filter(self, run: Run) -> dict[str, list[str]]:
+        """A filter for the run's resources, unless other recorded ones may count towards them."""
+        asked = {resource for resources in run.resources.values() for resource in resources}
+        has_aliases = any(alias.kind == "resource" for alias in self._books.policy.aliases.rows)
+        if has_aliases or asked & self._service_units:
+            return {}
+        return {"resource": sorted(asked)}
 
     def _add(self, run: Run, units: UnitPath, owner: Owner, used: _Used) -> None:
         for payer in run.payers_of(units, owner):

@@ -78,6 +78,7 @@ def test_budgets_that_meet_inside_a_month_add_up_to_its_bill(office, grant):
     office.job("after", "2024-03-15 00:00", hours=0.125)
     assert office.close("2024-03") == [("usage", "2024-03", "gpu", 25)]
     assert used(office) == ["0.13", "0.12"]
+    assert used(office, to_day="2024-03-31", current=True) == ["0.12"]
 
 
 @pytest.mark.parametrize("is_closed", [False, True])
