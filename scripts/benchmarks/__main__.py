@@ -36,7 +36,9 @@ PARTS = {
     "kai": kai.run,
     "dask": dask_plugin.run,
     "flyte": flyte.run,
+    "billing": history.run_billing,
 }
+DEFAULT_PARTS = [name for name in PARTS if name != "billing"]  # `history` includes that one.
 # The same for the ledger and the baselines. Commits are synced to disk, as by default.
 SETTINGS = {"shared_buffers": "2GB", "work_mem": "64MB", "max_wal_size": "8GB", "jit": "off"}
 
@@ -80,7 +82,7 @@ def main() -> None:
         bench = Bench(server.url, Path(folder), args.seed, args.full, kinds)
         print_introduction(bench, server.url)
         table.heading()
-        for name in args.parts or PARTS:
+        for name in args.parts or DEFAULT_PARTS:
             PARTS[name](bench)
 
 

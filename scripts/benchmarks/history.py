@@ -1,4 +1,4 @@
-"""A year of history: a night's roll-up, a rebuild, memory, disk, indexes and an idle run."""
+"""A year of history: a night's roll-up, a rebuild, memory, disk, indexes, bills and an idle run."""
 
 import subprocess
 import sys
@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from accounting import Ledger
 from accounting.model.times import to_datetime
-from benchmarks import peers, plans, questions, table, workload
+from benchmarks import billing, peers, plans, questions, table, workload
 from benchmarks.harness import DAILY_TABLES, DERIVED_TABLES, Bench, agree, run_command, timed
 from benchmarks.recording import report_calls_during
 from benchmarks.table import duration
@@ -72,14 +73,25 @@ def run(bench: Bench) -> None:
         questions.run(bench, kind, year.url, year.ledger, tenth.ledger)
         if kind == "PostgreSQL":
             _beside_the_peers(bench, year, csv, night)
-        _late_event(kind, year, night)
+        late_jobs = _late_event(kind, year, night)
         _memory(f"`aggregate-day --rebuild`, {kind}", year, tenth, "aggregate-day", "--rebuild")
         _memory(f"`verify`, {kind}", year, tenth, "verify", "--limit=1")
         rebuild = ("aggregate-day", "--rebuild", "--to", _LAST_DAY)
         report_calls_during(tenth.url, f"a rebuild, {kind}", *rebuild)
+        billing.run(bench, kind, year.url, year.ledger, chain(_jobs(bench, DAYS), late_jobs))
         _idle(kind, year.url)
         year.ledger.close()
         tenth.ledger.close()
+
+
+def run_billing(bench: Bench) -> None:
+    """Measure only the closes and the budgets, which `run` measures among the rest."""
+    for kind in bench.kinds:
+        year = Cluster(bench, kind, DAYS)
+        for day in NIGHTS:
+            year.night(day)
+        billing.run(bench, kind, year.url, year.ledger, _jobs(bench, DAYS))
+        year.ledger.close()
 
 
 def _jobs(bench: Bench, days: int) -> Iterator[Job]:
@@ -179,9 +191,12 @@ def _year_in_duckdb(bench: Bench, year: Cluster, csv: Path) -> float:
     return result.seconds
 
 
-def _late_event(kind: str, year: Cluster, night: float) -> None:
-    """Report the roll-up after one late job, which must redo that job's day and no other."""
-    times = []
+def _late_event(kind: str, year: Cluster, night: float) -> list[Job]:
+    """Report the roll-up after one late job, which must redo that job's day and no other.
+
+    It returns the jobs that it has added to the year.
+    """
+    times, late_jobs = [], []
     for day in range(100, 105):
         late = Job(
             id=f"late{day}",
@@ -196,12 +211,14 @@ def _late_event(kind: str, year: Cluster, night: float) -> None:
             start=midnight(day),
             end=midnight(day) + 1000,
         )
+        late_jobs.append(late)
         workload.record(year.recorder, [late], 0, midnight(DAYS))
         began = time.perf_counter()
         done = year.ledger.aggregate_day()
         times.append(time.perf_counter() - began)
         agree("the days redone", [done.days], [[day_named(day)]])
     table.time_ratio(f"One late job in the year, {kind}", median(times), "one night", night)
+    return late_jobs
 
 
 def _indexes(bench: Bench, kind: str, year_url: str, tenth_url: str) -> None:
