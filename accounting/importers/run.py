@@ -19,7 +19,8 @@ from accounting.model.days import zone_named
 from accounting.model.times import to_datetime
 from accounting.pipeline import Pipeline
 from accounting.results import Attempt, ImportSummary, Rejection
-from accounting.store import daily
+from accounting.store import daily, roles
+from accounting.store.billing import journal
 from accounting.store.engine.database import Database, Transaction
 from accounting.store.migrate import migrate
 from accounting.store.records import recorders
@@ -32,6 +33,11 @@ NAMES = (*FORMATS, DETERMINED)  # Of all formats.
 
 # Gives a stored allocation, by its source and id, as the `show` command has it.
 ShowAllocation = Callable[[Transaction, str, str], Attempt | None]
+
+_UNREADABLE_ERASURES = (
+    "This role cannot tell which names are erased. Rows that have one may be counted as new or "
+    "changed here, though an import would give them their pseudonyms."
+)
 
 # Times are read as decimals, and must not be rounded as the host has set for its own.
 _ARITHMETIC = decimal.Context(
@@ -108,6 +114,8 @@ def _import(
             database, pipeline, replaced=replaced, real_ledger=real_ledger, losses=losses
         )
         loader = Loader(writer, _loader_settings(opened, request, options))
+        if real_ledger and real_ledger.read(_has_unreadable_erasures):
+            loader.add_note(Note(_UNREADABLE_ERASURES))
         reason_to_stop = loader.load(opened.read(loader))
         writer.wait()
         loss_warnings = list(losses.warnings(writer.find_records)) if losses else []
@@ -205,6 +213,12 @@ def _show_examples(
     shown = (show(tx, example.source, example.allocation_id) for example in examples)
     # One may be gone, where a later row stands for it.
     return tuple(attempt for attempt in shown if attempt is not None)
+
+
+def _has_unreadable_erasures(tx: Transaction) -> bool:
+    if roles.may_read_erasures(tx):
+        return False
+    return any(entry.action == "erase" for entry in journal.entries(tx).values())
 
 
 def _has_a_ledger(database: Database) -> bool:

@@ -1,12 +1,14 @@
 """What arrives during or after an erasure does not bring the name back, and counts once."""
 
+import secrets
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import make_url, text
 
 from accounting import DatabaseUnavailableError, Ledger
 from accounting.importers import writer
@@ -14,6 +16,7 @@ from accounting.recording.shortcut import Shortcut
 from accounting.rollup import run as rollup_run
 from accounting.store.billing import journal
 from accounting.store.engine.database import Database
+from accounting.store.erasing.rewriting import Rewriter
 from support.books import at, eventually, hold, python
 from support.erasing import contents, lines_with
 from support.installed import package
@@ -108,6 +111,20 @@ def test_importing_a_file_again_changes_nothing(books, bring):
     assert books.used("2024-03-01", "2024-03-01") == {"slots": 3 * 3600}
 
 
+def test_a_role_that_may_not_read_the_digests_can_make_a_dry_run(pg_books, tmp_path):
+    (tmp_path / "jobs.csv").write_text(TABLE)
+    pg_books.start("20:00").queued("a", **OWN)
+    role = f"reader_{secrets.token_hex(4)}"
+    pg_books.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'secret'")
+    pg_books.sql(f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
+    pg_books.sql(f"REVOKE SELECT ON accounting_erasures FROM {role}")
+    with Ledger(make_url(pg_books.url).set(username=role, password="secret")) as reader:
+        assert reader.import_file(tmp_path / "jobs.csv", dry_run=True).warnings == ()
+        pg_books.ledger.erase(NAME)
+        [warning] = reader.import_file(tmp_path / "jobs.csv", dry_run=True).warnings
+    assert "cannot tell which names are erased" in warning
+
+
 def test_an_erasure_that_falls_inside_an_import_is_applied_to_its_batch(books, bring, monkeypatch):
     bring(TABLE)
     as_new, summaries = writer._as_new, []
@@ -190,13 +207,14 @@ def test_a_collector_that_was_running_goes_on_under_the_pseudonym(books, tmp_pat
 def test_erasing_again_sweeps_up_after_a_writer_that_knows_no_erasures(books):
     recorder = books.start("20:00")
     hold(recorder, f"{NAME}/1", "09:00", "10:00", **OWN)
-    hold(recorder, "2", "09:00", "10:00", "11:00", **OWN)
+    in_february = [f"2024-02-10 {hour}:00" for hour in (10, 11, 12)]
+    hold(recorder, "2", *in_february, **OWN)
     pseudonym = books.ledger.erase(NAME).pseudonym
     [erasure] = books.table("accounting_erasures")
     books.sql("DELETE FROM accounting_erasures")
     unaware = books.start("21:00")
     hold(unaware, f"{NAME}/1", "09:00", "10:00", "12:00", **OWN)
-    hold(unaware, "3", "09:00", "10:00", "11:00", **OWN)
+    hold(unaware, "3", *in_february, **OWN)
     books.roll_up("2024-04-02 00:00")
     marks = ", ".join(f":{column}" for column in erasure._fields)
     books.sql(f"INSERT INTO accounting_erasures VALUES ({marks})", **erasure._asdict())
@@ -205,7 +223,8 @@ def test_erasing_again_sweeps_up_after_a_writer_that_knows_no_erasures(books):
     assert lines_with(NAME, books) == []
     assert holds(books, pseudonym) == [(id, "NAME", True) for id in ("2", "3", "NAME/1")]
     books.roll_up("2024-04-02 00:00")
-    assert books.total() == 4 * 3600
+    assert books.total() == books.total("2024-02-10") == 2 * 3600
+    assert books.one("SELECT seconds FROM usage_daily WHERE date = '2024-02-10'") == 2 * 3600
     assert books.ledger.verify().findings == ()
 
 
@@ -233,6 +252,39 @@ def test_events_that_race_with_an_erasure_count_once(books):
     books.roll_up()
     assert books.one("SELECT count(*) FROM allocations") == jobs
     assert books.total() == jobs * 3600
+
+
+@pytest.mark.parametrize("writer_kind", ["shortcut", "transaction", "import"])
+def test_a_writer_that_waits_for_the_erasure_then_sees_it(
+    pg_books, tmp_path, monkeypatch, writer_kind
+):
+    pg_books.set("20:00")
+    recorder = pg_books.ledger.recorder(timeout=60)
+    for number in range(8):  # PostgreSQL keeps the plan of a statement that has run so often.
+        recorder.queued(f"a{number}", **OWN)
+    (tmp_path / "jobs.csv").write_text(TABLE)
+    write = {
+        "shortcut": partial(recorder.queued, f"{NAME}/b", **OWN),
+        "transaction": partial(recorder.phase, "a0", NAME, start_time=at("20:00"), end_time=None),
+        "import": partial(pg_books.ledger.import_file, tmp_path / "jobs.csv"),
+    }[writer_kind]
+    rewrite, writing = Rewriter.rewrite, []
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+
+    def rewrite_with_a_writer_waiting(rewriter, **options):
+        writing.append(executor.submit(write))
+        eventually(lambda: pg_books.one(waiting))
+        return rewrite(rewriter, **options)
+
+    monkeypatch.setattr(Rewriter, "rewrite", rewrite_with_a_writer_waiting)
+    with ThreadPoolExecutor(1) as executor, Ledger(pg_books.url) as elsewhere:
+        pseudonym = elsewhere.erase(NAME).pseudonym
+    writing[0].result()
+    assert lines_with(NAME, pg_books) == []
+    new_rows = pg_books.sql(
+        "SELECT allocation_id FROM allocations UNION SELECT event_type FROM accounting_phases"
+    )
+    assert any(text.startswith(pseudonym) for (text,) in new_rows)
 
 
 def test_a_roll_up_that_counted_before_the_erasure_counts_again(books, monkeypatch):
