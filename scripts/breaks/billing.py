@@ -57,7 +57,7 @@ BREAKS = [
           "    closes.store(books.tx, closed, bill.charges)", _INTERRUPTED),
     Break("bills: a close takes no lock", "store/engine/database.py",
           "write=self.is_sqlite)", "write=False)", _INTERRUPTED),
-    Break("bills: a real year's late jobs are never billed", "billing/draft.py",
-          "if not books.is_settled(month):", "if False:", ("billing_real_year",)),
+    Break("bills: every closed month is skipped", "billing/draft.py",
+          "if not books.is_settled(month):", "if False:", _MODEL),
 ]
 # fmt: on

@@ -416,11 +416,12 @@ def test_a_change_that_comes_alone_between_two_closes_is_corrected(books, tmp_pa
     centre.pass_time(40 * DAY)
     begins = centre.earliest
     usual = {"username": "ada", "project": "phys", "qos": "normal", "outcome": "completed"}
-    usual |= {"start": begins + DAY, "end": begins + 65 * DAY}
-    running = centre.new_job("live")._replace(**usual)
+    usual |= {"end": begins + 65 * DAY}
+    running = centre.new_job("live")._replace(start=begins - DAY, **usual)
     centre.take_up(running._replace(is_open=True, outcome=None))
-    centre.take_up(centre.new_job("files")._replace(**usual))
-    centre.close()
+    centre.take_up(centre.new_job("files")._replace(start=begins + DAY, **usual))
+    model.books_begin = first_month
+    centre.close(first=True)
 
     def imported():
         return centre.pick(lambda job: job.source == "files")
@@ -438,6 +439,8 @@ def test_a_change_that_comes_alone_between_two_closes_is_corrected(books, tmp_pa
     add("rates", Rate(factor="0.5", outcome="failed"))
     last_day = first_day(month_after(first_month)) - DAY
     changes = [
+        partial(centre.refund, imported()),
+        centre.rename_a_job,
         partial(add, "rates", Rate(factor="2", label="qos=normal", since=last_day)),
         partial(correct, outcome="FAILED"),
         partial(centre.release, running._replace(outcome="failed")),
@@ -445,8 +448,6 @@ def test_a_change_that_comes_alone_between_two_closes_is_corrected(books, tmp_pa
         partial(correct, qos="high"),
         refund_node_failures,
         partial(correct, end=begins + 67 * DAY),  # Which is after the refunded day.
-        partial(centre.refund, imported()),
-        centre.rename_a_job,
         partial(correct, suspended=86_400),
         partial(correct, end=begins + 69 * DAY),  # The suspension is spread more thinly.
         partial(add, "org", Place("phys", "Arts", since=last_day)),
