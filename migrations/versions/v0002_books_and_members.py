@@ -131,6 +131,7 @@ def upgrade() -> None:
     _replace_swap(knows_members=True)
     _set_replica_identity("FULL")
     _create_open_allocations()
+    _pass_on_privileges()
     _comment_on_revisions(
         on_type=(
             "As in resource_aggregates, or resource or OWNER_resource for a sum of usage_daily."
@@ -465,6 +466,30 @@ def _create_open_allocations() -> None:
         _comment(f"VIEW {view}", "The allocations that have begun and not ended.")
         for column, comment in OPEN_ALLOCATIONS_COMMENTS.items():
             _comment(f"COLUMN {view}.{column}", comment)
+
+
+def _pass_on_privileges() -> None:
+    """Let the roles that work with the records read what that work now needs, so that it goes on.
+
+    Those that may read records get the books and the new views. Those that may add them get the
+    erasures.
+    """
+    if not _is_postgresql():
+        return
+    needs = {"SELECT": (*BOOKS, "charges", "open_allocations"), "INSERT": ("accounting_erasures",)}
+    # The grantee 0 stands for PUBLIC, and `regrole` gives any other's name with its quotes.
+    holders = sa.text("""
+        SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+        FROM pg_class, aclexplode(relacl)
+        WHERE pg_class.oid = to_regclass(:records)
+          AND privilege_type = :privilege AND grantee <> relowner
+    """)
+    connection = op.get_bind()
+    for privilege, relations in needs.items():
+        values = {"records": _name("accounting_records"), "privilege": privilege}
+        for role in connection.scalars(holders, values).all():
+            grant = f"GRANT SELECT ON {', '.join(map(_name, relations))} TO {role}"
+            connection.exec_driver_sql(grant, execution_options={"no_parameters": True})
 
 
 def _comment_on_revisions(*, on_type: str, on_key: str) -> None:

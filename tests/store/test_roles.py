@@ -12,7 +12,8 @@ from sqlalchemy import make_url
 
 from accounting import Ledger, LedgerError
 from accounting.cli import roles as command
-from support.books import at, hold
+from accounting.store.migrate import run_alembic
+from support.books import at, engine_of, hold
 
 KINDS = ("reader", "recorder", "rollup", "billing")
 PASSWORD = "of-a-test"
@@ -182,6 +183,29 @@ def test_it_can_be_run_again_and_completes_roles_that_were_made_by_hand(site, cl
     again = cli(*arguments)
     assert (again.status, "no password" in again.output) == (0, False)
     assert site.privileges() == privileges
+
+
+def test_roles_that_were_made_for_format_0001_work_on_after_an_upgrade(site):
+    engine = engine_of(site.url)
+    with engine.begin() as connection:
+        run_alembic(connection, None, "0001")
+    engine.dispose()
+    reader, recorder = f"{site.prefix}_Reader %s", f"{site.prefix}_recorder"
+    site.admin.execute(f"""
+        CREATE ROLE "{reader}" LOGIN;
+        GRANT SELECT ON ALL TABLES IN SCHEMA public TO "{reader}";
+        CREATE ROLE {recorder} LOGIN IN ROLE "{reader}";
+        GRANT INSERT, UPDATE ON accounting_records, accounting_recorders TO {recorder};
+        GRANT INSERT ON accounting_changes TO {recorder};
+    """)
+    site.ledger().migrate()
+
+    site.now = at("12:00")
+    hold(site.ledger(recorder).recorder(), "a", "10:00", "10:00", "11:00", username="ada")
+    assert site.ledger(reader).usage()[0].hours == 1
+    assert site.ledger(reader).verify().errors == 0
+    may_read = "SELECT has_table_privilege(%s, 'accounting_erasures', 'SELECT')"
+    assert site.admin.execute(may_read, [reader]).fetchall() == [(False,)]
 
 
 def test_a_dry_run_changes_nothing_and_prints_sql_that_does_the_same(site, cli):
