@@ -23,6 +23,7 @@ from accounting.store.billing import adjustments, journal, refunds
 from accounting.store.billing.adjustments import Adjustment
 from accounting.store.billing.refunds import ANY, Refund
 from accounting.store.engine.database import Transaction
+from accounting.store.erasures import pseudonyms
 from accounting.store.records import entry_lookup, lookup
 from accounting.wording import option
 
@@ -52,7 +53,8 @@ def refund_allocations(
 ) -> Booking:
     """Refund the allocations that these ids stand for, apart from those that already are."""
     books = Books(tx, signature.now)
-    named = set(_allocations_named(tx, ids, source))
+    names = pseudonyms(tx)
+    named = set(_allocations_named(tx, [names.apply(text) for text in ids], source))
     earlier = {
         (refund.allocation_id, refund.source): refund.entry
         for refund in refunds.of_allocations(tx, [stored.allocation_id for stored in named])
@@ -100,6 +102,7 @@ def refund_outcome(
     That includes any whose records arrive later.
     """
     books = Books(tx, signature.now)
+    outcome = pseudonyms(tx).apply(outcome, "outcome")
     last = last or max(books.today, first or books.today)
     ended = span_of(first, last, books.zone)
     refund = Refund(ANY, source or ANY, 0, outcome.lower(), ended.start, ended.end)
@@ -122,6 +125,12 @@ def refund_outcome(
 def adjust(request: AdjustRequest, signature: Signature, tx: Transaction) -> Booking:
     """Add an amount to the next bill. The same again, with the same reason, is taken as a retry."""
     books = Books(tx, signature.now)
+    names = pseudonyms(tx)
+    request = request._replace(
+        unit=names.optional(request.unit),
+        project=names.optional(request.project),
+        username=request.username and names.username(request.username),
+    )
     _check_payer(books, request)
     if request.usage_month and request.usage_month > _next_bill(books):
         raise LedgerError(
@@ -138,7 +147,9 @@ def adjust(request: AdjustRequest, signature: Signature, tx: Transaction) -> Boo
     )
     for earlier in adjustments.all_adjustments(tx):
         entry = books.journal[earlier.entry]
-        if earlier._replace(entry=0) == adjustment and entry.reason == signature.reason:
+        if earlier._replace(entry=0) == adjustment and entry.reason == names.apply(
+            signature.reason
+        ):
             note = "To book the same amount a second time, give another reason."
             return Booking(published(entry), is_new=False, allocations=0, notes=(note,))
 

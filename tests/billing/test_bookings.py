@@ -180,3 +180,13 @@ def test_the_commands_book_and_the_journal_lists_them(office, cli):
         ("refund", "finance", "r\x1b1"),
         ("adjust", "finance", "r2"),
     ]
+
+
+def test_a_retry_after_an_erasure_books_nothing_twice(office):
+    office.job("ada/train")
+    credit = {"username": "ada", "reason": "ada lost a night"}
+    office.billing.adjust(-5, **credit)
+    office.billing.refund(["ada/train"], reason="a bad disk")
+    office.ledger.erase("ada")
+    assert not office.billing.adjust(-5, **credit).is_new
+    assert not office.billing.refund(["ada/train"], reason="a bad disk").is_new

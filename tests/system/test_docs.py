@@ -46,7 +46,7 @@ def test_the_python_examples_record_an_allocation(page, url, tmp_path, monkeypat
         assert books.one("SELECT outcome FROM task_stats WHERE event_type = 'QUEUED'") == "granted"
 
 
-def test_the_sql_recipes_give_the_right_answers(books):
+def test_the_sql_recipes_give_the_right_answers(books, tmp_path):
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     # The server's zone may be in the next month already, so the recent job runs in that month.
     next_month = (today.replace(day=1) + timedelta(days=32)).replace(day=1)
@@ -60,11 +60,15 @@ def test_the_sql_recipes_give_the_right_answers(books):
         rec.allocated(id, at=request + timedelta(seconds=wait))
         rec.released(id, at=request + timedelta(seconds=wait + 3600))
     books.ledger.aggregate_day()
+    (tmp_path / "rates.csv").write_text("resource,price,currency\nslots,0.5,USD\n")
+    books.ledger.billing.load(rates=tmp_path / "rates.csv")
+    books.ledger.billing.close("2024-03")
 
-    other = ("-- Roles", "-- PostgreSQL" if books.is_sqlite else "-- SQLite")
+    other = "-- PostgreSQL" if books.is_sqlite else "-- SQLite"
     queries = [sql for page in PAGES for sql in blocks(page, "sql") if not sql.startswith(other)]
     assert [books.sql(sql) for sql in queries] == [
         [("ada", 3), ("bo", 1)],
+        [(None, 2)],
         [("bo", 1)],
         [("gpu", 2, 60)],
         [("b", "bo", 90), ("a", "ada", 30)],
