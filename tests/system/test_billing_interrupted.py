@@ -259,3 +259,13 @@ def test_an_import_that_meets_a_close_is_billed_once_and_whole(office, race, tmp
     office.close("2024-05")
     assert total + billed(office.books, "2024-05") == APRIL + 30
     assert office.ledger.verify().errors == 0
+
+
+def test_an_erasure_that_meets_a_close_leaves_the_name_on_no_line(office, race):
+    close, erasure = race.run(lambda ledger: ledger.erase("ada"))
+    assert close.result().total == APRIL
+    names = {row.username for row in office.books.sql("SELECT username FROM charges")}
+    assert erasure.result().pseudonym in names
+    assert "'ada'" not in repr(everything(office.books))
+    check_april_is_whole(office)
+    assert office.close("2024-05") == []
