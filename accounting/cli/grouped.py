@@ -2,14 +2,22 @@
 
 import argparse
 from collections.abc import Sequence
+from datetime import date
 
 from accounting.cli import options, output, terminal
-from accounting.queries.scope import GroupKey
+from accounting.queries.scope import CYCLES, GroupKey
 from accounting.queries.selection import GROUPINGS, checked_scope, grouping_words
 from accounting.results import Rows, Usage, Waits
 
 # For each field of a row that names its group, the heading of its column.
-_HEADINGS = {field: word.upper() for word, field in GROUPINGS.items()} | {"size": "SLOTS"}
+_HEADINGS = {
+    **{field: word.upper() for word, field in GROUPINGS.items()},
+    **{cycle: cycle.upper() for cycle in CYCLES},
+    "size": "SLOTS",
+    "unit": "ORG UNIT",  # The table of usage has a column UNIT, for what its hours are of.
+}
+# By their numbers. The standard library's names would follow the host's locale.
+_WEEKDAYS = dict(enumerate(("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"), start=1))
 
 
 def add_arguments(parser: argparse.ArgumentParser, *, by_size: bool = False) -> None:
@@ -46,8 +54,12 @@ class GroupColumns:
             return "(none)"
         if field == "size":
             return _size_range(value)
-        if field == "period" and self._period == "month":
-            return f"{value:%Y-%m}"
+        if field == "period":
+            return _period_name(value, self._period)
+        if field == "weekday":
+            return _WEEKDAYS[value]
+        if field == "hour":
+            return f"{value:02}:00"
         return str(value)
 
 
@@ -67,6 +79,17 @@ def print_fields(format: str, fields: Sequence[str], rows: Rows[Usage] | Rows[Wa
     output.print_fields(format, fields, rows)
     for note in rows.notes:
         terminal.message(note)
+
+
+def _period_name(first: date, period: str | None) -> str:
+    """What the period that begins on a day is called, such as "2026-Q1"."""
+    if period == "month":
+        return f"{first:%Y-%m}"
+    if period == "quarter":
+        return f"{first.year}-Q{(first.month + 2) // 3}"
+    if period == "year":
+        return str(first.year)
+    return str(first)
 
 
 def _size_range(size: int) -> str:

@@ -67,9 +67,12 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         output.print_fields("csv", output.field_names(Demand), snapshot.pools + snapshot.users)
     else:
         _print_headline(snapshot, ZoneInfo(ledger.timezone))
-        _print_pools(snapshot, is_filtered=bool(args.username or args.project or args.label))
+        is_filtered = bool(args.username or args.project or args.unit or args.label)
+        _print_pools(snapshot, is_filtered=is_filtered)
         if args.list:
             _print_allocations(snapshot, offset)
+    for note in snapshot.notes:
+        terminal.message(note)
     return True
 
 

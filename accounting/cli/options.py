@@ -26,6 +26,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     add("--user", dest="username", action="append", metavar="NAME")
     add("--pool", dest="resource_pool", action="append", metavar="NAME")
     add("--project", action="append", metavar="NAME")
+    add("--unit", action="append", metavar="NAME", help="with all that is under it")
     add("--source", action="append", metavar="NAME")
     add("--label", action="append", metavar="KEY=VALUE")
 
@@ -36,6 +37,7 @@ def filters(args: argparse.Namespace) -> Owners:
         "username": args.username,
         "resource_pool": args.resource_pool,
         "project": args.project,
+        "unit": args.unit,
         "source": args.source,
         "label": args.label,
     }

@@ -10,6 +10,7 @@ from accounting.results import Waits
 EXAMPLES = """\
   accounting waits --by pool --last 30d
   accounting waits --by size --pool gpu --month 2024-03
+  accounting waits --by hour --pool gpu --last 4w
   accounting waits --by user --top 10 --format json"""
 
 _HEADINGS = (">WAITS", ">MEAN", ">MEDIAN", ">P90", ">P99", ">MAX", ">ABANDONED")

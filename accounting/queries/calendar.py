@@ -1,5 +1,6 @@
 """The days of a question, and where each one's figures are best read."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cached_property
@@ -9,26 +10,38 @@ from typing import Final, NamedTuple, TypeVar
 from accounting.model.counting import open_end
 from accounting.model.days import day_of, days_between, span_of, zone_named
 from accounting.model.life import Heartbeats
+from accounting.model.policy import Policy
 from accounting.model.times import Window, latest
-from accounting.queries.scope import Scope
+from accounting.queries.attribution import Attribution
+from accounting.queries.scope import DayGroup, Scope
 from accounting.rollup.stale import standing
 from accounting.store import daily, intervals, sums
+from accounting.store.billing import policy
+from accounting.store.detail import DetailReader
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
+from accounting.store.records.record_filter import RecordFilter
 from accounting.store.sums import DAY, MONTH, YEAR, Period
 
 T = TypeVar("T")
 
 RECORDS: Final = -1  # In place of a level of sums: these days are counted from the records.
 
+# For each period of an answer, the levels above days whose sums lie inside one such period.
+_COARSE_LEVELS: Final = {
+    None: (MONTH, YEAR),
+    "year": (MONTH, YEAR),
+    "quarter": (MONTH,),
+    "month": (MONTH,),
+}
+
 
 class _ReadFrom(NamedTuple):
     """Where a day's figures are read. Neighbouring days that agree in it are read together."""
 
     level: int
-    # Records are counted for one period of the answer at a time, and never across a cut.
-    period: date | None = None
-    cuts_passed: int = 0
+    cuts_passed: int
+    day_group: DayGroup | None = None  # Records are counted for one of these at a time.
 
 
 class Calendar:
@@ -54,18 +67,35 @@ class Calendar:
         self._provisional_days = [
             day for day in self._days_with_data(self.first, self.last) if not self._stands.get(day)
         ]
-        self._provisional_periods = {scope.period_of(day) for day in self._provisional_days}
+        self._provisional_groups = set(map(scope.day_group, self._provisional_days))
 
     @property
     def not_rolled_up(self) -> int:
         """How many of the range's finished days are missing or stale."""
         return sum(day < self.today for day in self._provisional_days)
 
-    def is_provisional(self, period: date | None) -> bool:
-        """Whether a period has a day that is not over, or not rolled up. `None` is the range."""
-        if period is None:
+    def is_provisional(self, period: date | None, weekday: int | None = None) -> bool:
+        """Whether a row has a day that is not over, or not rolled up. With neither, the range."""
+        if period is None and weekday is None:
             return bool(self._provisional_days)
-        return period in self._provisional_periods
+        return DayGroup(period, weekday) in self._provisional_groups
+
+    @cached_property
+    def policy(self) -> Policy:
+        return policy.read(self.tx)
+
+    @cached_property
+    def attribution(self) -> Attribution:
+        return Attribution(self.scope, self.policy)
+
+    def detail_reader(self, attribution: Attribution) -> DetailReader:
+        """A reader of the records, for a scope that the stored sums cannot serve."""
+        scope, heartbeats = attribution.scope, self.heartbeats
+        wanted = RecordFilter(self.tx, attribution.recorded_filters, (), heartbeats, self.now)
+        apart = {*attribution.fields, *scope.by}
+        if scope.labels:
+            apart.add("label")
+        return DetailReader(wanted, apart, self.zone, heartbeats, self.now)
 
     @cached_property
     def heartbeats(self) -> Heartbeats:
@@ -95,16 +125,16 @@ class Calendar:
     ) -> Iterator[Period]:
         """The range in runs of days, each with the coarsest level of sums that is up to date.
 
-        The level is `RECORDS` where there is none, and throughout without `use_sums`. No month,
-        year or run of records crosses the start of a day in `cuts`, on which a price may change.
+        The level is `RECORDS` where there is none, and throughout without `use_sums`. No run
+        crosses the start of a day in `cuts`, on which a price, an alias or a unit may change.
         """
         days, cuts = list(self._days_with_data(first, last)), sorted(cuts)
         levels = self._coarsest_levels(days, cuts) if use_sums else {}
 
         def where_read(day: date) -> _ReadFrom:
             if day in levels:
-                return _ReadFrom(levels[day])
-            return _ReadFrom(RECORDS, self.scope.period_of(day), sum(cut <= day for cut in cuts))
+                return _ReadFrom(levels[day], bisect_right(cuts, day))
+            return _ReadFrom(RECORDS, bisect_right(cuts, day), self.scope.day_group(day))
 
         for read_from, group in groupby(days, where_read):
             run = list(group)
@@ -135,8 +165,8 @@ class Calendar:
     def _coarsest_levels(self, days: list[date], cuts: list[date]) -> dict[date, int]:
         """For each of these days that is rolled up, the coarsest level that may stand for it."""
         levels: dict[date, int] = {day: DAY for day in days if self._stands.get(day)}
-        coarser = {None: (MONTH, YEAR), "month": (MONTH,)}.get(self.scope.period, ())
-        if not (levels and coarser):
+        coarser = _COARSE_LEVELS.get(self.scope.period, ())
+        if not (levels and coarser) or "weekday" in self.scope.by:
             return levels
         outdated = sums.outdated(self.tx)
         # A stale day may lie before the first record, if its records have been forgotten.

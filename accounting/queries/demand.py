@@ -6,11 +6,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from accounting.model import silence
+from accounting.model.aliases import Aliases
 from accounting.model.amounts import UNIT
 from accounting.model.counting import SLOTS
 from accounting.model.times import SECOND, earliest
 from accounting.queries.active import STATES, Active, OpenState
-from accounting.queries.offered import Amounts, amounts_of, supplies, with_sole_models
+from accounting.queries.offered import (
+    Amounts,
+    amounts_of,
+    supplies,
+    under_aliases,
+    with_sole_models,
+)
 from accounting.queries.scope import Scope
 from accounting.results import Demand
 from accounting.store.engine.database import Transaction
@@ -36,13 +43,14 @@ class _Total:
     oldest_request: int | None = None  # Of the pending allocations that ask for the resource.
 
 
-def offered_at(tx: Transaction, at: int) -> Offered:
+def offered_at(tx: Transaction, at: int, aliases: Aliases) -> Offered:
     """The capacity of each place that has one at this time.
 
     Imported capacity is believed for as long after the import as an imported open hold is.
     """
     offered = {}
-    for place, supply in supplies(tx, silence.LIMIT_WITHOUT_HEARTBEATS).items():
+    recorded = supplies(tx, silence.LIMIT_WITHOUT_HEARTBEATS)
+    for place, supply in under_aliases(recorded, aliases).items():
         if amounts := supply.at(at):
             offered[place] = amounts
     return offered

@@ -1,6 +1,7 @@
 """Writing a table of the ledger to a file.
 
 An export of allocations holds all that an import needs, so that another ledger counts them alike.
+So no alias is applied to its rows, or to the names in its filters.
 """
 
 import json
@@ -10,23 +11,33 @@ from datetime import date
 from decimal import Decimal
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from accounting.fileio import output_file, table_output
 from accounting.fileio.table_output import Columns, ColumnType
 from accounting.model.allocation import LOST, OPEN, UNTIMED, Phase
 from accounting.model.amounts import UNIT, as_decimal
-from accounting.model.days import span_of
+from accounting.model.counting import clip
+from accounting.model.days import day_of, span_of
 from accounting.model.life import Heartbeats
 from accounting.model.owner import Owner
-from accounting.model.times import FIRST_REAL, SECOND, Window, maybe_datetime, to_datetime
+from accounting.model.times import (
+    FIRST_REAL,
+    SECOND,
+    Window,
+    earliest,
+    maybe_datetime,
+    to_datetime,
+)
+from accounting.queries.aliased import notes_on_other_spellings
+from accounting.queries.attribution import Attribution
 from accounting.queries.calendar import Calendar
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
 from accounting.results import ExportSummary
 from accounting.store import sums
 from accounting.store.engine.database import Transaction
-from accounting.store.records import capacity, clocks, lookup
+from accounting.store.records import capacity, lookup
 from accounting.store.records.lookup import StoredRecord
 from accounting.wording import argument, call
 
@@ -73,8 +84,8 @@ _CAPACITY_COLUMNS: Columns = {
 _FILTERS = {
     "capacity": {"source", "resource_pool"},
     "resource_aggregates": set(),
-    "usage_daily": set(Owner._fields),
-    "queue_daily": set(Owner._fields),
+    "usage_daily": {*Owner._fields, "unit"},
+    "queue_daily": {*Owner._fields, "unit"},
 }
 
 
@@ -113,6 +124,7 @@ def export(
             f"{calendar.not_rolled_up:,} of the days are missing or stale. "
             f"Run {call('aggregate_day')} first."
         )
+    notes += notes_on_other_spellings(scope.filters, calendar.policy.aliases)
     return ExportSummary(rows=row_count, notes=tuple(notes))
 
 
@@ -123,20 +135,33 @@ def _content(table: str, calendar: Calendar) -> _Content:
     last = scope.last
     if table == "allocations":
         during = span_of(first, last, calendar.zone) if first or last else None
-        return _Content(_ALLOCATION_COLUMNS, _allocation_rows(tx, scope, during, calendar.now))
+        return _Content(_ALLOCATION_COLUMNS, _allocation_rows(calendar, during))
     _check_filters(table, scope)
     if table == "capacity":
         return _Content(_CAPACITY_COLUMNS, _capacity_rows(tx, scope))
     names, rows = sums.each_row(tx, table, first or date.min, last or date.max, scope.filters)
+    if scope.units:
+        rows = _daily_rows_in_units(rows, Attribution(scope.only_units(), calendar.policy))
     return _Content({name: _kind_of_daily_column(name) for name in names}, rows)
 
 
 def _check_filters(table: str, scope: Scope) -> None:
-    unsupported = scope.filters.keys() - _FILTERS[table]
+    given = set(scope.filters)
     if scope.labels:
-        unsupported.add("label")
-    if unsupported:
+        given.add("label")
+    if scope.units:
+        given.add("unit")
+    if unsupported := given - _FILTERS[table]:
         raise ValueError(f"{table} cannot be filtered by {argument(min(unsupported))}")
+
+
+def _daily_rows_in_units(rows: Generator[Any, None, None], units: Attribution) -> _ExportRows:
+    """The rows whose project was under one of the units on their day."""
+    with closing(rows):
+        for row in rows:
+            owner = Owner(row.source, row.username, row.resource_pool, row.project)
+            if units.owner_on(row.date, owner):
+                yield row
 
 
 def _kind_of_daily_column(name: str) -> ColumnType:
@@ -168,15 +193,32 @@ def _capacity_rows(tx: Transaction, scope: Scope) -> _ExportRows:
             yield in_column_order(cells)
 
 
-def _allocation_rows(tx: Transaction, scope: Scope, during: Window | None, now: int) -> _ExportRows:
-    heartbeats = clocks.true_heartbeats(tx, now)
+def _allocation_rows(calendar: Calendar, during: Window | None) -> _ExportRows:
+    scope = calendar.scope
+    units = Attribution(scope.only_units(), calendar.policy)
     in_column_order = itemgetter(*_ALLOCATION_COLUMNS)
-    for stored in lookup.each_record(tx, during, scope.filters):
-        description = stored.record.allocation.description
+    for stored in lookup.each_record(calendar.tx, during, units.recorded_filters | scope.filters):
         # The store has applied the filters on owners already.
-        if scope.labels and not scope.admits(description.owner(stored.source), description.labels):
+        if not scope.admits_labels(stored.record.allocation.description.labels):
             continue
-        yield in_column_order(_allocation_cells(stored, heartbeats, now))
+        if scope.units and not _was_in_units(stored, units, calendar, during):
+            continue
+        yield in_column_order(_allocation_cells(stored, calendar.heartbeats, calendar.now))
+
+
+def _was_in_units(
+    stored: StoredRecord, units: Attribution, calendar: Calendar, during: Window | None
+) -> bool:
+    """Whether an allocation's project was under one of the units while it waited or held."""
+    allocation = stored.record.allocation
+    times = allocation.request, allocation.start, allocation.end, allocation.seen
+    start = earliest(*times) or calendar.now
+    end = calendar.now if allocation.ending == OPEN else allocation.end or start
+    if during:
+        start, end = clip(start, end, during)
+    first, last = day_of(start, calendar.zone), day_of(end - 1, calendar.zone)
+    days = [first, *(cut for cut in units.cuts if first < cut <= last)]
+    return any(units.owner_on(day, allocation.description.owner(stored.source)) for day in days)
 
 
 def _allocation_cells(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> dict[str, object]:

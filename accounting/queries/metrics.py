@@ -9,6 +9,7 @@ from accounting.model.checks import is_future
 from accounting.model.counting import SLOTS
 from accounting.model.days import bounds, zone_named
 from accounting.model.times import SECOND
+from accounting.queries.feeds import feeds
 from accounting.queries.now import snapshot
 from accounting.queries.selection import checked_scope
 from accounting.results import Demand
@@ -27,6 +28,8 @@ _HELP = {
     "capacity": "The amount on offer. An empty resource_pool is the whole source.",
     "oldest_wait_seconds": "How long the oldest pending allocation has waited.",
     "heartbeat_age_seconds": "The time since the source's last heartbeat.",
+    "feed_age_seconds": "The time since the source's last heartbeat, event or imported record.",
+    "feed_stopped": "Whether that is over an hour, or 48 hours if the source sends no heartbeats.",
     "last_rolled_up_day_timestamp_seconds": "The end of the last finished day rolled up, or 0.",
     "up": "Whether the ledger could be read.",
 }
@@ -64,6 +67,9 @@ def gauges(now: int, tx: Transaction) -> list[Gauge]:
         for source, age in sorted(_heartbeat_ages(tx, now).items())
         if source not in retired_sources
     ]
+    in_use = feeds(tx, now)
+    feed_ages = [Sample((feed.source,), max(now - feed.last_sign, 0) / SECOND) for feed in in_use]
+    stopped = [Sample((feed.source,), int(feed.is_stopped)) for feed in in_use]
     rolled_up_until = Sample((), _end_of_last_rolled_up_day(tx, now) / SECOND)
     return [
         _demand_gauge("running", _RESOURCE_LABELS, of_pools),
@@ -72,6 +78,8 @@ def gauges(now: int, tx: Transaction) -> list[Gauge]:
         _demand_gauge("capacity", _RESOURCE_LABELS, with_capacity),
         _demand_gauge("oldest_wait_seconds", _POOL_LABELS, of_slots),
         _gauge("heartbeat_age_seconds", ("source",), ages),
+        _gauge("feed_age_seconds", ("source",), feed_ages),
+        _gauge("feed_stopped", ("source",), stopped),
         _gauge("last_rolled_up_day_timestamp_seconds", (), [rolled_up_until]),
         up(1),
     ]

@@ -8,6 +8,7 @@ from accounting.model.amounts import decode_resources
 from accounting.model.counting import SLOTS
 from accounting.model.description import label_keys
 from accounting.queries.scope import GroupKey, Scope
+from accounting.store.billing import policy
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, lookup
 
@@ -19,26 +20,27 @@ def check_names(tx: Transaction, scope: Scope, resources: list[str], is_empty: b
     """Raise `NotFoundError` if a filter or one of `resources` names what the ledger never had.
 
     Looking a name up may read every record. So where the answer is not empty, a filter with only
-    one name is not looked up: it must have matched.
+    one name is not looked up: it must have matched. Both sides of an alias count as known.
     """
     for column, wanted in scope.filters.items():
         if is_empty or len(wanted) > 1:
             for name in wanted:
                 if not lookup.has(tx, column, name):
-                    _require(column, name, _all_values(tx, column))
+                    require(column, name, _all_values(tx, column) + _in_aliases(tx, column))
 
     for name in resources:
         if name != SLOTS and not lookup.has(tx, "resources", name):
             texts = _all_values(tx, "resources")
             known = [resource for text in texts for resource, _ in decode_resources(text)]
-            _require("resources", name, [SLOTS, *known])
+            known += map(policy.read(tx).aliases.resource, set(known))
+            require("resources", name, [SLOTS, *known, *_in_aliases(tx, "resource")])
 
     doubtful = [label for label in scope.labels if is_empty or len(label.values) > 1]
     if doubtful:
         known = _all_labels(tx)
         for label in doubtful:
             for value in sorted(label.values):
-                _require("label", f"{label.key}={value}", known)
+                require("label", f"{label.key}={value}", known)
 
 
 def check_label_keys(tx: Transaction, scope: Scope, groups: Iterable[GroupKey]) -> None:
@@ -48,7 +50,7 @@ def check_label_keys(tx: Transaction, scope: Scope, groups: Iterable[GroupKey]) 
     in_the_answer = " ".join({group.label or "" for group in groups})
     for key in scope.label_keys:
         if f"{key}=" not in in_the_answer:
-            _require("label", key, [label.partition("=")[0] for label in _all_labels(tx)])
+            require("label", key, [label.partition("=")[0] for label in _all_labels(tx)])
 
 
 def _all_labels(tx: Transaction) -> list[str]:
@@ -67,7 +69,15 @@ def _all_values(tx: Transaction, column: str) -> list[str]:
     return values
 
 
-def _require(column: str, name: str, known: list[str]) -> None:
+def _in_aliases(tx: Transaction, kind: str) -> list[str]:
+    """The aliases of one kind, and the names that they lead to."""
+    if kind == "source":
+        return []
+    rows = policy.read(tx).aliases.rows
+    return [name for row in rows if row.kind == kind for name in (row.alias, row.name)]
+
+
+def require(column: str, name: str, known: list[str]) -> None:
     """Raise unless the name is known. A ledger that knows no such names gets the empty answer."""
     if name in known or not known:
         return

@@ -1,14 +1,26 @@
 """What is running and what is pending, now or at any instant in the past."""
 
+import json
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import date
+from functools import cache, partial
 
-from accounting.model.amounts import UNIT, decode_resources
+from msgspec import structs
+
+from accounting.model.aliases import Aliases
+from accounting.model.amounts import UNIT, as_decimal, decode_resources
+from accounting.model.days import day_of, zone_named
 from accounting.model.times import maybe_datetime, to_datetime
+from accounting.queries import aliased
 from accounting.queries.active import STATES, Active, active_at
+from accounting.queries.attribution import Attribution
 from accounting.queries.demand import Offered, amounts_asked, demand, offered_at
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
 from accounting.results import OpenAllocation, Snapshot
+from accounting.store import daily
+from accounting.store.billing import policy
 from accounting.store.engine.database import Transaction
 
 
@@ -18,11 +30,16 @@ def snapshot(
     """The demand at one instant, by default now, and one page of the allocations behind it.
 
     If `resources` names any, the rest are left out, as are allocations that ask for none of them.
+    Aliases and units are those of the instant's day.
     """
     at = at or now
-    allocations = [active for active in active_at(tx, at, now) if _is_in_scope(active, scope)]
-    offered = offered_at(tx, at)
-    rows = demand(allocations, offered, scope, at)
+    attribution = Attribution(scope, policy.read(tx))
+    aliases = attribution.aliases
+    resources = aliased.resolved_resources(resources, aliases) or []
+    day = day_of(at, zone_named(daily.settings(tx).timezone))
+    allocations = list(_attributed(active_at(tx, at, now), attribution, day))
+    offered = offered_at(tx, at, aliases)
+    rows = demand(allocations, offered, attribution.scope, at)
 
     resources_found = {row.resource for row in rows}
     not_found = [name for name in resources if name not in resources_found]
@@ -41,12 +58,42 @@ def snapshot(
         pending=count_by_state["pending"],
         silent=count_by_state["silent"],
         allocations=tuple(_as_open_allocation(active) for active in allocations[page]),
+        notes=(
+            *aliased.notes_on_replaced(scope.filters, aliases),
+            *aliased.notes_on_left_out(scope.filters, aliases),
+        ),
     )
 
 
-def _is_in_scope(active: Active, scope: Scope) -> bool:
-    description = active.allocation.description
-    return scope.admits(description.owner(active.source), description.labels)
+def _attributed(
+    allocations: Iterable[Active], attribution: Attribution, day: date
+) -> Iterator[Active]:
+    """Those of the allocations that pass the filters, described under the aliases."""
+    owner_of = cache(partial(attribution.owner_on, day))
+    renamed = cache(partial(_renamed_resources, attribution.aliases))
+    for active in allocations:
+        description = active.allocation.description
+        owner = owner_of(description.owner(active.source))
+        if owner is None or not attribution.scope.admits_labels(description.labels):
+            continue
+        if not attribution.aliases.rows:
+            yield active
+            continue
+        shown = structs.replace(
+            description,
+            username=owner.username,
+            resource_pool=owner.resource_pool,
+            project=owner.project,
+            resources=description.resources and renamed(description.resources),
+        )
+        yield active._replace(allocation=structs.replace(active.allocation, description=shown))
+
+
+def _renamed_resources(aliases: Aliases, resources: str) -> str:
+    """A description's resources under their aliases, as text of the same form."""
+    amounts = aliased.renamed_amounts(decode_resources(resources), aliases)
+    pairs = (f"{json.dumps(name)}:{as_decimal(amounts[name])}" for name in sorted(amounts))
+    return "{" + ",".join(pairs) + "}"
 
 
 def _asks_for(active: Active, resources: list[str], offered: Offered) -> bool:

@@ -4,13 +4,16 @@ Amounts are in billionths. A name such as `gpu:a100` is a model of its parent re
 """
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from typing import NamedTuple
 
+from accounting.model.aliases import Aliases
 from accounting.model.amounts import decode_resources
 from accounting.model.counting import SLOTS, clip
 from accounting.model.times import END_OF_TIME, Window
+from accounting.queries.aliased import renamed_amounts
 from accounting.store.engine.database import Transaction
 from accounting.store.records import capacity, import_state, recorders
 from accounting.store.records.capacity import Place
@@ -97,6 +100,29 @@ def supplies(tx: Transaction, grace: int = 0) -> dict[Place, Supply]:
             offers=[amounts_of(offer.slots, offer.resources) for offer in offers],
         )
     return found
+
+
+def under_aliases(recorded: dict[Place, Supply], aliases: Aliases) -> dict[Place, Supply]:
+    """The supplies under the names that answers give. Those of one pool's names are added up."""
+    if not any(row.kind in ("resource_pool", "resource") for row in aliases.rows):
+        return recorded
+    namesakes: defaultdict[Place, list[Supply]] = defaultdict(list)
+    for place, supply in recorded.items():
+        pool = place.resource_pool
+        if pool is not None:
+            pool = aliases.name("resource_pool", pool, place.source, date.max)
+        namesakes[Place(place.source, pool)].append(supply)
+    return {place: _added(supplies, aliases) for place, supplies in namesakes.items()}
+
+
+def _added(namesakes: list[Supply], aliases: Aliases) -> Supply:
+    """One supply that offers what these do together."""
+    times = sorted({time for supply in namesakes for time in supply.times})
+    offers = []
+    for time in times[:-1]:
+        amounts = (pair for supply in namesakes for pair in supply.at(time).items())
+        offers.append(renamed_amounts(amounts, aliases))
+    return Supply(times, offers)
 
 
 def amounts_of(slots: int | None, resources: str | None) -> dict[str, int]:

@@ -1,17 +1,23 @@
 """The usage of a range in parts: from the stored sums where they stand, else from the records."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
+from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 from accounting.model import counting
 from accounting.model.days import ONE_DAY, bounds, day_of
+from accounting.model.owner import Owner
 from accounting.model.times import Window
+from accounting.queries.aliased import resolved_resources, resource_spellings
+from accounting.queries.attribution import Attribution
 from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
 from accounting.queries.scope import GroupKey, Scope
 from accounting.store import holds, sums
-from accounting.store.sums import Period
+from accounting.store.detail import Circumstances
+from accounting.store.sums import Filters, Period
 
 
 class Part(NamedTuple):
@@ -33,8 +39,28 @@ def parts(
     """The usage in the calendar's days, or `during` any window, in the scope's groups.
 
     With `None` for `resources`, all are given. With `cuts`, each part has a day, and none runs
-    across the start of one of those days.
+    across the start of one of those days. All names are those that the aliases give.
     """
+    aliases = calendar.policy.aliases
+    resources = resolved_resources(resources, aliases)
+    spellings = None if resources is None else resource_spellings(resources, aliases)
+    attribution = Attribution(scope, calendar.policy)
+    found = _with_recorded_resources(calendar, attribution, spellings, cuts, during)
+    if not any(row.kind == "resource" for row in aliases.rows):
+        return found
+    name_of = cache(aliases.resource)
+    renamed = (Part(part.day, part.key, name_of(part.resource), part.seconds) for part in found)
+    return (part for part in renamed if resources is None or part.resource in resources)
+
+
+def _with_recorded_resources(
+    calendar: Calendar,
+    attribution: Attribution,
+    resources: list[str] | None,
+    cuts: Iterable[date] | None,
+    during: Window | None,
+) -> Iterator[Part]:
+    scope = attribution.scope
     first, last = calendar.first, calendar.last
     from_records = []
     if during:
@@ -44,46 +70,71 @@ def parts(
         head = Window(during.start, min(bounds(first, calendar.zone).start, during.end))
         tail = Window(max(bounds(last, calendar.zone).end, head.end), during.end)
         from_records = [head, tail]
-    needs_days = scope.period is not None or cuts is not None
-    for stretch in calendar.stretches(first, last, not scope.needs_records, cuts or ()):
+    needs_days = scope.period is not None or "weekday" in scope.by or cuts is not None
+    filters = dict(attribution.recorded_filters)
+    if resources is not None:
+        filters["resource"] = resources
+    all_cuts = attribution.cuts.union(cuts or ())
+    for stretch in calendar.stretches(first, last, not scope.needs_records, all_cuts):
         if stretch.level == RECORDS:
             from_records.append(calendar.span(stretch.first, stretch.last))
         else:
-            yield from _from_sums(calendar, scope, resources, stretch, needs_days)
+            yield from _from_sums(calendar, attribution, filters, stretch, needs_days)
     windows = sorted(window for window in from_records if window.start < window.end)
-    yield from _from_records(calendar, scope, resources, windows)
+    yield from _from_records(calendar, attribution, resources, windows)
 
 
 def _from_sums(
-    calendar: Calendar, scope: Scope, resources: list[str] | None, stretch: Period, needs_days: bool
+    calendar: Calendar,
+    attribution: Attribution,
+    filters: Filters,
+    stretch: Period,
+    needs_days: bool,
 ) -> Iterator[Part]:
-    by = scope.by | {"date"} if needs_days else scope.by
-    filters = scope.filters if resources is None else scope.filters | {"resource": resources}
-    for used in sums.usage(calendar.tx, stretch, by, filters):
-        key = GroupKey(
-            period=scope.period_of(used.first_day),
-            source=used.source,
-            username=used.username,
-            resource_pool=used.resource_pool,
-            project=used.project,
-        )
-        yield Part(used.first_day, key, used.resource, used.seconds)
+    scope = attribution.scope
+    columns = set(scope.by if attribution.is_as_recorded else attribution.fields)
+    if needs_days:
+        columns.add("date")
+    for used in sums.usage(calendar.tx, stretch, columns, filters):
+        key: GroupKey | None
+        if attribution.is_as_recorded:  # The database has then done all filtering and grouping.
+            key = GroupKey(
+                period=scope.period_of(used.first_day),
+                weekday=scope.weekday_of(used.first_day),
+                source=used.source,
+                username=used.username,
+                resource_pool=used.resource_pool,
+                project=used.project,
+            )
+        else:
+            owner = Owner(
+                used.source or "", used.username or "", used.resource_pool or "", used.project
+            )
+            key = attribution.group_of(used.first_day or stretch.first, owner)
+        if key is not None:
+            yield Part(used.first_day, key, used.resource, used.seconds)
 
 
 def _from_records(
-    calendar: Calendar, scope: Scope, resources: list[str] | None, windows: list[Window]
+    calendar: Calendar, attribution: Attribution, resources: list[str] | None, windows: list[Window]
 ) -> Iterator[Part]:
     """Each group's usage in each window, counted from the holds and not from the daily tables."""
 
-    def read(window: Window) -> list[counting.HeldTime]:
-        return holds.in_window(calendar.tx, window, calendar.heartbeats, calendar.now)
+    def read_as_the_roll_up_does(window: Window) -> list[tuple[counting.HeldTime, Circumstances]]:
+        all_held = holds.in_window(calendar.tx, window, calendar.heartbeats, calendar.now)
+        return list(zip(all_held, repeat(Circumstances())))
+
+    read: Callable[[Window], list[tuple[counting.HeldTime, Circumstances]]]
+    read = read_as_the_roll_up_does
+    if attribution.scope.needs_records:
+        read = calendar.detail_reader(attribution).holds
 
     for window, all_held in skipping_quiet(calendar.tx, windows, read):
         day = day_of(window.start, calendar.zone)
         usage: defaultdict[GroupKey, dict[str, counting.Exact]] = defaultdict(dict)
-        for held in all_held:
-            if scope.admits(held.owner, held.labels):
-                key = scope.group_of(day, held.owner, held.labels, held.slots)
+        for held, circumstances in all_held:
+            key = attribution.group_of(day, held.owner, held.labels, held.slots, circumstances)
+            if key is not None:
                 counting.add_usage(usage[key], held)
         for key, used in usage.items():
             for resource, exact in used.items():

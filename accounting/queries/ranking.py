@@ -3,30 +3,56 @@
 from collections.abc import Callable, Iterable
 from datetime import date
 from itertools import groupby, islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from accounting.queries.scope import GroupKey
+from accounting.queries.scope import CYCLES, PERIODS, GroupKey, Scope
 from accounting.results import Usage, Waits
 
 T = TypeVar("T", Usage, Waits)
 
-_NAMES = [field for field in GroupKey.__struct_fields__ if field not in ("period", "size")]
+_NAMES = [field for field in GroupKey.__struct_fields__ if field not in ("period", *CYCLES, "size")]
+
+
+class Time(NamedTuple):
+    """When a row is, in a form that sorts. What the rows are not grouped by is the same in all."""
+
+    period: date
+    weekday: int
+    hour: int
+
+
+def time_of(row: Usage | Waits) -> Time:
+    return Time(row.period or date.min, row.weekday or 0, row.hour or 0)
 
 
 def ranked(
-    rows: Iterable[T], kind: Callable[[T], str], weight: Callable[[T], float], top: int | None
+    rows: Iterable[T],
+    scope: Scope,
+    kind: Callable[[T], str],
+    weight: Callable[[T], float],
+    top: int | None,
 ) -> list[T]:
-    """The rows in order: by period, then by kind, then the largest first, then by name.
+    """The rows in order: by time, then by kind, then the largest first, then by name.
 
-    With `top`, only so many are kept of each period and kind.
+    With `top`, only so many are kept of each time and kind. Where the scope groups by nothing but
+    time, the weekdays and hours of each period compete, so that the busiest are kept.
     """
+    is_only_by_time = scope.by <= {*PERIODS, *CYCLES}
+
+    def contest(row: T) -> tuple[Time, str]:
+        if is_only_by_time:
+            return time_of(row)._replace(weekday=0, hour=0), kind(row)
+        return time_of(row), kind(row)
 
     def order(row: T) -> tuple[object, ...]:
         names = [getattr(row, field) or "" for field in _NAMES]
-        return row.period or date.min, kind(row), -weight(row), names
+        return time_of(row), kind(row), -weight(row), names
 
-    runs = groupby(sorted(rows, key=order), lambda row: (row.period, kind(row)))
-    return [row for _, run in runs for row in islice(run, top)]
+    in_order = sorted(rows, key=order)
+    if top is None:
+        return in_order
+    contests = groupby(sorted(in_order, key=lambda row: (contest(row), -weight(row))), contest)
+    return sorted((row for _, rivals in contests for row in islice(rivals, top)), key=order)
 
 
 def tidy(seconds: float) -> float:

@@ -9,27 +9,41 @@ from msgspec import Struct, structs
 
 from accounting.model.amounts import UNIT
 from accounting.model.days import FIRST_DAY
+from accounting.model.organisation import UnitPath, written_path
 from accounting.model.owner import Owner
 
-PERIODS = ("day", "week", "month")  # From the finest.
+PERIODS = ("day", "week", "month", "quarter", "year")  # From the finest.
+CYCLES = ("weekday", "hour")  # These come round again, so a row has many days.
 
 # The stored sums keep these apart. Any other grouping is counted from the records.
-_STORED_GROUPINGS = frozenset((*Owner._fields, *PERIODS))
+_STORED_GROUPINGS = frozenset((*Owner._fields, "unit", *PERIODS, "weekday"))
 # Both reach back past the first day of any ledger, and keep the arithmetic in range.
 _MOST_DAYS = 50_000
 _MOST_MONTHS = 2000
+_MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 
 
 class GroupKey(Struct, frozen=True, gc=False):
     """One group of an answer. Each field is `None` unless the answer is grouped by it."""
 
-    period: date | None = None  # The first day of the day, the week or the month.
+    period: date | None = None  # The first day of one of `PERIODS`.
+    weekday: int | None = None  # Monday is 1.
+    hour: int | None = None
     source: str | None = None
+    unit: str | None = None  # A written path.
     username: str | None = None
     resource_pool: str | None = None
     project: str | None = None
     label: str | None = None
+    outcome: str | None = None
     size: int | None = None  # Only waits are grouped by it.
+
+
+class DayGroup(NamedTuple):
+    """What a day decides of a group. Days that agree in it may be counted together."""
+
+    period: date | None
+    weekday: int | None
 
 
 class Lookback(NamedTuple):
@@ -59,7 +73,10 @@ class LabelFilter(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """The checked arguments of a question. `selection.checked_scope` makes one."""
+    """The checked arguments of a question. `selection.checked_scope` makes one.
+
+    It knows nothing of the policy. `attribution.Attribution` applies aliases and units to it.
+    """
 
     # The inclusive range of days, or else a lookback. With neither, all days that have data.
     first: date | None
@@ -70,10 +87,17 @@ class Scope(NamedTuple):
     by: frozenset[str] = frozenset()  # Fields of `GroupKey`, and periods.
     period: str | None = None  # The finest of the periods in `by`.
     label_keys: tuple[str, ...] = ()  # To group by. With none, all of an allocation's labels.
+    units: tuple[str, ...] = ()  # To filter by. Each is a unit's name, or its written path.
+    unit_depth: int | None = None  # How many levels of units are told apart. `None` is all.
 
     @property
     def is_filtered(self) -> bool:
-        return bool(self.filters or self.labels)
+        return bool(self.filters or self.labels or self.units)
+
+    @property
+    def has_units(self) -> bool:
+        """Whether it filters or groups by unit."""
+        return bool(self.units) or "unit" in self.by
 
     @property
     def needs_records(self) -> bool:
@@ -84,35 +108,53 @@ class Scope(NamedTuple):
         """The same days and filters, as one group."""
         return self._replace(by=frozenset(), period=None)
 
+    def only_units(self) -> "Scope":
+        """With no filter but that on units."""
+        return self._replace(filters={}, labels=())
+
     def with_places(self) -> "Scope":
         """With its groups split by source and pool, on which capacity and rates depend."""
         return self._replace(by=self.by | {"source", "resource_pool"})
 
-    def admits(self, owner: Owner, labels: str | None) -> bool:
-        """Whether an allocation with this owner and these labels passes the filters."""
-        for field, wanted in self.filters.items():
-            if getattr(owner, field) not in wanted:
-                return False
+    def admits_owner(self, owner: Owner) -> bool:
+        """Whether an owner has the names that the filters want."""
+        return all(getattr(owner, field) in wanted for field, wanted in self.filters.items())
+
+    def admits_labels(self, labels: str | None) -> bool:
+        """Whether an allocation with these labels passes the filters on labels."""
+        if not self.labels:
+            return True
         return all(_decoded(labels).get(label.key) in label.values for label in self.labels)
 
     def admits_place(self, source: str, resource_pool: str | None) -> bool:
         """Whether the filters pass all that runs in a pool, or with `None`, in a whole source."""
         place = {"source": source, "resource_pool": resource_pool}
         passes = all(place.get(field) in wanted for field, wanted in self.filters.items())
-        return passes and not self.labels
+        return passes and not (self.labels or self.units)
 
     def group_of(
-        self, day: date, owner: Owner, labels: str | None = None, slots: int | None = None
+        self,
+        day: date,
+        owner: Owner,
+        labels: str | None = None,
+        slots: int | None = None,
+        units: UnitPath = (),
+        outcome: str | None = None,
+        hour: int | None = None,
     ) -> GroupKey:
         """The group in which an allocation counts on this day."""
         by = self.by
         return GroupKey(
             period=self.period_of(day),
+            weekday=self.weekday_of(day),
+            hour=hour if "hour" in by else None,
             source=owner.source if "source" in by else None,
+            unit=written_path(units[: self.unit_depth]) if "unit" in by else None,
             username=owner.username if "username" in by else None,
             resource_pool=owner.resource_pool if "resource_pool" in by else None,
             project=owner.project if "project" in by else None,
             label=self._label_of(labels) if "label" in by else None,
+            outcome=outcome if "outcome" in by else None,
             size=size_of(slots or 0) if "size" in by else None,
         )
 
@@ -126,9 +168,17 @@ class Scope(NamedTuple):
             return None
         if self.period == "week":
             return day - timedelta(day.weekday())
-        if self.period == "month":
-            return day.replace(day=1)
-        return day
+        if self.period == "day":
+            return day
+        months_before = (day.month - 1) % _MONTHS_IN[self.period]
+        return date(day.year, day.month - months_before, 1)
+
+    def weekday_of(self, day: date | None) -> int | None:
+        """The number of a day in its week. `None` unless it is grouped by weekday."""
+        return day.isoweekday() if day and "weekday" in self.by else None
+
+    def day_group(self, day: date) -> DayGroup:
+        return DayGroup(self.period_of(day), self.weekday_of(day))
 
     def _label_of(self, labels: str | None) -> str | None:
         """The labels that are grouped by, as `key=value,key=value`."""

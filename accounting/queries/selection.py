@@ -9,21 +9,24 @@ from accounting.model.days import check_order, checked_day
 from accounting.model.months import Month
 from accounting.model.owner import Owner
 from accounting.model.text import checked_text
-from accounting.queries.scope import PERIODS, LabelFilter, Lookback, Scope
+from accounting.queries.scope import CYCLES, PERIODS, LabelFilter, Lookback, Scope
 from accounting.wording import argument
 
 Names = str | Iterable[str] | None
 
-# Each word that `by` takes, besides the periods, and its field in `GroupKey`. The field's own name
-# is taken too.
+# Each word that `by` takes, besides those of time, and its field in `GroupKey`. The field's own
+# name is taken too.
 GROUPINGS = {
     "user": "username",
     "pool": "resource_pool",
     "project": "project",
     "source": "source",
     "label": "label",
+    "unit": "unit",
+    "outcome": "outcome",
 }
 _ONE_LABEL = "label:"
+_UNIT_LEVEL = "unit:"
 _LONGEST_NAME = 1000
 
 
@@ -35,6 +38,7 @@ class Owners(TypedDict, total=False):
     resource_pool: Names
     project: Names
     label: Names
+    unit: Names
 
 
 class Selection(Owners, total=False):
@@ -55,11 +59,12 @@ class _Days(NamedTuple):
 
 
 class _Groups(NamedTuple):
-    """What the rows are grouped by, with the finest period and the label keys among that."""
+    """What the rows are grouped by, with the finest period, label keys and level of units."""
 
     by: frozenset[str]
     period: str | None
     label_keys: tuple[str, ...]
+    unit_depth: int | None
 
 
 def checked_scope(selection: Selection | Owners, by: Names = None, sizes: bool = False) -> Scope:
@@ -67,6 +72,7 @@ def checked_scope(selection: Selection | Owners, by: Names = None, sizes: bool =
     _check_keywords(selection, Selection.__optional_keys__)
     filters = _checked_filters(selection)
     labels = _label_filters(filters.pop("label", []))
+    units = tuple(filters.pop("unit", []))
     days = _checked_days(selection)
     groups = _checked_groups(by, sizes)
     return Scope(
@@ -78,6 +84,8 @@ def checked_scope(selection: Selection | Owners, by: Names = None, sizes: bool =
         by=groups.by,
         period=groups.period,
         label_keys=groups.label_keys,
+        units=units,
+        unit_depth=groups.unit_depth,
     )
 
 
@@ -89,8 +97,8 @@ def checked_owners(owners: Owners) -> Scope:
 
 def grouping_words(*, sizes: bool) -> list[str]:
     """All that `by` takes, for a message. With `sizes`, as for a question about waits."""
-    others = ("size", *PERIODS) if sizes else PERIODS
-    return [*GROUPINGS, f"{_ONE_LABEL}KEY", *others]
+    size = ["size"] if sizes else []
+    return [*GROUPINGS, f"{_ONE_LABEL}KEY", f"{_UNIT_LEVEL}LEVEL", *size, *PERIODS, *CYCLES]
 
 
 def checked_top(top: int | None) -> int | None:
@@ -122,7 +130,7 @@ def _check_keywords(given: Iterable[str], known: frozenset[str]) -> None:
 
 def _checked_filters(selection: Mapping[str, Any]) -> dict[str, list[str]]:
     filters = {}
-    for field in (*Owner._fields, "label"):
+    for field in (*Owner._fields, "label", "unit"):
         if selection.get(field) is not None:
             filters[field] = _names(selection[field], argument(field))
             if not filters[field]:
@@ -170,10 +178,14 @@ def _optional_day(day: object) -> date | None:
 def _checked_groups(by: Names, sizes: bool) -> _Groups:
     """The groups that `by` names. Raises `ValueError` for an unknown one, or two that clash."""
     groups, label_keys = set(), []
+    unit_depths: set[int | None] = set()
     for word in _split_at_commas(_names(by, argument("by"))):
         if word.startswith(_ONE_LABEL):
             label_keys.append(word.removeprefix(_ONE_LABEL))
             groups.add("label")
+        elif word == "unit" or word.startswith(_UNIT_LEVEL):
+            unit_depths.add(_unit_depth(word))
+            groups.add("unit")
         else:
             groups.add(GROUPINGS.get(word, word))
 
@@ -181,8 +193,24 @@ def _checked_groups(by: Names, sizes: bool) -> _Groups:
     unknown = groups - {GROUPINGS.get(word, word) for word in words}
     if unknown:
         raise ValueError(f"cannot group by {min(unknown)!r}. The groups are: {', '.join(words)}.")
-    # The finest period tells the coarser ones, but for a week that lies in two months.
-    if {"week", "month"} <= groups and "day" not in groups:
-        raise ValueError("a week may lie in two months, so group by one of them")
-    finest = next((period for period in PERIODS if period in groups), None)
-    return _Groups(frozenset(groups), finest, tuple(label_keys))
+    # The finest period tells the coarser ones, but for a week that lies in two of them.
+    periods = (period for period in PERIODS if period in groups)
+    finest, coarser = next(periods, None), next(periods, None)
+    if finest == "week" and coarser:
+        raise ValueError(f"a week may lie in two {coarser}s, so group by one of them")
+    # Likewise, a unit's path tells the units above it.
+    unit_depth = None if None in unit_depths else max(filter(None, unit_depths), default=None)
+    return _Groups(frozenset(groups), finest, tuple(label_keys), unit_depth)
+
+
+def _unit_depth(word: str) -> int | None:
+    """The level in a grouping such as `unit:2`. `None` for plain `unit`."""
+    if word == "unit":
+        return None
+    level = word.removeprefix(_UNIT_LEVEL)
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", level):
+        raise ValueError(
+            f"cannot group by {word!r}. A level is a number, as in {_UNIT_LEVEL}1 for the top "
+            f"units. To keep one unit, use {argument('unit')}."
+        )
+    return int(level)

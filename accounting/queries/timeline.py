@@ -3,12 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from accounting.model.days import zone_named
 from accounting.model.times import END_OF_TIME, Window
 from accounting.queries import show
+from accounting.queries.aliased import notes_on_other_spellings
+from accounting.queries.attribution import Attribution
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
 from accounting.results import Attempt
 from accounting.store import daily
+from accounting.store.billing import policy
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks, lookup
 from accounting.store.records.lookup import Task
@@ -30,6 +34,7 @@ class TimelineData(NamedTuple):
     since: int | None
     until: int | None
     note: str  # That there are more allocations than these. Otherwise it is empty.
+    notes_on_filters: tuple[str, ...] = ()  # For the caller. They may name others, so no page does.
 
 
 def timeline_data(
@@ -43,7 +48,8 @@ def timeline_data(
 ) -> TimelineData:
     """The `last` allocations to begin, of those that wait or hold between `since` and `until`.
 
-    With `task`, only the attempts of the tasks that it names, and of their descendants.
+    With `task`, only the attempts of the tasks that it names, and of their descendants. Names,
+    also in the filters, are those of the records.
     """
     if last is not None and not 1 <= last <= MAX_LAST:
         raise ValueError(f"{argument('last')} must be from 1 to {MAX_LAST:,}, not {last}")
@@ -53,7 +59,10 @@ def timeline_data(
         last = _DEFAULT_LAST_IF_NARROWED if since or until or task else _DEFAULT_LAST
 
     heartbeats = clocks.true_heartbeats(tx, now)
-    record_filter = RecordFilter(tx, scope.filters, scope.labels, heartbeats, now)
+    zone = zone_named(daily.settings(tx).timezone)
+    units = Attribution(scope.only_units(), policy.read(tx))
+    dated = units.dated_filters(zone)
+    record_filter = RecordFilter(tx, scope.filters, scope.labels, heartbeats, now, dated)
     window = Window(since or 0, until or END_OF_TIME)
     tasks = None if task is None else _task_and_descendants(tx, task, scope)
     # One more than is wanted tells whether there are more.
@@ -66,10 +75,11 @@ def timeline_data(
     attempts = show.as_attempts(reversed(records[:last]), now, tx)
     return TimelineData(
         attempts=tuple(_without_foreign_parent(attempt, record_filter) for attempt in attempts),
-        zone=daily.settings(tx).timezone,
+        zone=zone.key,
         since=since,
         until=until,
         note=note,
+        notes_on_filters=tuple(notes_on_other_spellings(scope.filters, units.aliases)),
     )
 
 

@@ -9,7 +9,10 @@ from operator import attrgetter
 from msgspec import structs
 
 from accounting.model.times import HOUR, SECOND
+from accounting.queries.aliased import resolved_resources
 from accounting.queries.calendar import Calendar
+from accounting.queries.caveats import is_provisional, notes_on_policy
+from accounting.queries.feeds import notes_on_stopped
 from accounting.queries.names import check_label_keys, check_names
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import ranked, tidy
@@ -26,6 +29,7 @@ def usage(
 ) -> Rows[Usage]:
     """Resource-hours in the scope's days and groups. With `None` for `resources`, all are given."""
     calendar = Calendar(tx, scope, now)
+    resources = resolved_resources(resources, calendar.policy.aliases)
     utilisation = Utilisation(calendar, resources)
     finest = scope.with_places() if utilisation.supplies else scope
     used = list(parts(calendar, finest, utilisation.needs))
@@ -55,9 +59,13 @@ def check_names_used(
 
 
 def range_notes(calendar: Calendar, resources: list[str] | None, is_empty: bool) -> list[str]:
-    """Why an answer about these resources is empty or provisional, if it is."""
+    """The notes on an answer about these resources, such as why it is empty or provisional."""
     what = "holds" if resources is None else f"holds of {', '.join(resources)}"
-    return list(calendar.notes(is_empty, what))
+    return [
+        *calendar.notes(is_empty, what),
+        *notes_on_policy(calendar),
+        *notes_on_stopped(calendar).values(),
+    ]
 
 
 def usage_row(
@@ -85,7 +93,7 @@ def usage_row(
         idle_hours=idle_hours,
         utilisation=utilisation,
         cost=cost,
-        provisional=calendar.is_provisional(line.group.period),
+        provisional=is_provisional(calendar, line.group),
     )
 
 
@@ -99,8 +107,8 @@ def usage_answer(
     """The rows and the totals in order, as `Ledger.usage` returns them."""
     resource, seconds = attrgetter("resource"), attrgetter("seconds")
     return Rows(
-        rows=ranked(rows, resource, seconds, top),
-        totals=ranked(totals, resource, seconds, None),
+        rows=ranked(rows, calendar.scope, resource, seconds, top),
+        totals=ranked(totals, calendar.scope, resource, seconds, None),
         first_day=calendar.first,
         last_day=calendar.last,
         timezone=calendar.zone.key,

@@ -1,21 +1,25 @@
 """Capacity beside usage, for the groups whose whole capacity is known."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec import structs
+
 from accounting.model.counting import in_seconds
 from accounting.model.days import days_between
+from accounting.model.hours import cut_at_hours
 from accounting.model.times import Window
 from accounting.queries.calendar import Calendar
-from accounting.queries.offered import Supply, supplies
+from accounting.queries.offered import Supply, supplies, under_aliases
 from accounting.queries.parts import Part, parts
-from accounting.queries.scope import PERIODS, GroupKey, Scope
+from accounting.queries.scope import CYCLES, PERIODS, GroupKey, Scope
 from accounting.store.records.capacity import Place
 
 # Capacity is stated for places, over time. No other group, such as a user, has any.
-_GROUPINGS_WITH_CAPACITY = {*Place._fields, *PERIODS}
+_GROUPINGS_WITH_CAPACITY = {*Place._fields, *PERIODS, *CYCLES}
 _ROUNDING = 1e-12
 
 
@@ -94,17 +98,34 @@ class Utilisation:
         ]
 
     def _offered(self, place: Place) -> Iterator[Part]:
-        """What a place offered in each period, up to now."""
-        calendar = self._calendar
-        all_days = days_between(calendar.first, min(calendar.last, calendar.today))
-        for period, days in groupby(all_days, calendar.scope.period_of):
-            run = list(days)
-            window = calendar.span(run[0], run[-1])
-            key = GroupKey(period=period, source=place.source, resource_pool=place.resource_pool)
-            offered = self.supplies[place].over(window.start, min(window.end, calendar.now))
-            for resource, exact in offered.items():
+        """What a place offered in each of the answer's times, up to now."""
+        offered: defaultdict[GroupKey, Counter[str]] = defaultdict(Counter)
+        for time, windows in self._times.items():
+            key = structs.replace(time, source=place.source, resource_pool=place.resource_pool)
+            for window in windows:
+                offered[key].update(self.supplies[place].over(window.start, window.end))
+        for key, amounts in offered.items():
+            for resource, exact in amounts.items():
                 if exact and (self._resources is None or resource in self._resources):
-                    yield Part(period, key, resource, in_seconds(exact))
+                    yield Part(key.period, key, resource, in_seconds(exact))
+
+    @cached_property
+    def _times(self) -> dict[GroupKey, list[Window]]:
+        """The range up to now, by period, weekday and hour as far as the answer is so grouped."""
+        calendar = self._calendar
+        times: defaultdict[GroupKey, list[Window]] = defaultdict(list)
+        all_days = days_between(calendar.first, min(calendar.last, calendar.today))
+        for group, days in groupby(all_days, calendar.scope.day_group):
+            run = list(days)
+            span = calendar.span(run[0], run[-1])
+            window = Window(span.start, min(span.end, calendar.now))
+            key = GroupKey(period=group.period, weekday=group.weekday)
+            if "hour" in calendar.scope.by:
+                for hour, piece in cut_at_hours(window, calendar.zone):
+                    times[structs.replace(key, hour=hour)].append(piece)
+            else:
+                times[key].append(window)
+        return times
 
     def _used_while_unknown(self, place: Place, resource: str) -> Iterator[Part]:
         """What was used of a resource in a place, at times when its capacity was not stated."""
@@ -113,7 +134,8 @@ class Utilisation:
         filters = {"source": [place.source]}
         if place.resource_pool:
             filters["resource_pool"] = [place.resource_pool]
-        there = calendar.scope._replace(by=frozenset(filters), filters=filters)
+        by = calendar.scope.by.intersection(CYCLES).union(filters)
+        there = calendar.scope._replace(by=by, filters=filters)
         start = max(window.start, calendar.began or 0)
         for gap in self.supplies[place].gaps(resource, start, window.end):
             if (place, gap) not in self._used_in_gaps:
@@ -126,12 +148,12 @@ class Utilisation:
 
 
 def _supplies_in_scope(calendar: Calendar) -> dict[Place, Supply]:
-    scope = calendar.scope
-    if scope.labels or scope.filters.keys() - set(Place._fields):
+    scope = calendar.attribution.scope
+    if scope.labels or scope.units or scope.filters.keys() - set(Place._fields):
         return {}  # It is about only some of any place's users.
     return {
         place: supply
-        for place, supply in supplies(calendar.tx).items()
+        for place, supply in under_aliases(supplies(calendar.tx), calendar.policy.aliases).items()
         if scope.admits_place(place.source, place.resource_pool)
     }
 

@@ -1,8 +1,8 @@
 """The waits that ended in a range of days: how many, how long, and how many were given up."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import date
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from operator import attrgetter
 
 from msgspec import structs
@@ -12,18 +12,23 @@ from accounting.model.counting import WaitTally
 from accounting.model.days import day_of, days_between
 from accounting.model.figures import WaitFigures, added_waits
 from accounting.model.times import SECOND, Window
+from accounting.queries.attribution import Attribution
 from accounting.queries.calendar import RECORDS, Calendar, skipping_quiet
+from accounting.queries.caveats import is_provisional, notes_on_policy
 from accounting.queries.names import check_label_keys, check_names
-from accounting.queries.ranking import ranked, tidy
+from accounting.queries.ranking import ranked, tidy, time_of
 from accounting.queries.scope import GroupKey, Scope
 from accounting.results import Rows, Waits
 from accounting.store import sums
 from accounting.store import waits as stored_waits
+from accounting.store.detail import Circumstances
 from accounting.store.engine.database import Transaction
 from accounting.store.sums import Period
 
 _DAYS_AT_ONCE = 16  # Of records. It bounds how many lengths are in memory.
 _PERCENTILES = (0.5, 0.9, 0.99)
+
+_Ended = list[tuple[stored_waits.EndedWaits, Circumstances]]
 
 
 class _GroupWaits:
@@ -41,14 +46,14 @@ def waits(scope: Scope, top: int | None, now: int, tx: Transaction) -> Rows[Wait
     check_names(tx, scope, [], not groups)
     check_label_keys(tx, scope, groups)
     rows = [_row(calendar, key, group) for key, group in groups.items()]
-    largest = ranked(rows, lambda _: "", attrgetter("wait_seconds"), top)
+    largest = ranked(rows, scope, lambda _: "", attrgetter("wait_seconds"), top)
     return Rows(
-        rows=sorted(largest, key=lambda row: (row.period or date.min, row.size or 0)),
+        rows=sorted(largest, key=lambda row: (time_of(row), row.size or 0)),
         totals=[_total(calendar, groups)] if groups else [],
         first_day=calendar.first,
         last_day=calendar.last,
         timezone=calendar.zone.key,
-        notes=calendar.notes(not rows, "ended waits"),
+        notes=[*calendar.notes(not rows, "ended waits"), *notes_on_policy(calendar)],
     )
 
 
@@ -68,32 +73,40 @@ def _total(calendar: Calendar, groups: dict[GroupKey, _GroupWaits]) -> Waits:
 
 def _needs_owners(scope: Scope) -> bool:
     """Whether it tells apart what the sums of whole pools do not."""
-    return bool({"username", "project"} & {*scope.by, *scope.filters})
+    return scope.has_units or bool({"username", "project"} & {*scope.by, *scope.filters})
 
 
 def _gathered(calendar: Calendar, scope: Scope) -> dict[GroupKey, _GroupWaits]:
     """Each group's waits: from the stored sums where they stand, else from the records."""
     tx = calendar.tx
+    attribution = Attribution(scope, calendar.policy)
+    filters, use_sums = attribution.recorded_filters, not scope.needs_records
     groups: defaultdict[GroupKey, _GroupWaits] = defaultdict(_GroupWaits)
     from_records: list[Window] = []
-    for stretch in calendar.stretches(calendar.first, calendar.last, not scope.needs_records):
+    for stretch in calendar.stretches(calendar.first, calendar.last, use_sums, attribution.cuts):
         if stretch.level == RECORDS:
             from_records += _in_pieces(calendar, stretch)
             continue
-        for stored in sums.waits(tx, stretch, scope.filters, of_pools=not _needs_owners(scope)):
-            group = groups[scope.group_of(stored.first_day, stored.owner)]
-            group.figures.append(stored.figures)
-            group.lengths.append(stored.lengths)
+        for stored in sums.waits(tx, stretch, filters, of_pools=not _needs_owners(scope)):
+            key = attribution.group_of(stored.first_day, stored.owner)
+            if key is not None:
+                group = groups[key]
+                group.figures.append(stored.figures)
+                group.lengths.append(stored.lengths)
 
-    def read(window: Window) -> list[stored_waits.EndedWaits]:
-        return stored_waits.in_window(tx, window, detailed=scope.needs_records)
+    def read_as_the_roll_up_does(window: Window) -> _Ended:
+        return list(zip(stored_waits.in_window(tx, window), repeat(Circumstances())))
+
+    read: Callable[[Window], _Ended] = read_as_the_roll_up_does
+    if scope.needs_records:
+        read = calendar.detail_reader(attribution).waits
 
     for window, all_ended in skipping_quiet(tx, from_records, read):
         day = day_of(window.start, calendar.zone)
         tallies: defaultdict[GroupKey, WaitTally] = defaultdict(WaitTally)
-        for ended in all_ended:
-            if scope.admits(ended.owner, ended.labels):
-                key = scope.group_of(day, ended.owner, ended.labels, ended.slots)
+        for ended, circumstances in all_ended:
+            key = attribution.group_of(day, ended.owner, ended.labels, ended.slots, circumstances)
+            if key is not None:
                 tallies[key].add(ended.wait_outcome, ended.lengths)
         for key, tally in tallies.items():
             groups[key].figures.append(tally.figures())
@@ -126,7 +139,7 @@ def _row(calendar: Calendar, key: GroupKey, group: _GroupWaits) -> Waits:
         max_seconds=longest,
         abandoned=figures.abandoned,
         abandoned_seconds=tidy(figures.abandoned_seconds),
-        provisional=calendar.is_provisional(key.period),
+        provisional=is_provisional(calendar, key),
     )
 
 

@@ -41,7 +41,8 @@ class Timeline(Page):
             notes.append(
                 f"In lanes by node, an allocation is drawn on its first {MAX_NODES} nodes only."
             )
-        self.notes = tuple(notes)
+        self._note_on_page = " ".join(notes)
+        self.notes = (*notes, *found.notes_on_filters)
 
     def trace(self) -> dict[str, Any]:
         """The timeline as Chrome trace events. Unlike a page, it may be of any size."""
@@ -57,7 +58,7 @@ class Timeline(Page):
             "range": [self._found.since, self._found.until],
             "lanes": self._lanes_by,
             "maxNodes": MAX_NODES,
-            "note": " ".join(self.notes),
+            "note": self._note_on_page,
             "tasks": [{**vars(drawn.attempt), "steps": drawn.bars} for drawn in self._drawn],
         }
 

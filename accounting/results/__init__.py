@@ -287,7 +287,7 @@ class Rows(list[T], Generic[T]):
         self.last_day = last_day
         self.timezone = timezone
         self.notes = tuple(notes)
-        """Why the list is empty or provisional, and which resources have no rate."""
+        """What to know of the rows, such as why they are provisional, or which feed has stopped."""
 
 
 @dataclass(frozen=True)
@@ -295,12 +295,20 @@ class _Group:
     """The fields that name a row's group. Each is `None` unless the rows are grouped by it."""
 
     period: dt.date | None
-    """The first day of the day, week or month."""
+    """The first day of the day, week, month, quarter or year."""
+    weekday: int | None
+    """From 1 for Monday to 7 for Sunday."""
+    hour: int | None
+    """The hour of the day in the ledger's time zone, from 0 to 23."""
     source: str | None
+    unit: str | None
+    """The path of the project's unit, such as `Science/Physics`. Also `None` if it is in none."""
     username: str | None
     resource_pool: str | None
     project: str | None
     label: str | None
+    outcome: str | None
+    """How the allocations ended, or else `abandoned`, `running` or `silent`."""
 
 
 @dataclass(frozen=True)
@@ -399,6 +407,8 @@ class Snapshot:
     """This, `running` and `pending` count all open allocations, listed or not."""
     allocations: tuple[OpenAllocation, ...]
     """One page of the list: running, then pending, then silent, and the oldest first."""
+    notes: tuple[str, ...] = ()
+    """What became of a filter that names an alias."""
 
 
 @dataclass(frozen=True)

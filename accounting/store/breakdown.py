@@ -4,11 +4,15 @@ Holds come from `holds.HoldQuery` and waits from `waits.ended_in_window`, as for
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
+from msgspec import structs
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     Double,
     Executable,
@@ -17,6 +21,7 @@ from sqlalchemy import (
     case,
     cast,
     func,
+    null,
     or_,
     select,
     tuple_,
@@ -24,7 +29,7 @@ from sqlalchemy import (
 )
 
 from accounting.model.allocation import OPEN
-from accounting.model.counting import ABANDONED, HeldTime, open_end, wait_outcome
+from accounting.model.counting import HeldTime, open_end
 from accounting.model.life import Heartbeats
 from accounting.model.owner import Owner
 from accounting.model.times import Window
@@ -32,18 +37,16 @@ from accounting.store import intervals, waits
 from accounting.store.codec import split_watchers
 from accounting.store.engine import dialects
 from accounting.store.engine.dialects import Condition
-from accounting.store.holds import NEAR_WINDOW, HoldQuery
-from accounting.store.intervals import OWNER_COLUMNS, WINDOW, Micros, fixed
+from accounting.store.holds import NEAR_WINDOW, ExtraValue, HoldQuery
+from accounting.store.intervals import IS_LIVE, OWNER_COLUMNS, WINDOW, Micros, fixed
 from accounting.store.records.allocations import UNENDED
 from accounting.store.records.lookup import BEGAN, TASK, Task
 from accounting.store.records.record_filter import RecordFilter
+from accounting.store.records.states import State, state_column
 from accounting.store.schema import records
 
 _c = records.c
 _ZERO, _ONE = fixed(0), fixed(1)
-
-# An allocation's outcome, or for lack of one: `abandoned`, `silent`, `running` or `pending`.
-State = str | None
 
 
 class Unstarted(NamedTuple):
@@ -95,29 +98,59 @@ class TaskPosition(NamedTuple):
     first_id: str
 
 
+class TaskPiece(NamedTuple):
+    """The time that some allocations held between two cuts, and where they stand among tasks."""
+
+    held: HeldTime
+    place: TaskPosition
+    at: int  # An instant between those cuts.
+    goes_on: bool  # Whether they were held before the first of them too. `at` is then that cut.
+
+
+class _TaskRow(NamedTuple):
+    """The extra columns of the query for tasks."""
+
+    next_cut: int  # The first cut after the allocations start, or else the end of the range.
+    start: int | None  # `None` unless they may be held beyond that cut.
+    place: TaskPosition
+
+
 class Breakdown:
     """The queries about the records that pass a filter, in one range of time.
 
-    A method that takes a window takes one inside that range.
+    A method that takes a window takes one inside that range. `cuts` are the instants at which the
+    filter, or the name of an owner, may change.
     """
 
     def __init__(
-        self, record_filter: RecordFilter, whole: Window, heartbeats: Heartbeats, now: int
+        self,
+        record_filter: RecordFilter,
+        whole: Window,
+        heartbeats: Heartbeats,
+        now: int,
+        cuts: Iterable[int] = (),
     ) -> None:
+        self._cuts = sorted({cut for cut in cuts if whole.start < cut < whole.end})
         self._filter, self._whole = record_filter, whole
         self._heartbeats, self._now = heartbeats, now
         self._connection = record_filter.connection
         self._postgresql = dialects.is_postgresql(self._connection)
-        self._state = _state(record_filter.silent())
+        self._state = state_column(record_filter.silent())
         dialects.group_by_hashing(self._connection)
+
+    def pieces(self, window: Window) -> list[Window]:
+        """A window, divided at the cuts."""
+        first, stop = bisect_right(self._cuts, window.start), bisect_left(self._cuts, window.end)
+        edges = [window.start, *self._cuts[first:stop], window.end]
+        return [Window(start, end) for start, end in pairwise(edges)]
 
     def holds(self, window: Window) -> Iterator[tuple[HeldTime, State]]:
         """The time held in a window. Another thread may go through the results."""
-        return self._holds.in_window(self._connection, window, self._heartbeats, self._now)
+        return self._piece_by_piece(self._holds, window)
 
     def holds_on_nodes(self, window: Window) -> Iterator[tuple[HeldTime, list[str]]]:
         """The time held in a window, by the nodes that it was on. Only its slots are given."""
-        return self._on_nodes.in_window(self._connection, window, self._heartbeats, self._now)
+        return self._piece_by_piece(self._on_nodes, window)
 
     def unstarted(self) -> Iterator[Unstarted]:
         """The allocations in the range whose hold starts after it, or never."""
@@ -146,7 +179,7 @@ class Breakdown:
             _c.ending == OPEN,
             ~_c.granted,
             _c.request_us.is_not(None),
-            *self._filter.conditions,
+            *self._filter.conditions_at(fixed(min(self._now, self._whole.end - 1))),
         )
         for row in dialects.stream(self._connection, statement):
             watchers = split_watchers(row.watchers)
@@ -160,6 +193,7 @@ class Breakdown:
         def binned(since: Micros, until: Micros) -> ColumnElement[Any]:
             bins = [(until - since < fixed(edge), fixed(n)) for n, edge in enumerate(edges)]
             ends_in_range = and_(until >= start, until < end, until >= since, _c.granted)
+            ends_in_range = and_(ends_in_range, *self._filter.dated_at(until))
             return case((ends_in_range, case(*bins, else_=fixed(len(edges)))))
 
         each_record = select(
@@ -172,10 +206,11 @@ class Breakdown:
         rows = self._connection.execute(grouped.statement).all()
         return map(LengthBins._make, grouped.unpacked(rows))
 
-    def tasks(self) -> Iterator[tuple[HeldTime, TaskPosition]]:
+    def tasks(self) -> Iterator[TaskPiece]:
         """All allocations in the range, with the time that they held in it, by task.
 
-        Tasks with children come first, then open holds, and otherwise the largest.
+        Tasks with children come first, then open holds, and otherwise the largest. Under a dated
+        filter, an allocation's pieces from the times when it does not pass are given too.
         """
         query = self._tasks()
         size = query.micros * (query.columns.slots_nano + _ONE)
@@ -189,23 +224,41 @@ class Breakdown:
         values = intervals.parameters(self._connection, self._whole)
         rows = dialects.stream(self._connection, statement, values)
         foreign_parents = self._filter.foreign_parents
-        for held, place in query.read(rows, self._whole, self._heartbeats, self._now):
+        for held, row in query.read(rows, self._whole, self._heartbeats, self._now):
+            place = row.place
             if place.parent and Task(held.owner.source, place.parent) in foreign_parents:
                 place = place._replace(parent=None)
-            yield held, place
+            if row.start is None or not held.micros:
+                yield TaskPiece(held, place, row.next_cut - 1, goes_on=False)
+                continue
+            start = max(row.start, self._whole.start)
+            for piece in self.pieces(Window(start, start + held.micros // held.holds)):
+                inside = structs.replace(held, micros=held.holds * (piece.end - piece.start))
+                yield TaskPiece(inside, place, piece.start, goes_on=piece.start > start)
+
+    def _piece_by_piece(
+        self, query: HoldQuery[ExtraValue], window: Window
+    ) -> Iterator[tuple[HeldTime, ExtraValue]]:
+        fetched = [
+            query.in_window(self._connection, piece, self._heartbeats, self._now)
+            for piece in self.pieces(window)
+        ]
+        return chain.from_iterable(fetched)
 
     def _in_range(self) -> list[Condition]:
         return [self._filter.during(self._whole.start, self._whole.end), *self._filter.conditions]
 
     @cached_property
     def _holds(self) -> HoldQuery[State]:
-        selection = select(self._state).where(NEAR_WINDOW, *self._filter.conditions)
+        selection = select(self._state).where(
+            NEAR_WINDOW, *self._filter.conditions_at(WINDOW.start)
+        )
         return HoldQuery(selection, lambda state: state, postgresql=self._postgresql)
 
     @cached_property
     def _on_nodes(self) -> HoldQuery[list[str]]:
         selection = select(_c.nodes).where(
-            _c.nodes.is_not(None), NEAR_WINDOW, *self._filter.conditions
+            _c.nodes.is_not(None), NEAR_WINDOW, *self._filter.conditions_at(WINDOW.start)
         )
         ignoring = ("username", "resource_pool", "project", "resources", "labels")
         return HoldQuery(
@@ -220,12 +273,15 @@ class Breakdown:
             _c.resources,
             case((_c.request_us < WINDOW.start, _c.request_us)).label("earlier_request"),
             (until - since).label("inside"),
-        ).where(waits.ended_in_window(postgresql=self._postgresql), *self._filter.conditions)
+        ).where(
+            waits.ended_in_window(postgresql=self._postgresql),
+            *self._filter.conditions_at(_c.wait_end_us),
+        )
         c = each_wait.subquery().c
         keys = c.slots_nano, c.resources, c.earlier_request
         return select(*keys, func.count(), func.sum(cast(c.inside, Double))).group_by(*keys)
 
-    def _tasks(self) -> HoldQuery[TaskPosition]:
+    def _tasks(self) -> HoldQuery[_TaskRow]:
         """The query for holds by `TaskPosition`, with the time that each group of them waited.
 
         Only a task that has children or was retried is named. The others are summed together.
@@ -241,9 +297,10 @@ class Breakdown:
             _c.wait_end_us >= WINDOW.start,
             _c.wait_end_us < WINDOW.end,
         )
-        # These are the fields of `TaskPosition`.
+        # After the columns about cuts, these are the fields of `TaskPosition`.
         selection = (
             select(
+                *self._columns_about_cuts(),
                 self._state,
                 _c.parent_id,
                 _c.name,
@@ -260,36 +317,41 @@ class Breakdown:
         )
         return HoldQuery(
             selection,
-            TaskPosition,
+            lambda next_cut, start, _until, *place: _TaskRow(next_cut, start, TaskPosition(*place)),
             postgresql=self._postgresql,
             totals={"waited": func.sum, "first_id": func.min},
             ignoring=("labels",),
             approximate=True,
         )
 
+    def _columns_about_cuts(self) -> list[ColumnElement[Any]]:
+        """A record's next cut. If it may be held beyond that, also its start and its end.
 
-def _state(is_silent: Condition) -> ColumnElement[Any]:
-    """A record's `State`."""
+        Only such records need those to be divided, and the others can be added up.
+        """
+        range_end, nothing = fixed(self._whole.end), cast(null(), BigInteger)
+        if not self._cuts:
+            return [range_end.label("next_cut"), nothing.label("since"), nothing.label("until")]
+        is_held = and_(_c.hold_class.is_not(None), _c.start_us < range_end)
+        counts_from = case((is_held, _c.start_us), else_=BEGAN)
+        next_cut = _next_among(counts_from, [*self._cuts, self._whole.end])
+        crosses = and_(is_held, or_(IS_LIVE, _c.held_until_us > next_cut))
+        return [
+            next_cut.label("next_cut"),
+            case((crosses, _c.start_us)).label("since"),
+            case((crosses, _c.held_until_us)).label("until"),
+        ]
 
-    def unnamed(*, is_open: bool) -> ColumnElement[Any]:
-        if_granted = _unnamed_state(granted=True, is_open=is_open)
-        return case((_c.granted, if_granted), else_=_unnamed_state(granted=False, is_open=is_open))
 
+def _next_among(time: Micros, instants: Sequence[int]) -> Micros:
+    """The first of some sorted instants that is after a time, or else the last. It bisects."""
+    if len(instants) == 1:
+        return fixed(instants[0])
+    middle = len(instants) // 2
+    earlier, later = instants[:middle], instants[middle:]
     return case(
-        (_c.ending != OPEN, func.coalesce(_c.outcome, unnamed(is_open=False))),
-        (is_silent, "silent"),
-        else_=unnamed(is_open=True),
-    ).label("state")
-
-
-def _unnamed_state(*, granted: bool, is_open: bool) -> State:
-    """The state of an allocation that is not silent, and was given no outcome."""
-    outcome = wait_outcome(granted=granted, is_open=is_open)
-    if outcome is None:
-        return "pending"
-    if outcome == ABANDONED:
-        return outcome
-    return "running" if is_open else None
+        (time < fixed(earlier[-1]), _next_among(time, earlier)), else_=_next_among(time, later)
+    )
 
 
 def _retried(conditions: Sequence[Condition]) -> Subquery:

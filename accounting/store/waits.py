@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Executable, Text, and_, cast, func, null, select
+from sqlalchemy import Connection, Executable, Text, and_, cast, func, select
 
 from accounting.model.counting import WaitOutcome, outcome_of_ended_wait
 from accounting.model.owner import Owner, shared_owner
@@ -32,9 +32,9 @@ class EndedWaits(msgspec.Struct, frozen=True, gc=False):
     owner: Owner
     wait_outcome: WaitOutcome
     lengths: list[int]  # In microseconds.
-    # These two are `None` unless the details were asked for.
-    slots: int | None
-    labels: str | None
+    # These two are `None` unless a `detail.DetailReader` tells them apart.
+    slots: int | None = None
+    labels: str | None = None
 
 
 class GrantedWait(NamedTuple):
@@ -51,19 +51,17 @@ def ended_in_window(*, postgresql: bool) -> Condition:
     return and_(intervals.wait_ends_in_window(postgresql=postgresql), IS_COUNTED)
 
 
-def in_window(connection: Connection, window: Window, detailed: bool = False) -> list[EndedWaits]:
-    """The waits that ended in a window. With `detailed`, slots and labels split the groups too."""
-    statement = _grouped_waits(dialects.is_postgresql(connection), detailed)
+def in_window(connection: Connection, window: Window) -> list[EndedWaits]:
+    """The waits that ended in a window."""
+    statement = _grouped_waits(dialects.is_postgresql(connection))
     rows = intervals.fetch(connection, statement, window)
     return [
         EndedWaits(
             owner=shared_owner(source, username, resource_pool, project),
             wait_outcome=outcome_of_ended_wait(granted),
             lengths=msgspec.json.decode(f"[{lengths}]"),
-            slots=slots,
-            labels=labels,
         )
-        for source, username, resource_pool, project, granted, slots, labels, lengths in rows
+        for source, username, resource_pool, project, granted, lengths in rows
     ]
 
 
@@ -80,16 +78,11 @@ def granted_one_by_one(connection: Connection, window: Window) -> Iterator[Grant
 
 
 @cache
-def _grouped_waits(postgresql: bool, detailed: bool) -> Executable:
+def _grouped_waits(postgresql: bool) -> Executable:
     # Percentiles need every length. One text for each group is far cheaper than a row for each.
     lengths = func.aggregate_strings(cast(LENGTH, Text), ",")
     keys = [*OWNER_COLUMNS, _c.granted]
-    if detailed:
-        keys += [_c.slots_nano, _c.labels]
-        statement = select(*keys, lengths)
-    else:
-        statement = select(*keys, null(), null(), lengths)
-    return statement.where(ended_in_window(postgresql=postgresql)).group_by(*keys)
+    return select(*keys, lengths).where(ended_in_window(postgresql=postgresql)).group_by(*keys)
 
 
 @cache

@@ -146,6 +146,8 @@ def test_the_metrics_as_text_and_from_a_collector(books, tmp_path):
             ),
             ("oldest_wait_seconds", ("default", pool), 3605),
             ("heartbeat_age_seconds", ("default",), 5),
+            ("feed_age_seconds", ("default",), 5),
+            ("feed_stopped", ("default",), 0),
             ("last_rolled_up_day_timestamp_seconds", (), at("2024-03-02 00:00").timestamp()),
             ("up", (), 1),
         ]
@@ -170,7 +172,7 @@ def test_the_alerts_name_real_metrics(books):
     [group] = yaml.safe_load((ROOT / "docs/monitoring/alerts.yml").read_text())["groups"]
     used = {name for rule in group["rules"] for name in re.findall(r"accounting_\w+", rule["expr"])}
     assert len(used) > 4
-    assert used <= set(re.findall(r"# TYPE (\w+)", books.ledger.metrics()))
+    assert used <= {gauge.name for gauge in books.ledger.collector().describe()}
 
 
 def test_the_dashboards_queries_give_the_right_answers(pg_books):

@@ -14,6 +14,7 @@ from accounting.fileio.table_output import from_csv_cell
 from accounting.reports import page as pages
 from accounting.reports.data import pivot, tree
 from support.books import ROOT, hold
+from support.policies import record_university
 
 NAMES = [
     "</script><script>alert(1)</script>",
@@ -48,6 +49,20 @@ def choose(page, **choices):
     """Select an option in each of these controls, by id."""
     for id, value in choices.items():
         page.select_option(f"#{id.replace('_', '-')}", value)
+
+
+def test_the_page_groups_by_unit_and_its_filter_takes_in_all_under_one(
+    sqlite_books, view, tmp_path
+):
+    record_university(sqlite_books, tmp_path)
+    page = view(sqlite_books.ledger.report())
+    choose(page, measure="slots", group="unit:1", stack="")
+    assert breakdown(page) == [("Arts", 16), ("Science", 15), ("(none)", 0.5), ("Total", 31.5)]
+    choose(page, group="unit", filter_unit="Science")
+    assert breakdown(page) == [("Science/Biology", 12), ("Science/Physics", 3), ("Total", 15)]
+    rows = downloaded(page, "#download-all")
+    of_optics = {(row["day"], row["unit"]) for row in rows if row["project"] == "optics"}
+    assert of_optics == {("2024-03-01", "Science/Physics"), ("2024-03-02", "Science/Biology")}
 
 
 def test_filtering_regrouping_assuming_and_downloading_give_the_numbers_of_sql(cluster, view):

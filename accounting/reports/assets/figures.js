@@ -3,8 +3,9 @@
 // To keep the file small, its data has arrays in place of objects. This script gives their elements
 // names, so that no other takes one by its position.
 
-// What allocations are told apart by, in the order of a pivot row's elements.
-const DIMENSIONS = ["source", "user", "pool", "project", "label", "outcome"];
+// What allocations are told apart by, in the order of a pivot row's elements: source, user, pool,
+// project, label and outcome, and unit if the ledger has an organisation.
+const DIMENSIONS = Object.keys(data.values);
 
 // The figures of some allocations. `unsizedSeconds` is how long those whose resources are unknown
 // were held. `resourceSeconds` is in the order of `data.resources`.
@@ -17,10 +18,10 @@ function readFigures([count, unsizedSeconds, ...resourceSeconds]) {
 // the smallest values are folded into one, "(other)", whose rank is -1. `folded` then says how many
 // values of the dimension are still told apart.
 function readPivotTable({ periods, folded, rows }) {
-  const readRow = ([period, source, user, pool, project, label, outcome, ...figures]) => ({
+  const readRow = ([period, ...rest]) => ({
     period,
-    ranks: { source, user, pool, project, label, outcome },
-    figures: readFigures(figures),
+    ranks: Object.fromEntries(DIMENSIONS.map((dimension, place) => [dimension, rest[place]])),
+    figures: readFigures(rest.slice(DIMENSIONS.length)),
   });
   return { periods, folded, rows: rows.map(readRow) };
 }

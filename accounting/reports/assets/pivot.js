@@ -153,7 +153,12 @@ function filterControl(dimension) {
 
 function setUpPivot() {
   const labelKeys = distinct(data.values.label.flat().map(([key]) => LABEL_KEY_PREFIX + key));
-  const groupings = [...PERIODS, ...DIMENSIONS, ...labelKeys.slice(0, MAX_LABEL_KEYS)];
+  const groupings = [
+    ...PERIODS,
+    ...DIMENSIONS,
+    ...unitLevels(),
+    ...labelKeys.slice(0, MAX_LABEL_KEYS),
+  ];
   const groupingOptions = () => groupings.map((grouping) => option(grouping));
   const measures = [...resources, COUNT].map((measure) => option(measure, measureTitle(measure)));
   fillSelect(byId("measure"), measures, drawPivot);

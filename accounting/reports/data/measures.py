@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from accounting.model import counting
+from accounting.model.aliases import Aliases
 from accounting.model.counting import SLOTS, HeldTime
 from accounting.model.owner import Owner
 from accounting.model.times import SECOND
@@ -35,7 +36,8 @@ class Rate(NamedTuple):
 class Measures:
     """The resources that a report shows, and how holds add to their figures."""
 
-    def __init__(self, totals: Sequence[Usage]) -> None:
+    def __init__(self, totals: Sequence[Usage], aliases: Aliases) -> None:
+        self.aliases = aliases
         used = {SLOTS, *(total.resource for total in totals)}
         names = [name for name in _LISTED_FIRST if name in used] + sorted(used - {*_LISTED_FIRST})
         self.names = names[:_MAX_RESOURCES]
@@ -69,11 +71,11 @@ class Measures:
     def _rates(self, one_microsecond: HeldTime) -> list[Rate]:
         used: dict[str, counting.Exact] = {}
         counting.add_usage(used, one_microsecond)
-        rates = [
-            Rate(self.places[name], counting.in_seconds(exact))
-            for name, exact in used.items()
-            if name in self.places
-        ]
+        rates = []
+        for recorded, exact in used.items():
+            name = self.aliases.resource(recorded)
+            if name in self.places:
+                rates.append(Rate(self.places[name], counting.in_seconds(exact)))
         if one_microsecond.resources is None:
             rates.append(Rate(UNSIZED, 1 / SECOND))
         return rates

@@ -10,7 +10,9 @@ from accounting.billing.bill import bill
 from accounting.billing.rates import Rates, added
 from accounting.model.times import HOUR, SECOND
 from accounting.pipeline import Pipeline
+from accounting.queries.aliased import notes_on_left_out
 from accounting.queries.breakdown import Breakdown, ReportRange, report_range
+from accounting.queries.feeds import notes_on_stopped
 from accounting.queries.now import snapshot
 from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
@@ -68,11 +70,14 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         notes += billed.notes
         cost = f"{added(total.cost for total in billed.totals):,}"
 
-    measures = Measures(used.totals)
-    pivot = Pivot(calendar, breakdown, measures)
+    withheld = _notes_about_others(subject, is_empty=not used)
+    notes = [note for note in notes if note not in withheld]
+
+    measures = Measures(used.totals, calendar.policy.aliases)
+    pivot = Pivot(subject, measures)
     with Pipeline() as pipeline:
         folding = pipeline.submit(pivot.tables)  # It needs no database, and the tree does.
-        tree = task_tree(breakdown.tasks(), measures)
+        tree = task_tree(subject.tasks(), measures)
         pivot_tables = folding.result()
     audit = _audit(subject)
     moment = _moment(subject)
@@ -81,7 +86,7 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         "last": calendar.last,
         "zone": calendar.zone.key,
         "asOf": now // 1000,
-        "filters": _described_filters(scope),
+        "filters": _described_filters(subject.attribution.scope),
         "notes": list(dict.fromkeys(notes + measures.notes)),
         "totals": used.totals,
         "waits": next(iter(waited.totals), None),
@@ -96,6 +101,23 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         "findingCounts": audit.counts,
         "findings": audit.findings,
     }
+
+
+def _notes_about_others(subject: ReportRange, is_empty: bool) -> set[str]:
+    """The notes of `usage` that name a source or an owner which the filters leave out.
+
+    An empty report keeps those on aliases, which may be why it is empty.
+    """
+    calendar = subject.calendar
+    if not calendar.scope.is_filtered:
+        return set()
+    notes = set()
+    for source, note in notes_on_stopped(calendar).items():
+        if not subject.record_filter.has_source(source):
+            notes.add(note)
+    if not is_empty:
+        notes.update(notes_on_left_out(calendar.scope.filters, calendar.policy.aliases))
+    return notes
 
 
 def _audit(subject: ReportRange) -> Verification:
@@ -120,7 +142,8 @@ def _moment(subject: ReportRange) -> int:
 def _described_filters(scope: Scope) -> list[str]:
     owners = [f"{field} {', '.join(names)}" for field, names in scope.filters.items()]
     labels = [f"label {label.key}={', '.join(sorted(label.values))}" for label in scope.labels]
-    return owners + labels
+    units = [f"unit {', '.join(scope.units)}"] if scope.units else []
+    return units + owners + labels
 
 
 def _histograms(breakdown: Breakdown) -> dict[str, Any]:

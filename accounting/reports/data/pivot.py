@@ -11,18 +11,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from datetime import date
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from operator import add
 from typing import Any, NamedTuple
 
 from accounting.model.counting import HeldTime
 from accounting.model.days import day_of, days_between
+from accounting.model.organisation import written_path
 from accounting.model.owner import Owner
 from accounting.model.times import Window
 from accounting.pipeline import Pipeline
-from accounting.queries.breakdown import Breakdown, State
-from accounting.queries.calendar import Calendar, skipping_quiet
+from accounting.queries.breakdown import ReportRange, State
+from accounting.queries.calendar import skipping_quiet
 from accounting.reports.data.measures import (
     COUNT,
     RESOURCES,
@@ -57,27 +58,30 @@ class _PivotKey(NamedTuple):
     project: str | None
     label: str | _Folded | None
     outcome: State
-
-
-DIMENSIONS = _PivotKey._fields
+    unit: str | None  # A page has this dimension only if the ledger has an organisation.
 
 
 class Pivot:
     """Each day's figures, for each combination of the dimensions.
 
     An allocation is counted once: on the day when its hold starts, or else on the day it began.
-    One that is older than the range is counted on the range's first day.
+    One that is older than the range is counted on the range's first day, and one that moves into
+    the report's unit on the day of the move.
     """
 
-    def __init__(self, calendar: Calendar, breakdown: Breakdown, measures: Measures) -> None:
-        self._zone, self._measures = calendar.zone, measures
+    def __init__(self, subject: ReportRange, measures: Measures) -> None:
+        calendar = subject.calendar
+        self._subject, self._zone, self._measures = subject, calendar.zone, measures
+        self._dimensions = list(_PivotKey._fields)
+        if not subject.attribution.organisation.units:
+            self._dimensions.remove("unit")
         self._range_start = calendar.span(calendar.first, calendar.last).start
         self._key_ids: dict[_PivotKey, int] = {}
         self._label_sets: set[object] = {None}
         # The rows, in columns. Arrays hold a year of a large cluster in a few megabytes.
         self._days, self._ids, self._figures = array("l"), array("l"), array("d")
-        self._add_holds(calendar, breakdown)
-        self._add_unstarted(breakdown)
+        self._add_holds()
+        self._add_unstarted()
 
     def by_day(self) -> dict[date, Figures]:
         """Each day's figures, over all dimensions."""
@@ -90,8 +94,8 @@ class Pivot:
         weights = [0.0] * len(self._key_ids)
         for _day, key_id, figures in self._rows():
             weights[key_id] += figures[RESOURCES] + figures[COUNT]  # Slot-seconds, and allocations.
-        values = {dimension: self._largest_first(dimension, weights) for dimension in DIMENSIONS}
-        keys = _as_ranks(self._key_ids, list(values.values()))
+        values = {name: self._largest_first(name, weights) for name in self._dimensions}
+        keys = _as_ranks(self._key_ids, values)
         sizes = [len(kept) for kept in values.values()]
         days = {day: day for day in self._days}
         months = {day: date.fromordinal(day).replace(day=1).toordinal() for day in days}
@@ -102,19 +106,25 @@ class Pivot:
             "months": self._table(months, keys, sizes),
         }
 
-    def _add_holds(self, calendar: Calendar, breakdown: Breakdown) -> None:
+    def _add_holds(self) -> None:
         """Add each day's holds. One day is added up on a second thread while the next is read."""
+        calendar, breakdown = self._subject.calendar, self._subject.breakdown
 
         def read(window: Window) -> Iterable[tuple[HeldTime, State]]:
             holds = breakdown.holds(window)
             first = next(holds, None)
             return () if first is None else chain([first], holds)
 
-        days = days_between(calendar.first, min(calendar.last, calendar.today))
-        windows = (calendar.span(day, day) for day in days)
+        def busy_days(piece: Window) -> Iterator[tuple[Window, Iterable[tuple[HeldTime, State]]]]:
+            last = min(day_of(piece.end - 1, self._zone), calendar.today)
+            days = days_between(day_of(piece.start, self._zone), last)
+            return skipping_quiet(calendar.tx, (calendar.span(day, day) for day in days), read)
+
+        # A quiet time ends at a cut, where a hold that began long before may pass the filter.
+        pieces = breakdown.pieces(calendar.span(calendar.first, calendar.last))
         adding: Future[None] | None = None
         with Pipeline() as pipeline:
-            for window, holds in skipping_quiet(calendar.tx, windows, read):
+            for window, holds in chain.from_iterable(map(busy_days, pieces)):
                 if adding:
                     adding.result()
                 adding = pipeline.submit(partial(self._add_day, window, holds))
@@ -122,26 +132,41 @@ class Pivot:
                 adding.result()
 
     def _add_day(self, window: Window, holds: Iterable[tuple[HeldTime, State]]) -> None:
-        is_first_day = window.start == self._range_start
+        day = day_of(window.start, self._zone)
+        comes_into_view = cache(partial(self._subject.comes_into_view, day))
         rows: defaultdict[tuple[Owner, str | None, State], Figures]
         rows = defaultdict(self._measures.blank)
         for held, state in holds:
             figures = rows[held.owner, held.labels, state]
-            figures[COUNT] += held.holds if is_first_day else held.starts
+            figures[COUNT] += held.holds if comes_into_view(held.owner) else held.starts
             self._measures.add_holds(figures, held)
-        day = day_of(window.start, self._zone)
         for (owner, labels, state), figures in rows.items():
-            self._add_row(day, _key(owner, labels, state), figures)
+            if key := self._key(day, owner, labels, state):
+                self._add_row(day, key, figures)
 
-    def _add_unstarted(self, breakdown: Breakdown) -> None:
+    def _add_unstarted(self) -> None:
         numbers: Counter[tuple[date, _PivotKey]] = Counter()
-        for allocation in breakdown.unstarted():
+        for allocation in self._subject.breakdown.unstarted():
             day = day_of(max(allocation.began, self._range_start), self._zone)
-            numbers[day, _key(allocation.owner, allocation.labels, allocation.state)] += 1
+            if key := self._key(day, allocation.owner, allocation.labels, allocation.state):
+                numbers[day, key] += 1
         for (day, key), number in numbers.items():
             figures = self._measures.blank()
             figures[COUNT] = number
             self._add_row(day, key, figures)
+
+    def _key(
+        self, day: date, recorded: Owner, labels: str | None, state: State
+    ) -> _PivotKey | None:
+        """The row in which some allocations count on a day. `None` if they are filtered out."""
+        attribution = self._subject.attribution
+        owner = attribution.owner_on(day, recorded)
+        if owner is None:
+            return None
+        unit = written_path(attribution.units_of(owner.project, day))
+        return _PivotKey(
+            owner.source, owner.username, owner.resource_pool, owner.project, labels, state, unit
+        )
 
     def _add_row(self, day: date, key: _PivotKey, figures: Figures) -> None:
         if not any(figures):
@@ -186,7 +211,7 @@ class Pivot:
         for day, key_id in zip(self._days, self._ids, strict=True):
             presence[key_id] |= 1 << index_of_day[day]
 
-        numbers_in_a_row = 1 + len(DIMENSIONS) + self._measures.width
+        numbers_in_a_row = 1 + len(self._dimensions) + self._measures.width
         most_rows = _MAX_BYTES // (_LEAST_BYTES_FOR_A_NUMBER * numbers_in_a_row)
         kept = list(sizes)
         while True:
@@ -201,7 +226,7 @@ class Pivot:
             "periods": [date.fromordinal(period) for period in periods],
             "folded": {
                 dimension: kept[place]
-                for place, dimension in enumerate(DIMENSIONS)
+                for place, dimension in enumerate(self._dimensions)
                 if any(ranks[place] == _FOLDED_RANK for ranks in folded)
             },
             "rows": rows,
@@ -219,17 +244,14 @@ class Pivot:
         return totals
 
 
-def _key(owner: Owner, labels: str | None, state: State) -> _PivotKey:
-    return _PivotKey(
-        owner.source, owner.username, owner.resource_pool, owner.project, labels, state
-    )
-
-
-def _as_ranks(keys: Iterable[_PivotKey], values: Sequence[Sequence[Any]]) -> list[_Ranks]:
-    """Each key as ranks among these values. One that is not among them ranks after them all."""
-    rankings = [{value: rank for rank, value in enumerate(ranked)} for ranked in values]
+def _as_ranks(keys: Iterable[_PivotKey], values: Mapping[str, Sequence[Any]]) -> list[_Ranks]:
+    """Each key as ranks among its dimensions' values. One that is not there ranks last."""
+    rankings = {
+        dimension: {value: rank for rank, value in enumerate(ranked)}
+        for dimension, ranked in values.items()
+    }
     return [
-        tuple(ranks.get(value, len(ranks)) for ranks, value in zip(rankings, key, strict=True))
+        tuple(ranks.get(getattr(key, name), len(ranks)) for name, ranks in rankings.items())
         for key in keys
     ]
 

@@ -12,6 +12,7 @@ from accounting.model.amounts import as_decimal, decode_resources
 from accounting.model.counting import HeldTime
 from accounting.model.description import UNKNOWN
 from accounting.model.times import SECOND
+from accounting.queries.aliased import renamed_amounts
 from accounting.queries.breakdown import State, TaskPosition
 from accounting.reports.data.measures import COUNT, Measures, bytes_in_a_page, rounded
 
@@ -106,13 +107,15 @@ class _Tree:
         if not has_room:
             return self._other(above)
         only_id = place.first_id if held.holds == 1 else None
-        return self._child(above, key, "leaf", place.name or only_id, _detail(held, place.state))
+        return self._child(
+            above, key, "leaf", place.name or only_id, self._detail(held, place.state)
+        )
 
     def _attempt(self, task: _TreeRow, held: HeldTime, place: TaskPosition) -> _TreeRow:
         if self._size >= _MAX_BYTES:
             return self._other(task)
         return self._child(
-            task, place.attempt, "attempt", place.attempt, _detail(held, place.state)
+            task, place.attempt, "attempt", place.attempt, self._detail(held, place.state)
         )
 
     def _task(
@@ -148,6 +151,20 @@ class _Tree:
             self._size += _BYTES_FOR_A_NODE + _BYTES_FOR_A_FIGURE * self._measures.width
         return above.children[key]
 
+    def _detail(self, held: HeldTime, state: State) -> str:
+        """A line on some allocations, such as `user ada · pool gpu · running · cpu=4 gpu=1`."""
+        parts = []
+        if held.owner.username != UNKNOWN:
+            parts.append(f"user {held.owner.username}")
+        if held.owner.resource_pool != UNKNOWN:
+            parts.append(f"pool {held.owner.resource_pool}")
+        if state:
+            parts.append(state)
+        recorded = decode_resources(held.resources or "{}") or [("slots", held.slots)]
+        amounts = renamed_amounts(recorded, self._measures.aliases)
+        parts.append(" ".join(f"{name}={as_decimal(amount)}" for name, amount in amounts.items()))
+        return " · ".join(parts)
+
     def _describe(self, node: _TreeRow, name: str | None, detail: str) -> None:
         self._size -= bytes_in_a_page([node.name, node.detail])
         node.name = None if name is None else name[:_MAX_NAME]
@@ -175,20 +192,6 @@ def task_tree(rows: Iterable[tuple[HeldTime, TaskPosition]], measures: Measures)
         ],
         "treeIsFolded": tree.is_folded,
     }
-
-
-def _detail(held: HeldTime, state: State) -> str:
-    """A line on some allocations, such as `user ada · pool gpu · running · cpu=4 gpu=1`."""
-    parts = []
-    if held.owner.username != UNKNOWN:
-        parts.append(f"user {held.owner.username}")
-    if held.owner.resource_pool != UNKNOWN:
-        parts.append(f"pool {held.owner.resource_pool}")
-    if state:
-        parts.append(state)
-    amounts = decode_resources(held.resources or "{}") or [("slots", held.slots)]
-    parts.append(" ".join(f"{name}={as_decimal(amount)}" for name, amount in amounts))
-    return " · ".join(parts)
 
 
 def _top_down(root: _TreeRow) -> Iterator[_TreeRow]:

@@ -1,21 +1,22 @@
 """The records that a report or a timeline is about, as SQL conditions for the store's queries."""
 
 import json
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from sqlalchemy import Connection, and_, case, func, or_, select
+from sqlalchemy import Connection, and_, case, exists, false, func, or_, select
 
 from accounting.model import silence
 from accounting.model.allocation import OPEN
 from accounting.model.counting import open_end
 from accounting.model.life import Heartbeats
-from accounting.model.times import latest
+from accounting.model.times import END_OF_TIME, Window, latest
 from accounting.store import sums
 from accounting.store.codec import split_watchers
 from accounting.store.engine import dialects
 from accounting.store.engine.dialects import Condition
+from accounting.store.intervals import Micros, fixed
 from accounting.store.records.allocations import UNENDED
 from accounting.store.records.lookup import BEGAN, TASK, Task, of_tasks
 from accounting.store.schema import records
@@ -24,6 +25,24 @@ Labels = Iterable[tuple[str, Iterable[str]]]  # Keys, each with the values of wh
 
 _c = records.c
 _LAST_OWN_TIME = func.coalesce(_c.end_us, _c.seen_us, BEGAN)
+_ALWAYS = Window(0, END_OF_TIME)
+_TENURES_AT_ONCE = 8
+
+
+class Tenure(NamedTuple):
+    """The time in which some recorded names pass a filter, such as projects do while in a unit."""
+
+    names: list[str]
+    source: str | None  # `None` is any source that has no tenures of its own.
+    window: Window
+
+
+class DatedFilter(NamedTuple):
+    """A filter on one column of the owner, which depends on the time and on the source."""
+
+    column: str
+    tenures: list[Tenure]
+    own_sources: list[str]  # Those to which a tenure with no source does not apply.
 
 
 class _Watch(NamedTuple):
@@ -37,7 +56,8 @@ class RecordFilter:
     """The described records that pass some filters. An open one lasts to its last sign of life.
 
     `filters` are the conditions that the caller asked for. `conditions` also leave out the records
-    that were never described.
+    that were never described. In both, a record passes a `dated` filter if it does so at any time
+    while it waits or holds. `conditions_at` asks about one time.
     """
 
     def __init__(
@@ -47,13 +67,29 @@ class RecordFilter:
         labels: Labels,
         heartbeats: Heartbeats,
         now: int,
+        dated: Sequence[DatedFilter] = (),
     ) -> None:
         self.connection = connection
         self._heartbeats, self._now = heartbeats, now
-        self.filters = sums.wanted(connection, records, filters)
+        self._dated = dated
+        self._undated = sums.wanted(connection, records, filters)
         for key, values in labels:
-            self.filters.append(or_(*(self._has_label(key, value) for value in values)))
+            self._undated.append(or_(*(self._has_label(key, value) for value in values)))
+        self.filters = self._filters_when(_is_active_in)
         self.conditions = [_c.slots_nano.is_not(None), *self.filters]
+
+    def conditions_at(self, time: Micros) -> list[Condition]:
+        """`conditions`, for the records that pass at a time. That may be one of their columns."""
+        return [_c.slots_nano.is_not(None), *self._filters_when(partial(_is_inside, time))]
+
+    def dated_at(self, time: Micros) -> list[Condition]:
+        """What `conditions_at` asks besides the filters that hold at all times."""
+        return [self._passes(dated, partial(_is_inside, time)) for dated in self._dated]
+
+    def has_source(self, source: str) -> bool:
+        """Whether any of the records is of this source."""
+        found = exists().where(_c.source == source, *self.conditions)
+        return bool(self.connection.scalar(select(found)))
 
     def during(self, start: int, end: int) -> Condition:
         """The records that wait or hold in this time."""
@@ -131,6 +167,39 @@ class RecordFilter:
             for row in self.connection.execute(watched)
         }
 
+    def _filters_when(self, is_during: Callable[[Window], Condition]) -> list[Condition]:
+        return [*self._undated, *(self._passes(dated, is_during) for dated in self._dated)]
+
+    def _passes(self, dated: DatedFilter, is_during: Callable[[Window], Condition]) -> Condition:
+        """The records that are in one of the tenures.
+
+        Many tenures are halved by their names, so that a record meets few of them. SQLite would
+        also refuse a chain of a thousand alternatives.
+        """
+
+        def is_named(tenures: list[Tenure]) -> Condition:
+            names = sorted({name for tenure in tenures for name in tenure.names})
+            return dialects.one_of(self.connection, _c[dated.column], names)
+
+        def is_in(tenure: Tenure) -> Condition:
+            conditions = [is_named([tenure])]
+            if tenure.window != _ALWAYS:
+                conditions.append(is_during(tenure.window))
+            if tenure.source is not None:
+                conditions.append(_c.source == tenure.source)
+            elif dated.own_sources:
+                conditions.append(~dialects.one_of(self.connection, _c.source, dated.own_sources))
+            return and_(*conditions)
+
+        def is_in_any(tenures: list[Tenure]) -> Condition:
+            if len(tenures) <= _TENURES_AT_ONCE:
+                return or_(false(), *map(is_in, tenures))
+            middle = len(tenures) // 2
+            halves = tenures[:middle], tenures[middle:]
+            return or_(*(and_(is_named(half), is_in_any(half)) for half in halves))
+
+        return is_in_any(dated.tenures)
+
     def _in_watches(self, watches: Iterable[_Watch]) -> Condition:
         wanted = [f"{watch.source} {watch.watchers}" for watch in watches]
         return dialects.one_of(self.connection, _c.source + " " + _c.watchers, wanted)
@@ -141,3 +210,13 @@ class RecordFilter:
         as_object = json.dumps({key: value}, separators=(",", ":"), ensure_ascii=False)
         pair = as_object.removeprefix("{").removesuffix("}")
         return or_(position(_c.labels, "{" + pair) > 0, position(_c.labels, "," + pair) > 0)
+
+
+def _is_active_in(window: Window) -> Condition:
+    """The records that wait or hold in this time. An open one does so for ever."""
+    start, end = fixed(window.start), fixed(window.end)
+    return and_(end > BEGAN, or_(start < _LAST_OWN_TIME, start <= BEGAN, _c.ending == OPEN))
+
+
+def _is_inside(time: Micros, window: Window) -> Condition:
+    return and_(time >= fixed(window.start), time < fixed(window.end))

@@ -1,0 +1,23 @@
+"""What `usage` and `waits` say beside their figures: notes, and which rows are provisional."""
+
+from collections.abc import Iterator
+
+from accounting.queries import aliased
+from accounting.queries.calendar import Calendar
+from accounting.queries.scope import GroupKey
+from accounting.queries.units import advice_to_load
+from accounting.store.records.states import OPEN_STATES
+
+
+def is_provisional(calendar: Calendar, group: GroupKey) -> bool:
+    """Whether a group has a day that is not final, or is of allocations that have yet to end."""
+    return calendar.is_provisional(group.period, group.weekday) or group.outcome in OPEN_STATES
+
+
+def notes_on_policy(calendar: Calendar) -> Iterator[str]:
+    """A sentence on each name or grouping that the policy gives another meaning, or none."""
+    scope, policy = calendar.scope, calendar.policy
+    yield from aliased.notes_on_replaced(scope.filters, policy.aliases)
+    yield from aliased.notes_on_left_out(scope.filters, policy.aliases)
+    if "unit" in scope.by and not policy.organisation.units:
+        yield f"The ledger has no units. {advice_to_load()}"
