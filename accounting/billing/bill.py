@@ -10,6 +10,7 @@ from typing import NamedTuple
 from accounting.billing.rates import Rates, in_cents
 from accounting.billing.traps import traps
 from accounting.model.money import added
+from accounting.queries.aliased import resolved_resources
 from accounting.queries.calendar import Calendar
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import tidy
@@ -58,6 +59,7 @@ def bill(
     resource's usage, and no capacity is shown beside it.
     """
     calendar = Calendar(tx, scope, now)
+    resources = resolved_resources(resources, calendar.policy.aliases)
     used = list(parts(calendar, scope.with_places(), None, rates.cuts))
     priced = list(rates.priced(used, resources))
     check_names_used(tx, scope, resources, used)

@@ -115,6 +115,15 @@ def test_usage_takes_every_model_and_notes_the_trap(books, tmp_path, free, cost,
     assert "free" not in " ".join(books.ledger.usage(rates=rates, resource_pool="main").notes)
 
 
+def test_usage_prices_a_resource_that_is_asked_for_by_its_alias(books, tmp_path):
+    hold(books.start("12:00"), "a", "10:00", "10:00", "11:00", resources={"gpu:nvidia-a100": 2})
+    (aliases := tmp_path / "a.csv").write_text("kind,alias,name\nresource,gpu:nvidia-a100,gpu:a100")
+    (rates := tmp_path / "r.csv").write_text("resource,price\ngpu:a100,2.5\n")
+    books.ledger.billing.load(aliases=aliases)
+    [row] = books.ledger.usage(rates=rates, resource="gpu:nvidia-a100")
+    assert (row.resource, row.cost) == ("gpu:a100", 5)
+
+
 def test_usage_points_to_a_load_for_what_only_bills_go_by(books, cli, tmp_path):
     rates = tmp_path / "rates.csv"
     rates.write_text("resource,price,project\ncpu,1,phys\n")
