@@ -37,6 +37,7 @@ def ranked(
     With `top`, only so many are kept of each time and kind. Where the scope groups by nothing but
     time, the weekdays and hours of each period compete, so that the busiest are kept.
     """
+    named = [field for field in _NAMES if field in scope.by]
     is_only_by_time = scope.by <= {*PERIODS, *CYCLES}
 
     def contest(row: T) -> tuple[Time, str]:
@@ -45,7 +46,7 @@ def ranked(
         return time_of(row), kind(row)
 
     def order(row: T) -> tuple[object, ...]:
-        names = [getattr(row, field) or "" for field in _NAMES]
+        names = [getattr(row, field) or "" for field in named]
         return time_of(row), kind(row), -weight(row), names
 
     in_order = sorted(rows, key=order)
