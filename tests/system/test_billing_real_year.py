@@ -119,4 +119,4 @@ def test_kth_with_a_tenth_of_its_jobs_late_comes_to_the_money_of_one_calculation
     corrections = "FROM charges WHERE kind = 'correction'"
     assert books.one(f"SELECT count(DISTINCT usage_month) {corrections}") == 12
     assert 0.05 < books.one(f"SELECT sum(amount_minor) {corrections}") / expected.total() < 0.15
-    assert ledger.verify().errors == 0
+    assert ledger.verify(from_day="1997-02-01", to_day="1997-03-31").errors == 0

@@ -134,6 +134,7 @@ class Centre(Site):
 
     def finish(self):
         """Close a month, erase a user, and close another. The earlier ones read as they did."""
+        self.add_a_job()  # So that there is a user to erase.
         self.close()
         self.erase()
         self.close()
@@ -149,7 +150,7 @@ class Centre(Site):
 
     def erase(self):
         """Erase a user just after a close, and bring in one more job. Only names may change."""
-        model, username = self.model, self.rng.choice(["ada", "bo"])
+        model, username = self.model, self.pick(lambda job: True).username
         names = self.ledger.erase(username).names
         pseudonyms = {name: self.ledger.erase(name, dry_run=True).pseudonym for name in names}
 
