@@ -8,7 +8,6 @@ from accounting.ledger import Ledger
 
 EXAMPLES = """\
   accounting report --out report.html
-  accounting report --unit Physics --out physics.html
   accounting report --month 2024-03 --pool gpu --rates rates.csv --out march.html"""
 
 

@@ -10,7 +10,7 @@ EXAMPLES = """\
   accounting usage --by user --resource gpu --last 30d
   accounting usage --by pool,week --month 2024-03
   accounting usage --by unit:1,quarter --last 1y
-  accounting usage --by weekday,hour --unit Physics --last 4w
+  accounting usage --by weekday,hour --pool gpu --last 4w
   accounting usage --by label:team --user ada --format csv
   accounting usage --by project --month 2024-03 --rates rates.csv"""
 

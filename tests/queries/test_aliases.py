@@ -44,7 +44,9 @@ def test_a_name_takes_in_its_aliases_and_an_alias_stands_for_its_name(ledger):
             assert hours(ledger.usage(by="user", username=name), "username") == {"ada": 3}
             assert [row.waits for row in ledger.waits(username=name)] == [2]
         for resource in ("gpu:a100", "gpu:a100-80gb", "card:a100-80gb"):
-            assert hours(ledger.usage(resource=resource), "resource") == {"gpu:a100": 3}
+            for filters in ({}, {"username": "ada"}):
+                rows = ledger.usage(resource=resource, **filters)
+                assert hours(rows, "resource") == {"gpu:a100": 3}
         ledger.aggregate_day()
     note = "The pool 'accel' is an alias, so this is about 'gpu'."
     assert note in ledger.usage(resource_pool="accel").notes
@@ -113,6 +115,15 @@ def test_a_report_has_no_alias_in_it(ledger):
     assert data["resources"] == ["slots", "gpu", "gpu:a100"]
     for alias in ("uni.edu", "accel", "card", "80gb"):
         assert alias not in json.dumps(data)
+
+
+def test_a_report_leaves_out_the_source_in_which_a_name_is_anothers(books, tmp_path):
+    for source in ("slurm", "kube"):
+        rec = books.start("12:00", source)
+        hold(rec, source, "09:00", "10:00", "11:00", username="jo", nodes=[f"{source}-1"])
+    load(books, tmp_path, aliases="kind,alias,name,source\nuser,jo,john,kube\n")
+    assert figures(books.ledger.report(username="jo"))["heat"]["nodes"] == ["slurm-1"]
+    assert figures(books.ledger.report(username="john"))["heat"]["nodes"] == ["kube-1"]
 
 
 def test_records_keep_the_names_that_they_came_with(ledger, tmp_path):

@@ -117,6 +117,12 @@ def test_the_table_names_the_unit_and_rates_price_it(books, ledger, cli, tmp_pat
     assert "ORG UNIT" in cli("usage", *options).output
 
 
+def test_a_report_has_the_lengths_of_what_ended_in_its_unit(ledger):
+    for unit, numbers in {"Physics": (2, 1), "Biology": (1, 2)}.items():
+        of_waits, of_holds, _of_lives = figures(ledger.report(unit=unit))["lengths"]["counts"]
+        assert (sum(of_waits), sum(of_holds)) == numbers
+
+
 def test_a_report_finds_a_long_hold_that_moves_into_its_unit_after_a_quiet_time(books, tmp_path):
     rec = books.start("2024-03-20 00:00")
     hold(rec, "long", "00:00", "00:00", "2024-03-12 00:00", project="optics", nodes=["n1"])
