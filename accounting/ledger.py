@@ -267,8 +267,8 @@ class Ledger:
         `slots`, or to `all` if a file of `rates` is given. `top` keeps only the largest groups.
 
         The selection gives the days, as `from_day` and `to_day`, `last="30d"` or `month="2026-03"`.
-        It may also filter by `username`, `resource_pool`, `project`, `source` and `label`, each
-        with one name or several.
+        It may also filter by `username`, `resource_pool`, `project`, `unit`, `source` and `label`,
+        each with one name or several. A unit takes in all that is under it, and a name its aliases.
         """
         from accounting.billing.bill import bill
         from accounting.billing.rates import Rates

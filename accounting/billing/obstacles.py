@@ -11,8 +11,8 @@ from accounting.billing.draft import Draft
 from accounting.model.days import runs
 from accounting.model.months import Month
 from accounting.model.text import counted
-from accounting.model.times import HOUR, written
-from accounting.store.records import retired
+from accounting.model.times import HOUR
+from accounting.queries.feeds import feeds
 from accounting.wording import call
 
 _NAMED = 3  # How many cases of one obstacle are named.
@@ -97,13 +97,11 @@ def _about_days(days: Iterable[date], state: str, advice: str) -> Iterator[str]:
 
 def _stopped_feeds(books: Books, period: Month) -> Iterator[str]:
     """The sources in use that may have more to tell about the month."""
-    retired_sources = retired.sources(books.tx, books.now)
-    for source, last_sign in sorted(retired.last_signs_of_life(books.tx, books.now).items()):
-        if last_sign < books.window_of(period).end and source not in retired_sources:
-            since = f" since {written(last_sign)}" if last_sign else ""
+    for feed in feeds(books.tx, books.now):
+        if feed.last_sign < books.window_of(period).end:
             yield (
-                f"The source {source!r} has shown nothing{since}, before the month's end. Bring in "
-                f"its later records, or if it is shut down, run {call('retire', source)}."
+                f"{feed.silence(books.zone)}, before the month's end. Bring in its later records, "
+                f"or if it is shut down, run {call('retire', feed.source)}."
             )
 
 

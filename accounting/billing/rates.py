@@ -89,10 +89,3 @@ def in_cents(amounts: Sequence[Fraction]) -> list[Decimal]:
     for index in by_remainder[:spare]:
         cents[index] += 1
     return [Decimal(f"{amount}e-2") for amount in cents]
-
-
-def added(costs: Iterable[Decimal | None]) -> Decimal:
-    """The exact sum of some costs. Adding decimals would round by the host's own context."""
-    total = sum((Fraction(cost or 0) for cost in costs), Fraction(0))
-    [rounded] = in_cents([total])
-    return rounded

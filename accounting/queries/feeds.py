@@ -1,6 +1,7 @@
 """The feed of each source that is in use: when it last showed life, and whether it has stopped."""
 
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from accounting.model import silence
 from accounting.model.times import on_the_wall, to_datetime
@@ -16,6 +17,13 @@ class Feed(NamedTuple):
     source: str
     last_sign: int  # Its last heartbeat, event or imported record. 0 if all lie in the future.
     is_stopped: bool
+
+    def silence(self, zone: ZoneInfo) -> str:
+        """The beginning of a sentence that says since when the source has shown no life."""
+        if not self.last_sign:
+            return f"The source {self.source!r} has shown only times in the future"
+        since = on_the_wall(to_datetime(self.last_sign), zone)
+        return f"The source {self.source!r} has shown nothing since {since}"
 
 
 def feeds(tx: Transaction, now: int) -> list[Feed]:
@@ -36,12 +44,9 @@ def notes_on_stopped(calendar: Calendar) -> dict[str, str]:
     notes = {}
     for feed in _of_sources_in_use(calendar.tx, last_signs, calendar.now):
         if feed.is_stopped:
-            shown = "only times in the future"
-            if feed.last_sign:
-                shown = f"nothing since {on_the_wall(to_datetime(feed.last_sign), calendar.zone)}"
             notes[feed.source] = (
-                f"The source {feed.source!r} has shown {shown}, so usage may be missing. If it is "
-                f"shut down, run {call('retire', feed.source)}."
+                f"{feed.silence(calendar.zone)}, so usage may be missing. If it is shut down, run "
+                f"{call('retire', feed.source)}."
             )
     return notes
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar
 
-from accounting.results.budgets import BudgetStatus
+from accounting.results.budgets import BudgetCheck, BudgetStatus
 from accounting.results.charges import (
     Booking,
     Charge,
@@ -16,13 +16,14 @@ from accounting.results.charges import (
     JournalEntry,
 )
 from accounting.results.erasures import EraseSummary
-from accounting.results.loads import LoadSummary
+from accounting.results.loads import LoadSummary, PolicyChange
 from accounting.results.statements import Statement
 
 __all__ = [
     "Attempt",
     "Backlog",
     "Booking",
+    "BudgetCheck",
     "BudgetStatus",
     "Charge",
     "ChargeExplanation",
@@ -39,6 +40,7 @@ __all__ = [
     "JournalEntry",
     "LoadSummary",
     "OpenAllocation",
+    "PolicyChange",
     "RecordSummary",
     "Rejection",
     "Revision",

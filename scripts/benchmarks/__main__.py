@@ -13,6 +13,7 @@ from benchmarks import (
     awkward,
     dask_plugin,
     delivery,
+    erasing,
     flyte,
     history,
     importing,
@@ -36,6 +37,7 @@ PARTS = {
     "kai": kai.run,
     "dask": dask_plugin.run,
     "flyte": flyte.run,
+    "erasing": erasing.run,
     "billing": history.run_billing,
 }
 DEFAULT_PARTS = [name for name in PARTS if name != "billing"]  # `history` includes that one.

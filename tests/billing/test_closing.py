@@ -43,7 +43,7 @@ def test_a_ledger_with_no_rates_is_told_to_load_them(books, tmp_path):
 def test_missing_days_and_a_stopped_feed_are_given_together(office):
     message = refusal(office)
     assert "The 22 days 2024-03-10 to 2024-03-31 were not rolled up" in message
-    assert "'prod' has shown nothing since 2024-03-10 01:00:00 UTC" in message
+    assert "'prod' has shown nothing since 2024-03-10 01:00" in message
 
 
 def test_a_retired_source_is_not_waited_for(office):

@@ -8,7 +8,7 @@ import typing
 
 import pytest
 
-from accounting import Ledger, why_kai
+from accounting import Billing, Ledger, why_kai
 from accounting.cli import main
 from accounting.cli.spelling import CommandLineSpelling
 from accounting.collectors.flyte.options import FlyteOptions
@@ -18,12 +18,17 @@ from accounting.queries.selection import Owners, Selection
 from accounting.wording import call, option, spelled_as
 from support.books import ROOT
 
-METHODS_WITH_NO_COMMAND = {"close", "collector", "include_name", "recorder"}
-CALLS = {
-    name: method
-    for name, method in inspect.getmembers(Ledger, inspect.isfunction)
-    if not name.startswith("_") and name not in METHODS_WITH_NO_COMMAND
+METHODS_WITH_NO_COMMAND = {
+    *("budget_guard", "close", "collector", "include_name", "recorder"),
+    "billing.statement_page",
+}
+METHODS = {
+    prefix + name: method
+    for prefix, owner in (("", Ledger), ("billing.", Billing))
+    for name, method in inspect.getmembers(owner, inspect.isfunction)
+    if not name.startswith("_")
 } | {"why_kai": why_kai}
+CALLS = {name: method for name, method in METHODS.items() if name not in METHODS_WITH_NO_COMMAND}
 # A command always shows its progress.
 KEYWORDS_WITH_NO_FLAG = {"on_progress"}
 PYTHON_ONLY = {

@@ -41,7 +41,7 @@ class Office:
         self.ledger.aggregate_day()
 
     def close(self, month, **options):
-        """Finish a month and close it. Return its lines as `(kind, usage month, resource, cents)`."""
+        """Finish a month and close it. Return each line as (kind, month, resource, cents)."""
         self.finish(month)
         charges = self.billing.close(month, **options).charges
         return [(line.kind, line.usage_month, line.resource, line.amount_minor) for line in charges]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from accounting.billing.books import Books
 from accounting.model.months import Month
-from accounting.model.times import written
 from accounting.queries.feeds import feeds
 
 
@@ -34,5 +33,4 @@ def _stopped_feeds(books: Books, period: Month) -> Iterator[str]:
     is_over = month_end <= books.now
     for feed in feeds(books.tx, books.now):
         if feed.last_sign < month_end and (is_over or feed.is_stopped):
-            since = f" since {written(feed.last_sign)}" if feed.last_sign else ""
-            yield f"The source {feed.source!r} has shown nothing{since}, so usage may be missing."
+            yield f"{feed.silence(books.zone)}, so usage may be missing."

@@ -7,7 +7,8 @@ from typing import Any
 from accounting.audit.findings import Findings
 from accounting.audit.verify import check_records
 from accounting.billing.bill import bill
-from accounting.billing.rates import Rates, added
+from accounting.billing.rates import Rates
+from accounting.model.money import added
 from accounting.model.times import HOUR, SECOND
 from accounting.pipeline import Pipeline
 from accounting.queries.aliased import notes_on_left_out
@@ -68,7 +69,8 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
     if rates:
         billed = bill(scope, None, None, rates, now, tx)
         notes += billed.notes
-        cost = f"{added(total.cost for total in billed.totals):,}"
+        costs = (total.cost for total in billed.totals if total.cost)
+        cost = f"{added(costs):,.2f}"
 
     withheld = _notes_about_others(subject, is_empty=not used)
     notes = [note for note in notes if note not in withheld]
