@@ -81,12 +81,12 @@ def mismatched_days(days: list[date], now: int, tx: Transaction) -> set[date]:
     return mismatched
 
 
-def uncounted_records(window: Window, now: int, tx: Transaction) -> int:
-    """How many errors there are in the records that reach into a window."""
+def record_findings(window: Window, now: int, tx: Transaction) -> Verification:
+    """The problems of the records that reach into a window, counted and not listed."""
     zone = zone_named(daily.settings(tx).timezone)
     findings = Findings(limit=0)
     check_records(tx, window, clocks.true_heartbeats(tx, now), zone, now, findings)
-    return findings.result(days=0).errors
+    return findings.result(days=0)
 
 
 def check_records(

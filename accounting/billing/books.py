@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import date
 from fractions import Fraction
 from functools import cached_property, partial
+from typing import Literal
 
 import msgspec
 
@@ -27,7 +28,7 @@ from accounting.store.billing.billed_holds import MonthOfHolds
 from accounting.store.billing.closes import Close
 from accounting.store.engine import dialects
 from accounting.store.engine.database import Transaction
-from accounting.store.records import clocks
+from accounting.store.records import clocks, lookup
 from accounting.wording import call
 
 
@@ -43,6 +44,7 @@ class Books:
         self.pricer = Pricer(self.policy)
         self.closes = closes.all_closes(tx)
         self.last_close: Close | None = self.closes[max(self.closes)] if self.closes else None
+        self._recorded_names: dict[str, set[str]] = {}
 
     @property
     def currency(self) -> Currency:
@@ -63,6 +65,16 @@ class Books:
 
     def window_of(self, month: Month) -> Window:
         return span_of(month.first, month.last, self.zone)
+
+    def knows(self, field: Literal["project", "username"], name: str) -> bool:
+        """Whether the organisation or any record has a name, under any of its aliases."""
+        if field == "project" and name in self.policy.organisation.projects:
+            return True
+        if field not in self._recorded_names:
+            self._recorded_names[field] = set(lookup.distinct(self.tx, field))
+        return not self._recorded_names[field].isdisjoint(
+            self.policy.aliases.spellings(field, [name])
+        )
 
     # What has been booked
 
@@ -117,8 +129,8 @@ class Books:
         """The months through `last` that have been billed, or that may have priced usage."""
         months = set(self.last_close.marks) if self.last_close else set()
         rate_days = (pricer or self.pricer).tariff.cuts
-        if rate_days and self._first_day:
-            first = Month.of(max(self._first_day, min(rate_days), FIRST_DAY))
+        if rate_days and self.first_day:
+            first = Month.of(max(self.first_day, min(rate_days), FIRST_DAY))
             if self.last_close and self.last_close.books_begin:
                 first = max(first, self.last_close.books_begin)
             months.update(first.through(last))
@@ -154,9 +166,9 @@ class Books:
 
     def missing_days(self, month: Month) -> list[date]:
         """The month's days that have never been rolled up, from the ledger's first record on."""
-        if self._first_day is None:
+        if self.first_day is None:
             return []
-        due = days_between(max(month.first, self._first_day), month.last)
+        due = days_between(max(month.first, self.first_day), month.last)
         return [day for day in due if day not in self._standing.days]
 
     def stale_days(self, month: Month) -> list[date]:
@@ -178,7 +190,8 @@ class Books:
         return daily.generations(self.tx)
 
     @property
-    def _first_day(self) -> date | None:
+    def first_day(self) -> date | None:
+        """The day of the ledger's first record."""
         first_time = self._standing.first_time
         return day_of(first_time, self.zone) if first_time else None
 

@@ -121,7 +121,7 @@ def _store(books: Books, request: CloseRequest, bill: Draft, overridden: Sequenc
             priced_in=str(period),
             inputs=books.inputs_of(month),
             generation=max(books.generations(month).values(), default=0),
-            unrated_us=sum(cost.unrated.values()),
+            has_unrated=bool(cost.unrated),
         )
     books_begin = period if request.first else None
     if last_close:

@@ -31,14 +31,13 @@ class Draft(NamedTuple):
 def draft(books: Books, period: Month) -> Draft:
     """The bill of a month after the last closed one.
 
-    Only the month that is the next to close has corrections and adjustments.
+    Only the month that is the next to close has corrections.
     """
     last_close = books.last_close
     if last_close and period <= last_close.period:
         raise NotFoundError(f"{period} has no bill: the first month closed is {min(books.closes)}.")
-    is_next = last_close is None or period == last_close.period.next
     costs = {period: books.cost_now(period)}
-    if last_close and is_next:
+    if last_close and period == last_close.period.next:
         for month in books.billable_months(last_close.period):
             if not books.is_settled(month):
                 costs[month] = books.cost_now(month)
@@ -46,12 +45,11 @@ def draft(books: Books, period: Month) -> Draft:
     charges: list[Charge] = []
     for month, cost in costs.items():
         charges += _unbooked(books, period, month, cost)
-    if is_next:
-        for adjustment in adjustments_on(books, period):
-            charges.append(adjustment_line(books, books.policy, period, adjustment))
+    for adjustment in adjustments_on(books, period):
+        charges.append(adjustment_line(books, books.policy, period, adjustment))
     charges.sort(key=_place_on_the_bill)
     numbered = [replace(charge, line=line) for line, charge in enumerate(charges, start=1)]
-    return Draft(numbered, costs, list(_notes(costs[period])))
+    return Draft(numbered, costs, list(_notes(books, costs.values(), numbered)))
 
 
 def charges_of(books: Books, period: Month) -> list[Charge]:
@@ -62,14 +60,26 @@ def charges_of(books: Books, period: Month) -> list[Charge]:
 
 
 def adjustments_on(books: Books, period: Month) -> list[Adjustment]:
-    """The adjustments that were made after the close before this month's, and before its own."""
-    before, own = books.close_before(period), books.closes.get(period)
+    """The adjustments that a month's bill has, or would have if it were closed next."""
     return [
         adjustment
         for adjustment in adjustments.all_adjustments(books.tx)
-        if (before is None or adjustment.entry > before.entry)
-        and (own is None or adjustment.entry < own.entry)
+        if bill_with(books, adjustment, period) == period
     ]
+
+
+def bill_with(books: Books, adjustment: Adjustment, first_to_close: Month) -> Month:
+    """The month whose bill has an adjustment, or will have it.
+
+    That is the first to be closed after it was made, but none before its month of usage.
+    `first_to_close` counts only while no month is closed.
+    """
+    next_to_close = books.last_close.period.next if books.last_close else first_to_close
+    later_closes = (
+        close.period for close in books.closes.values() if close.entry > adjustment.entry
+    )
+    first_after = next(later_closes, next_to_close)
+    return max(first_after, Month.named(adjustment.usage_month or first_after))
 
 
 def adjustment_line(books: Books, policy: Policy, period: Month, adjustment: Adjustment) -> Charge:
@@ -157,9 +167,18 @@ def _place_on_the_bill(charge: Charge) -> tuple[object, ...]:
     )
 
 
-def _notes(cost: Cost) -> Iterator[str]:
-    """What the month's bill leaves out for lack of a rate."""
-    # Slots stand for one of the resources, so it is usual for them to have no rate.
-    unpriced = cost.unpriced_resources - (set() if cost.unrated else {SLOTS})
+def _notes(books: Books, costs: Iterable[Cost], charges: Iterable[Charge]) -> Iterator[str]:
+    """What the bill leaves out for lack of a rate, and what it has from before the first bill."""
+    unpriced: set[str] = set()
+    for cost in costs:
+        # Slots stand for one of the resources, so it is usual for them to have no rate.
+        unpriced |= cost.unpriced_resources - (set() if cost.unrated else {SLOTS})
     if unpriced:
         yield f"Some usage of these has no rate, and is not billed: {', '.join(sorted(unpriced))}."
+
+    corrected = [charge.usage_month for charge in charges if charge.kind == "correction"]
+    if corrected and min(corrected) < str(min(books.closes)):
+        yield (
+            f"This bills usage from {min(corrected)} on, before the first month that was closed. "
+            "If that is only history, give the rates a `from` date."
+        )

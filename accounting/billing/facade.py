@@ -9,11 +9,12 @@ from datetime import date
 from decimal import Decimal, InvalidOperation
 from functools import partial
 
-from accounting.billing import bookings, closing, explaining, history, loading
-from accounting.billing.bookings import AdjustRequest, Signature
+from accounting.billing import adjusting, closing, explaining, history, loading, refunding
+from accounting.billing.adjusting import AdjustRequest
 from accounting.billing.closing import CloseRequest
-from accounting.billing.history import checked_actor
+from accounting.billing.history import Signature, checked_actor
 from accounting.billing.loading import LoadRequest
+from accounting.billing.refunding import RefundRequest
 from accounting.billing.statements.page import StatementPage, statement_page
 from accounting.billing.statements.tree import statement
 from accounting.model.months import Month
@@ -108,30 +109,34 @@ class Billing:
         from_day: date | str | None = None,
         to_day: date | str | None = None,
         month: str | None = None,
+        dry_run: bool = False,
         actor: str | None = None,
     ) -> Booking:
         """Give back what some allocations cost, on the next bill. Their usage stays on record.
 
         Each of `ids` is an allocation's id, or names one task or job. Or give an `outcome`, to
-        refund all that ended with it in a `month` or a range of days, by default up to today.
+        refund all that ended with it in a `month` or a range of days, by default up to today. A
+        refund cannot be taken back, and `dry_run` says what it would come to.
         """
-        signature = self._signature(reason, actor)
-        source = _checked_name(source, "source")
         days = checked_scope({"from_day": from_day, "to_day": to_day, "month": month})
         if isinstance(ids, str):
             raise TypeError("ids must be a list of ids, not one str")
         texts = list(dict.fromkeys(checked_text(text, "an id") for text in ids or ()))
         if bool(texts) == (outcome is not None):
             raise ValueError(f"say what to refund: either ids, or {option('outcome')}")
-
-        if outcome is not None:
-            outcome = checked_text(outcome, argument("outcome"))
-            work = partial(bookings.refund_outcome, outcome, source, days.first, days.last)
-        elif days.first or days.last:
+        if texts and (days.first or days.last):
             raise ValueError(f"an allocation is refunded whole. Days go with {option('outcome')}")
-        else:
-            work = partial(bookings.refund_allocations, texts, source)
-        return self._database.write_on_snapshot(partial(work, signature))
+        request = RefundRequest(
+            ids=texts,
+            outcome=_checked_name(outcome, "outcome"),
+            source=_checked_name(source, "source"),
+            first=days.first,
+            last=days.last,
+            dry_run=dry_run,
+            signature=self._signature(reason, actor),
+        )
+        run = self._database.read if dry_run else self._database.write_on_snapshot
+        return run(partial(refunding.refund, request))
 
     def adjust(
         self,
@@ -159,7 +164,7 @@ class Billing:
             usage_month=None if month is None else Month.named(month),
             **payer,
         )
-        work = partial(bookings.adjust, request, self._signature(reason, actor))
+        work = partial(adjusting.adjust, request, self._signature(reason, actor))
         return self._database.write_on_snapshot(work)
 
     def statement(self, month: str, *, unit: str | None = None) -> Statement:

@@ -1,6 +1,7 @@
-"""The journal of the books, as callers see it."""
+"""The journal of the books, as callers sign it and see it."""
 
 import getpass
+from typing import NamedTuple
 
 from accounting.model.text import checked_text
 from accounting.model.times import to_datetime
@@ -8,6 +9,18 @@ from accounting.results import JournalEntry
 from accounting.store.billing import journal
 from accounting.store.engine.database import Transaction
 from accounting.wording import argument
+
+
+class Signature(NamedTuple):
+    """Who books something, when, and why."""
+
+    actor: str
+    now: int
+    reason: str
+
+    def sign(self, tx: Transaction, action: journal.Action, subject: str) -> journal.Entry:
+        """Enter what is being booked in the journal."""
+        return journal.append(tx, action, subject, self.now, self.actor, self.reason)
 
 
 def history(tx: Transaction) -> tuple[JournalEntry, ...]:

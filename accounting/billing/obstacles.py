@@ -5,9 +5,10 @@ from datetime import date
 from typing import NamedTuple
 
 from accounting.audit.findings import days_were
-from accounting.audit.verify import mismatched_days, uncounted_records
+from accounting.audit.verify import mismatched_days, record_findings
 from accounting.billing.books import Books
 from accounting.billing.draft import Draft
+from accounting.model.checks import SILENT
 from accounting.model.days import runs
 from accounting.model.months import Month
 from accounting.model.text import counted
@@ -26,28 +27,24 @@ class _StoredDay(NamedTuple):
 
 
 class Recounts:
-    """The days that have been recounted for a close. None is recounted twice as it stands.
-
-    `notes` tell of records in the month that count for nothing.
-    """
+    """The days that have been recounted for a close. None is recounted twice as it stands."""
 
     def __init__(self) -> None:
         self._differs: dict[_StoredDay, bool] = {}
-        self._month_is_checked = False
-        self.notes: list[str] = []
+        self._notes: list[str] | None = None
 
     def bring_up_to_date(self, books: Books, period: Month) -> None:
         """Recount the days that closing this month relies on."""
         due = [stored for stored in _relied_on(books, period) if stored not in self._differs]
         mismatched = mismatched_days([stored.day for stored in due], books.now, books.tx)
         self._differs |= {stored: stored.day in mismatched for stored in due}
-        if not self._month_is_checked:
-            self._month_is_checked = True
-            if number := uncounted_records(books.window_of(period), books.now, books.tx):
-                self.notes.append(
-                    f"{counted(number, 'fault')} in the month's records may leave usage unbilled. "
-                    f"{call('verify')} lists them."
-                )
+        if self._notes is None:
+            self._notes = list(notes_on_records(books, period))
+
+    @property
+    def notes(self) -> list[str]:
+        """What is doubtful about the month's records."""
+        return self._notes or []
 
     def mismatched(self, books: Books, period: Month) -> list[date]:
         """The days whose stored figures are not those of the recount."""
@@ -68,9 +65,25 @@ def found(books: Books, period: Month, bill: Draft, recounts: Recounts) -> list[
             "recounted, with other figures than are stored",
             f"Run {call('verify')}.",
         ),
+        *_no_records(books, period),
         *_stopped_feeds(books, period),
         *_unrated(books, bill),
     ]
+
+
+def notes_on_records(books: Books, period: Month) -> Iterator[str]:
+    """Warnings about the month's records that count for nothing, or for less than they may."""
+    findings = record_findings(books.window_of(period), books.now, books.tx)
+    if findings.errors:
+        yield (
+            f"{counted(findings.errors, 'fault')} in the month's records may leave usage unbilled. "
+            f"{call('verify')} lists them."
+        )
+    if silent := findings.counts.get(SILENT.name):
+        yield (
+            f"{counted(silent, 'open allocation')} went silent. Such are billed only up to their "
+            f"last sign of life. {call('verify')} lists them."
+        )
 
 
 def _relied_on(books: Books, period: Month) -> Iterator[_StoredDay]:
@@ -95,6 +108,13 @@ def _about_days(days: Iterable[date], state: str, advice: str) -> Iterator[str]:
         yield f"{days_were(first_run)} {state}{also}. {advice}"
 
 
+def _no_records(books: Books, period: Month) -> Iterator[str]:
+    """A first close of a month before all records is likely a slip, and could not be undone."""
+    if not books.closes and (books.first_day or date.max) > period.last:
+        begin = f"Its records begin on {books.first_day}" if books.first_day else "It is empty"
+        yield f"The ledger has nothing from {period} or before. {begin}."
+
+
 def _stopped_feeds(books: Books, period: Month) -> Iterator[str]:
     """The sources in use that may have more to tell about the month."""
     for feed in feeds(books.tx, books.now):
@@ -110,17 +130,18 @@ def _unrated(books: Books, bill: Draft) -> Iterator[str]:
 
     Those from before the first month that was closed need no rate.
     """
-    marks = books.last_close.marks if books.last_close else {}
-    first_closed = min(books.closes or bill.costs)
+    last_close, first_closed = books.last_close, min(books.closes or bill.costs)
     for month, cost in sorted(bill.costs.items()):
-        micros = sum(cost.unrated.values())
-        if month < first_closed or micros <= (marks[month].unrated_us if month in marks else 0):
+        unrated = cost.unrated
+        if unrated and last_close and month in last_close.marks:
+            unrated = unrated - books.cost_as_billed(month, last_close).unrated
+        if month < first_closed or not unrated:
             continue
-        places = sorted({(owner.resource_pool, owner.source) for owner in cost.unrated})
+        places = sorted({(key.owner.resource_pool, key.owner.source) for key in unrated})
         named = ", ".join(f"{pool!r} of {source!r}" for pool, source in places[:_NAMED])
         more = " and others" if len(places) > _NAMED else ""
         yield (
-            f"In {month}, allocations that ran for {micros / HOUR:,.2f} hours in the pool {named}"
-            f"{more} have no rate for anything that they held. Give a rate, which may be 0, for "
-            f"one of: {', '.join(sorted(cost.unpriced_resources))}."
+            f"In {month}, allocations that ran for {unrated.total() / HOUR:,.2f} hours in the pool "
+            f"{named}{more} have no rate for anything that they held. Give a rate, which may be 0, "
+            f"for one of: {', '.join(sorted(cost.unpriced_resources))}."
         )

@@ -1,6 +1,6 @@
 """What some days of usage cost under a policy: exactly, and then rounded once for each line."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -19,7 +19,7 @@ from accounting.model.description import label_keys
 from accounting.model.money import HOUR_DIGITS, half_up, in_hours
 from accounting.model.organisation import UnitPath
 from accounting.model.owner import Owner
-from accounting.model.policy import Currency, Policy
+from accounting.model.policy import Currency, Policy, folded_outcome
 from accounting.model.times import Window
 from accounting.store.billing.holdings import Detail, Holding
 
@@ -62,6 +62,14 @@ class Stretch(NamedTuple):
     window: Window
 
 
+class UnratedKey(NamedTuple):
+    """Whose some holds that have no rate are, and how large."""
+
+    owner: Owner
+    slots: int
+    resources: str | None
+
+
 class Use(NamedTuple):
     """What some holds used, and at which prices."""
 
@@ -88,7 +96,7 @@ class Cost:
 
     tallies: dict[Item, Tally] = field(default_factory=dict)
     # The time held by allocations that have no rate for anything, and are not refunded.
-    unrated: defaultdict[Owner, int] = field(default_factory=lambda: defaultdict(int))
+    unrated: Counter[UnratedKey] = field(default_factory=Counter)
     unpriced_resources: set[str] = field(default_factory=set)  # Of any allocation.
 
     def lines(self, currency: Currency) -> dict[LineKey, Figures]:
@@ -140,7 +148,8 @@ class Pricer:
                 use = self.use(holding, stretch.first)
                 cost.unpriced_resources.update(use.unpriced)
                 if use.used and not use.priced and holding.refund is None:
-                    cost.unrated[use.owner] += holding.held.micros
+                    held = holding.held
+                    cost.unrated[UnratedKey(use.owner, held.slots, held.resources)] += held.micros
                 for item, exact in use.priced.items():
                     tally = cost.tallies.get(item)
                     if tally is None:
@@ -164,7 +173,7 @@ class Pricer:
                 project=owner.project,
                 units=units,
                 labels=self.tariff.labels.intersection(label_keys(labels) if labels else ()),
-                outcome=holding.outcome and holding.outcome.lower(),
+                outcome=holding.outcome and folded_outcome(holding.outcome),
             )
         )
         used = self._used(holding, prices)

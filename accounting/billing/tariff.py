@@ -25,7 +25,7 @@ class Circumstances(NamedTuple):
     project: str | None = None
     units: UnitPath = ()
     labels: frozenset[str] = frozenset()  # Each as `key=value`.
-    outcome: str | None = None  # In lower case.
+    outcome: str | None = None  # As `folded_outcome` gives it.
 
 
 class Prices:

@@ -49,7 +49,7 @@ class Rate(Struct, frozen=True, omit_defaults=True):
     project: str = ""
     unit: str = ""  # It includes the units under it.
     label: str = ""  # As `key=value`.
-    outcome: str = ""  # In lower case.
+    outcome: str = ""  # As `folded_outcome` gives it.
     since: date = date.min
     price: Decimal | None = None  # For one resource-hour.
     factor: Decimal | None = None
@@ -82,3 +82,11 @@ class Policy(NamedTuple):
     organisation: Organisation
     aliases: Aliases
     budgets: tuple[Budget, ...]
+
+
+def folded_outcome(outcome: str) -> str:
+    """An outcome as rates and refunds compare it: with A to Z in lower case.
+
+    Those are the only letters that Python and both databases are sure to fold alike.
+    """
+    return outcome.encode().lower().decode()

@@ -26,7 +26,7 @@ class UnitFilter:
 
     def __init__(self, written: Iterable[str], organisation: Organisation) -> None:
         unit_places = [row for row in organisation.rows if isinstance(row, UnitPlace)]
-        self._paths = [_checked_path(text, organisation, unit_places) for text in written]
+        self._paths = [checked_path(text, organisation) for text in written]
 
         ever_under = {path[-1] for path in self._paths}
         while more := {row.unit for row in unit_places if row.parent in ever_under} - ever_under:
@@ -60,7 +60,9 @@ def advice_to_load() -> str:
     return f"Load an organisation with {call('billing.load', org='FILE')}."
 
 
-def _checked_path(written: str, organisation: Organisation, places: list[UnitPlace]) -> UnitPath:
+def checked_path(written: str, organisation: Organisation) -> UnitPath:
+    """A unit's name, or its path. It raises `NotFoundError` unless that is right on some day."""
+    places = [row for row in organisation.rows if isinstance(row, UnitPlace)]
     if not organisation.units:
         raise NotFoundError(
             f"the ledger has no unit {written!r}, nor any other. {advice_to_load()}"

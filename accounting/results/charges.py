@@ -1,6 +1,7 @@
 """What closing a month, refunding, adjusting and explaining return."""
 
 import datetime as dt
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
@@ -69,11 +70,14 @@ class JournalEntry:
 class Booking:
     """A refund or an adjustment, which goes on the next month that is closed."""
 
-    entry: JournalEntry
+    entry: JournalEntry | None
+    """`None` in a dry run of something new."""
     is_new: bool
     """False if the same was on record already, so that this call changed nothing."""
     allocations: int
-    """How many allocations a refund covers at present."""
+    """How many allocations a new refund covers at present."""
+    amounts: Mapping[str, Decimal]
+    """What a new refund takes off each month of usage. Rounding the lines may move some cents."""
     notes: tuple[str, ...]
 
 

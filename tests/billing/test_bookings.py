@@ -112,6 +112,71 @@ def test_an_outcome_that_comes_after_the_close_reaches_back_into_it(office):
     ]
 
 
+def test_an_outcome_with_other_capitals_is_priced_and_refunded_on_both_databases(office):
+    office.load(rates="resource,price,currency,outcome,factor\ngpu,1,USD,,\n,,,Échec,0.5\n")
+    office.job("long", "2024-03-31 22:00", hours=None)
+    office.close("2024-03")
+    office.recorder.released("long", outcome="ÉCHEC")
+    assert ("correction", "2024-03", "gpu", -200) in office.close("2024-04")
+    assert office.billing.refund(outcome="ÉCHEC", reason="r").allocations == 1
+    assert ("refund", "2024-03", "gpu", -100) in office.close("2024-05")
+
+
+def test_a_dry_run_of_a_refund_says_what_it_takes_off_each_month(office, cli):
+    office.job("across", "2024-03-31 22:00", hours=5)
+    office.job("refunded before")
+    office.billing.refund(["refunded before"], reason="r")
+    journal = office.billing.history()
+    booking = office.billing.refund(outcome="completed", reason="r", dry_run=True)
+    assert (booking.entry, booking.amounts) == (None, {"2024-03": -2, "2024-04": -3})
+    printed = cli(
+        "billing", "refund", "across", "--reason=r", "--dry-run", "--db", office.books.url
+    )
+    assert ["2024-04", "-3.00"] in map(str.split, printed.output.splitlines())
+    assert office.billing.history() == journal
+
+
+def test_a_refund_by_outcome_cannot_reach_into_later_months(office):
+    office.job("a")
+    with pytest.raises(LedgerError, match="factor 0"):
+        office.billing.refund(outcome="completed", to_day="2024-05-01", reason="r")
+
+
+def test_an_adjustment_waits_for_the_bill_of_its_month(office):
+    office.job("a", "2024-02-10 00:00")
+    booking = office.billing.adjust(
+        1, unit="Science/Physics", project="phys", month="2024-04", reason="r"
+    )
+    assert booking.notes == ()
+    assert office.close("2024-02") == [("usage", "2024-02", "gpu", 100)]
+    assert office.close("2024-03") == []
+    assert office.close("2024-04") == [("adjustment", "2024-04", None, 100)]
+    assert office.close("2024-05") == []
+    assert office.billing.statement("2024-04", unit="Science/Physics").total == 1
+    assert office.ledger.verify().findings == ()
+
+
+def test_a_budget_leaves_out_refunded_hours_that_move_into_an_earlier_month(office):
+    office.load(budgets="project,hours,resource,from,to\nphys,10,gpu,2024-02-01,2024-02-29\n")
+    office.job("a")
+    office.billing.refund(["a"], reason="r")
+    office.ledger.forget(ids=["a"])
+    office.job("a", "2024-02-10 00:00")
+    office.job("b", "2024-02-10 00:00", hours=2)
+    office.finish("2024-03")
+    assert [status.used for status in office.ledger.budgets()] == [2]
+
+
+def test_a_budget_for_a_mistyped_name_says_so(office):
+    office.job("a")
+    year = "1,2024-01-01,2024-12-31"
+    office.load(budgets=f"unit,project,user,amount,from,to\nSience,,,{year}\n,phsy,adda,{year}\n")
+    assert [status.notes for status in office.ledger.budgets()] == [
+        ("The organisation has no unit 'Sience'.",),
+        ("No record has the project 'phsy'.", "No record has the user 'adda'."),
+    ]
+
+
 def test_a_mistyped_outcome_is_refused(office):
     office.job("a", outcome="node_fail")
     with pytest.raises(NotFoundError, match="outcomes are: node_fail"):

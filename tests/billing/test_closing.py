@@ -99,7 +99,8 @@ def test_what_a_force_accepted_does_not_refuse_later_closes_but_more_of_it_does(
     office.close("2024-03", force="no price for TPUs yet")
     office.job("late", "2024-03-12 00:00")
     assert office.close("2024-04") == [("correction", "2024-03", "gpu", 100)]
-    office.job("also unrated", resources={"tpu": 1})
+    office.ledger.forget(ids=["unrated"])
+    office.job("shorter and larger", hours=0.5, resources={"tpu": 500})
     office.finish("2024-05")
     assert "In 2024-03" in refusal(office, "2024-05")
 
@@ -122,6 +123,20 @@ def test_records_that_count_for_nothing_get_a_note(office):
     assert "1 fault in the month's records" in note
 
 
+def test_a_hold_that_went_silent_gets_a_note(office):
+    dead = office.ledger.recorder("prod")
+    dead.allocated("silent", at=at("2024-03-11 00:00"), username="bo", resources={"gpu": 1})
+    office.finish("2024-03")
+    note = "1 open allocation went silent"
+    assert note in " ".join(office.billing.statement("2024-03").notes)
+    assert note in " ".join(office.billing.close("2024-03").notes)
+
+
+def test_a_first_close_of_a_month_before_all_records_is_refused(office):
+    office.finish("2024-03")
+    assert "records begin on 2024-03-10" in refusal(office, "2014-03")
+
+
 def test_no_force_closes_a_month_early_or_out_of_order(office):
     assert "not over" in refusal(office, "2024-04", force="please")
     office.finish("2024-05")
@@ -142,6 +157,9 @@ def test_after_first_no_earlier_usage_is_ever_billed(office):
 def test_late_usage_from_before_the_first_close_is_a_correction(office):
     office.close("2024-03")
     office.job("old", "2024-01-20 00:00")
+    office.finish("2024-04")
+    [note] = office.billing.close("2024-04", dry_run=True).notes
+    assert "from 2024-01 on, before the first month" in note
     assert office.close("2024-04") == [("correction", "2024-01", "gpu", 100)]
 
 

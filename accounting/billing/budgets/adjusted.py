@@ -7,7 +7,7 @@ from functools import cache
 from accounting.billing.books import Books
 from accounting.billing.budgets.payers import Payer, payers_for
 from accounting.billing.budgets.terms import Term
-from accounting.billing.draft import adjustment_line
+from accounting.billing.draft import adjustment_line, bill_with
 from accounting.model.days import day_of
 from accounting.model.months import Month
 from accounting.model.organisation import parsed_path
@@ -33,7 +33,7 @@ class Adjusted:
 
         for adjustment in adjustments.all_adjustments(books.tx):
             made = day_of(books.journal[adjustment.entry].made_us, books.zone)
-            period = _bill_with(books, adjustment.entry) or Month.of(min(made, through))
+            period = bill_with(books, adjustment, first_to_close=Month.of(min(made, through)))
             line = adjustment_line(books, policy_of(period), period, adjustment)
             month = Month.named(line.usage_month)
             # A booked line keeps its names when an alias is loaded later, but a budget follows.
@@ -47,11 +47,3 @@ class Adjusted:
         """The total for a term's payer and days, in minor units."""
         by_day = self._amounts.get(term.payer, Counter())
         return sum(amount for day, amount in by_day.items() if term.first <= day <= term.last)
-
-
-def _bill_with(books: Books, entry: int) -> Month | None:
-    """The month whose bill has an entry of the journal, or will. `None` before the first close."""
-    for close in books.closes.values():
-        if close.entry > entry:
-            return close.period
-    return books.last_close and books.last_close.period.next

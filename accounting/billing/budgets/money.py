@@ -76,7 +76,7 @@ class Money:
         whole = {part for part in parts if (part.first, part.last) == (month.first, month.last)}
         mark = books.last_close.marks.get(month) if books.last_close else None
         # The charges do not say whose allocations a forced close left unbilled.
-        if not whole or mark is None or mark.unrated_us or not books.is_settled(month):
+        if not whole or mark is None or mark.has_unrated or not books.is_settled(month):
             return set()
         filters = record_filters({part.payer for part in whole}, books.policy)
         booked = BookedMonth(spent.booked_totals(books.tx, month, filters))

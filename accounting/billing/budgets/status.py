@@ -136,6 +136,8 @@ class _Count:
 
     def _notes(self, question: _Question, used: Decimal) -> Iterator[str]:
         budget = question.budget
+        if not used:
+            yield from _unknown_payers(self._books, budget)
         if budget.resource:
             if question.whole and not used and not self._hours.is_known(budget.resource):
                 yield f"No allocation has held {budget.resource}, and it is no service unit."
@@ -148,3 +150,13 @@ class _Count:
         if unpriced := {name for term in question.whole for name in self._money.unpriced(term)}:
             names = ", ".join(sorted(unpriced))
             yield f"Some usage of these has no rate, and is not counted: {names}."
+
+
+def _unknown_payers(books: Books, budget: Budget) -> Iterator[str]:
+    """A note for each name in a budget that the ledger does not know, and so may be mistyped."""
+    if budget.unit and budget.unit not in books.policy.organisation.units:
+        yield f"The organisation has no unit {budget.unit!r}."
+    if budget.project and not books.knows("project", budget.project):
+        yield f"No record has the project {budget.project!r}."
+    if budget.username and not books.knows("username", budget.username):
+        yield f"No record has the user {budget.username!r}."

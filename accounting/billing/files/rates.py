@@ -17,7 +17,7 @@ from accounting.model.amounts import parent_resource
 from accounting.model.counting import SLOTS
 from accounting.model.money import exact_decimal
 from accounting.model.organisation import PATH_SEPARATOR
-from accounting.model.policy import EVERY_MODEL, Rate, RateTable
+from accounting.model.policy import EVERY_MODEL, Rate, RateTable, folded_outcome
 from accounting.wording import call
 
 _PLAIN_COLUMNS = ("resource", "price", "pool", "source", "from", "currency")
@@ -125,7 +125,7 @@ def _key_to_store(row: Row) -> Rate:
         project=row.name("project"),
         unit=unit_named(row),
         label=_label(row.name("label")),
-        outcome=row.name("outcome").lower(),
+        outcome=folded_outcome(row.name("outcome")),
         since=row.day("from") or date.min,
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from accounting.billing.books import Books
+from accounting.billing.obstacles import notes_on_records
 from accounting.model.months import Month
 from accounting.queries.feeds import feeds
 
@@ -13,11 +14,12 @@ def draft_notes(books: Books, period: Month) -> Iterator[str]:
         yield f"The month is not over: these are its charges up to {books.today}."
     if books.last_close and period != books.last_close.period.next:
         yield (
-            f"{books.last_close.period.next} is not closed yet. Corrections and adjustments are on "
+            f"{books.last_close.period.next} is not closed yet. Corrections are on "
             "its draft, and not on this one."
         )
     yield from _days_not_rolled_up(books, period)
     yield from _stopped_feeds(books, period)
+    yield from notes_on_records(books, period)
 
 
 def _days_not_rolled_up(books: Books, period: Month) -> Iterator[str]:

@@ -86,6 +86,7 @@ def statement_page(
     """The page of one unit or of the whole ledger, and those of the units under it."""
     books = Books(tx, now)
     tree = MonthTree(books, period)
+    unit = tree.statement(unit).unit  # It may have been given as a path.
     statements = [tree.statement(name) for name in (unit, *tree.units_under(unit))]
     units = [statement.unit for statement in statements]
     statuses = _budgets_by_unit(books, period, tree.organisation, units)

@@ -64,7 +64,12 @@ class MonthTree:
         self._positions = {unit: position for position, unit in enumerate(self._lines)}
 
     def statement(self, unit: str | None) -> Statement:
-        """The whole of a unit's statement, at however many places the unit stood."""
+        """The whole of a unit's statement, at however many places the unit stood.
+
+        A unit is given by its name, or by a path that ends in it.
+        """
+        if unit is not None:
+            *_above, unit = parsed_path(unit)
         if unit not in self._lines:
             self._check_is_known(unit or "")
         return self._statement_of(unit, self._lines.get(unit, []))
@@ -132,8 +137,7 @@ class MonthTree:
         if not known:
             raise NotFoundError(f"the ledger has no unit {unit!r}: no organisation is loaded.")
         by_lower_case = {name.lower(): name for name in sorted(known)}
-        *_above, last_name = unit.lower().rsplit("/", 1)  # Someone may have given a whole path.
-        near = get_close_matches(last_name, by_lower_case, cutoff=0.5)
+        near = get_close_matches(unit.lower(), by_lower_case, cutoff=0.5)
         named = ", ".join(repr(by_lower_case[name]) for name in near)
         advice = f" The nearest are {named}." if near else ""
         raise NotFoundError(f"the ledger has no unit {unit!r}.{advice}")

@@ -2,6 +2,7 @@
 
 import argparse
 
+from accounting.cli import output
 from accounting.cli.billing import signing
 from accounting.ledger import Ledger
 from accounting.model.text import counted
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "ids", nargs="*", metavar="ID", help="an allocation, or a job or task with all its attempts"
     )
     add("--source", metavar="NAME", help="only in this source")
+    add("--dry-run", action="store_true", help="say what it would come to, and book nothing")
     signing.add_reason_and_actor(parser)
     add = parser.add_argument_group("in place of ids").add_argument
     add("--outcome", metavar="WORD", help="all that ended so, by default up to today")
@@ -34,7 +36,11 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         from_day=args.from_day,
         to_day=args.to_day,
         month=args.month,
+        dry_run=args.dry_run,
         actor=args.actor,
     )
     signing.print_booking(booking, f"a refund of {counted(booking.allocations, 'allocation')}")
+    if booking.amounts:
+        rows = [[month, f"{amount:,}"] for month, amount in booking.amounts.items()]
+        output.print_table(["FOR", ">ABOUT"], rows, indent="  ")
     return True

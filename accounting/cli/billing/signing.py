@@ -25,9 +25,12 @@ def told(entry: JournalEntry) -> str:
 
 
 def print_booking(booking: Booking, what: str) -> None:
-    """Say that a refund or an adjustment is booked, or already was."""
+    """Say that a refund or an adjustment is booked, would be, or already was."""
+    if booking.entry is None:
+        terminal.result(f"This would book {what}. Nothing was stored.")
+        return
     if booking.is_new:
-        terminal.result(f"Booked {what}. It goes on the next month that is closed.")
+        terminal.result(f"Booked {what}. It goes on a bill when that is closed.")
     else:
         terminal.result("This is on record already, so nothing was changed.")
     for line in (told(booking.entry), *booking.notes):

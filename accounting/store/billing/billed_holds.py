@@ -140,8 +140,8 @@ class MonthOfHolds:
         if outcomes is None:
             live = set(self._live([]))  # None of these has an outcome.
         else:
-            to_add = to_add.where(_has_outcome(records, outcomes))
-            to_take_off = to_take_off.where(_has_outcome(billed_holds, outcomes))
+            to_add = to_add.where(self._has_outcome(records, outcomes))
+            to_take_off = to_take_off.where(self._has_outcome(billed_holds, outcomes))
 
         *columns, sign = union_all(to_add, to_take_off).subquery().c
         differences = (
@@ -191,9 +191,8 @@ class MonthOfHolds:
             record.slots_are_cpus,
         ).where(NEAR_WINDOW)
 
+    def _has_outcome(self, table: FromClause, outcomes: Collection[str]) -> Condition:
+        return dialects.ascii_lower(self._connection, table.c.outcome).in_(sorted(outcomes))
+
     def _rows(self, query: SqlSelect) -> Iterator[dialects.SqlRow]:
         return dialects.stream(self._connection, query, self._parameters)
-
-
-def _has_outcome(table: FromClause, outcomes: Collection[str]) -> Condition:
-    return func.lower(table.c.outcome).in_(sorted(outcomes))

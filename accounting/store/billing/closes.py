@@ -24,7 +24,7 @@ class Mark(Struct, frozen=True):
     # A digest of all that its cost depended on then. `None` if some day was not rolled up.
     inputs: str | None
     generation: int  # Of the latest roll-up of any of its days.
-    unrated_us: int  # The time held by allocations that had no rate at all.
+    has_unrated: bool  # Whether any allocation had no rate at all.
 
 
 class Close(NamedTuple):

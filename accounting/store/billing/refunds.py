@@ -20,7 +20,7 @@ class Refund(NamedTuple):
     allocation_id: str
     source: str
     entry: int
-    outcome: str | None
+    outcome: str | None  # As `folded_outcome` gives it.
     since_us: int
     until_us: int
 
@@ -40,6 +40,11 @@ def add(connection: Connection, new: Iterable[Refund]) -> None:
     bulk.insert(connection, refunds, list(new))
 
 
+def exist(connection: Connection) -> bool:
+    """Whether anything has ever been refunded."""
+    return connection.scalar(select(_refund.entry).limit(1)) is not None
+
+
 def by_outcome(connection: Connection) -> list[Refund]:
     """The refunds that name an outcome, the oldest first."""
     query = select(refunds).where(_refund.allocation_id == ANY).order_by(_refund.entry)
@@ -53,7 +58,7 @@ def of_allocations(connection: Connection, ids: list[str]) -> list[Refund]:
 
 
 def last_entry_for(connection: Connection, window: Window) -> int | None:
-    """The latest refund that may concern time inside a window."""
+    """The latest refund that concerned time inside a window, by the records when it was made."""
     # An allocation may have been held at any time before the end by which its outcome is refunded.
     began_in_time = or_(_refund.since_us < window.end, _refund.allocation_id == ANY)
     query = select(func.max(_refund.entry)).where(began_in_time, _refund.until_us >= window.start)
@@ -61,24 +66,28 @@ def last_entry_for(connection: Connection, window: Window) -> int | None:
     return entry
 
 
-def count_ended(connection: Connection, refund: Refund) -> int:
-    """How many holds a refund by outcome covers at present."""
-    query = select(func.count()).where(
-        func.lower(_record.outcome) == func.lower(refund.outcome),
+def ids_covered(connection: Connection, refund: Refund) -> dict[str, list[str]]:
+    """The ids of the holds that a refund by outcome covers at present, by source."""
+    query = select(_record.source, _record.allocation_id).where(
+        dialects.ascii_lower(connection, _record.outcome) == refund.outcome,
         _record.held_until_us >= refund.since_us,
         _record.held_until_us < refund.until_us,
     )
     if refund.source != ANY:
         query = query.where(_record.source == refund.source)
-    return connection.scalar(query) or 0
+    ids_by_source: dict[str, list[str]] = {}
+    for row in connection.execute(query):
+        ids_by_source.setdefault(row.source, []).append(row.allocation_id)
+    return ids_by_source
 
 
 def entry_of_record(connection: Connection) -> ColumnElement[Any]:
     """For a query on the records: the first entry that refunds each one, or null."""
-    if connection.scalar(select(_refund.entry).limit(1)) is None:
+    if not exist(connection):
         return cast(null(), BigInteger).label("refund")
+    outcome = dialects.ascii_lower(connection, _record.outcome)
     ended_so = (
-        (func.lower(_refund.outcome) == func.lower(_record.outcome))
+        (outcome == _refund.outcome)
         & (_record.held_until_us >= _refund.since_us)
         & (_record.held_until_us < _refund.until_us)
     )
@@ -89,8 +98,6 @@ def entry_of_record(connection: Connection) -> ColumnElement[Any]:
     )
     # These two lists are hashed once, which spares most records the search.
     ids = select(_refund.allocation_id).correlate(None)
-    outcomes = select(func.lower(_refund.outcome)).where(_refund.allocation_id == ANY)
-    may_be_refunded = or_(
-        _record.allocation_id.in_(ids), func.lower(_record.outcome).in_(outcomes.correlate(None))
-    )
+    outcomes = select(_refund.outcome).where(_refund.allocation_id == ANY)
+    may_be_refunded = or_(_record.allocation_id.in_(ids), outcome.in_(outcomes.correlate(None)))
     return case((may_be_refunded, first_entry.scalar_subquery())).label("refund")

@@ -43,7 +43,7 @@ def refunded_holds(
     connection: Connection, window: Window, filters: sums.Filters, heartbeats: Heartbeats, now: int
 ) -> list[HeldTime]:
     """The time inside a window of the holds that are refunded, which the stored sums include."""
-    if refunds.last_entry_for(connection, window) is None:
+    if not refunds.exist(connection):
         return []
     selection = select().where(
         NEAR_WINDOW,

@@ -107,6 +107,11 @@ def greatest_and_least(postgresql: bool) -> tuple[Chooser, Chooser]:
     return (func.greatest, func.least) if postgresql else (func.max, func.min)
 
 
+def ascii_lower(connection: Connection, text: ColumnElement[str]) -> ColumnElement[str]:
+    """A text with the letters A to Z in lower case, and no others, whatever the locale."""
+    return func.lower(text.collate("C") if is_postgresql(connection) else text)
+
+
 def join_by_hashing(connection: Connection) -> None:
     """Keep PostgreSQL from joining by nested loops, for the rest of this transaction.
 

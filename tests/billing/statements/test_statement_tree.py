@@ -173,7 +173,7 @@ def test_a_month_or_a_unit_that_has_no_statement_is_refused_with_advice(office):
         statement("2024-02")
     with pytest.raises(ValueError, match="YYYY-MM"):
         statement("March")
-    for mistyped in ("Phisics", "PHYSICS", "Science/Physics"):
+    for mistyped in ("Phisics", "PHYSICS"):
         with pytest.raises(NotFoundError, match=f"no unit '{mistyped}'. The nearest are 'Physics'"):
             statement("2024-03", unit=mistyped)
 
