@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from accounting.model.aliases import Alias, Aliases
 from accounting.model.organisation import Organisation, OrganisationRow
@@ -15,6 +15,18 @@ from accounting.store.schema import policy
 Content = RateTable | Sequence[OrganisationRow] | Sequence[Alias] | Sequence[Budget]
 
 _c = policy.c
+
+_LAST_ENTRY = 2**63 - 1
+# Each question runs this, and building it takes longer than running it.
+_LATEST = (
+    select(_c.kind, func.max(_c.entry).label("entry"))
+    .where(_c.entry <= bindparam("as_of"))
+    .group_by(_c.kind)
+    .subquery()
+)
+_IN_FORCE = select(_c.kind, _c.content).join(
+    _LATEST, (_c.kind == _LATEST.c.kind) & (_c.entry == _LATEST.c.entry)
+)
 
 
 class Version(NamedTuple):
@@ -26,14 +38,8 @@ class Version(NamedTuple):
 
 def read(connection: Connection, as_of: int | None = None) -> Policy:
     """The present policy, or the one that stood at an entry of the journal."""
-    latest = select(_c.kind, func.max(_c.entry).label("entry")).group_by(_c.kind)
-    if as_of is not None:
-        latest = latest.where(_c.entry <= as_of)
-    in_force = latest.subquery()
-    query = select(_c.kind, _c.content).join(
-        in_force, (_c.kind == in_force.c.kind) & (_c.entry == in_force.c.entry)
-    )
-    return _decoded(**{row.kind: row.content for row in connection.execute(query)})
+    rows = connection.execute(_IN_FORCE, {"as_of": _LAST_ENTRY if as_of is None else as_of})
+    return _decoded(**{row.kind: row.content for row in rows})
 
 
 def store(connection: Connection, entry: int, kind: PolicyKind, content: Content) -> None:

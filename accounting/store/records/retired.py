@@ -4,7 +4,9 @@ The time of a retirement is kept in the source's import state. A source that sho
 time is in use again, so retiring one by mistake cannot hide its next outage.
 """
 
-from sqlalchemy import Connection, case, func, select, union_all
+from functools import cache
+
+from sqlalchemy import BigInteger, Connection, Executable, bindparam, case, func, select, union_all
 
 from accounting.model.times import CLOCK_SKEW
 from accounting.store import schema
@@ -33,6 +35,13 @@ def last_signs_of_life(connection: Connection, now: int) -> dict[str, int]:
 
     Times in the future are left out. A source that has only those has the time 0.
     """
+    rows = connection.execute(_last_signs(), {"horizon": now + CLOCK_SKEW})
+    return {row.source: row.at for row in rows}
+
+
+@cache
+def _last_signs() -> Executable:
+    """Built once, since building it takes longer than running it."""
     state = schema.import_state.c
     signs = union_all(
         select(recorders.c.source, recorders.c.heartbeat_us.label("at")),
@@ -40,6 +49,6 @@ def last_signs_of_life(connection: Connection, now: int) -> dict[str, int]:
         select(counted.c.source, counted.c.event_us),
         select(state.source, state.value).where(state.topic == LAST_TIME),
     ).subquery()
-    last = func.max(case((signs.c.at <= now + CLOCK_SKEW, signs.c.at), else_=0))
-    query = select(signs.c.source, last.label("at")).group_by(signs.c.source)
-    return {row.source: row.at for row in connection.execute(query)}
+    is_past = signs.c.at <= bindparam("horizon", type_=BigInteger)
+    last = func.max(case((is_past, signs.c.at), else_=0))
+    return select(signs.c.source, last.label("at")).group_by(signs.c.source)
