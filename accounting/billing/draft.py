@@ -10,7 +10,7 @@ from accounting.errors import NotFoundError
 from accounting.model.counting import SLOTS
 from accounting.model.money import HOUR_DIGITS, in_major_units, with_decimals
 from accounting.model.months import Month
-from accounting.model.organisation import UnitPath, parsed_path, written_path
+from accounting.model.organisation import UnitPath, own_unit, parsed_path, written_path
 from accounting.model.policy import Policy
 from accounting.results import Charge
 from accounting.results.charges import ChargeKind
@@ -126,7 +126,7 @@ def _bare_line(
         line=0,
         usage_month=str(month),
         kind=kind,
-        unit=units[-1] if units else None,
+        unit=own_unit(units),
         unit_path=written_path(units),
         source=None,
         project=None,

@@ -15,6 +15,7 @@ from msgspec import structs
 from accounting.billing.tariff import Circumstances, Prices, Tariff
 from accounting.model.amounts import parent_resource
 from accounting.model.counting import SLOTS
+from accounting.model.description import key_of_label
 from accounting.model.organisation import Organisation
 from accounting.model.policy import EVERY_MODEL, Rate
 
@@ -102,7 +103,7 @@ def _meeting(rates: Sequence[Rate], day: date, organisation: Organisation) -> Ci
         named[condition] = next(iter(values), "")
 
     labels = frozenset(rate.label for rate in rates if rate.label)
-    if len({label.partition("=")[0] for label in labels}) < len(labels):
+    if len(set(map(key_of_label, labels))) < len(labels):
         return None
     units = {rate.unit for rate in rates if rate.unit}
     if named["project"]:

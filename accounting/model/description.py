@@ -78,6 +78,12 @@ def label_keys(labels: str) -> tuple[str, ...]:
     return tuple(f"{key}={value}" for key, value in json.loads(labels).items())
 
 
+def key_of_label(label: str) -> str:
+    """The key of a label that is written `key=value`."""
+    key, _equals, _value = label.partition("=")
+    return key
+
+
 def _checked(field: str, value: object) -> str | int | None:
     """One field's value in the form in which it is stored, or `None` if it says nothing."""
     match field:

@@ -92,6 +92,11 @@ class Organisation:
         return None
 
 
+def own_unit(path: UnitPath) -> str | None:
+    """The lowest unit of a path. `None` if it is empty."""
+    return path[-1] if path else None
+
+
 def written_path(path: UnitPath) -> str | None:
     """A path as one text, such as `Science/Physics`. `None` if it is empty."""
     return PATH_SEPARATOR.join(path) or None

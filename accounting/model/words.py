@@ -11,7 +11,7 @@ from typing import NamedTuple
 # What parts words is listed, since `\w` would take an accent or a vowel sign for the end of one.
 _SEPARATORS = r"\s\x00-\x2f\x3a-\x40\x5b-\x60\x7b-\xbf\u2000-\u206f\u3000-\u303f"
 # The first alternative passes over a separator that is quoted as in a URL.
-_WORD = re.compile(rf"%(?:2[0-9A-F]|3[A-F]|40|5[B-F])|([^{_SEPARATORS}]+)")
+_WORD = re.compile(rf"%(?:2[0-9A-F]|3[A-F]|40|5[B-F])|(?P<word>[^{_SEPARATORS}]+)")
 
 # Words that the ledger writes itself, as in the import state, or that most clusters have in their
 # names. A user who is called by one of these is not meant wherever the word stands.
@@ -34,7 +34,7 @@ class Span(NamedTuple):
 
 def spans(text: str) -> list[Span]:
     """Where each word of a text stands."""
-    return [Span(*match.span()) for match in _WORD.finditer(text) if match[1]]
+    return [Span(*match.span()) for match in _WORD.finditer(text) if match["word"]]
 
 
 def words_of(text: str) -> list[str]:

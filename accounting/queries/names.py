@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from accounting.errors import NotFoundError
 from accounting.model.amounts import decode_resources
 from accounting.model.counting import SLOTS
-from accounting.model.description import label_keys
+from accounting.model.description import key_of_label, label_keys
 from accounting.queries.scope import GroupKey, Scope
 from accounting.store.billing import policy
 from accounting.store.engine.database import Transaction
@@ -50,7 +50,7 @@ def check_label_keys(tx: Transaction, scope: Scope, groups: Iterable[GroupKey]) 
     in_the_answer = " ".join({group.label or "" for group in groups})
     for key in scope.label_keys:
         if f"{key}=" not in in_the_answer:
-            require("label", key, [label.partition("=")[0] for label in _all_labels(tx)])
+            require("label", key, list(map(key_of_label, _all_labels(tx))))
 
 
 def _all_labels(tx: Transaction) -> list[str]:

@@ -72,7 +72,8 @@ def _terms(text: str) -> dict[str, Decimal]:
 
 def _scale(name: str, size: str | None) -> Fraction:
     """What turns a written weight into one for the ledger's unit. For sizes, that is a GiB."""
-    if name.partition("/")[0] in _SLURM_SIZES:
+    kind, _slash, _detail = name.partition("/")
+    if kind in _SLURM_SIZES:
         return _IN_A_GIB[size or "m"]
     if name == "memory":
         return _IN_A_GIB[size or "g"]

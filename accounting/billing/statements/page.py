@@ -16,7 +16,7 @@ from accounting.billing.statements.tree import MonthTree
 from accounting.errors import LedgerError
 from accounting.fileio.output_file import open_output
 from accounting.model.months import Month
-from accounting.model.organisation import Organisation
+from accounting.model.organisation import Organisation, own_unit
 from accounting.model.policy import Budget
 from accounting.results import BudgetStatus, Statement
 from accounting.store.engine.database import Transaction
@@ -128,5 +128,4 @@ def _unit_of(
     """Whose page has a budget: the unit that it names, or else the one that its project is in."""
     if budget.unit:
         return budget.unit
-    path = organisation.path_of(budget.project, period.last)
-    return path[-1] if path else None
+    return own_unit(organisation.path_of(budget.project, period.last))
