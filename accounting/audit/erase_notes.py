@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from accounting.model.reach import Namesakes
-from accounting.model.text import counted
+from accounting.model.text import counted, first_few
 from accounting.store.erasing.leftovers import Left
 from accounting.store.erasing.rewriting import Tally
 
@@ -66,7 +66,4 @@ def _on_namesakes(name: str, namesakes: Namesakes) -> Iterator[str]:
 
 
 def _listed(texts: list[str]) -> str:
-    examples = ", ".join(map(repr, texts[:_EXAMPLES]))
-    if len(texts) > _EXAMPLES:
-        examples += f" and {len(texts) - _EXAMPLES:,} more"
-    return examples
+    return first_few(list(map(repr, texts)), _EXAMPLES)

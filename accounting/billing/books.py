@@ -88,13 +88,14 @@ class Books:
         earlier = [closed for closed in self.closes if closed < period]
         return self.closes[max(earlier)] if earlier else None
 
-    def pricer_at(self, close: Close) -> Pricer:
-        """The policy that a close went by."""
-        return Pricer(policy.read(self.tx, as_of=close.entry))
+    def policy_of(self, period: Month) -> Policy:
+        """The policy that a month was closed by. For an open month it is the present one."""
+        close = self.closes.get(period)
+        return policy.read(self.tx, as_of=close.entry) if close else self.policy
 
     def cost_as_billed(self, month: Month, close: Close) -> Cost:
         """What a month cost by the holds and the policy that a close saw."""
-        pricer = self.pricer_at(close)
+        pricer = Pricer(self.policy_of(close.period))
         read = partial(
             holdings.as_billed,
             self.tx,
@@ -203,10 +204,9 @@ class Books:
 
 def policy_during(whole: Policy, month: Month) -> bytes:
     """The rows of a policy that may bear on a month's charges, in a form that can be compared."""
-    rates = whole.rates.rates if whole.rates else ()
     places = (row for row in whole.organisation.rows if not isinstance(row, Manager))
     rows = [
-        *(row for row in (*rates, *places) if row.since <= month.last),
+        *(row for row in (*whole.rate_rows, *places) if row.since <= month.last),
         *(row for row in whole.aliases.rows if row.first <= month.last and row.last >= month.first),
     ]
     return b"\n".join(sorted(map(msgspec.json.encode, rows)))

@@ -136,7 +136,7 @@ def _shares(books: Books, charge: Charge, key: LineKey) -> tuple[list[ChargeShar
 def _view(books: Books, month: Month, close: Close | None) -> _View:
     """A month as a close saw it, or with `None`, as it is now."""
     holds = books.holds_of(month)
-    pricer = books.pricer_at(close) if close else books.pricer
+    pricer = Pricer(books.policy_of(close.period)) if close else books.pricer
     zone = zone_named(close.timezone) if close else books.zone
     return _View(
         pricer=pricer,
@@ -194,8 +194,7 @@ def _restating(books: Books, month: Month, loads: set[int]) -> Iterator[int]:
 def _entry_of_adjustment(books: Books, charge: Charge) -> int:
     """The entry of the journal that made an adjustment's line."""
     period = Month.named(charge.period)
-    close = books.closes.get(period)
-    then = policy.read(books.tx, as_of=close.entry) if close else books.policy
+    then = books.policy_of(period)
     return next(
         adjustment.entry
         for adjustment in adjustments_on(books, period)

@@ -190,7 +190,7 @@ class Billing:
         return self._database.read(partial(explaining.explain, Month.named(month), line, now))
 
     def history(self) -> tuple[JournalEntry, ...]:
-        """Who loaded, closed, refunded and adjusted what, and when. The oldest comes first."""
+        """Who loaded, closed, refunded, adjusted and erased what, and when. The oldest is first."""
         return self._database.read(history.history)
 
     def _signature(self, reason: str, actor: str | None) -> Signature:

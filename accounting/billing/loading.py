@@ -19,10 +19,10 @@ from accounting.model.aliases import Aliases
 from accounting.model.organisation import Organisation
 from accounting.model.policy import Policy, PolicyKind, RateTable
 from accounting.model.pseudonymised import PolicyRow, policy_row
-from accounting.model.pseudonyms import NO_PSEUDONYMS, Pseudonyms
+from accounting.model.pseudonyms import Pseudonyms
 from accounting.results import JournalEntry, LoadSummary
 from accounting.results.loads import PolicyChange
-from accounting.store import erasures, roles
+from accounting.store import erasures
 from accounting.store.billing import adjustments, journal, policy
 from accounting.store.engine.database import Database, Transaction
 from accounting.wording import option
@@ -91,9 +91,7 @@ def _read(paths: Mapping[PolicyKind, str]) -> _Files:
 
 def _proposed(books: Books, files: _Files) -> Policy:
     """The present policy, with each part that has a file replaced. No erased name comes back."""
-    proposed, pseudonyms = books.policy, NO_PSEUDONYMS
-    if roles.may_read_erasures(books.tx):  # A role that may not can store nothing either.
-        pseudonyms = erasures.pseudonyms(books.tx)
+    proposed, pseudonyms = books.policy, erasures.readable_pseudonyms(books.tx)
     if files.rates is not None:
         rates = _with_pseudonyms(files.rates.rates, pseudonyms)
         proposed = proposed._replace(rates=RateTable(files.rates.currency, rates))

@@ -14,8 +14,8 @@ from accounting.model.counting import SLOTS
 from accounting.model.days import day_of
 from accounting.model.description import label_keys
 from accounting.model.organisation import Manager, ProjectPlace
-from accounting.model.policy import EVERY_MODEL, Policy, Rate
-from accounting.store import roles
+from accounting.model.policy import EVERY_MODEL, Policy
+from accounting.store import erasures
 from accounting.store.billing import names
 
 _NAMES_LISTED = 10
@@ -55,13 +55,9 @@ def warnings(books: Books, proposed: Policy) -> list[str]:
     ]
 
 
-def _rates(policy: Policy) -> tuple[Rate, ...]:
-    return policy.rates.rates if policy.rates else ()
-
-
 def _mentions(policy: Policy) -> Iterator[_Mention]:
     """Every cell of the rates, the budgets and the organisation that can hold a name."""
-    for rate in _rates(policy):
+    for rate in policy.rate_rows:
         named: list[tuple[_Kind, str]] = [
             ("resource", rate.resource),
             ("resource_pool", rate.pool),
@@ -92,8 +88,7 @@ def _mentions(policy: Policy) -> Iterator[_Mention]:
 
 
 def _unseen_erasures(books: Books) -> Iterator[str]:
-    has_erasures = any(entry.action == "erase" for entry in books.journal.values())
-    if has_erasures and not roles.may_read_erasures(books.tx):
+    if erasures.are_hidden(books.tx):
         yield (
             "This role cannot tell which names are erased. Any that the files still have are shown "
             "as changes here, though a load would replace them by their pseudonyms."
@@ -101,7 +96,7 @@ def _unseen_erasures(books: Books) -> Iterator[str]:
 
 
 def _traps(policy: Policy) -> list[str]:
-    found = traps(_rates(policy), policy.organisation)
+    found = traps(policy.rate_rows, policy.organisation)
     if len(found) <= _TRAPS_TOLD:
         return found
     return [
@@ -183,7 +178,7 @@ def _never_seen(books: Books, mentions: Iterable[_Mention], policy: Policy) -> I
         if mention.part != "organisation" and mention.kind != "unit":
             name = mention.name.removesuffix(f":{EVERY_MODEL}")
             wanted[mention.kind].setdefault(name, mention)
-    for name in (SLOTS, *(rate.resource for rate in _rates(policy) if rate.weights)):
+    for name in (SLOTS, *(rate.resource for rate in policy.rate_rows if rate.weights)):
         wanted["resource"].pop(name, None)
     for project in policy.organisation.projects:  # A new project has its place before its jobs.
         wanted["project"].pop(project, None)

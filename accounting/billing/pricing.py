@@ -7,6 +7,7 @@ from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -63,7 +64,7 @@ class Stretch(NamedTuple):
 
 
 class UnratedKey(NamedTuple):
-    """Whose some holds that have no rate are, and how large."""
+    """The owner and the size of some holds that have no rate."""
 
     owner: Owner
     slots: int
@@ -111,9 +112,9 @@ class Cost:
             moves[item._replace(units=())].append(item)
 
         lines = {}
-        for items in moves.values():
+        for line, items in moves.items():
             tallies = [self.tallies[item] for item in items]
-            price = Fraction(items[0].unit_price)
+            price = Fraction(line.unit_price)
             whole = _shared_out((tally.used for tally in tallies), price, currency)
             kept = _shared_out((tally.used - tally.refunded for tally in tallies), price, currency)
             for item, of_all, of_kept in zip(items, whole, kept, strict=True):
@@ -128,7 +129,7 @@ class Pricer:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.tariff = Tariff(policy.rates.rates if policy.rates else ())
+        self.tariff = Tariff(policy.rate_rows)
         self.detail = Detail(labels=bool(self.tariff.labels), outcomes=bool(self.tariff.outcomes))
         self._cuts = self.tariff.cuts | policy.organisation.cuts | policy.aliases.cuts
         self._units_of = lru_cache(maxsize=None)(policy.organisation.path_of)
@@ -136,8 +137,8 @@ class Pricer:
 
     def stretches(self, first: date, last: date, zone: ZoneInfo) -> Iterator[Stretch]:
         """An inclusive range of days, cut wherever a rate, a place or an alias changes."""
-        firsts = [first, *sorted(cut for cut in self._cuts if first < cut <= last)]
-        for begins, next_begins in zip(firsts, [*firsts[1:], last + ONE_DAY], strict=True):
+        cuts = sorted(cut for cut in self._cuts if first < cut <= last)
+        for begins, next_begins in pairwise([first, *cuts, last + ONE_DAY]):
             yield Stretch(begins, span_of(begins, next_begins - ONE_DAY, zone))
 
     def cost(self, first: date, last: date, zone: ZoneInfo, read: ReadHoldings) -> Cost:
@@ -176,7 +177,9 @@ class Pricer:
                 outcome=holding.outcome and folded_outcome(holding.outcome),
             )
         )
-        used = self._used(holding, prices)
+        recorded: dict[str, Exact] = {}
+        counting.add_usage(recorded, holding.held)
+        used = self.with_service_units(recorded, prices)
 
         billable = dict(used)
         for resource, exact in used.items():
@@ -197,10 +200,8 @@ class Pricer:
                 unpriced.append(resource)
         return Use(units, owner, used, priced, unpriced)
 
-    def _used(self, holding: Holding, prices: Prices) -> dict[str, Exact]:
-        """How much was used of each resource, under its alias, and of each service unit."""
-        recorded: dict[str, Exact] = {}
-        counting.add_usage(recorded, holding.held)
+    def with_service_units(self, recorded: Mapping[str, Exact], prices: Prices) -> dict[str, Exact]:
+        """Some recorded usage under the resources' aliases, with its service units added."""
         used: dict[str, Exact] = {}
         for name, exact in recorded.items():
             resource = self._resource_named(name)

@@ -15,6 +15,7 @@ from accounting.model.money import half_up, in_hours, in_major_units
 from accounting.model.months import Month
 from accounting.model.naming import Entry, Search, SourceTask
 from accounting.model.policy import folded_outcome
+from accounting.model.text import first_few
 from accounting.model.times import END_OF_TIME
 from accounting.results import Booking
 from accounting.store.billing import refunds
@@ -70,9 +71,7 @@ def _refund_allocations(books: Books, request: RefundRequest) -> Booking:
     if not new:
         return _on_record(books, max(earlier[made.allocation_id, made.source] for made in named))
 
-    subject = ", ".join(wanted.allocation_id for wanted in new[:_NAMED])
-    if len(new) > _NAMED:
-        subject += f" and {len(new) - _NAMED:,} more"
+    subject = first_few([wanted.allocation_id for wanted in new], _NAMED)
     ids_by_source: defaultdict[str, list[str]] = defaultdict(list)
     for wanted in new:
         ids_by_source[wanted.source].append(wanted.allocation_id)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from math import floor
 
-from accounting.billing.budgets.standings import payer_in_words
+from accounting.billing.budgets.standings import measure_in_words, payer_in_words
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
 from accounting.model.money import half_up, with_decimals
@@ -93,7 +93,7 @@ def _table_row(status: BudgetStatus) -> list[str]:
     runs_out = "used up" if status.is_used_up else str(status.runs_out_on or "")
     return [
         payer_in_words(status),
-        _measure(status),
+        measure_in_words(status),
         str(status.first_day),
         str(status.last_day),
         *(_amount(status, amount) for amount in (status.granted, status.used, status.left)),
@@ -103,13 +103,7 @@ def _table_row(status: BudgetStatus) -> list[str]:
 
 
 def _title(status: BudgetStatus) -> str:
-    return f"{payer_in_words(status)} ({_measure(status)})"
-
-
-def _measure(status: BudgetStatus) -> str:
-    if status.resource:
-        return f"{status.resource}-hours"
-    return status.currency or "money"
+    return f"{payer_in_words(status)} ({measure_in_words(status)})"
 
 
 def _amount(status: BudgetStatus, amount: Decimal) -> str:

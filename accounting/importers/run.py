@@ -19,8 +19,7 @@ from accounting.model.days import zone_named
 from accounting.model.times import to_datetime
 from accounting.pipeline import Pipeline
 from accounting.results import Attempt, ImportSummary, Rejection
-from accounting.store import daily, roles
-from accounting.store.billing import journal
+from accounting.store import daily, erasures
 from accounting.store.engine.database import Database, Transaction
 from accounting.store.migrate import migrate
 from accounting.store.records import recorders
@@ -114,7 +113,7 @@ def _import(
             database, pipeline, replaced=replaced, real_ledger=real_ledger, losses=losses
         )
         loader = Loader(writer, _loader_settings(opened, request, options))
-        if real_ledger and real_ledger.read(_has_unreadable_erasures):
+        if real_ledger and real_ledger.read(erasures.are_hidden):
             loader.add_note(Note(_UNREADABLE_ERASURES))
         reason_to_stop = loader.load(opened.read(loader))
         writer.wait()
@@ -213,12 +212,6 @@ def _show_examples(
     shown = (show(tx, example.source, example.allocation_id) for example in examples)
     # One may be gone, where a later row stands for it.
     return tuple(attempt for attempt in shown if attempt is not None)
-
-
-def _has_unreadable_erasures(tx: Transaction) -> bool:
-    if roles.may_read_erasures(tx):
-        return False
-    return any(entry.action == "erase" for entry in journal.entries(tx).values())
 
 
 def _has_a_ledger(database: Database) -> bool:

@@ -13,12 +13,12 @@ from accounting.importers.losses import Losses
 from accounting.model import pseudonymised
 from accounting.model.allocation import Capacity
 from accounting.model.amounts import decode_resources
-from accounting.model.pseudonyms import NO_PSEUDONYMS, Pseudonyms
+from accounting.model.pseudonyms import Pseudonyms
 from accounting.model.record import Record, restated, with_statement
 from accounting.model.restating import amended, combined, extended, unamended, vanished
 from accounting.model.statements import Imported
 from accounting.pipeline import Pipeline
-from accounting.store import erasures, roles
+from accounting.store import erasures
 from accounting.store.engine.database import Database, Transaction
 from accounting.store.records import allocations, capacity, import_state, state_names
 from accounting.store.records.changes import Change
@@ -106,7 +106,9 @@ class Writer:
         self._pipeline = pipeline
         self._replaced = replaced
         self._real_ledger = real_ledger
-        self._dry_run_pseudonyms = real_ledger.read(_readable_pseudonyms) if real_ledger else None
+        self._dry_run_pseudonyms = (
+            real_ledger.read(erasures.readable_pseudonyms) if real_ledger else None
+        )
         self._losses = losses
         self._batch_under_way: Future[_BatchResult] | None = None
         self._removed: dict[
@@ -364,11 +366,6 @@ class Writer:
             self._note_changes(source, changes)
             changed += len(changes)
         return changed
-
-
-def _readable_pseudonyms(tx: Transaction) -> Pseudonyms:
-    """The erasures, or none for a role that may only read. It can still make a dry run."""
-    return erasures.pseudonyms(tx) if roles.may_read_erasures(tx) else NO_PSEUDONYMS
 
 
 def _pseudonymised(statements: dict[str, Imported], pseudonyms: Pseudonyms) -> dict[str, Imported]:

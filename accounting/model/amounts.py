@@ -79,6 +79,11 @@ def _encode(resources: tuple[tuple[object, object], ...]) -> str:
             model_totals[parent] += exact
     for parent, total in model_totals.items():
         amounts[parent] = max(amounts[parent], total)
+    return canonical_text(amounts)
+
+
+def canonical_text(amounts: Mapping[str, int]) -> str:
+    """The text of some checked resources, whose amounts are in billionths."""
     pairs = (f"{json.dumps(name)}:{as_decimal(amounts[name])}" for name in sorted(amounts))
     return "{" + ",".join(pairs) + "}"
 

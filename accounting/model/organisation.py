@@ -81,6 +81,20 @@ class Organisation:
             parent = self._parent(parent, day)
         return tuple(reversed(upward))
 
+    def units_ever_under(self, units: Iterable[str]) -> set[str]:
+        """These units, and all that may be under one of them on some day."""
+        places = [row for row in self.rows if isinstance(row, UnitPlace)]
+        found = set(units)
+        while more := {place.unit for place in places if place.parent in found} - found:
+            found |= more
+        return found
+
+    def projects_ever_under(self, units: Iterable[str]) -> set[str]:
+        """The projects that may be under one of these units on some day."""
+        below = self.units_ever_under(units)
+        places = (row for row in self.rows if isinstance(row, ProjectPlace))
+        return {place.project for place in places if place.unit in below}
+
     def managers_of(self, unit: str) -> list[str]:
         """The unit's own managers, without those of the units above it."""
         return [row.username for row in self.rows if isinstance(row, Manager) and row.unit == unit]

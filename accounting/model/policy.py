@@ -83,6 +83,11 @@ class Policy(NamedTuple):
     aliases: Aliases
     budgets: tuple[Budget, ...]
 
+    @property
+    def rate_rows(self) -> tuple[Rate, ...]:
+        """Every price, factor and weight. There are none until some are loaded."""
+        return self.rates.rates if self.rates else ()
+
 
 def folded_outcome(outcome: str) -> str:
     """An outcome as rates and refunds compare it: with A to Z in lower case.

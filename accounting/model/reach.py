@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from accounting.model.amounts import parent_resource
+from accounting.model.description import key_of_label
 from accounting.model.organisation import Manager
 from accounting.model.policy import Policy
 from accounting.model.pseudonyms import (
@@ -83,9 +84,9 @@ def reach_of(name: str, namesakes: Namesakes, salt: str) -> Reach:
 
 def mentions_in(policy: Policy) -> Iterator[Mention]:
     """The users, resources and label keys that a policy names."""
-    for rate in policy.rates.rates if policy.rates else ():
-        key, _, _value = rate.label.partition("=")
-        yield Mention("label key", key)  # Of two rates by label, the order of their keys decides.
+    for rate in policy.rate_rows:
+        # Of two rates by label, the order of their keys decides.
+        yield Mention("label key", key_of_label(rate.label))
         yield Mention("resource", rate.resource)
     for row in policy.organisation.rows:
         if isinstance(row, Manager):

@@ -1,6 +1,7 @@
 """Checking the text that callers give, and counting things in messages."""
 
 import re
+from collections.abc import Sequence
 
 MAX_TEXT = 255  # Characters. With this limit, every key fits a PostgreSQL index entry.
 
@@ -34,3 +35,11 @@ def optional_text(value: object, field: str, limit: int = MAX_TEXT) -> str | Non
 def counted(number: int, noun: str) -> str:
     """A number with its noun, such as "1 day" or "1,200 days"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(texts: Sequence[str], limit: int) -> str:
+    """Up to `limit` texts with commas between them, and how many more there are."""
+    listed = ", ".join(texts[:limit])
+    if len(texts) > limit:
+        listed += f" and {len(texts) - limit:,} more"
+    return listed

@@ -1,6 +1,5 @@
 """What is running and what is pending, now or at any instant in the past."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date
@@ -9,7 +8,7 @@ from functools import cache, partial
 from msgspec import structs
 
 from accounting.model.aliases import Aliases
-from accounting.model.amounts import UNIT, as_decimal, decode_resources
+from accounting.model.amounts import UNIT, canonical_text, decode_resources
 from accounting.model.days import day_of, zone_named
 from accounting.model.times import maybe_datetime, to_datetime
 from accounting.queries import aliased
@@ -91,9 +90,7 @@ def _attributed(
 
 def _renamed_resources(aliases: Aliases, resources: str) -> str:
     """A description's resources under their aliases, as text of the same form."""
-    amounts = aliased.renamed_amounts(decode_resources(resources), aliases)
-    pairs = (f"{json.dumps(name)}:{as_decimal(amounts[name])}" for name in sorted(amounts))
-    return "{" + ",".join(pairs) + "}"
+    return canonical_text(aliased.renamed_amounts(decode_resources(resources), aliases))
 
 
 def _asks_for(active: Active, resources: list[str], offered: Offered) -> bool:

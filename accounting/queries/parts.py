@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from accounting.model import counting
 from accounting.model.days import ONE_DAY, bounds, day_of
-from accounting.model.owner import Owner
 from accounting.model.times import Window
 from accounting.queries.aliased import resolved_resources, resource_spellings
 from accounting.queries.attribution import Attribution
@@ -107,10 +106,7 @@ def _from_sums(
                 project=used.project,
             )
         else:
-            owner = Owner(
-                used.source or "", used.username or "", used.resource_pool or "", used.project
-            )
-            key = attribution.group_of(used.first_day or stretch.first, owner)
+            key = attribution.group_of(used.first_day or stretch.first, used.owner)
         if key is not None:
             yield Part(used.first_day, key, used.resource, used.seconds)
 

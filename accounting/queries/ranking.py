@@ -40,7 +40,8 @@ def ranked(
     named = [field for field in _NAMES if field in scope.by]
     is_only_by_time = scope.by <= {*PERIODS, *CYCLES}
 
-    def contest(row: T) -> tuple[Time, str]:
+    def top_group(row: T) -> tuple[Time, str]:
+        """What the rows have in common of which only the largest are kept."""
         if is_only_by_time:
             return time_of(row)._replace(weekday=0, hour=0), kind(row)
         return time_of(row), kind(row)
@@ -52,8 +53,8 @@ def ranked(
     in_order = sorted(rows, key=order)
     if top is None:
         return in_order
-    contests = groupby(sorted(in_order, key=lambda row: (contest(row), -weight(row))), contest)
-    return sorted((row for _, rivals in contests for row in islice(rivals, top)), key=order)
+    groups = groupby(sorted(in_order, key=lambda row: (top_group(row), -weight(row))), top_group)
+    return sorted((row for _, group in groups for row in islice(group, top)), key=order)
 
 
 def tidy(seconds: float) -> float:

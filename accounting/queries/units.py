@@ -28,15 +28,13 @@ class UnitFilter:
         unit_places = [row for row in organisation.rows if isinstance(row, UnitPlace)]
         self._paths = [checked_path(text, organisation) for text in written]
 
-        ever_under = {path[-1] for path in self._paths}
-        while more := {row.unit for row in unit_places if row.parent in ever_under} - ever_under:
-            ever_under |= more
-        project_places = [row for row in organisation.rows if isinstance(row, ProjectPlace)]
-        self.projects = {row.project for row in project_places if row.unit in ever_under}
+        wanted = {path[-1] for path in self._paths}
+        self.projects = organisation.projects_ever_under(wanted)
 
-        deciding = ever_under.union(*self._paths)
+        deciding = organisation.units_ever_under(wanted).union(*self._paths)
         self._unit_moves = {row.since for row in unit_places if row.unit in deciding} - {date.min}
         self._project_moves: defaultdict[str, set[date]] = defaultdict(set)
+        project_places = (row for row in organisation.rows if isinstance(row, ProjectPlace))
         for row in project_places:
             if row.project in self.projects and row.since > date.min:
                 self._project_moves[row.project].add(row.since)

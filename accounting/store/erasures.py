@@ -7,13 +7,14 @@ writer either commits before an erasure, which then rewrites its rows, or else s
 from functools import partial
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 from sqlalchemy.exc import DBAPIError
 
 from accounting.model.pseudonyms import NO_PSEUDONYMS, Erasure, Pseudonyms, Reach
+from accounting.store import roles
 from accounting.store.engine import dialects, failures, versions
 from accounting.store.engine.database import Database
-from accounting.store.schema import erasures, records
+from accounting.store.schema import erasures, journal, records
 
 _LOCK_SECONDS = 2
 
@@ -26,6 +27,18 @@ def pseudonyms(connection: Connection) -> Pseudonyms:
     """The ledger's erasures. Read them in the transaction that writes what they are applied to."""
     last = connection.exec_driver_sql(_last_pseudonym(connection)).scalar()
     return _ending_with(connection, last)
+
+
+def readable_pseudonyms(connection: Connection) -> Pseudonyms:
+    """As `pseudonyms`, but none for a role that may not read them, and so can store nothing."""
+    return pseudonyms(connection) if roles.may_read_erasures(connection) else NO_PSEUDONYMS
+
+
+def are_hidden(connection: Connection) -> bool:
+    """Whether names have been erased, and the role that is connected cannot tell which."""
+    if roles.may_read_erasures(connection):
+        return False
+    return bool(connection.scalar(select(exists().where(journal.c.action == "erase"))))
 
 
 def pseudonyms_for_host(database: Database, connection: Connection) -> Pseudonyms:

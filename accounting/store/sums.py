@@ -49,6 +49,11 @@ class UsageSum(Struct, frozen=True, gc=False):
     resource: str
     seconds: float
 
+    @property
+    def owner(self) -> Owner:
+        """Whose it is. A source, a user or a pool that was summed over is empty."""
+        return Owner(self.source or "", self.username or "", self.resource_pool or "", self.project)
+
 
 def period_of(level: int, day: date) -> Period:
     """The month or the year that has this day."""

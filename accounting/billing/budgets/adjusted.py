@@ -11,7 +11,6 @@ from accounting.billing.draft import adjustment_line, bill_with
 from accounting.model.days import day_of
 from accounting.model.months import Month
 from accounting.model.organisation import parsed_path
-from accounting.model.policy import Policy
 from accounting.store.billing import adjustments
 
 
@@ -24,13 +23,7 @@ class Adjusted:
     def __init__(self, books: Books, through: date) -> None:
         self._amounts: defaultdict[Payer, Counter[date]] = defaultdict(Counter)
         aliases = books.policy.aliases
-
-        @cache
-        def policy_of(period: Month) -> Policy:
-            if period in books.closes:
-                return books.pricer_at(books.closes[period]).policy
-            return books.policy
-
+        policy_of = cache(books.policy_of)
         for adjustment in adjustments.all_adjustments(books.tx):
             made = day_of(books.journal[adjustment.entry].made_us, books.zone)
             period = bill_with(books, adjustment, first_to_close=Month.of(min(made, through)))

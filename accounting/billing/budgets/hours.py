@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from accounting.billing.books import Books
 from accounting.billing.budgets.payers import Payer
 from accounting.billing.budgets.terms import Run, Term, runs_of
-from accounting.billing.tariff import Circumstances, weighted
+from accounting.billing.tariff import Circumstances
 from accounting.model import counting
 from accounting.model.amounts import UNIT, decode_resources
 from accounting.model.counting import SLOTS, Exact
@@ -85,19 +85,14 @@ class Hours:
                 self._add(run, use.units, use.owner, use.used)
 
     def _add_sums(self, run: Run, period: Period) -> None:
-        policy, tariff = self._books.policy, self._books.pricer.tariff
+        policy, pricer = self._books.policy, self._books.pricer
         for recorded_owner, recorded in self._summed(run, period).items():
             owner = policy.aliases.owner(recorded_owner, run.first)
             units = policy.organisation.path_of(owner.project, run.first)
-            used: _Used = {}
-            for name, exact in recorded.items():
-                resource = self._resource_named(name)
-                used[resource] = used.get(resource, 0) + exact
             place = Circumstances(
                 run.first, owner.source, owner.resource_pool, owner.project, units
             )
-            service_units = tariff.prices(place).service_units
-            used |= {name: weighted(weights, used) for name, weights in service_units.items()}
+            used = pricer.with_service_units(recorded, pricer.tariff.prices(place))
             self._add(run, units, owner, used)
 
     def _summed(self, run: Run, period: Period) -> dict[Owner, _Used]:
@@ -113,11 +108,8 @@ class Hours:
         filters = run.filters | self._resource_filter(run)
         kept: defaultdict[Owner, _Used] = defaultdict(dict)
         for row in sums.usage(books.tx, period, sums.OWNER, filters):
-            owner = Owner(
-                row.source or "", row.username or "", row.resource_pool or "", row.project
-            )
             exact = round(row.seconds * UNIT) * SECOND
-            kept[owner][row.resource] = exact - refunded[owner].get(row.resource, 0)
+            kept[row.owner][row.resource] = exact - refunded[row.owner].get(row.resource, 0)
         return kept
 
     def _resource_filter(self, run: Run) -> dict[str, list[str]]:

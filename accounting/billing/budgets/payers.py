@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from accounting.model.aliases import Aliases
-from accounting.model.organisation import Organisation, ProjectPlace, UnitPath, UnitPlace
+from accounting.model.organisation import UnitPath
 from accounting.model.policy import Budget, Policy
 
 ANY = ""  # In place of a name that a budget leaves open.
@@ -47,19 +47,6 @@ def record_filters(payers: Collection[Payer], policy: Policy) -> dict[str, list[
     if all(payer.project or payer.unit for payer in payers):
         units = {payer.unit for payer in payers if not payer.project}
         projects = {payer.project for payer in payers if payer.project}
-        projects |= _projects_ever_under(units, policy.organisation)
+        projects |= policy.organisation.projects_ever_under(units)
         filters["project"] = policy.aliases.spellings("project", projects)
     return filters
-
-
-def _projects_ever_under(units: set[str], organisation: Organisation) -> set[str]:
-    """The projects that may be under one of these units on some day."""
-    places = [row for row in organisation.rows if isinstance(row, UnitPlace)]
-    below = set(units)
-    while more := {place.unit for place in places if place.parent in below} - below:
-        below |= more
-    return {
-        row.project
-        for row in organisation.rows
-        if isinstance(row, ProjectPlace) and row.unit in below
-    }

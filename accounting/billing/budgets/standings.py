@@ -9,10 +9,9 @@ from accounting.billing.budgets.payers import Payer, payer_on, payers_for
 from accounting.billing.budgets.status import statuses
 from accounting.model.amounts import parent_resource
 from accounting.model.counting import SLOTS
-from accounting.model.pseudonyms import NO_PSEUDONYMS
 from accounting.model.times import to_datetime
 from accounting.results.budgets import BudgetCheck, BudgetStatus
-from accounting.store import erasures, roles
+from accounting.store import erasures
 from accounting.store.engine.database import Transaction
 
 
@@ -35,7 +34,7 @@ class Standings:
         for number, (budget, status) in enumerate(counted):
             self._of_payer[payer_on(budget, self._policy.aliases, self._day)][number] = status
         # These are read last, since an erasure has to wait for each transaction that has read them.
-        self._pseudonyms = erasures.pseudonyms(tx) if roles.may_read_erasures(tx) else NO_PSEUDONYMS
+        self._pseudonyms = erasures.readable_pseudonyms(tx)
 
     def check(
         self, project: str, username: str, source: str, resources: Collection[str] | None
@@ -76,9 +75,15 @@ def payer_in_words(status: BudgetStatus) -> str:
     return ", ".join(f"{noun} {name}" for noun, name in names.items() if name)
 
 
+def measure_in_words(status: BudgetStatus) -> str:
+    """What a budget is counted in, such as "gpu-hours" or "EUR"."""
+    if status.resource:
+        return f"{status.resource}-hours"
+    return status.currency or "money"
+
+
 def _refusal(status: BudgetStatus) -> str:
-    measure = f"{status.resource}-hours" if status.resource else status.currency or "money"
     return (
         f"The budget of {payer_in_words(status)} is used up: "
-        f"{status.used:,f} of {status.granted:,f} {measure}."
+        f"{status.used:,f} of {status.granted:,f} {measure_in_words(status)}."
     )

@@ -86,8 +86,8 @@ def statement_page(
     """The page of one unit or of the whole ledger, and those of the units under it."""
     books = Books(tx, now)
     tree = MonthTree(books, period)
-    unit = tree.statement(unit).unit  # It may have been given as a path.
-    statements = [tree.statement(name) for name in (unit, *tree.units_under(unit))]
+    own = tree.statement(unit)
+    statements = [own, *map(tree.statement, tree.units_under(own.unit))]
     units = [statement.unit for statement in statements]
     statuses = _budgets_by_unit(books, period, tree.organisation, units)
     names = file_names(str(period), tree.units_under(None) + units)
@@ -100,7 +100,7 @@ def statement_page(
         )
         for statement in statements
     }
-    return StatementPage(sheets[names[unit]], sheets)
+    return StatementPage(sheets[names[own.unit]], sheets)
 
 
 def _budgets_by_unit(

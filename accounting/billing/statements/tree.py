@@ -18,7 +18,6 @@ from accounting.model.money import in_major_units
 from accounting.model.months import Month
 from accounting.model.organisation import UnitPath, parsed_path, written_path
 from accounting.results import Charge, Statement
-from accounting.store.billing import policy
 from accounting.store.engine.database import Transaction
 
 
@@ -49,13 +48,12 @@ class MonthTree:
     def __init__(self, books: Books, period: Month) -> None:
         self._books, self._period = books, period
         self._close = books.closes.get(period)
+        self.organisation = books.policy_of(period).organisation
         if self._close:
-            self.organisation = policy.read(books.tx, as_of=self._close.entry).organisation
             self._notes: tuple[str, ...] = ()
             charges = books.charges(period=period)
         else:
             _check_has_begun(books, period)
-            self.organisation = books.policy.organisation
             bill = draft(books, period)
             self._notes = (*bill.notes, *draft_notes(books, period))
             charges = bill.charges

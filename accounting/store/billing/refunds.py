@@ -25,9 +25,7 @@ class Refund(NamedTuple):
     until_us: int
 
     def covers(self, other: "Refund") -> bool:
-        """Whether this refunds all that the other does."""
-        if self.outcome is None:
-            return (self.allocation_id, self.source) == (other.allocation_id, other.source)
+        """Whether this refund by outcome takes in all that another such refund does."""
         return (
             self.outcome == other.outcome
             and self.source in (ANY, other.source)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, or_, select
 
 from accounting.model.amounts import decode_resources
 from accounting.model.reach import Mention
@@ -23,7 +23,7 @@ def may_hold(
     pieces = pieces_of(names)
     if dialects.is_postgresql(connection):
         # Like SQLite's LIKE, this changes the case of ASCII alone.
-        columns = [func.lower(column.collate("C")) for column in columns]
+        columns = [dialects.ascii_lower(connection, column) for column in columns]
     return or_(*(column.contains(piece, autoescape=True) for column in columns for piece in pieces))
 
 
