@@ -14,7 +14,7 @@ from accounting.model.counting import SLOTS
 from accounting.model.days import day_of
 from accounting.model.description import label_keys
 from accounting.model.organisation import Manager, ProjectPlace
-from accounting.model.policy import EVERY_MODEL, Policy
+from accounting.model.policy import EVERY_MODEL, Policy, folded_outcome
 from accounting.store import erasures
 from accounting.store.billing import names
 
@@ -204,7 +204,7 @@ def _recorded(books: Books, kind: _Kind, aliases: Aliases) -> Iterator[str]:
             for labels in names.values(books.tx, "labels"):
                 yield from label_keys(labels)
         case "outcome":
-            yield from map(str.lower, names.values(books.tx, "outcome"))
+            yield from map(folded_outcome, names.values(books.tx, "outcome"))
         case _:
             found = set(names.values(books.tx, kind))
             of_kind = [row for row in aliases.rows if row.kind == kind]

@@ -247,6 +247,12 @@ def test_names_that_can_match_nothing_are_warned_of(office):
     )
 
 
+def test_an_outcome_that_a_rate_matches_is_not_warned_of_whatever_its_letters(office):
+    office.job("a", outcome="ÉCHEC")
+    rates = "resource,price,currency,outcome\ngpu,1,USD,Échec\n"
+    assert office.load(rates=rates).warnings == ()
+
+
 def test_a_name_that_is_an_alias_only_for_a_time_may_be_used_again(office):
     aliases = "kind,alias,name,to\nproject,phys,old-phys,2024-02-29\n"
     office.job("a")
