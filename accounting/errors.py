@@ -24,7 +24,15 @@ class InputError(LedgerError):
     """An input file is at fault. Correct it and try again; other files may still load."""
 
 
-# These two are private. Callers see them as `LedgerError`.
+# The rest are private. Callers see them as `LedgerError`.
+
+
+class ForbiddenError(LedgerError):
+    """Whoever asks is known, and may not ask this."""
+
+
+class UnusableDatabaseError(LedgerError):
+    """The database is at fault and not the call, and waiting will not mend that."""
 
 
 class RefusedError(LedgerError):

@@ -8,11 +8,12 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 from weakref import WeakSet
 
+from accounting.errors import LedgerError
 from accounting.model.days import checked_day, zone_named
 from accounting.model.text import checked_text
 from accounting.model.times import Clock, instant, read_clock, system_clock
@@ -29,6 +30,7 @@ from accounting.results import (
     RollupSummary,
     Rows,
     Snapshot,
+    Token,
     Usage,
     Verification,
     Waits,
@@ -272,12 +274,11 @@ class Ledger:
         """
         from accounting.billing.bill import bill
         from accounting.billing.rates import Rates
-        from accounting.queries.selection import checked_scope, checked_top, resource_names
+        from accounting.queries.selection import asked_resources, checked_scope, checked_top
         from accounting.queries.usage import usage
 
-        asked = resource_names(resource) or ["slots" if rates is None else "all"]
+        resources = asked_resources(resource, with_cost=rates is not None)
         scope = checked_scope(selection, by)
-        resources = None if "all" in asked else asked
         if rates is None:
             return self._ask(usage, scope, resources, checked_top(top))
         return self._ask(bill, scope, resources, checked_top(top), Rates(os.fspath(rates)))
@@ -506,6 +507,83 @@ class Ledger:
 
         now = read_clock(self._clock)
         self._database.write(partial(retire, checked_text(source, "source"), now))
+
+    def asgi_app(
+        self,
+        *,
+        open_queue: bool = False,
+        rates: str | os.PathLike[str] | None = None,
+        user_header: str | None = None,
+        trusted_proxy: "Names" = None,
+        admin: "Names" = None,
+        admin_token: str | None = None,
+    ) -> Any:
+        """The ASGI application of `accounting serve`, whose options these are.
+
+        `admin_token` is a secret that signs an administrator in to this application alone.
+        """
+        from accounting.billing.rates import Rates
+
+        try:
+            from accounting.server.app import checked_sign_on, new_app
+            from accounting.server.site import Site
+        except ModuleNotFoundError as error:
+            raise LedgerError(
+                f"the server needs {error.name}. Install the extra `server`: "
+                'pip install ".[server]".'
+            ) from None
+        site = Site(
+            database=self._database,
+            clock=self._clock,
+            open_queue=open_queue,
+            rates=None if rates is None else Rates(os.fspath(rates)),
+            single_sign_on=checked_sign_on(user_header, trusted_proxy, admin),
+            admin_token=_checked_name(admin_token, "admin_token"),
+        )
+        return new_app(site)
+
+    def add_token(
+        self,
+        name: str,
+        *,
+        record: str | None = None,
+        username: str | None = None,
+        admin: bool = False,
+        expires: datetime | timedelta | None = None,
+    ) -> str:
+        """A new token for the server. It cannot be shown again, since only its hash is stored.
+
+        It may `record` into one source, or read what `username` may see, or as `admin` do both for
+        all. `expires` is a time, or how long from now.
+        """
+        from accounting.access import tokens
+
+        if [record is not None, username is not None, bool(admin)].count(True) != 1:
+            scopes = ", ".join((argument("record"), argument("username"), argument("admin")))
+            raise ValueError(f"a token has one scope. Give exactly one of: {scopes}")
+        now = read_clock(self._clock)
+        request = tokens.TokenRequest(
+            name=checked_text(name, "the name"),
+            source=_checked_name(record, "record"),
+            username=_checked_name(username, "username"),
+            expires=tokens.checked_expiry(expires, now),
+        )
+        secret = tokens.new_secret()
+        self._database.write(partial(tokens.add, request, secret, now))
+        return secret
+
+    def tokens(self) -> tuple[Token, ...]:
+        """The server's tokens, the oldest first, with those that have expired or are revoked."""
+        from accounting.access import tokens
+
+        return self._ask(tokens.listed)
+
+    def revoke_token(self, name: str) -> None:
+        """End the token of this name. Every server refuses it from its next request on."""
+        from accounting.access import tokens
+
+        now = read_clock(self._clock)
+        self._database.write(partial(tokens.revoke, checked_text(name, "the name"), now))
 
     def close(self) -> None:
         """Close the guards and the recorders that have threads, then the ledger's connections."""

@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import asdict
 from decimal import Decimal
 from fractions import Fraction
 from math import floor
 
+from accounting import forms
 from accounting.billing.budgets.standings import measure_in_words, payer_in_words
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
@@ -47,7 +47,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.format == "json":
         output.print_json(budgets)
     elif args.format == "csv":
-        output.print_csv(output.field_names(BudgetStatus), map(_csv_row, budgets))
+        output.print_as("csv", forms.budgets_table(budgets))
     elif budgets:
         output.print_table(_HEADINGS, map(_table_row, budgets))
 
@@ -83,10 +83,6 @@ def _print_notes(budgets: Sequence[BudgetStatus]) -> None:
     for note, (first, *others) in having.items():
         more = f" and {len(others):,} more" if others else ""
         terminal.message(f"{_title(first)}{more}: {note}")
-
-
-def _csv_row(status: BudgetStatus) -> list[object]:
-    return list((asdict(status) | {"notes": " ".join(status.notes)}).values())
 
 
 def _table_row(status: BudgetStatus) -> list[str]:

@@ -26,7 +26,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.format == "json":
         output.print_json(explanation)
     elif args.format == "csv":
-        output.print_fields("csv", output.field_names(Share), explanation.shares)
+        output.print_fields("csv", Share, explanation.shares)
     else:
         _print_table(explanation, of_waits=args.type == "queued")
     if explanation.seconds != explanation.stored:

@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Sequence
 from datetime import date
 
+from accounting import forms
 from accounting.cli import options, output, terminal
-from accounting.queries.scope import CYCLES, GroupKey
+from accounting.queries.scope import CYCLES
 from accounting.queries.selection import GROUPINGS, checked_scope, grouping_words
 from accounting.results import Rows, Usage, Waits
 
@@ -35,11 +36,9 @@ class GroupColumns:
     def __init__(self, by: list[str] | None) -> None:
         scope = checked_scope({}, by, sizes=True)
         self._period = scope.period
-        self.fields = [field for field in GroupKey.__struct_fields__ if field in scope.by]
-        self.headings = [_HEADINGS[field] for field in self.fields]
-        if scope.period:
-            self.fields.insert(0, "period")
-            self.headings.insert(0, scope.period.upper())
+        self.fields = forms.group_fields(scope)
+        headings = _HEADINGS | {"period": str(scope.period).upper()}
+        self.headings = [headings[field] for field in self.fields]
 
     def cells(self, row: Usage | Waits) -> list[str]:
         return [self._cell(row, field) for field in self.fields]
@@ -74,10 +73,10 @@ def print_table(
         terminal.result(note)
 
 
-def print_fields(format: str, fields: Sequence[str], rows: Rows[Usage] | Rows[Waits]) -> None:
-    """Print these fields as CSV or JSON, and the notes on the rows to standard error."""
-    output.print_fields(format, fields, rows)
-    for note in rows.notes:
+def print_as(format: str, table: forms.Table, notes: Sequence[str]) -> None:
+    """Print a table as CSV or JSON, and the notes on it to standard error."""
+    output.print_as(format, table)
+    for note in notes:
         terminal.message(note)
 
 

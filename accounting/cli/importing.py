@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import TextIO
 from zoneinfo import ZoneInfo
 
-from accounting.cli import options, output, progress, show, terminal
+from accounting import forms
+from accounting.cli import options, progress, show, terminal
 from accounting.errors import InputError
 from accounting.fileio.output_file import refuse_if_database, refuse_if_input
 from accounting.fileio.table_output import csv_cell
@@ -102,7 +103,7 @@ class _RejectionLog:
 
     def __init__(self, file: TextIO | None) -> None:
         self._count = 0
-        self._fields = output.field_names(Rejection)
+        self._fields = forms.field_names(Rejection)
         self._writer = None
         if file is not None:
             self._writer = csv.writer(file)

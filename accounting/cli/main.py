@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from accounting.cli import process, terminal
-from accounting.cli.spelling import CommandLineSpelling
+from accounting.command_spelling import CommandLineSpelling
 from accounting.errors import LedgerError
 from accounting.wording import spelled_as
 
@@ -33,6 +33,8 @@ _COMMANDS = {
     "report": "report",
     "timeline": "timeline",
     "why": "why",
+    "serve": "serve",
+    "token": "token",
     "billing": "billing",
     "budgets": "budgets",
     "verify": "verify",

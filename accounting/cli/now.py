@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from accounting import forms
 from accounting.cli import options, output, terminal
 from accounting.ledger import Ledger
 from accounting.model.times import on_the_wall, spoken
@@ -61,10 +62,8 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     )
     if args.format == "json":
         output.print_json(snapshot)
-    elif args.format == "csv" and args.list:
-        output.print_fields("csv", output.field_names(OpenAllocation), snapshot.allocations)
     elif args.format == "csv":
-        output.print_fields("csv", output.field_names(Demand), snapshot.pools + snapshot.users)
+        output.print_as("csv", forms.snapshot_table(snapshot, as_list=args.list))
     else:
         _print_headline(snapshot, ZoneInfo(ledger.timezone))
         is_filtered = bool(args.username or args.project or args.unit or args.label)

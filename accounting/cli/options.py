@@ -4,12 +4,11 @@ Each is parsed into an attribute that has the name of `Ledger`'s keyword for it.
 """
 
 import argparse
-import re
 from datetime import datetime
 
 from accounting.errors import LedgerError
+from accounting.fileio.typed_time import typed_time
 from accounting.ledger import Ledger
-from accounting.model.days import zone_named
 from accounting.queries.selection import Owners, Selection
 
 
@@ -63,26 +62,7 @@ def parse_time(
     """
     if text is None:
         return None
-    typed = _parse_iso(text)
-    if typed is None:
-        raise ValueError(f"{flag} {text!r} is not a time. Write it as 2026-03-01T12:00:00Z.")
-    if typed.tzinfo is not None:
-        return typed
-    return datetime.combine(typed.date(), typed.time(), zone_named(zone or _zone_of(ledger)))
-
-
-def _parse_iso(text: str) -> datetime | None:
-    """An ISO 8601 date, with or without a time and an offset. `None` for any other text."""
-    import pendulum
-
-    # Pendulum alone would complete a bare time of day from the clock.
-    if not re.match(r"\d{4}-\d\d-\d\d", text):
-        return None
-    try:
-        parsed = pendulum.parse(text, tz=None)
-    except (ValueError, OverflowError):
-        return None
-    return parsed if isinstance(parsed, datetime) else None
+    return typed_time(text, flag, lambda: zone or _zone_of(ledger))
 
 
 def _zone_of(ledger: Ledger) -> str:

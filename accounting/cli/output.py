@@ -2,16 +2,15 @@
 
 import argparse
 import csv
-import dataclasses
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
-from decimal import Decimal
 
 from accounting.cli import terminal
 from accounting.fileio import text_table
+from accounting.fileio.json_output import as_json_value
 from accounting.fileio.table_output import csv_cell
+from accounting.forms import Table, field_names, table_of
 
 _UNITS = {"cpu": "core", "memory": "GiB", "gpu": "device", "tpu": "device", "slots": "slot"}
 
@@ -36,7 +35,7 @@ def print_json(value: object) -> None:
 
 def json_pieces(value: object) -> Iterator[str]:
     """A value as indented JSON, piece by piece. It may hold results, dates and decimals."""
-    yield from json.JSONEncoder(indent=2, default=_as_json_value).iterencode(value)
+    yield from json.JSONEncoder(indent=2, default=as_json_value).iterencode(value)
     yield "\n"
 
 
@@ -54,16 +53,17 @@ def print_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
         writer.writerow(cells)
 
 
-def print_fields(format: str, fields: Sequence[str], results: Iterable[object]) -> None:
-    """Print these fields of each result, in the format `csv` or `json`."""
+def print_as(format: str, table: Table) -> None:
+    """Print a table in the format `csv` or `json`."""
     if format == "csv":
-        print_csv(fields, ([getattr(result, name) for name in fields] for result in results))
+        print_csv(table.header, table.rows)
     else:
-        print_json([{name: getattr(result, name) for name in fields} for result in results])
+        print_json(table.as_objects())
 
 
-def field_names(result_class: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(result_class)]
+def print_fields(format: str, result_class: type, results: Iterable[object]) -> None:
+    """Print all the fields of each result, in the format `csv` or `json`."""
+    print_as(format, table_of(field_names(result_class), results))
 
 
 def unit(resource: str) -> str:
@@ -76,12 +76,3 @@ def number(value: float, decimals: int = 3) -> str:
     """A number with commas between thousands, and up to so many decimals."""
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
-
-
-def _as_json_value(value: object) -> object:
-    """What stands in JSON for a value that the encoder does not know."""
-    if isinstance(value, Decimal):
-        return float(value)
-    if isinstance(value, date):
-        return value.isoformat()
-    return vars(value)

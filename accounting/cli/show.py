@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from accounting import forms
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
 from accounting.model.times import on_the_wall, spoken
@@ -40,7 +41,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.format == "json":
         output.print_json(attempts)
     elif args.format == "csv":
-        _print_csv(attempts)
+        output.print_as("csv", forms.attempts_table(attempts))
     else:
         _print_attempts(attempts, ZoneInfo(ledger.timezone))
     return True
@@ -71,21 +72,6 @@ def _print_attempts(attempts: Sequence[Attempt], zone: ZoneInfo) -> None:
         print_attempt(attempt, title, zone)
         terminal.result("")
     terminal.result(f"Times in the tables are in {zone.key}.")
-
-
-def _print_csv(attempts: Sequence[Attempt]) -> None:
-    """Print a row for each step, after its attempt's fields. An attempt with no step gets one."""
-    left_out = ("steps", "outcome")  # The column `outcome` is the step's.
-    attempt_fields = [name for name in output.field_names(Attempt) if name not in left_out]
-    step_fields = output.field_names(Step)
-    rows = []
-    for attempt in attempts:
-        attempt_cells = [getattr(attempt, name) for name in attempt_fields]
-        for step in attempt.steps:
-            rows.append(attempt_cells + [getattr(step, name) for name in step_fields])
-        if not attempt.steps:
-            rows.append(attempt_cells + [None] * len(step_fields))
-    output.print_csv(attempt_fields + step_fields, rows)
 
 
 def _task_of(attempt: Attempt) -> _Task:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from accounting import forms
 from accounting.cli import grouped, options, output
 from accounting.ledger import Ledger
 from accounting.results import Rows, Usage
@@ -13,9 +14,6 @@ EXAMPLES = """\
   accounting usage --by weekday,hour --pool gpu --last 4w
   accounting usage --by label:team --user ada --format csv
   accounting usage --by project --month 2024-03 --rates rates.csv"""
-
-# The fields of CSV and JSON that are there with or without --rates, after those of the group.
-_FIGURES = ("resource", "seconds", "hours", "capacity_hours", "idle_hours", "utilisation")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,8 +41,8 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.format == "table":
         _print_table(rows, groups, with_cost=with_cost, only_top=bool(args.top))
     else:
-        cost = ["cost"] if with_cost else []
-        grouped.print_fields(args.format, [*groups.fields, *_FIGURES, *cost, "provisional"], rows)
+        table = forms.usage_table(groups.fields, rows, with_cost=with_cost)
+        grouped.print_as(args.format, table, rows.notes)
     return True
 
 

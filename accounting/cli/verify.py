@@ -32,7 +32,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.format == "json":
         output.print_json(verification)
     elif args.format == "csv":
-        output.print_fields("csv", output.field_names(Finding), verification.findings)
+        output.print_fields("csv", Finding, verification.findings)
         terminal.message(summary)
     else:
         for kind, findings in groupby(verification.findings, key=lambda finding: finding.kind):

@@ -2,6 +2,7 @@
 
 import argparse
 
+from accounting import forms
 from accounting.cli import grouped, options
 from accounting.ledger import Ledger
 from accounting.model.times import spoken
@@ -14,19 +15,6 @@ EXAMPLES = """\
   accounting waits --by user --top 10 --format json"""
 
 _HEADINGS = (">WAITS", ">MEAN", ">MEDIAN", ">P90", ">P99", ">MAX", ">ABANDONED")
-# The fields of CSV and JSON, after those of the group.
-_FIGURES = (
-    "waits",
-    "wait_seconds",
-    "mean_seconds",
-    "median_seconds",
-    "p90_seconds",
-    "p99_seconds",
-    "max_seconds",
-    "abandoned",
-    "abandoned_seconds",
-    "provisional",
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +30,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
             lines += [groups.cells_of_total("All") + _figures(total) for total in rows.totals]
         grouped.print_table(rows, [*groups.headings, *_HEADINGS], lines)
     else:
-        grouped.print_fields(args.format, [*groups.fields, *_FIGURES], rows)
+        grouped.print_as(args.format, forms.waits_table(groups.fields, rows), rows.notes)
     return True
 
 

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from accounting import forms
 from accounting.cli import options, output, terminal
 from accounting.fileio import output_file
 from accounting.ledger import Ledger
@@ -61,8 +62,7 @@ def _diagnose(ledger: Ledger, args: argparse.Namespace) -> Diagnosis:
 
 
 def _as_json(diagnosis: Diagnosis) -> str:
-    fields = {"subject": diagnosis.subject, "verdict": diagnosis.verdict, **diagnosis.facts}
-    return "".join(output.json_pieces(fields))
+    return "".join(output.json_pieces(forms.diagnosis_object(diagnosis)))
 
 
 def _summary(diagnosis: Diagnosis) -> str:

@@ -30,6 +30,11 @@ def resolved_filters(filters: Filters, aliases: Aliases) -> dict[str, list[str]]
     return resolved
 
 
+def resolved_name(kind: AliasKind, name: str, aliases: Aliases) -> str:
+    """The name for which one stands in a filter. That may be itself."""
+    return _meanings(kind, [name], aliases)[name]
+
+
 def resolved_resources(asked: list[str] | None, aliases: Aliases) -> list[str] | None:
     """The resources that were asked for, under the names that answers give them."""
     if asked is None:

@@ -19,8 +19,9 @@ from accounting.model.times import END_OF_TIME, Window
 from accounting.queries import aliased
 from accounting.queries.scope import GroupKey, Scope
 from accounting.queries.units import UnitFilter
+from accounting.queries.visibility import visibility_of
 from accounting.store.detail import Circumstances
-from accounting.store.records.record_filter import DatedFilter, Tenure
+from accounting.store.records.record_filter import AnyOf, DatedFilter, Tenure
 
 _NO_CIRCUMSTANCES = Circumstances()
 _ANY_OTHER_SOURCE = ""  # Stands for the sources that have no aliases of their own.
@@ -31,7 +32,7 @@ class Attribution:
 
     `scope` has names in place of the aliases that its filters were given. `fields` are those of a
     recorded owner on which the answer depends, and `cuts` the days on which a record may pass into
-    another group, or out of the answer.
+    another group, or out of the answer. If the scope has a viewer, only what they may see passes.
     """
 
     def __init__(self, scope: Scope, policy: Policy) -> None:
@@ -40,18 +41,24 @@ class Attribution:
         self._unit_filter = UnitFilter(scope.units, self.organisation) if scope.units else None
         self.units_of: Callable[[str | None, date], UnitPath]
         self.units_of = lru_cache(maxsize=4096)(self.organisation.path_of)
+        self._visible_parts: list[Attribution] = []
+        if scope.viewer is not None:
+            parts = visibility_of(scope.viewer, policy).scopes()
+            self._visible_parts = [Attribution(part, policy) for part in parts]
 
-        self.fields = {*Owner._fields} & {*scope.by, *scope.filters}
+        self.fields: set[str] = {*Owner._fields} & {*scope.by, *scope.filters}
+        self.fields.update(*(part.fields for part in self._visible_parts))
         if scope.has_units:
             self.fields.add("project")
         applying = [row for row in self.aliases.rows if row.kind in self.fields]
         self._own_sources = sorted({row.source for row in applying if row.source})
         if self._own_sources:
             self.fields.add("source")
-        self.is_as_recorded = not (applying or scope.has_units)
+        self.is_as_recorded = not (applying or scope.has_units or self._visible_parts)
 
         dated = (row for row in applying if row.first > date.min or row.last < date.max)
-        self.cuts = Aliases(dated).cuts
+        self.cuts: set[date] = Aliases(dated).cuts
+        self.cuts.update(*(part.cuts for part in self._visible_parts))
         if self._unit_filter:
             self.cuts |= self._unit_filter.cuts
         if "unit" in scope.by:
@@ -66,11 +73,18 @@ class Attribution:
                 filters[kind] = self.aliases.spellings(kind, filters[kind])
         if self._unit_filter:
             projects = self.aliases.spellings("project", self._unit_filter.projects)
-            filters["project"] = sorted({*projects}.intersection(filters.get("project", projects)))
+            _narrow(filters, "project", projects)
+        if len(self._visible_parts) == 1:  # Filters cannot say "one or the other".
+            [only_part] = self._visible_parts
+            for field, names in only_part.recorded_filters.items():
+                _narrow(filters, field, names)
         return filters
 
     def owner_on(self, day: date, recorded: Owner) -> Owner | None:
         """The owner that answers show for this day. `None` if the filters leave it out."""
+        parts = self._visible_parts
+        if parts and not any(part.owner_on(day, recorded) for part in parts):
+            return None
         owner = self.aliases.owner(recorded, day)
         if self.scope.admits_owner(owner) and self._is_in_units(owner.project, day):
             return owner
@@ -96,13 +110,20 @@ class Attribution:
 
     def dated_filters(
         self, zone: ZoneInfo, first: date = FIRST_DAY, last: date = date.max
-    ) -> list[DatedFilter]:
+    ) -> list[DatedFilter | AnyOf]:
         """What narrows `recorded_filters` to just the records that pass, for the database.
 
         Outside the range of days, the filters are as on its nearest day.
         """
         if self.is_as_recorded:
             return []
+        filters: list[DatedFilter | AnyOf] = [*self._by_field(zone, first, last)]
+        if self._visible_parts:
+            parts = self._visible_parts
+            filters.append(AnyOf([part._by_field(zone, first, last) for part in parts]))
+        return filters
+
+    def _by_field(self, zone: ZoneInfo, first: date, last: date) -> list[DatedFilter]:
         return [
             DatedFilter(kind, list(self._tenures(kind, zone, first, last)), self._own_sources)
             for kind in aliased.OWNER_KINDS
@@ -137,6 +158,11 @@ class Attribution:
                     names_by_term[source, window].append(name)
         for (source, window), names in names_by_term.items():
             yield Tenure(names, source or None, window)
+
+
+def _narrow(filters: dict[str, list[str]], field: str, names: list[str]) -> None:
+    """Make the filter on a field pass only these names, of those that it passes."""
+    filters[field] = sorted({*names}.intersection(filters.get(field, names)))
 
 
 def _while(holds: Callable[[date], bool], days: list[date], zone: ZoneInfo) -> Iterator[Window]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from accounting.model.aliases import Aliases
 from accounting.queries import aliased
 from accounting.queries.calendar import Calendar
-from accounting.queries.scope import GroupKey
+from accounting.queries.scope import GroupKey, Scope
 from accounting.queries.units import advice_to_load
 from accounting.store.records.states import OPEN_STATES
 
@@ -14,10 +15,16 @@ def is_provisional(calendar: Calendar, group: GroupKey) -> bool:
     return calendar.is_provisional(group.period, group.weekday) or group.outcome in OPEN_STATES
 
 
+def notes_on_aliases(scope: Scope, aliases: Aliases) -> Iterator[str]:
+    """What aliases make of the filters. They may name anyone, so a viewer is not told."""
+    if scope.viewer is None:
+        yield from aliased.notes_on_replaced(scope.filters, aliases)
+        yield from aliased.notes_on_left_out(scope.filters, aliases)
+
+
 def notes_on_policy(calendar: Calendar) -> Iterator[str]:
     """A sentence on each name or grouping that the policy gives another meaning, or none."""
     scope, policy = calendar.scope, calendar.policy
-    yield from aliased.notes_on_replaced(scope.filters, policy.aliases)
-    yield from aliased.notes_on_left_out(scope.filters, policy.aliases)
+    yield from notes_on_aliases(scope, policy.aliases)
     if "unit" in scope.by and not policy.organisation.units:
         yield f"The ledger has no units. {advice_to_load()}"

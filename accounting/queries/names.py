@@ -21,7 +21,12 @@ def check_names(tx: Transaction, scope: Scope, resources: list[str], is_empty: b
 
     Looking a name up may read every record. So where the answer is not empty, a filter with only
     one name is not looked up: it must have matched. Both sides of an alias count as known.
+
+    A viewer is told only of sources, pools and resources. Whether another name is known, and which
+    are near it, would give other people away.
     """
+    if scope.viewer is not None:
+        scope = scope.only_places()
     for column, wanted in scope.filters.items():
         if is_empty or len(wanted) > 1:
             for name in wanted:
@@ -45,7 +50,7 @@ def check_names(tx: Transaction, scope: Scope, resources: list[str], is_empty: b
 
 def check_label_keys(tx: Transaction, scope: Scope, groups: Iterable[GroupKey]) -> None:
     """Raise `NotFoundError` if an answer is grouped by a label that the ledger never had."""
-    if not scope.label_keys:
+    if not scope.label_keys or scope.viewer is not None:
         return
     in_the_answer = " ".join({group.label or "" for group in groups})
     for key in scope.label_keys:

@@ -14,6 +14,7 @@ from accounting.model.times import maybe_datetime, to_datetime
 from accounting.queries import aliased
 from accounting.queries.active import STATES, Active, active_at
 from accounting.queries.attribution import Attribution
+from accounting.queries.caveats import notes_on_aliases
 from accounting.queries.demand import Offered, amounts_asked, demand, offered_at
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
@@ -29,16 +30,24 @@ def snapshot(
     """The demand at one instant, by default now, and one page of the allocations behind it.
 
     If `resources` names any, the rest are left out, as are allocations that ask for none of them.
-    Aliases and units are those of the instant's day.
+    Aliases and units are those of the instant's day. A viewer gets the totals of whole pools,
+    unless the filters choose among their owners.
     """
     at = at or now
-    attribution = Attribution(scope, policy.read(tx))
+    in_force = policy.read(tx)
+    attribution = Attribution(scope, in_force)
     aliases = attribution.aliases
     resources = aliased.resolved_resources(resources, aliases) or []
     day = day_of(at, zone_named(daily.settings(tx).timezone))
-    allocations = list(_attributed(active_at(tx, at, now), attribution, day))
+    everyones = list(active_at(tx, at, now))
+    allocations = list(_attributed(everyones, attribution, day))
     offered = offered_at(tx, at, aliases)
     rows = demand(allocations, offered, attribution.scope, at)
+    if scope.viewer is not None and not scope._replace(viewer=None).selects_owners:
+        of_places = Attribution(scope.only_places(), in_force)
+        totals = demand(_attributed(everyones, of_places, day), offered, of_places.scope, at)
+        rows = [row for row in rows if row.username is not None]
+        rows += [row for row in totals if row.username is None]
 
     resources_found = {row.resource for row in rows}
     not_found = [name for name in resources if name not in resources_found]
@@ -57,10 +66,7 @@ def snapshot(
         pending=count_by_state["pending"],
         silent=count_by_state["silent"],
         allocations=tuple(_as_open_allocation(active) for active in allocations[page]),
-        notes=(
-            *aliased.notes_on_replaced(scope.filters, aliases),
-            *aliased.notes_on_left_out(scope.filters, aliases),
-        ),
+        notes=tuple(notes_on_aliases(scope, aliases)),
     )
 
 

@@ -9,6 +9,7 @@ from accounting.model.counting import WaitOutcome, counted_wait, wait_outcome
 from accounting.model.times import END_OF_TIME, Window
 from accounting.queries import show
 from accounting.queries.scope import size_of
+from accounting.queries.visible_records import VisibleRecords
 from accounting.store import daily, waits
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
@@ -44,9 +45,11 @@ class ComparableWaits(NamedTuple):
     lengths: list[int]
 
 
-def find_wait(tx: Transaction, id: str, source: str | None, at: int | None, now: int) -> FoundWait:
+def find_wait(
+    tx: Transaction, id: str, source: str | None, at: int | None, now: int, visible: VisibleRecords
+) -> FoundWait:
     """The wait of the task that `id` names, as it does for `show`. It must name only one."""
-    stored = _attempt_meant(show.attempts_called(id, source, tx), id, at)
+    stored = _attempt_meant(show.attempts_called(id, source, tx, visible), id, at)
     allocation, watchers = stored.record.allocation, stored.record.watchers
     heartbeats = clocks.true_heartbeats(tx, now)
     is_open = allocation.ending == OPEN

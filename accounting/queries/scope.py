@@ -14,6 +14,7 @@ from accounting.model.owner import Owner
 
 PERIODS = ("day", "week", "month", "quarter", "year")  # From the finest.
 CYCLES = ("weekday", "hour")  # These come round again, so a row has many days.
+PLACE_FIELDS = ("source", "resource_pool")  # The fields of an owner that say where, and not who.
 
 # The stored sums keep these apart. Any other grouping is counted from the records.
 _STORED_GROUPINGS = frozenset((*Owner._fields, "unit", *PERIODS, "weekday"))
@@ -89,10 +90,17 @@ class Scope(NamedTuple):
     label_keys: tuple[str, ...] = ()  # To group by. With none, all of an allocation's labels.
     units: tuple[str, ...] = ()  # To filter by. Each is a unit's name, or its written path.
     unit_depth: int | None = None  # How many levels of units are told apart. `None` is all.
+    viewer: str | None = None  # Keeps only what this user may see, as `visibility.py` decides.
 
     @property
     def is_filtered(self) -> bool:
-        return bool(self.filters or self.labels or self.units)
+        return bool(self.filters) or self.selects_owners
+
+    @property
+    def selects_owners(self) -> bool:
+        """Whether it leaves out some of those who use a pool, and not only whole pools."""
+        by_name = self.filters.keys() - set(PLACE_FIELDS)
+        return bool(by_name or self.labels or self.units or self.viewer)
 
     @property
     def has_units(self) -> bool:
@@ -109,12 +117,17 @@ class Scope(NamedTuple):
         return self._replace(by=frozenset(), period=None)
 
     def only_units(self) -> "Scope":
-        """With no filter but that on units."""
+        """With no filter but that on units, and its viewer."""
         return self._replace(filters={}, labels=())
+
+    def only_places(self) -> "Scope":
+        """With no filters but those on sources and pools, and with no viewer."""
+        filters = {field: self.filters[field] for field in PLACE_FIELDS if field in self.filters}
+        return self._replace(filters=filters, labels=(), units=(), viewer=None)
 
     def with_places(self) -> "Scope":
         """With its groups split by source and pool, on which capacity and rates depend."""
-        return self._replace(by=self.by | {"source", "resource_pool"})
+        return self._replace(by=self.by.union(PLACE_FIELDS))
 
     def admits_owner(self, owner: Owner) -> bool:
         """Whether an owner has the names that the filters want."""
@@ -130,7 +143,7 @@ class Scope(NamedTuple):
         """Whether the filters pass all that runs in a pool, or with `None`, in a whole source."""
         place = {"source": source, "resource_pool": resource_pool}
         passes = all(place.get(field) in wanted for field, wanted in self.filters.items())
-        return passes and not (self.labels or self.units)
+        return passes and not self.selects_owners
 
     def group_of(
         self,
@@ -188,6 +201,9 @@ class Scope(NamedTuple):
             if not self.label_keys or key in self.label_keys
         ]
         return ",".join(pairs) or None
+
+
+EVERYTHING = Scope(first=None, last=None, lookback=None, filters={}, labels=())
 
 
 def size_of(slots: int) -> int:

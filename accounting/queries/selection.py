@@ -109,10 +109,19 @@ def checked_top(top: int | None) -> int | None:
 
 def resource_names(given: Names) -> list[str]:
     """The resources asked for, in lower case. One text may name several, with commas."""
-    return [name.lower() for name in _split_at_commas(_names(given, "a resource"))]
+    return [name.lower() for name in _split_at_commas(checked_names(given, "a resource"))]
 
 
-def _names(given: Names, what: str) -> list[str]:
+def asked_resources(given: Names, *, with_cost: bool) -> list[str] | None:
+    """The resources of a question about usage, where `None` is all.
+
+    If it names none, they are the slots, or all if it asks for their cost.
+    """
+    asked = resource_names(given) or ["all" if with_cost else "slots"]
+    return None if "all" in asked else asked
+
+
+def checked_names(given: Names, what: str) -> list[str]:
     """One name or several, checked, and each once."""
     several = [given] if isinstance(given, str) else given or ()
     return list(dict.fromkeys(checked_text(name, what, _LONGEST_NAME) for name in several))
@@ -132,7 +141,7 @@ def _checked_filters(selection: Mapping[str, Any]) -> dict[str, list[str]]:
     filters = {}
     for field in (*Owner._fields, "label", "unit"):
         if selection.get(field) is not None:
-            filters[field] = _names(selection[field], argument(field))
+            filters[field] = checked_names(selection[field], argument(field))
             if not filters[field]:
                 raise ValueError(f"{field} is an empty list. To take all, leave it out")
     return filters
@@ -179,7 +188,7 @@ def _checked_groups(by: Names, sizes: bool) -> _Groups:
     """The groups that `by` names. Raises `ValueError` for an unknown one, or two that clash."""
     groups, label_keys = set(), []
     unit_depths: set[int | None] = set()
-    for word in _split_at_commas(_names(by, argument("by"))):
+    for word in _split_at_commas(checked_names(by, argument("by"))):
         if word.startswith(_ONE_LABEL):
             label_keys.append(word.removeprefix(_ONE_LABEL))
             groups.add("label")

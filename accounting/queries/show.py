@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from accounting.errors import LedgerError, NotFoundError
 from accounting.model import members
@@ -13,10 +14,12 @@ from accounting.model.life import Heartbeats, member_named
 from accounting.model.naming import ray_task_of
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, EPOCH, SECOND, maybe_datetime, spoken, written
+from accounting.queries.visible_records import VisibleRecords
 from accounting.results import Attempt, Step
 from accounting.store.engine.database import Transaction
 from accounting.store.records import allocations, clocks, lookup
 from accounting.store.records.lookup import StoredRecord, Task
+from accounting.store.records.record_filter import RecordFilter
 
 # The `event_type` of the two steps that are no phases.
 WAIT_STEP = "QUEUED"
@@ -25,34 +28,61 @@ HOLD_STEP = "ALLOCATED"
 _MAX_TASKS = 100
 
 
-def show(id: str, source: str | None, now: int, tx: Transaction) -> tuple[Attempt, ...]:
+def show(
+    id: str, source: str | None, now: int, tx: Transaction, viewer: str | None = None
+) -> tuple[Attempt, ...]:
     """Every attempt of the tasks that `id` names, oldest first within each source."""
-    return as_attempts(attempts_called(id, source, tx), now, tx)
+    visible = VisibleRecords(tx, viewer, now)
+    attempts = as_attempts(attempts_called(id, source, tx, visible), now, tx)
+    return without_foreign_parents(attempts, visible.record_filter)
 
 
-def attempts_called(id: str, source: str | None, tx: Transaction) -> list[StoredRecord]:
+def attempts_called(
+    id: str, source: str | None, tx: Transaction, visible: VisibleRecords
+) -> list[StoredRecord]:
     """The records behind `show`. An id that fits too many tasks is refused."""
-    tasks = tasks_called(id, source, _MAX_TASKS + 1, tx)
+    tasks = tasks_called(id, source, _MAX_TASKS + 1, tx, visible)
     if len(tasks) > _MAX_TASKS:
         examples = ", ".join(repr(task.id) for task in tasks[:3])
         raise LedgerError(
             f"over {_MAX_TASKS} tasks match {id!r}, such as {examples}. Give more of an id."
         )
-    return sorted(lookup.attempts(tx, tasks), key=_oldest_first)
+    found = lookup.attempts(tx, tasks, visible.record_filter.filters)
+    return sorted(map(visible.shown, found), key=_oldest_first)
 
 
-def tasks_called(text: str, source: str | None, limit: int, tx: Transaction) -> list[Task]:
+def tasks_called(
+    text: str, source: str | None, limit: int, tx: Transaction, visible: VisibleRecords
+) -> list[Task]:
     """Up to `limit` tasks with this id, name or beginning of an id, or that made this Ray object.
 
-    If there is none, it raises `NotFoundError`.
+    If there is none, it raises `NotFoundError`. A viewer cannot tell from that whether the task is
+    someone else's.
     """
-    tasks = lookup.tasks_called(tx, text, source, limit)
+    conditions = visible.record_filter.filters
+    tasks = lookup.tasks_called(tx, text, source, limit, conditions)
     if not tasks and (ray_task := ray_task_of(text)):
-        tasks = lookup.tasks_called(tx, ray_task, source, limit)
-    if not tasks:
-        place = "the ledger" if source is None else f"the source {source!r}"
-        raise NotFoundError(f"{place} has no task or allocation with the id or name {text!r}.")
-    return tasks
+        tasks = lookup.tasks_called(tx, ray_task, source, limit, conditions)
+    if tasks:
+        return tasks
+    if visible.viewer is not None:
+        raise NotFoundError("no task or allocation that you may see has that id or name.")
+    place = "the ledger" if source is None else f"the source {source!r}"
+    raise NotFoundError(f"{place} has no task or allocation with the id or name {text!r}.")
+
+
+def without_foreign_parents(
+    attempts: Iterable[Attempt], record_filter: RecordFilter
+) -> tuple[Attempt, ...]:
+    """Drop the parents that the filters leave out, so that nobody else's task is named."""
+
+    def without_foreign_parent(attempt: Attempt) -> Attempt:
+        parent_id = attempt.parent_id
+        if parent_id and Task(attempt.source, parent_id) in record_filter.foreign_parents:
+            return replace(attempt, parent_id=None)
+        return attempt
+
+    return tuple(map(without_foreign_parent, attempts))
 
 
 def as_attempts(records: Iterable[StoredRecord], now: int, tx: Transaction) -> tuple[Attempt, ...]:

@@ -1,6 +1,5 @@
 """The allocations that a timeline draws: the last to begin, or a task and all below it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from accounting.model.days import zone_named
@@ -10,6 +9,7 @@ from accounting.queries.aliased import notes_on_other_spellings
 from accounting.queries.attribution import Attribution
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
+from accounting.queries.visible_records import VisibleRecords
 from accounting.results import Attempt
 from accounting.store import daily
 from accounting.store.billing import policy
@@ -64,7 +64,8 @@ def timeline_data(
     dated = units.dated_filters(zone)
     record_filter = RecordFilter(tx, scope.filters, scope.labels, heartbeats, now, dated)
     window = Window(since or 0, until or END_OF_TIME)
-    tasks = None if task is None else _task_and_descendants(tx, task, scope)
+    visible = VisibleRecords(tx, scope.viewer, now)
+    tasks = None if task is None else _task_and_descendants(tx, task, scope, visible)
     # One more than is wanted tells whether there are more.
     records = latest_records(tx, record_filter, window, tasks, last + 1)
     check_names(tx, scope, [], not records)
@@ -72,9 +73,9 @@ def timeline_data(
     note = ""
     if len(records) > last:
         note = f"These are the last {last:,} allocations to begin. There are more."
-    attempts = show.as_attempts(reversed(records[:last]), now, tx)
+    attempts = show.as_attempts(map(visible.shown, reversed(records[:last])), now, tx)
     return TimelineData(
-        attempts=tuple(_without_foreign_parent(attempt, record_filter) for attempt in attempts),
+        attempts=show.without_foreign_parents(attempts, record_filter),
         zone=zone.key,
         since=since,
         until=until,
@@ -83,16 +84,10 @@ def timeline_data(
     )
 
 
-def _task_and_descendants(tx: Transaction, task: str, scope: Scope) -> set[Task]:
+def _task_and_descendants(
+    tx: Transaction, task: str, scope: Scope, visible: VisibleRecords
+) -> set[Task]:
     sources = scope.filters.get("source", [])
     only_source = sources[0] if len(sources) == 1 else None
-    named = show.tasks_called(task, only_source, MAX_LAST, tx)
+    named = show.tasks_called(task, only_source, MAX_LAST, tx, visible)
     return lookup.with_descendants(tx, named, MAX_LAST)
-
-
-def _without_foreign_parent(attempt: Attempt, record_filter: RecordFilter) -> Attempt:
-    """Drop a parent that the filters leave out, so that a filtered page names nobody else's."""
-    parent_id = attempt.parent_id
-    if parent_id and Task(attempt.source, parent_id) in record_filter.foreign_parents:
-        return replace(attempt, parent_id=None)
-    return attempt

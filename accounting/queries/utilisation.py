@@ -149,8 +149,8 @@ class Utilisation:
 
 def _supplies_in_scope(calendar: Calendar) -> dict[Place, Supply]:
     scope = calendar.attribution.scope
-    if scope.labels or scope.units or scope.filters.keys() - set(Place._fields):
-        return {}  # It is about only some of any place's users.
+    if scope.selects_owners:
+        return {}
     return {
         place: supply
         for place, supply in under_aliases(supplies(calendar.tx), calendar.policy.aliases).items()

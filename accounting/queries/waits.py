@@ -73,7 +73,7 @@ def _total(calendar: Calendar, groups: dict[GroupKey, _GroupWaits]) -> Waits:
 
 def _needs_owners(scope: Scope) -> bool:
     """Whether it tells apart what the sums of whole pools do not."""
-    return scope.has_units or bool({"username", "project"} & {*scope.by, *scope.filters})
+    return scope.selects_owners or bool(scope.by & {"username", "project", "unit"})
 
 
 def _gathered(calendar: Calendar, scope: Scope) -> dict[GroupKey, _GroupWaits]:

@@ -18,6 +18,7 @@ from accounting.results.charges import (
 from accounting.results.erasures import EraseSummary
 from accounting.results.loads import LoadSummary, PolicyChange
 from accounting.results.statements import Statement
+from accounting.results.tokens import Token
 
 __all__ = [
     "Attempt",
@@ -50,6 +51,7 @@ __all__ = [
     "Snapshot",
     "Statement",
     "Step",
+    "Token",
     "Usage",
     "Verification",
     "Waits",

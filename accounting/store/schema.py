@@ -399,5 +399,18 @@ erasures = Table(
     Column("under_way", Boolean),  # Only inside the erasing transaction. It unlocks the books.
 )
 
+# The tokens of the server. One with neither a source nor a user is an administrator's.
+tokens = Table(
+    "accounting_tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),  # SHA-256. The token itself is stored nowhere.
+    Column("name", Text),
+    Column("source", Text),  # It may record into this source.
+    Column("username", Text),  # It may read what this user may see.
+    Column("made_us", BigInteger),
+    Column("expires_us", BigInteger),
+    Column("revoked_us", BigInteger),
+)
+
 # The names of all tables and views that a ledger takes up in its database, but the version table.
 RELATIONS = frozenset((*metadata.tables, *VIEWS))

@@ -1,6 +1,8 @@
 """Diagnosing one wait from the ledger: gathering the facts, and reaching a verdict."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from statistics import quantiles
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from accounting.queries.contention import Contention, PoolState, Rival, WaitPart
 from accounting.queries.offered import Amounts
 from accounting.queries.one_wait import FoundWait, comparable_waits, find_wait
 from accounting.queries.show import scheduler_reason
+from accounting.queries.visible_records import VisibleRecords
 from accounting.results import Diagnosis
 from accounting.store.engine.database import Transaction
 from accounting.why import wait_report
@@ -29,6 +32,8 @@ from accounting.why.wait_facts import (
 _USUAL_DAYS = 30
 _MAX_RELEASES = 5
 
+_ListRival = Callable[[Rival, int | None], ListedRival]
+
 
 class _RivalsAtMoment(NamedTuple):
     """Where the rivals stood at one moment of the wait."""
@@ -39,13 +44,22 @@ class _RivalsAtMoment(NamedTuple):
     overtakers: list[Rival]  # Requested later, and granted by then.
 
 
-def why(id: str, source: str | None, at: int | None, now: int, tx: Transaction) -> Diagnosis:
+def why(
+    id: str,
+    source: str | None,
+    at: int | None,
+    now: int,
+    tx: Transaction,
+    viewer: str | None = None,
+) -> Diagnosis:
     """Why a task is pending, or why it waited.
 
     The verdict is for the moment `at`. That defaults to the latest known moment of a wait that
-    goes on, and to a typical moment of one that has ended.
+    goes on, and to a typical moment of one that has ended. Rivals that a `viewer` may not see are
+    counted and listed, but not named.
     """
-    facts = _facts(tx, find_wait(tx, id, source, at, now), at, now)
+    visible = VisibleRecords(tx, viewer, now)
+    facts = _facts(tx, find_wait(tx, id, source, at, now, visible), at, now, visible)
     return Diagnosis(
         subject=facts.request.allocation_id,
         verdict=facts.verdict,
@@ -54,7 +68,9 @@ def why(id: str, source: str | None, at: int | None, now: int, tx: Transaction) 
     )
 
 
-def _facts(tx: Transaction, wait: FoundWait, at: int | None, now: int) -> WaitFacts:
+def _facts(
+    tx: Transaction, wait: FoundWait, at: int | None, now: int, visible: VisibleRecords
+) -> WaitFacts:
     """The verdict on a wait at one moment, with the evidence if it was waiting then.
 
     With no `at`, the moment is the last one known of an open wait, or a typical one of a wait that
@@ -73,9 +89,10 @@ def _facts(tx: Transaction, wait: FoundWait, at: int | None, now: int) -> WaitFa
     if at is None:
         at = wait.window.end if wait.outcome is None else _typical_moment(parts)
     rivals = _rivals_at(contention, at)
+    listed = partial(_listed, visible, wait.stored.source, contention.asked)
     evidence = Evidence(
-        pool=_pool_at_moment(contention, rivals),
-        wait=_whole_wait(wait, contention, parts, _usual_wait(tx, wait, at)),
+        pool=_pool_at_moment(contention, rivals, listed),
+        wait=_whole_wait(wait, contention, parts, _usual_wait(tx, wait, at), listed),
     )
     return WaitFacts(_verdict(contention, rivals), request, maybe_datetime(at), evidence)
 
@@ -169,7 +186,9 @@ def _verdict(contention: Contention, rivals: _RivalsAtMoment) -> Verdict:
     return "overtaken" if fits_beside(rivals.holders + rivals.ahead) else "behind-others"
 
 
-def _pool_at_moment(contention: Contention, rivals: _RivalsAtMoment) -> PoolAtMoment:
+def _pool_at_moment(
+    contention: Contention, rivals: _RivalsAtMoment, listed: _ListRival
+) -> PoolAtMoment:
     """The pool's capacity at one moment, who held the scarcest resource, and who was ahead."""
     asked = contention.asked
     capacity = contention.capacity_at(rivals.at)
@@ -188,8 +207,8 @@ def _pool_at_moment(contention: Contention, rivals: _RivalsAtMoment) -> PoolAtMo
             for name, amount in asked.items()
         },
         resource=scarcest,
-        holders=[_listed(rival, rival.since, asked) for rival in holders],
-        ahead=[_listed(rival, rival.allocation.request, asked) for rival in rivals.ahead],
+        holders=[listed(rival, rival.since) for rival in holders],
+        ahead=[listed(rival, rival.allocation.request) for rival in rivals.ahead],
     )
 
 
@@ -218,10 +237,14 @@ def _balance(asked: int, capacity: int | None, held: int, short: int) -> Resourc
 
 
 def _whole_wait(
-    wait: FoundWait, contention: Contention, parts: list[WaitPart], usual: UsualWait
+    wait: FoundWait,
+    contention: Contention,
+    parts: list[WaitPart],
+    usual: UsualWait,
+    listed: _ListRival,
 ) -> WholeWait:
     """The evidence from a whole wait: when there was room, who overtook, and who released."""
-    window, asked = contention.wait, contention.asked
+    window = contention.wait
     time_in = _time_in_each_state(parts)
     # A grant at the very instant at which a wait ends has overtaken nothing. If the wait goes on,
     # that instant is still part of it.
@@ -233,8 +256,8 @@ def _whole_wait(
         full_seconds=time_in["full"] / SECOND,
         room_seconds=time_in["room"] / SECOND,
         unknown_seconds=time_in["unknown"] / SECOND,
-        overtakers=[_listed(rival, rival.allocation.grant, asked) for rival in overtakers],
-        releases=[_listed(rival, rival.until, asked) for rival in releases],
+        overtakers=[listed(rival, rival.allocation.grant) for rival in overtakers],
+        releases=[listed(rival, rival.until) for rival in releases],
         usual=usual,
     )
 
@@ -273,10 +296,14 @@ def _decile_in_seconds(lengths: list[int], decile: int) -> float | None:
     return quantiles(lengths, n=10, method="inclusive")[decile - 1] / SECOND
 
 
-def _listed(rival: Rival, time: int | None, asked: Amounts) -> ListedRival:
+def _listed(
+    visible: VisibleRecords, source: str, asked: Amounts, rival: Rival, time: int | None
+) -> ListedRival:
+    """A rival as a list shows it, with the time that the list is about."""
+    is_named = visible.has(source, rival.allocation, time or rival.until)
     return ListedRival(
-        allocation_id=rival.id,
-        username=rival.allocation.description.username,
+        allocation_id=rival.id if is_named else None,
+        username=rival.allocation.description.username if is_named else None,
         time=maybe_datetime(time),
         amounts={name: rival.amounts.get(name, 0) / UNIT for name in asked or [SLOTS]},
     )

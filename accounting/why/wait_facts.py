@@ -54,8 +54,8 @@ class ResourceBalance(Struct, frozen=True):
 class ListedRival(Struct, frozen=True):
     """Another allocation, as one of the diagnosis's lists shows it."""
 
-    allocation_id: str
-    username: str
+    allocation_id: str | None  # These two are `None` for a viewer who may not see it.
+    username: str | None
     time: datetime | None  # Its request, grant or release, whichever the list is about.
     amounts: dict[str, float]  # Of the resources that the waiting allocation asks for.
 

@@ -253,8 +253,7 @@ def _add_rivals(
     head = ["Allocation", "User", time_heading, *(f">{name(resource)}" for resource in resources)]
     rows = (
         [
-            name(rival.allocation_id),
-            name(rival.username),
+            *_whose(rival),
             _local(facts, rival.time),
             *(rival.amounts[resource] for resource in resources),
         ]
@@ -262,6 +261,13 @@ def _add_rivals(
     )
     page.table(head, rows)
     page.more(len(rivals) - _MAX_RIVALS_LISTED)
+
+
+def _whose(rival: ListedRival) -> tuple[str, str]:
+    """What stands in a table for a rival's id and for its user."""
+    if rival.allocation_id is None or rival.username is None:
+        return "(hidden)", "someone else"
+    return name(rival.allocation_id), name(rival.username)
 
 
 def _add_time_in_each_state(page: Document, wait: WholeWait) -> None:

@@ -1,9 +1,9 @@
-"""Format 0002: the books, gaps between heartbeats, members, and a view of open allocations.
+"""Format 0002: the books, tokens, gaps between heartbeats, members, and open allocations.
 
-It adds the tables of the books with their view `charges`, the view `open_allocations`, and the
-columns `accounting_recorders.leaps` and `accounting_days.generation`. On PostgreSQL it also tells
-the function `accounting_swap` of members, and gives each table that has no primary key a replica
-identity, for logical replication.
+It adds the tables of the books with their view `charges`, the table of the server's tokens, the
+view `open_allocations`, and the columns `accounting_recorders.leaps` and
+`accounting_days.generation`. On PostgreSQL it also tells the function `accounting_swap` of members,
+and gives each table that has no primary key a replica identity, for logical replication.
 
 Nothing that a master of format 0001 writes is changed, so one that is still running works on.
 """
@@ -122,6 +122,7 @@ def upgrade() -> None:
         sa.Column("generation", sa.BigInteger, nullable=False, server_default="0"),
         schema=_schema(),
     )
+    _create_tokens()
     _create_books()
     _create_charges_view()
     if _is_postgresql():
@@ -149,6 +150,7 @@ def downgrade() -> None:
     _set_replica_identity("DEFAULT")
     _replace_swap(knows_members=False)
     _drop_books()
+    op.drop_table("accounting_tokens", schema=_schema())
     _drop_column("accounting_days", "generation")
     _drop_column("accounting_recorders", "leaps")
 
@@ -175,6 +177,21 @@ def _drop_column(table: str, column: str) -> None:
         # SQLite has DROP COLUMN only from 3.35, so the table is rebuilt.
         with op.batch_alter_table(table, recreate="always") as rebuilt:
             rebuilt.drop_column(column)
+
+
+def _create_tokens() -> None:
+    op.create_table(
+        "accounting_tokens",
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("source", sa.Text),
+        sa.Column("username", sa.Text),
+        sa.Column("made_us", sa.BigInteger, nullable=False),
+        sa.Column("expires_us", sa.BigInteger),
+        sa.Column("revoked_us", sa.BigInteger),
+        sa.CheckConstraint("source IS NULL OR username IS NULL", name="accounting_tokens_scope"),
+        schema=_schema(),
+    )
 
 
 def _create_books() -> None:
@@ -471,12 +488,15 @@ def _create_open_allocations() -> None:
 def _pass_on_privileges() -> None:
     """Let the roles that work with the records read what that work now needs, so that it goes on.
 
-    Those that may read records get the books and the new views. Those that may add them get the
-    erasures.
+    Those that may read records get the books, the tokens' digests and the new views. Those that may
+    add them get the erasures.
     """
     if not _is_postgresql():
         return
-    needs = {"SELECT": (*BOOKS, "charges", "open_allocations"), "INSERT": ("accounting_erasures",)}
+    needs = {
+        "SELECT": (*BOOKS, "accounting_tokens", "charges", "open_allocations"),
+        "INSERT": ("accounting_erasures",),
+    }
     # The grantee 0 stands for PUBLIC, and `regrole` gives any other's name with its quotes.
     holders = sa.text("""
         SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END

@@ -10,9 +10,9 @@ import pytest
 
 from accounting import Billing, Ledger, why_kai
 from accounting.cli import main
-from accounting.cli.spelling import CommandLineSpelling
 from accounting.collectors.flyte.options import FlyteOptions
 from accounting.collectors.kubernetes.options import KubernetesOptions
+from accounting.command_spelling import CommandLineSpelling
 from accounting.pipeline import Pipeline
 from accounting.queries.selection import Owners, Selection
 from accounting.wording import call, option, spelled_as

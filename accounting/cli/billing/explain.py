@@ -24,7 +24,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     if args.format == "json":
         output.print_json(explanation)
     elif args.format == "csv":
-        output.print_fields("csv", output.field_names(ChargeShare), explanation.shares)
+        output.print_fields("csv", ChargeShare, explanation.shares)
     else:
         terminal.result(_told(explanation.charge))
         if explanation.charge.kind != "adjustment":

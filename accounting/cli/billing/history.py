@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     entries = ledger.billing.history()
     if args.format != "table":
-        output.print_fields(args.format, output.field_names(JournalEntry), entries)
+        output.print_fields(args.format, JournalEntry, entries)
     elif entries:
         rows = [
             [

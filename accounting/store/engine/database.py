@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from sqlalchemy import URL, Connection, Engine, StaticPool
 from sqlalchemy.exc import SQLAlchemyError
 
-from accounting.errors import DatabaseUnavailableError, LedgerError
+from accounting.errors import DatabaseUnavailableError, LedgerError, UnusableDatabaseError
 from accounting.forking import ForkAware
 from accounting.store.engine import (
     deadline,
@@ -134,6 +134,11 @@ class Database(ForkAware):
         """Run `work` on one snapshot of the ledger."""
         self._require_file()
         return self.run(lambda tx: work(self.current(tx)), write=False)
+
+    def check(self, within: Deadline) -> None:
+        """Raise unless a ledger of this release's format can be read in time."""
+        self._require_file()
+        self.run(self.current, write=False, within=within)
 
     def write(
         self,
@@ -280,7 +285,9 @@ class Database(ForkAware):
 
     def _require_file(self) -> None:
         if not self._ledger_found and self.file_is_missing():
-            raise LedgerError(f"there is no database at {self.name}. {versions.how_to_init()}")
+            raise UnusableDatabaseError(
+                f"there is no database at {self.name}. {versions.how_to_init()}"
+            )
 
     # Errors
 

@@ -13,6 +13,7 @@ from accounting.errors import (
     LedgerError,
     RefusedError,
     SnapshotLostError,
+    UnusableDatabaseError,
 )
 
 # PostgreSQL's SQLSTATEs. One of two characters stands for its whole class.
@@ -103,7 +104,7 @@ def explained(error: BaseException, database: str, advice: str) -> LedgerError:
     message = f"cannot use the database {database}: {reason_for(error)}.{advice}"
     if failure in (Failure.CONFLICT, Failure.BUSY, Failure.DROPPED) or state in _OVERLOADS:
         return DatabaseUnavailableError(message)
-    return LedgerError(message)
+    return UnusableDatabaseError(message)
 
 
 def _kind_in_sqlite(error: sqlite3.Error) -> Failure:

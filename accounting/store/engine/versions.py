@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, inspect
 
-from accounting.errors import LedgerError
+from accounting.errors import UnusableDatabaseError
 from accounting.store.engine import dialects
 from accounting.store.schema import REVISION, VERSION_TABLE
 from accounting.wording import call
@@ -62,7 +62,7 @@ def refuse_newer(revision: str | None, database: str) -> None:
         return
     is_known = re.fullmatch(r"\d{4}", revision) and revision <= REVISION
     if not is_known:
-        raise LedgerError(
+        raise UnusableDatabaseError(
             f"the ledger in {database} has format {revision}, from a newer release; this one "
             f"reads up to {REVISION}. Upgrade task-accounting."
         )
@@ -74,5 +74,7 @@ def require_current(revision: str | None, database: str) -> None:
         return
     refuse_newer(revision, database)
     if revision is None:
-        raise LedgerError(f"there is no ledger in {database}. {how_to_init()}")
-    raise LedgerError(f"the ledger in {database} has the older format {revision}. {how_to_init()}")
+        raise UnusableDatabaseError(f"there is no ledger in {database}. {how_to_init()}")
+    raise UnusableDatabaseError(
+        f"the ledger in {database} has the older format {revision}. {how_to_init()}"
+    )

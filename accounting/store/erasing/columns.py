@@ -191,6 +191,7 @@ COLUMNS: dict[Table, dict[str, Treatment]] = {
         "reason": _TEXT,
     },
     schema.billed_holds: {**_HOLD, "period": _OURS, "usage_month": _OURS},
+    schema.tokens: {"digest": _OURS, "name": _TEXT, "source": _SOURCE, "username": _USER},
     schema.ledger: {"timezone": _OURS},
     schema.days: {},
     schema.erasures: dict.fromkeys(("pseudonym", "salt", "digest", "reach"), _OURS),

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, or_, select
@@ -12,6 +12,7 @@ from accounting.model.times import Window, earliest
 from accounting.store import sums
 from accounting.store.codec import from_row
 from accounting.store.engine import dialects
+from accounting.store.engine.dialects import Condition
 from accounting.store.schema import records
 
 _c = records.c
@@ -73,9 +74,11 @@ def among(
     return field.in_(select(dialects.each_of(connection, values).c.value)).is_(True)
 
 
-def attempts(connection: Connection, tasks: list[Task]) -> Iterator[StoredRecord]:
-    """Every attempt of these tasks, in no order."""
-    query = select(records).where(of_tasks(connection, tasks))
+def attempts(
+    connection: Connection, tasks: list[Task], conditions: Sequence[Condition] = ()
+) -> Iterator[StoredRecord]:
+    """Every attempt of these tasks that meets the conditions, in no order."""
+    query = select(records).where(of_tasks(connection, tasks), *conditions)
     return map(stored_record, connection.execute(query))
 
 
@@ -118,8 +121,14 @@ def _children(
     return children
 
 
-def tasks_called(connection: Connection, text: str, source: str | None, limit: int) -> list[Task]:
-    """Up to `limit` tasks that a text names, sorted.
+def tasks_called(
+    connection: Connection,
+    text: str,
+    source: str | None,
+    limit: int,
+    conditions: Sequence[Condition] = (),
+) -> list[Task]:
+    """Up to `limit` tasks that a text names, sorted, among the records that meet the conditions.
 
     The first way that matches anything wins: as a task's or an attempt's whole id, as a name, and
     as the beginning of an id.
@@ -127,7 +136,7 @@ def tasks_called(connection: Connection, text: str, source: str | None, limit: i
     ids = _c.allocation_id, _c.task_id
     is_id = or_(*(column == text for column in ids))
     begins_id = or_(*(func.substr(column, 1, len(text)) == text for column in ids))
-    query = select(_c.source, TASK.label("task")).distinct().limit(limit)
+    query = select(_c.source, TASK.label("task")).where(*conditions).distinct().limit(limit)
     if source is not None:
         query = query.where(_c.source == source)
     for condition in (is_id, _c.name == text, begins_id):

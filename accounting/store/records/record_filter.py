@@ -45,6 +45,12 @@ class DatedFilter(NamedTuple):
     own_sources: list[str]  # Those to which a tenure with no source does not apply.
 
 
+class AnyOf(NamedTuple):
+    """A filter that a record passes if it passes all the filters of any one alternative."""
+
+    alternatives: list[list[DatedFilter]]
+
+
 class _Watch(NamedTuple):
     """The open records of one source that have the same watchers."""
 
@@ -67,7 +73,7 @@ class RecordFilter:
         labels: Labels,
         heartbeats: Heartbeats,
         now: int,
-        dated: Sequence[DatedFilter] = (),
+        dated: Sequence[DatedFilter | AnyOf] = (),
     ) -> None:
         self.connection = connection
         self._heartbeats, self._now = heartbeats, now
@@ -170,7 +176,20 @@ class RecordFilter:
     def _filters_when(self, is_during: Callable[[Window], Condition]) -> list[Condition]:
         return [*self._undated, *(self._passes(dated, is_during) for dated in self._dated)]
 
-    def _passes(self, dated: DatedFilter, is_during: Callable[[Window], Condition]) -> Condition:
+    def _passes(
+        self, dated: DatedFilter | AnyOf, is_during: Callable[[Window], Condition]
+    ) -> Condition:
+        if isinstance(dated, DatedFilter):
+            return self._in_a_tenure(dated, is_during)
+        alternatives = (
+            and_(*(self._in_a_tenure(part, is_during) for part in alternative))
+            for alternative in dated.alternatives
+        )
+        return or_(*alternatives)
+
+    def _in_a_tenure(
+        self, dated: DatedFilter, is_during: Callable[[Window], Condition]
+    ) -> Condition:
         """The records that are in one of the tenures.
 
         Many tenures are halved by their names, so that a record meets few of them. SQLite would

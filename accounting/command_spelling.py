@@ -1,6 +1,6 @@
 """Options and calls as the command line writes them, for the library's messages.
 
-`main.py` runs every command under `CommandLineSpelling`. Work that a command hands to another
+`cli/main.py` runs every command under `CommandLineSpelling`. Work that a command hands to another
 thread keeps the spelling, because `Pipeline` copies the caller's context.
 """
 
@@ -23,6 +23,10 @@ _FLAGS = {
     "username": "--user",
 }
 _COMMANDS = {
+    "add_token": "accounting token add",
+    "asgi_app": "accounting serve",
+    "revoke_token": "accounting token revoke",
+    "tokens": "accounting token list",
     "aggregate_day": "aggregate-day",
     "collect_flyte": "accounting collect flyte",
     "collect_kubernetes": "accounting collect kubernetes",

@@ -1,0 +1,222 @@
+"""`Answers`, the only way from the server's routes to what the ledger holds.
+
+Each question gets its viewer here, so no route can forget to. `queries/visibility.py` decides what
+a viewer sees.
+"""
+
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+from typing import Any, TypeVar
+
+from accounting.access.profile import Profile, profile
+from accounting.billing.bill import bill
+from accounting.billing.budgets.gauges import AllGauges
+from accounting.billing.budgets.listing import listed
+from accounting.billing.budgets.payers import ANY, Payer
+from accounting.billing.explaining import explain
+from accounting.billing.rates import Rates
+from accounting.billing.statements.tree import statement
+from accounting.billing.visible_bills import VisibleBills
+from accounting.errors import ForbiddenError
+from accounting.model.months import Month
+from accounting.model.organisation import parsed_path
+from accounting.model.times import Clock, read_clock
+from accounting.queries import metrics
+from accounting.queries.aliased import resolved_name
+from accounting.queries.now import snapshot
+from accounting.queries.scope import CYCLES, EVERYTHING, PERIODS, PLACE_FIELDS, Scope
+from accounting.queries.search import Matches, search
+from accounting.queries.show import show
+from accounting.queries.timeline import TimelineData, timeline_data
+from accounting.queries.usage import usage
+from accounting.queries.visibility import visibility_of
+from accounting.queries.waits import waits
+from accounting.reports.data.charts import charts
+from accounting.results import (
+    Attempt,
+    BudgetStatus,
+    ChargeExplanation,
+    Diagnosis,
+    Rows,
+    Snapshot,
+    Statement,
+    Usage,
+    Waits,
+)
+from accounting.store import daily
+from accounting.store.billing import policy
+from accounting.store.engine.database import Database, Transaction
+from accounting.why.wait import why
+
+T = TypeVar("T")
+
+_GROUPINGS_OF_TOTALS = frozenset((*PLACE_FIELDS, *PERIODS, *CYCLES, "size"))
+
+
+class Answers:
+    """The ledger as one person may see it. With no `viewer`, that is an administrator.
+
+    With `open_queue`, everyone's jobs are shown in `now`, `show`, `why`, `search` and `timeline`.
+    Sums of usage and money stay private. With `everyone`, a question is about the totals of whole
+    pools, which anyone may see.
+    """
+
+    def __init__(
+        self, database: Database, clock: Clock, viewer: str | None, *, open_queue: bool
+    ) -> None:
+        self._database, self._clock = database, clock
+        self._viewer = viewer
+        self._viewer_of_jobs = None if open_queue else viewer
+
+    def profile(self) -> Profile:
+        return self._ask(partial(profile, self._viewer))
+
+    def timezone(self) -> str:
+        return self._database.read(daily.settings).timezone
+
+    def usage(
+        self,
+        scope: Scope,
+        resources: list[str] | None,
+        top: int | None = None,
+        *,
+        rates: Rates | None = None,
+        everyone: bool = False,
+    ) -> Rows[Usage]:
+        def query(scope: Scope, now: int, tx: Transaction) -> Rows[Usage]:
+            if rates is None:
+                return usage(scope, resources, top, now, tx)
+            return bill(scope, resources, top, rates, now, tx)
+
+        return self._ask_about_sums(query, scope, everyone)
+
+    def waits(self, scope: Scope, top: int | None = None, *, everyone: bool = False) -> Rows[Waits]:
+        return self._ask_about_sums(
+            lambda scope, now, tx: waits(scope, top, now, tx), scope, everyone
+        )
+
+    def charts(self, scope: Scope, *, everyone: bool = False) -> dict[str, Any]:
+        """The data of a report's charts."""
+        return self._ask_about_sums(charts, scope, everyone)
+
+    def now(self, scope: Scope, resources: list[str], at: int | None, page: slice) -> Snapshot:
+        return self._ask_about_jobs(
+            lambda scope, now, tx: snapshot(scope, resources, _past(at, now), page, now, tx), scope
+        )
+
+    def search(self, scope: Scope, text: str | None, page: slice) -> Matches:
+        return self._ask_about_jobs(
+            lambda scope, now, tx: search(scope, text, page, now, tx), scope
+        )
+
+    def timeline(
+        self, scope: Scope, since: int | None, until: int | None, last: int | None, task: str | None
+    ) -> TimelineData:
+        found = self._ask_about_jobs(
+            lambda scope, now, tx: timeline_data(scope, since, until, last, task, now, tx), scope
+        )
+        return found._replace(notes_on_filters=())
+
+    def show(self, id: str, source: str | None) -> tuple[Attempt, ...]:
+        return self._ask(partial(show, id, source, viewer=self._viewer_of_jobs))
+
+    def why(self, id: str, source: str | None, at: int | None) -> Diagnosis:
+        return self._ask(
+            lambda now, tx: why(id, source, _past(at, now), now, tx, self._viewer_of_jobs)
+        )
+
+    def budgets(
+        self, wanted: Payer, through: date | None, *, only_current: bool
+    ) -> tuple[BudgetStatus, ...]:
+        def query(now: int, tx: Transaction) -> tuple[BudgetStatus, ...]:
+            _check_allowed(_scope_of(wanted, self._viewer), tx)
+            return listed(wanted, through, only_current, now, tx, self._viewer)
+
+        return self._ask(query)
+
+    def statement(self, period: Month, unit: str | None) -> Statement:
+        def query(now: int, tx: Transaction) -> Statement:
+            if self._viewer is None:
+                return statement(period, unit, now, tx)
+            _check_allowed(_scope_of(Payer(unit or ANY, ANY, ANY), self._viewer), tx)
+            return VisibleBills(self._viewer, now, tx).statement(period, unit)
+
+        return self._ask(query)
+
+    def explain(self, period: Month, line: int) -> ChargeExplanation:
+        """The allocations behind one line of a statement."""
+
+        def query(now: int, tx: Transaction) -> ChargeExplanation:
+            if self._viewer is None:
+                return explain(period, line, now, tx)
+            return VisibleBills(self._viewer, now, tx).explain(period, line)
+
+        return self._ask(query)
+
+    def metrics(self, all_gauges: AllGauges) -> str:
+        """The gauges of the pools and sources. Only an administrator gets those of the budgets."""
+        read = all_gauges.read if self._viewer is None else metrics.gauges
+        return metrics.as_text(self._ask(read))
+
+    def _ask_about_sums(
+        self, query: Callable[[Scope, int, Transaction], T], scope: Scope, everyone: bool
+    ) -> T:
+        if not everyone or self._viewer is None:
+            return self._ask_as(self._viewer, query, scope)
+        if scope.selects_owners or scope.by - _GROUPINGS_OF_TOTALS:
+            raise ForbiddenError(
+                "everyone's totals can be filtered and grouped only by source, pool and time."
+            )
+        return self._ask_as(None, query, scope)
+
+    def _ask_about_jobs(self, query: Callable[[Scope, int, Transaction], T], scope: Scope) -> T:
+        return self._ask_as(self._viewer_of_jobs, query, scope)
+
+    def _ask_as(
+        self, viewer: str | None, query: Callable[[Scope, int, Transaction], T], scope: Scope
+    ) -> T:
+        scope = scope._replace(viewer=viewer)
+
+        def checked_query(now: int, tx: Transaction) -> T:
+            _check_allowed(scope, tx)
+            return query(scope, now, tx)
+
+        return self._ask(checked_query)
+
+    def _ask(self, query: Callable[[int, Transaction], T]) -> T:
+        return self._database.read(lambda tx: query(read_clock(self._clock), tx))
+
+
+def _check_allowed(scope: Scope, tx: Transaction) -> None:
+    """Refuse a filter that can only match others, so that its empty answer is not read as zero.
+
+    The refusal is the same whether the name exists or not, and does not repeat it.
+    """
+    if scope.viewer is None or not (scope.units or "username" in scope.filters):
+        return
+    in_force = policy.read(tx)
+    visibility = visibility_of(scope.viewer, in_force)
+    under_them = in_force.organisation.units_ever_under(visibility.units)
+    for unit in scope.units:
+        *_above, itself = parsed_path(unit)
+        if itself not in under_them:
+            raise ForbiddenError("you may ask only about the units that you manage.")
+    if visibility.units:
+        return
+    for username in scope.filters.get("username", ()):
+        if resolved_name("username", username, in_force.aliases) != visibility.username:
+            raise ForbiddenError("you may ask only about your own records.")
+
+
+def _scope_of(payer: Payer, viewer: str | None) -> Scope:
+    """A viewer's question about the unit and the user of a payer."""
+    filters = {"username": [payer.username]} if payer.username else {}
+    units = (payer.unit,) if payer.unit else ()
+    return EVERYTHING._replace(filters=filters, units=units, viewer=viewer)
+
+
+def _past(at: int | None, now: int) -> int | None:
+    if at is not None and at > now:
+        raise ValueError("that moment is in the future")
+    return at

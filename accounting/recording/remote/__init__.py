@@ -1,0 +1,1 @@
+"""Recording through a server, over HTTP."""

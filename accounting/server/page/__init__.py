@@ -1,0 +1,9 @@
+"""The live page: its files, and the routes that give each view its data."""
+
+from fastapi import APIRouter
+
+from accounting.server.page import money, now, shell, tasks, usage
+
+router = APIRouter()
+for _part in (shell, now, usage, tasks, money):
+    router.include_router(_part.router)
