@@ -5,7 +5,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
@@ -14,6 +13,7 @@ import msgspec
 
 from accounting.errors import LedgerError
 from accounting.fileio import output_file
+from accounting.reports.bundles import ASSETS, joined, markup
 
 # A file name with one of these suffixes asks for a format that a page is not.
 _OTHER_FORMATS = (".csv", ".json", ".jsonl", ".md", ".parquet", ".pdf", ".png", ".svg", ".xlsx")
@@ -35,9 +35,9 @@ def chart_library() -> Path:
 class Page(ABC):
     """A page that can be saved as one file, or displayed in a notebook."""
 
-    _NAME: str  # Its name in messages. `assets/NAME.html` is its body.
+    _NAME: str  # Its name in messages. The folder of that name has its body, and `start`.
     _TITLE: str
-    _SCRIPTS: tuple[str, ...]  # In `assets/`. They run in this order, after `common.js`.
+    _PARTS: tuple[str, ...]  # The other folders in `assets/` that it needs.
 
     @abstractmethod
     def _data(self) -> Mapping[str, object]:
@@ -48,12 +48,13 @@ class Page(ABC):
         """The whole file."""
         # With no "<" in it, no name can end the element that holds the data.
         data = msgspec.json.encode(self._data()).decode().replace("<", r"\u003c")
-        return Template(_asset("page.html")).substitute(
+        folders = [ASSETS / name for name in ("common", "saved", *self._PARTS, self._NAME)]
+        return Template((ASSETS / "saved/page.html").read_text("utf-8")).substitute(
             title=self._TITLE,
-            main=_asset(f"{self._NAME}.html"),
-            style=_asset("page.css"),
+            main=markup(ASSETS / self._NAME / f"{self._NAME}.html", folders),
+            style=joined(folders, ".css"),
             data=data,
-            script="\n".join(_asset(name) for name in ("common.js", *self._SCRIPTS)),
+            script=joined(folders, ".js"),
             library=chart_library().read_text("utf-8").replace("</script", r"<\/script"),
         )
 
@@ -86,24 +87,10 @@ class Report(Page):
 
     _NAME = "report"
     _TITLE = "Cluster usage"
-    _SCRIPTS = (
-        "figures.js",
-        "dimensions.js",
-        "pivot.js",
-        "breakdown.js",
-        "bars.js",
-        "downloads.js",
-        "tree.js",
-        "charts.js",
-        "report.js",
-    )
+    _PARTS = ("pivot", "charts", "audit")
 
     def __init__(self, figures: Mapping[str, object]) -> None:
         self._figures = figures
 
     def _data(self) -> Mapping[str, object]:
         return self._figures
-
-
-def _asset(name: str) -> str:
-    return (resources.files("accounting.reports") / "assets" / name).read_text("utf-8")

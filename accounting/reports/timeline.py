@@ -22,7 +22,7 @@ class Timeline(Page):
 
     _NAME = "timeline"
     _TITLE = "Task timeline"
-    _SCRIPTS = ("lanes.js", "pointer.js", "timeline.js")
+    _PARTS = ("lanes",)
 
     def __init__(self, found: TimelineData, lanes: str | None) -> None:
         if lanes is None:

@@ -32,6 +32,7 @@ CALLS = {name: method for name, method in METHODS.items() if name not in METHODS
 # A command always shows its progress.
 KEYWORDS_WITH_NO_FLAG = {"on_progress"}
 PYTHON_ONLY = {
+    "asgi_app": {"admin_token"},
     "collect_flyte": {"api_key", "on_reject"},
     "collect_kubernetes": {"stop"},
     "record": {"on_reject", "timeout"},

@@ -181,7 +181,7 @@ function setUpControls() {
   }
 }
 
-function startTimeline() {
+function start() {
   const noun = attempts.length === 1 ? "allocation" : "allocations";
   setText("subtitle", `${formatNumber(attempts.length)} ${noun} · ${data.zone}`);
   setUpControls();
@@ -194,5 +194,3 @@ function startTimeline() {
   listMatches();
   drawTimeline();
 }
-
-startTimeline();

@@ -1,4 +1,4 @@
-// The report's headline figures, notes and audit. This script comes last, and starts the others.
+// The report's headline figures and notes, and `start`, which draws the whole of it.
 
 const MAX_CARDS_ACROSS = 6;
 
@@ -44,29 +44,6 @@ function drawHeadlines() {
   byId("headlines").style.setProperty("--across", Math.ceil(cards.length / rowCount));
 }
 
-function drawAudit() {
-  const counts = Object.entries(data.findingCounts)
-    .map(([kind, count]) => `${formatNumber(count)} ${kind}`)
-    .join(", ");
-  let note = counts
-    ? `Findings among the records of this report: ${counts}.`
-    : "No record of this report looks wrong.";
-  if (sum(Object.values(data.findingCounts)) > data.findings.length) {
-    note += " The first of each kind are below.";
-  }
-  setText("audit-note", `${note} “accounting verify” also recounts the stored totals.`);
-  const items = data.findings.map((finding) =>
-    element(
-      "li",
-      null,
-      `${finding.severity}, ${finding.kind}: `,
-      userText(`${finding.source}/${finding.allocation_id}`),
-      `. ${finding.message}`,
-    ),
-  );
-  byId("findings").replaceChildren(...items);
-}
-
 // Draws the parts that depend on what the reader assumes of allocations of unknown size.
 function drawMeasuredParts() {
   drawHeadlines();
@@ -87,7 +64,7 @@ function setUpAssumptions() {
   }
 }
 
-function startReport() {
+function start() {
   const days = data.first === data.last ? data.first : `${data.first} to ${data.last}`;
   const asOf = `as of ${localTime(data.asOf)}`;
   setText("subtitle", [days, data.zone, asOf, ...data.filters].join(" · "));
@@ -103,5 +80,3 @@ function startReport() {
   setUpCharts();
   drawAudit();
 }
-
-startReport();

@@ -1,11 +1,10 @@
 "use strict";
-// What both pages share: the data, building elements, formatting figures, charts and the theme.
+// What all pages share: building elements, formatting figures, charts and the theme.
 //
 // A page's scripts are joined into one, so they share one scope. Names in the data come from
 // users, and must reach the page only as text nodes, or through `plotlyText`.
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
 const COLOURS = [
   "#3b7ddd",
   "#f08c2e",
@@ -141,14 +140,17 @@ function formatDuration(seconds) {
   return rest ? `${text} ${rest} ${small.name}` : text;
 }
 
-// Swedish writes times as YYYY-MM-DD HH:MM:SS.
-const LOCAL_TIME = new Intl.DateTimeFormat("sv-SE", {
-  timeZone: data.zone,
-  dateStyle: "short",
-  timeStyle: "medium",
-});
+let localTimeFormat;
+
+// Sets the ledger's time zone, before any time is shown.
+function setTimeZone(timeZone) {
+  // Swedish writes times as YYYY-MM-DD HH:MM:SS.
+  const style = { dateStyle: "short", timeStyle: "medium" };
+  localTimeFormat = new Intl.DateTimeFormat("sv-SE", { timeZone, ...style });
+}
+
 // An instant as text, in the ledger's time zone.
-const localTime = (ms) => LOCAL_TIME.format(ms);
+const localTime = (ms) => localTimeFormat.format(ms);
 // An instant for a chart. Plotly knows no zones, so it gets the local time as if that were UTC.
 const wallTime = (ms) => Date.parse(`${localTime(ms).replace(" ", "T")}Z`) + (ms % 1000);
 
