@@ -86,14 +86,19 @@ def parse_json(text: str) -> object:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise ValueError(f"it is not JSON: {cause} at character {error.pos + 1:,}") from None
+        raise ValueError(f"it is not JSON: {syntax_fault(error)}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply to be an event") from None
     except _RefusedJson:
         raise
     except ValueError:  # Python reads only so many digits.
         raise ValueError("it has a number with too many digits") from None
+
+
+def syntax_fault(error: json.JSONDecodeError) -> str:
+    """What the parser has found wrong with a text, and where."""
+    cause = error.msg.removesuffix(" at").removesuffix(" starting")
+    return f"{cause} at character {error.pos + 1:,}"
 
 
 def decode_event(value: object) -> Event:
