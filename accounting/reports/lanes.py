@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from accounting.model.times import SECOND, to_micros
-from accounting.results import Attempt
+from accounting.results import Attempt, Step
 
 LANES = ("node", "user", "pool")  # What a lane can stand for.
 MAX_NODES = 64  # In lanes by node, an allocation is drawn in no more than this many.
 
 
 class Bar(NamedTuple):
-    """One step of an attempt. A page gets it as an array, which `assets/lanes.js` reads."""
+    """One step of an attempt whose start and length are known."""
 
     start: int
     end: int
@@ -23,6 +23,33 @@ class DrawnAttempt(NamedTuple):
 
     attempt: Attempt
     bars: list[Bar]
+
+
+class PageStep(NamedTuple):
+    """A `Step` with its times in microseconds, as the array that `lanes/attempts.js` reads."""
+
+    event_type: str
+    start: int | None
+    end: int | None
+    seconds: float | None
+    outcome: str | None
+    end_inferred: bool
+
+
+def page_attempt(attempt: Attempt) -> dict[str, object]:
+    """An attempt as a page's scripts get it."""
+    return {**vars(attempt), "steps": [_page_step(step) for step in attempt.steps]}
+
+
+def _page_step(step: Step) -> PageStep:
+    return PageStep(
+        event_type=step.event_type,
+        start=None if step.start_time is None else to_micros(step.start_time),
+        end=None if step.end_time is None else to_micros(step.end_time),
+        seconds=step.seconds,
+        outcome=step.outcome,
+        end_inferred=step.end_inferred,
+    )
 
 
 def bars_of(attempt: Attempt) -> list[Bar]:

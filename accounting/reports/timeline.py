@@ -7,11 +7,51 @@ import msgspec
 
 from accounting.errors import LedgerError
 from accounting.queries.timeline import TimelineData
-from accounting.reports.lanes import LANES, MAX_NODES, DrawnAttempt, bars_of
+from accounting.reports.lanes import LANES, MAX_NODES, DrawnAttempt, bars_of, page_attempt
 from accounting.reports.page import Page
 from accounting.reports.trace import trace_events
 
 _MAX_ON_A_PAGE = 10_000
+
+
+class Drawing:
+    """What a timeline shows, whether on a saved page, on the live page or in a trace.
+
+    With no `lanes`, a lane is a node if any is known, and otherwise a user.
+    """
+
+    def __init__(self, found: TimelineData, lanes: str | None = None) -> None:
+        if lanes is None:
+            lanes = "node" if any(attempt.nodes for attempt in found.attempts) else "user"
+        elif lanes not in LANES:
+            raise ValueError(f"lanes must be one of {', '.join(LANES)}, not {lanes!r}")
+        self._found = found
+        self.lanes_by = lanes
+        self.drawn: list[DrawnAttempt] = []
+        for attempt in found.attempts:
+            if bars := bars_of(attempt):
+                self.drawn.append(DrawnAttempt(attempt, bars))
+
+        self.notes = [found.note] if found.note else []
+        if any(len(attempt.nodes) > MAX_NODES for attempt in found.attempts):
+            self.notes.append(
+                f"In lanes by node, an allocation is drawn on its first {MAX_NODES} nodes only."
+            )
+
+    def page_data(self) -> Mapping[str, object]:
+        """What `assets/lanes/viewer.js` draws from."""
+        if len(self.drawn) > _MAX_ON_A_PAGE:
+            raise LedgerError(
+                f"a page holds {_MAX_ON_A_PAGE:,} allocations. Choose fewer, or write .json."
+            )
+        return {
+            "zone": self._found.zone,
+            "range": [self._found.since, self._found.until],
+            "lanes": self.lanes_by,
+            "maxNodes": MAX_NODES,
+            "note": " ".join(self.notes),
+            "tasks": [page_attempt(drawn.attempt) for drawn in self.drawn],
+        }
 
 
 class Timeline(Page):
@@ -25,42 +65,16 @@ class Timeline(Page):
     _PARTS = ("lanes",)
 
     def __init__(self, found: TimelineData, lanes: str | None) -> None:
-        if lanes is None:
-            lanes = "node" if any(attempt.nodes for attempt in found.attempts) else "user"
-        elif lanes not in LANES:
-            raise ValueError(f"lanes must be one of {', '.join(LANES)}, not {lanes!r}")
-        self._found = found
-        self._lanes_by = lanes
-        self._drawn: list[DrawnAttempt] = []
-        for attempt in found.attempts:
-            if bars := bars_of(attempt):
-                self._drawn.append(DrawnAttempt(attempt, bars))
-
-        notes = [found.note] if found.note else []
-        if any(len(attempt.nodes) > MAX_NODES for attempt in found.attempts):
-            notes.append(
-                f"In lanes by node, an allocation is drawn on its first {MAX_NODES} nodes only."
-            )
-        self._note_on_page = " ".join(notes)
-        self.notes = (*notes, *found.notes_on_filters)
+        self._drawing = Drawing(found, lanes)
+        self.notes = (*self._drawing.notes, *found.notes_on_filters)
 
     def trace(self) -> dict[str, Any]:
         """The timeline as Chrome trace events. Unlike a page, it may be of any size."""
-        return {"traceEvents": trace_events(self._drawn, self._lanes_by), "displayTimeUnit": "ms"}
+        events = trace_events(self._drawing.drawn, self._drawing.lanes_by)
+        return {"traceEvents": events, "displayTimeUnit": "ms"}
 
     def _data(self) -> Mapping[str, object]:
-        if len(self._drawn) > _MAX_ON_A_PAGE:
-            raise LedgerError(
-                f"a page holds {_MAX_ON_A_PAGE:,} allocations. Choose fewer, or write .json."
-            )
-        return {
-            "zone": self._found.zone,
-            "range": [self._found.since, self._found.until],
-            "lanes": self._lanes_by,
-            "maxNodes": MAX_NODES,
-            "note": self._note_on_page,
-            "tasks": [{**vars(drawn.attempt), "steps": drawn.bars} for drawn in self._drawn],
-        }
+        return self._drawing.page_data()
 
     def _content(self, path: str) -> bytes:
         if path.lower().endswith(".json"):

@@ -14,14 +14,14 @@ def test_the_timeline_finds_a_ray_objects_task_and_shows_details_on_click(books,
     bring(shared("formats/samples/ray-tasks.json"))
     assert [attempt.name for attempt in books.ledger.show(RAY_OBJECT)] == ["split"]
     page = view(books.ledger.timeline())
-    box = page.locator("#labels > span", has_text="pipeline").bounding_box()
+    box = page.locator(".bar-label", has_text="pipeline").bounding_box()
     page.mouse.move(*(point := (box["x"] + box["width"] / 2, box["y"] + 2)))
-    assert "Hold" in page.inner_text("#tip")
+    assert "Hold" in page.inner_text("#timeline-tooltip")
     page.mouse.click(*point)
-    assert "pipeline" in page.inner_text("#details")
-    page.fill("#search", RAY_OBJECT)
+    assert "pipeline" in page.inner_text("#timeline-details")
+    page.fill("#timeline-search", RAY_OBJECT)
     assert (
-        "split" in page.inner_text("#details"),
+        "split" in page.inner_text("#timeline-details"),
         page.locator(".rangeslider-container").count(),
     ) == (True, 1)
 
@@ -29,7 +29,7 @@ def test_the_timeline_finds_a_ray_objects_task_and_shows_details_on_click(books,
 def test_a_timeline_opens_on_the_time_that_was_asked_for(cluster, view):
     page = view(cluster.ledger.timeline(since=at("10:30"), until=at("11:00")))
     assert page.text_content("#subtitle").startswith("1 allocation")
-    shown = page.evaluate("document.getElementById('chart')._fullLayout.xaxis.range")
+    shown = page.evaluate("document.getElementById('timeline-chart')._fullLayout.xaxis.range")
     assert shown == ["2024-03-01 10:30", "2024-03-01 11:00"]
 
 
@@ -73,21 +73,21 @@ def test_zooming_in_moves_the_names_with_their_bars(books, view):
     hold(rec, "long", "00:00", "00:00", "20:00")
     hold(rec, "brief", "10:00", "10:00", "10:20")
     page = view(books.ledger.timeline())
-    assert page.locator("#labels > span").all_inner_texts() == ["long"]
+    assert page.locator(".bar-label").all_inner_texts() == ["long"]
     area = page.locator(".nsewdrag").bounding_box()
     page.mouse.move(area["x"] + area["width"] * 0.45, y := area["y"] + area["height"] / 2)
     page.mouse.down()
     page.mouse.move(area["x"] + area["width"] * 0.55, y, steps=5)
     page.mouse.up()
-    box = page.locator("#labels > span", has_text="brief").bounding_box()
+    box = page.locator(".bar-label", has_text="brief").bounding_box()
     assert (box["x"] - area["x"]) / area["width"] == pytest.approx(0.5, abs=0.02)
-    assert not page.is_visible("#details")
+    assert not page.is_visible("#timeline-details")
 
 
 def test_a_bar_ends_at_the_time_on_the_wall_when_clocks_change(books, view):
     books.reset("Europe/Oslo")
     hold(books.start("2024-04-01 00:00"), "a", *["2024-03-31 00:00"] * 2, "2024-03-31 02:00")
-    shown = view(books.ledger.timeline()).evaluate("byId('chart')._fullLayout.xaxis.range")
+    shown = view(books.ledger.timeline()).evaluate("byId('timeline-chart')._fullLayout.xaxis.range")
     assert shown == ["2024-03-31 01:00", "2024-03-31 04:00"]
 
 

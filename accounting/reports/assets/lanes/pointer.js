@@ -1,14 +1,14 @@
-// The names on the timeline's bars, their tooltips, and clicks on them.
+// Where a timeline's bars are in the window: for their names, their tooltips, and clicks on them.
 //
 // All bars of a kind are drawn as one shape, which is quick at any number. So Plotly cannot tell
 // them apart, and this script works out where each lies.
 
 // In pixels.
-const MIN_LABEL_WIDTH = 36;
-const MIN_LABEL_HEIGHT = 12;
+const MIN_BAR_LABEL_WIDTH = 36;
+const MIN_BAR_LABEL_HEIGHT = 12;
 const POINTER_REACH = 3;
 
-const PLOT_AREA = ".nsewdrag"; // Plotly's element that covers the area inside the axes.
+const LANES_AREA = ".nsewdrag"; // Plotly's element that covers the area inside the axes.
 
 // An end of a date axis's range, in milliseconds. Plotly may give it as text, from which it leaves
 // off the last parts if they are zero.
@@ -23,48 +23,59 @@ function pixelScale([first, last], firstPixel, length) {
   return (value) => firstPixel + (length * (value - first)) / (last - first);
 }
 
-// A function that gives a bar's box in the window at the present zoom, cut to the part in view.
-function boxFinder() {
-  const area = byId("chart").querySelector(PLOT_AREA).getBoundingClientRect();
-  const { xaxis, yaxis } = byId("chart").layout;
+// A function that gives a bar's box in the window at the plot's present zoom, cut to the part in
+// view. For a bar that is out of view it gives null.
+function barBoxFinder(plot) {
+  const area = plot.querySelector(LANES_AREA).getBoundingClientRect();
+  const { xaxis, yaxis } = plot.layout;
   const toX = pixelScale(xaxis.range.map(axisTime), area.left, area.width);
   const toY = pixelScale(yaxis.range, area.bottom, -area.height);
-  return ({ step, y }) => ({
-    left: Math.max(toX(step.wallStart), area.left),
-    right: Math.min(toX(step.wallEnd), area.right),
-    top: Math.max(toY(y + step.kind.top), area.top),
-    bottom: Math.min(toY(y + step.kind.bottom), area.bottom),
-  });
+  return ({ step, wallStart, wallEnd, y }) => {
+    const left = Math.max(toX(wallStart), area.left);
+    const right = Math.min(toX(wallEnd), area.right);
+    const top = Math.max(toY(y + step.kind.top), area.top);
+    const bottom = Math.min(toY(y + step.kind.bottom), area.bottom);
+    if (left > right || top > bottom) return null;
+    return new DOMRect(left, top, right - left, bottom - top);
+  };
 }
 
-// Writes its attempt's name on each hold that is large enough.
-function labelBars() {
-  const boxOf = boxFinder();
-  const frame = byId("frame").getBoundingClientRect();
-  const labels = [];
-  for (const bar of currentArrangement().bars) {
-    if (bar.step.kind !== HOLDING) continue;
-    const { left, right, top, bottom } = boxOf(bar);
-    if (right - left < MIN_LABEL_WIDTH || bottom - top < MIN_LABEL_HEIGHT) continue;
-    const middle = (top + bottom) / 2 - frame.top;
-    const style = `left: ${left - frame.left}px; top: ${middle}px; width: ${right - left}px`;
-    labels.push(element("span", { style }, userText(attemptTitle(bar.attempt))));
+// What lies over a plot: its attempt's name on each hold that is large enough, and an outline
+// around each bar of the selected attempt.
+function barOverlays(plot, bars, selected) {
+  const boxOf = barBoxFinder(plot);
+  const origin = plot.getBoundingClientRect();
+  const placed = (box) =>
+    `left: ${box.left - origin.left}px; top: ${box.top - origin.top}px; ` +
+    `width: ${box.width}px; height: ${box.height}px`;
+  const overlays = [];
+  for (const bar of bars) {
+    const box = boxOf(bar);
+    if (!box || bar.step.kind === PHASE_BAR) continue;
+    if (bar.attempt === selected) {
+      overlays.push(element("div", { class: "bar-outline", style: placed(box) }));
+    }
+    const hasRoom = box.width >= MIN_BAR_LABEL_WIDTH && box.height >= MIN_BAR_LABEL_HEIGHT;
+    if (bar.step.kind === HOLD_BAR && hasRoom) {
+      const title = userText(attemptTitle(bar.attempt));
+      overlays.push(element("div", { class: "bar-label", style: placed(box) }, title));
+    }
   }
-  byId("labels").replaceChildren(...labels);
+  return overlays;
 }
 
 // The nearest bar within reach of a mouse event, or null. Of two under the pointer, it is the one
 // that is drawn on top.
-function barAt({ clientX: x, clientY: y, target }) {
-  if (!target.matches(PLOT_AREA)) return null;
-  const boxOf = boxFinder();
+function barAtPointer(plot, bars, { clientX: x, clientY: y, target }) {
+  if (!target.matches(LANES_AREA)) return null;
+  const boxOf = barBoxFinder(plot);
   let nearest = null;
   let nearestDistance = POINTER_REACH;
-  for (const bar of currentArrangement().bars) {
-    const { left, right, top, bottom } = boxOf(bar);
-    const isInView = left <= right && top <= bottom;
-    const distance = Math.max(left - x, x - right, top - y, y - bottom, 0);
-    if (isInView && distance <= nearestDistance) {
+  for (const bar of bars) {
+    const box = boxOf(bar);
+    if (!box) continue;
+    const distance = Math.max(box.left - x, x - box.right, box.top - y, y - box.bottom, 0);
+    if (distance <= nearestDistance) {
       nearest = bar;
       nearestDistance = distance;
     }
@@ -72,24 +83,17 @@ function barAt({ clientX: x, clientY: y, target }) {
   return nearest;
 }
 
-function showTooltip(event) {
-  const bar = barAt(event);
-  const tip = byId("tip");
-  tip.hidden = !bar;
+// Shows a bar's tooltip beside the pointer. With no bar, it hides the tooltip.
+function showBarTooltip(tooltip, bar, event) {
+  tooltip.hidden = !bar;
   if (!bar) return;
   const { attempt, step } = bar;
-  tip.replaceChildren(
+  const soFar = step.end === null ? " so far" : "";
+  tooltip.replaceChildren(
     element("div", null, userText(attemptTitle(attempt)), " · ", userText(attempt.username)),
-    element("div", null, userText(step.name), `: ${stepDuration(step)}`),
+    element("div", null, userText(step.name), `: ${stepLength(step)}${soFar}`),
   );
-  const furthestLeft = innerWidth - tip.offsetWidth - 20; // At which it still fits in the window.
-  tip.style.left = `${Math.max(Math.min(event.clientX + 12, furthestLeft), 0)}px`;
-  tip.style.top = `${event.clientY + 16}px`;
+  const furthestLeft = innerWidth - tooltip.offsetWidth - 20; // At which it fits in the window.
+  tooltip.style.left = `${Math.max(Math.min(event.clientX + 12, furthestLeft), 0)}px`;
+  tooltip.style.top = `${event.clientY + 16}px`;
 }
-
-byId("chart").addEventListener("mousemove", showTooltip);
-byId("chart").addEventListener("mouseleave", () => (byId("tip").hidden = true));
-byId("chart").addEventListener("click", (event) => {
-  const bar = barAt(event);
-  if (bar) showDetails(bar.attempt);
-});

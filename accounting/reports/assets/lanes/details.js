@@ -1,0 +1,112 @@
+// The details of one attempt, and tables of many.
+
+const MAX_NODES_IN_DETAILS = 12; // Any further nodes are shown on request.
+
+// A table like those of `fillTable`. On a narrow screen each of its rows becomes a block, in which
+// each cell after the first stands under its heading. So nothing is cut off.
+function foldingTable(headings, rows) {
+  const table = fillTable(element("table", { class: "folding" }), headings, rows);
+  for (const cell of table.querySelectorAll("td")) {
+    cell.dataset.heading = headings[cell.cellIndex].replace(/^>/, "");
+  }
+  return table;
+}
+
+function stateBadge(attempt) {
+  const state = attemptState(attempt);
+  return userText(state, { class: "attempt-state", "data-state": state.toLowerCase() });
+}
+
+// A table with a row for each attempt. `control` makes the link or button that opens one, from the
+// attempt and the element with its title.
+function attemptsTable(attempts, control) {
+  const rows = attempts.map((attempt) => {
+    const title = attemptTitle(attempt);
+    const names = [control(attempt, userText(title))];
+    if (title !== attempt.allocation_id) {
+      names.push(userText(attempt.allocation_id, { class: "attempt-id" }));
+    }
+    return [
+      names,
+      stateBadge(attempt),
+      userText(attempt.username),
+      userText(attempt.resource_pool),
+      element("time", null, stepTime(attempt.began)),
+      stepLength(attempt.wait),
+      stepLength(attempt.hold),
+    ];
+  });
+  return foldingTable(["Task", "State", "User", "Pool", "Began", ">Waited", ">Held"], rows);
+}
+
+function attemptTags(texts) {
+  return texts.map((text) => userText(text, { class: "attempt-tag" }));
+}
+
+function nodeTags(nodes) {
+  const tags = attemptTags(nodes.slice(0, MAX_NODES_IN_DETAILS));
+  const others = nodes.slice(MAX_NODES_IN_DETAILS);
+  if (!others.length) return tags;
+  const summary = element("summary", null, `and ${formatNumber(others.length)} more`);
+  return [...tags, element("details", null, summary, userText(others.join(", ")))];
+}
+
+// A list of those of an attempt's fields that have a value.
+function attemptFields(attempt, addressOfTask) {
+  const text = (value) => (value === null ? [] : [userText(String(value))]);
+  const pairs = (mapping) => attemptTags(Object.entries(mapping).map((pair) => pair.join("=")));
+  const task = (id) => {
+    const href = id !== null && addressOfTask?.(attempt.source, id);
+    return href ? [element("a", { href }, userText(id))] : text(id);
+  };
+  const fields = {
+    Name: text(attempt.name),
+    Task: task(attempt.task_id),
+    Allocation: text(attempt.allocation_id),
+    Parent: task(attempt.parent_id),
+    Source: text(attempt.source),
+    User: text(attempt.username),
+    Pool: text(attempt.resource_pool),
+    Project: text(attempt.project),
+    Slots: text(attempt.slots),
+    Resources: pairs(attempt.resources),
+    Labels: pairs(attempt.labels),
+    Nodes: nodeTags(attempt.nodes),
+  };
+  const list = element("dl", { class: "attempt-fields" });
+  for (const [name, content] of Object.entries(fields)) {
+    if (!content.length) continue;
+    list.append(element("div", null, element("dt", null, name), element("dd", null, ...content)));
+  }
+  return list;
+}
+
+function stepEnd(step) {
+  if (step.end === null) return "open";
+  const time = element("time", null, stepTime(step.end));
+  if (!step.isEndInferred) return time;
+  return [time, " ", element("span", { class: "assumed" }, "(inferred)")];
+}
+
+function stepsTable(attempt) {
+  const rows = attempt.steps.map((step) => [
+    [colourDot(step.kind.colour), userText(step.name)],
+    element("time", null, stepTime(step.start)),
+    stepEnd(step),
+    stepLength(step),
+    step.outcome && userText(step.outcome),
+  ]);
+  return foldingTable(["Step", "Start", "End", ">Length", "Outcome"], rows);
+}
+
+// All that is known of an attempt: its fields, its steps and its notes. On a page where tasks have
+// addresses, `addressOfTask` gives one from a source and an id, or null for no link.
+function attemptDetails(attempt, addressOfTask) {
+  return element(
+    "div",
+    { class: "attempt-details" },
+    attemptFields(attempt, addressOfTask),
+    attempt.steps.length ? stepsTable(attempt) : null,
+    ...attempt.notes.map((note) => element("p", { class: "quiet" }, note)),
+  );
+}
