@@ -1,9 +1,10 @@
-"""A headless Chromium with no network. Run alone, this says whether there is one."""
+"""A headless Chromium with no outside network. Run alone, this says whether there is one."""
 
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,27 +32,49 @@ def launched() -> Iterator[Browser]:
 
 @contextmanager
 def opened(browser: Browser, path: Path, **options: Any) -> Iterator[Page]:
-    """Open a page, and wait until it is drawn. An error on its console, or any request, raises."""
+    """Open a saved page, and wait until it is drawn. An error, or any request, raises."""
+    with watched(browser, None, **options) as page:
+        page.goto(path.resolve().as_uri())
+        page.wait_for_selector("body[data-charts=drawn]", state="attached")
+        yield page
+
+
+@contextmanager
+def watched(
+    browser: Browser, server: str | None, refusals: Collection[int] = (), **options: Any
+) -> Iterator[Page]:
+    """A blank tab that may ask only the server at this URL, or with `None` nobody.
+
+    Any other request raises at the end. So does an error on the console, unless it only tells of a
+    reply whose status is among `refusals`. The status 0 stands for no reply at all.
+    """
     troubles: list[object] = []
 
     def on_console(message: ConsoleMessage) -> None:
-        if message.type == "error":
+        if message.type == "error" and _status_told_of(message.text) not in refusals:
             troubles.append(message)
 
     def on_request(request: Request) -> None:
-        if request.url.startswith("http"):
+        is_allowed = server is not None and request.url.startswith(f"{server}/")
+        if request.url.startswith("http") and not is_allowed:
             troubles.append(request)
 
-    with browser.new_context(offline=True, **options) as context:
+    with browser.new_context(offline=server is None, **options) as context:
         page = context.new_page()
         page.on("console", on_console)
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("request", on_request)
-        page.goto(path.resolve().as_uri())
-        page.wait_for_selector("body[data-charts=drawn]", state="attached")
         yield page
     if troubles:
-        raise RuntimeError(f"{path.name} misbehaved: {troubles}")
+        raise RuntimeError(f"the page misbehaved: {troubles}")
+
+
+def _status_told_of(message: str) -> int | None:
+    """The status in Chromium's message about a failed request. `None` for any other message."""
+    if not message.startswith("Failed to load resource"):
+        return None
+    status = re.search(r"status of (\d+)", message)
+    return int(status.group(1)) if status else 0
 
 
 if __name__ == "__main__":
