@@ -3,11 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from accounting import Ledger
 
-POOLS = {"gpu": 8, "cpu": 32}
+
+@dataclass(frozen=True)
+class Pool:
+    """A part of the cluster, and the resources that come with each of its slots."""
+
+    name: str
+    slots: int
+    per_slot: dict[str, int]
+
+    def resources(self, slots: int) -> dict[str, int]:
+        return {resource: slots * amount for resource, amount in self.per_slot.items()}
 
 
 @dataclass
@@ -17,40 +28,52 @@ class Job:
     id: str
     user: str
     project: str
-    pool: str
+    pool: Pool
     slots: int
     duration: timedelta
     submitted: datetime
+    name: str | None = None
     started: datetime | None = None
 
     @property
     def description(self) -> dict[str, Any]:
-        """The job as the ledger is told it. A pool's slots are the resource it is named for."""
+        """The job as the ledger is told it."""
         return {
+            "name": self.name,
             "username": self.user,
             "project": self.project,
-            "resource_pool": self.pool,
+            "resource_pool": self.pool.name,
             "slots": self.slots,
-            "resources": {self.pool: self.slots},
+            "resources": self.pool.resources(self.slots),
         }
 
 
 class Master:
     """Schedules first come, first served. `jobs` is its saved state, which outlives a restart."""
 
-    def __init__(self, ledger: Ledger, jobs: list[Job], clock: Callable[[], datetime]) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        pools: list[Pool],
+        jobs: list[Job],
+        clock: Callable[[], datetime],
+        spool: Path | None = None,
+    ) -> None:
+        self.pools = pools
         self.jobs = jobs
         self.clock = clock
 
         # At each start: make a new recorder, restore what survived, then recover.
-        self.recorder = ledger.recorder(source="demo")
+        self.recorder = ledger.recorder(source="demo", spool=spool)
         for job in jobs:
             self.recorder.restored(
                 job.id, request_time=job.submitted, start_time=job.started, **job.description
             )
         self.recorder.recover()
-        for pool, slots in POOLS.items():
-            self.recorder.capacity(pool, slots=slots, resources={pool: slots})
+        for pool in pools:
+            self.recorder.capacity(
+                pool.name, slots=pool.slots, resources=pool.resources(pool.slots)
+            )
 
     def submit(self, job: Job) -> None:
         self.jobs.append(job)
@@ -64,9 +87,9 @@ class Master:
                 self.jobs.remove(job)
                 self.recorder.released(job.id, outcome="completed")
 
-        for pool, capacity in POOLS.items():
+        for pool in self.pools:
             in_pool = [job for job in self.jobs if job.pool == pool]
-            free = capacity - sum(job.slots for job in in_pool if job.started)
+            free = pool.slots - sum(job.slots for job in in_pool if job.started)
             for job in (job for job in in_pool if not job.started):
                 if job.slots > free:
                     break

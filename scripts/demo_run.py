@@ -18,13 +18,14 @@ import pendulum
 from accounting import Ledger
 from accounting.model.months import Month
 from demo_bill import close_and_write_statement
-from demo_master import Job, Master
+from demo_master import Job, Master, Pool
 
 DAYS = 4
 TICK = timedelta(minutes=15)
 TICKS = DAYS * timedelta(days=1) // TICK
 RESTARTS = 12
 PROJECTS = {"research": "theory", "speech": "dictation", "vision": "imaging"}  # By user.
+GPUS, CORES = Pool("gpu", 8, {"gpu": 1}), Pool("cpu", 32, {"cpu": 1})
 REPORT = Path("demo-report.html")
 
 QUERY = """\
@@ -39,7 +40,7 @@ def workload(start: datetime) -> list[Job]:
     dice = random.Random(1)
     jobs = []
     for number in range(90):
-        pool, sizes = dice.choice([("gpu", [1, 2, 4]), ("cpu", [2, 8, 16])])
+        pool, sizes = dice.choice([(GPUS, [1, 2, 4]), (CORES, [2, 8, 16])])
         user = dice.choice(list(PROJECTS))
         submitted = start + dice.random() * TICKS * TICK
         duration = timedelta(hours=dice.uniform(0.5, 10))
@@ -58,11 +59,11 @@ def simulate(path: Path, start: datetime, restarts: set[int]) -> None:
 
     with Ledger(path, clock=clock) as ledger:
         ledger.migrate()
-        master = Master(ledger, [], clock)
+        master = Master(ledger, [GPUS, CORES], [], clock)
         for tick in range(TICKS + 1):
             now = start + tick * TICK
             if tick in restarts:
-                master = Master(ledger, master.jobs, clock)
+                master = Master(ledger, master.pools, master.jobs, clock)
                 repeat_old_mistakes(master)
             while arrivals and arrivals[0].submitted <= now:
                 master.submit(arrivals.pop(0))

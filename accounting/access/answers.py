@@ -18,9 +18,9 @@ from accounting.billing.explaining import explain
 from accounting.billing.rates import Rates
 from accounting.billing.statements.tree import statement
 from accounting.billing.visible_bills import VisibleBills
-from accounting.errors import ForbiddenError
+from accounting.errors import ForbiddenError, NotFoundError
 from accounting.model.months import Month
-from accounting.model.organisation import parsed_path
+from accounting.model.organisation import Organisation
 from accounting.model.times import Clock, read_clock
 from accounting.queries import metrics
 from accounting.queries.aliased import resolved_name
@@ -29,6 +29,7 @@ from accounting.queries.scope import CYCLES, EVERYTHING, PERIODS, PLACE_FIELDS, 
 from accounting.queries.search import Matches, search
 from accounting.queries.show import show
 from accounting.queries.timeline import TimelineData, timeline_data
+from accounting.queries.units import checked_path
 from accounting.queries.usage import usage
 from accounting.queries.visibility import visibility_of
 from accounting.queries.waits import waits
@@ -197,16 +198,22 @@ def _check_allowed(scope: Scope, tx: Transaction) -> None:
         return
     in_force = policy.read(tx)
     visibility = visibility_of(scope.viewer, in_force)
-    under_them = in_force.organisation.units_ever_under(visibility.units)
-    for unit in scope.units:
-        *_above, itself = parsed_path(unit)
-        if itself not in under_them:
-            raise ForbiddenError("you may ask only about the units that you manage.")
+    if not all(_lies_under(visibility.units, unit, in_force.organisation) for unit in scope.units):
+        raise ForbiddenError("you may ask only about the units that you manage.")
     if visibility.units:
         return
     for username in scope.filters.get("username", ()):
         if resolved_name("username", username, in_force.aliases) != visibility.username:
             raise ForbiddenError("you may ask only about your own records.")
+
+
+def _lies_under(managed: tuple[str, ...], written: str, organisation: Organisation) -> bool:
+    """Whether a unit's name or path is right, and may lie under a managed unit on some day."""
+    try:
+        *_above, unit = checked_path(written, organisation)
+    except NotFoundError:  # Its message suggests other units.
+        return False
+    return unit in organisation.units_ever_under(managed)
 
 
 def _scope_of(payer: Payer, viewer: str | None) -> Scope:

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import sys
+from contextlib import suppress
 
 from accounting.access.tokens import new_secret
 from accounting.cli import log, terminal
@@ -68,7 +69,11 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
         terminal.result("Until the server stops, this link signs you in as an administrator:")
         terminal.result(f"{listener.url}/?token={link_token}")
     sys.stdout.flush()
-    with log.on_terminal(logging.WARNING, logging.LogRecord.getMessage):
+    # A signal is the usual way to stop a server, and needs no message.
+    with (
+        log.on_terminal(logging.WARNING, logging.LogRecord.getMessage),
+        suppress(KeyboardInterrupt),
+    ):
         listener.serve()
     return True
 

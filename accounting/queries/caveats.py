@@ -23,8 +23,13 @@ def notes_on_aliases(scope: Scope, aliases: Aliases) -> Iterator[str]:
 
 
 def notes_on_policy(calendar: Calendar) -> Iterator[str]:
-    """A sentence on each name or grouping that the policy gives another meaning, or none."""
+    """A sentence on each name or grouping that the policy gives another meaning, or none.
+
+    A viewer is also told that the answer is not the whole.
+    """
     scope, policy = calendar.scope, calendar.policy
+    if scope.viewer is not None:
+        yield "These figures are only of the allocations that you may see."
     yield from notes_on_aliases(scope, policy.aliases)
     if "unit" in scope.by and not policy.organisation.units:
         yield f"The ledger has no units. {advice_to_load()}"

@@ -9,11 +9,14 @@ from starlette.middleware.gzip import GZipMiddleware
 
 from accounting.billing.budgets.gauges import AllGauges
 from accounting.queries.selection import Names, checked_names
-from accounting.reports.page import chart_library
 from accounting.server import asking, events, monitoring, page, problems, questions, sign_in
 from accounting.server.headers import DefaultHeaders
+from accounting.server.intake import Intake
 from accounting.server.site import SingleSignOn, Site
 from accounting.wording import argument
+
+API_ROUTERS = (events.router, questions.router, monitoring.router)
+PAGE_ROUTERS = (page.router, sign_in.router)  # They may change with any release.
 
 _DESCRIPTION = """Masters send their events here, and people ask what the commands answer.
 
@@ -23,7 +26,6 @@ pools. The notes that a command prints beside its rows are in the header `Accoun
 
 def new_app(site: Site) -> FastAPI:
     """The application that serves one site."""
-    chart_library()  # If it is not installed, say so now.
     app = FastAPIOffline(
         title="task-accounting",
         version="1",
@@ -35,10 +37,10 @@ def new_app(site: Site) -> FastAPI:
     app.state.site = site
     app.state.turns = asking.new_turns()
     app.state.gauges = AllGauges()
-    for router in (events.router, questions.router, monitoring.router):
+    app.state.intake = Intake()
+    for router in API_ROUTERS:
         app.include_router(router)
-    # These serve the page alone, and may change with any release.
-    for router in (page.router, sign_in.router):
+    for router in PAGE_ROUTERS:
         app.include_router(router, include_in_schema=False)
     problems.add_handlers(app)
     app.add_middleware(GZipMiddleware, compresslevel=1)

@@ -12,6 +12,9 @@ from accounting.errors import ForbiddenError
 from accounting.model.text import checked_text
 from accounting.model.times import read_clock
 from accounting.server.site import SingleSignOn, Site, ThisSite
+from accounting.store.engine.deadline import Deadline
+
+LOOKUP_SECONDS = 10  # A database that takes longer to find a token counts as out of reach.
 
 _bearer = HTTPBearer(auto_error=False, description="A token from `accounting token add`.")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
@@ -32,7 +35,9 @@ def holder_of(secret: str, site: Site) -> Caller:
     if site.admin_token and secrets.compare_digest(_bytes(secret), _bytes(site.admin_token)):
         return Caller(name="the sign-in link", scope="admin")
     now = read_clock(site.clock)
-    token = site.database.read(lambda tx: tokens.recognised(secret, now, tx))
+    token = site.database.read(
+        lambda tx: tokens.recognised(secret, now, tx), Deadline(LOOKUP_SECONDS)
+    )
     if token is None:
         raise _unauthorised("the token is not known.")
     if token.state != "active":
@@ -64,8 +69,8 @@ def checked_reader(caller: Caller) -> Caller:
     return caller
 
 
-def _recorder(site: ThisSite, credentials: Credentials) -> Caller:
-    """Only a token counts here. Any web page can have a browser send its cookies."""
+def recorder_of(site: Site, credentials: HTTPAuthorizationCredentials | None) -> Caller:
+    """Who sends events. Only a token counts, since any page can have a browser send cookies."""
     if not credentials:
         raise _no_token()
     caller = holder_of(credentials.credentials, site)
@@ -114,4 +119,3 @@ def _bytes(secret: str) -> bytes:
 
 
 Reader = Annotated[Caller, Depends(_reader)]
-Recorder = Annotated[Caller, Depends(_recorder)]

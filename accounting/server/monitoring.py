@@ -17,7 +17,7 @@ router = APIRouter(tags=["monitoring"], responses=problems.described({}))
 @router.get("/healthz")
 def health(site: ThisSite) -> Response:
     """Whether the ledger can be read. It needs no token."""
-    site.database.check(Deadline(_HEALTH_SECONDS))
+    site.database.read(lambda _tx: None, Deadline(_HEALTH_SECONDS))
     return json_reply({"status": "ok"})
 
 

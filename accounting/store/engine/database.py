@@ -130,15 +130,10 @@ class Database(ForkAware):
 
     # Transactions
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
+    def read(self, work: Callable[[Transaction], T], within: Deadline | None = None) -> T:
         """Run `work` on one snapshot of the ledger."""
         self._require_file()
-        return self.run(lambda tx: work(self.current(tx)), write=False)
-
-    def check(self, within: Deadline) -> None:
-        """Raise unless a ledger of this release's format can be read in time."""
-        self._require_file()
-        self.run(self.current, write=False, within=within)
+        return self.run(lambda tx: work(self.current(tx)), write=False, within=within)
 
     def write(
         self,
