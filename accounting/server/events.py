@@ -46,10 +46,10 @@ _FAILURES = {
         f"{limits.MAX_HELD_BYTES:,} in all. Send again after the seconds in `Retry-After`."
     ),
     status.HTTP_503_SERVICE_UNAVAILABLE: (
-        f"The database has failed, or a step took too long: {limits.TOKEN_SECONDS} seconds to look "
-        f"the token up, {limits.TURN_SECONDS} to wait for a turn, or {limits.TRANSACTION_SECONDS} "
-        "for a transaction. Some events may be stored. Send all of them again after the seconds in "
-        "`Retry-After`."
+        f"The database has failed, or a step took too long: {limits.TURN_SECONDS} seconds to wait "
+        f"for a turn, {callers.LOOKUP_SECONDS} to look the token up, or "
+        f"{limits.TRANSACTION_SECONDS} for a transaction. Some events may be stored. Send all of "
+        "them again after the seconds in `Retry-After`."
     ),
 }
 _EXAMPLE = {
@@ -101,10 +101,10 @@ class Recorded(BaseModel):
 )
 async def events(request: Request, site: ThisSite, credentials: Credentials) -> Response:
     """Take a batch. The event loop only waits and counts, and threads do all of the work."""
-    intake = _intake_of(request)
+    intake: Intake = request.app.state.intake
     with intake.admitted(credentials.credentials if credentials else "") as ticket:
         await intake.check_rates(ticket)  # A token that floods then costs the database nothing.
-        caller = await intake.look_up(partial(callers._recorder, site, credentials))
+        caller = await intake.look_up(partial(callers.recorder_of, site, credentials))
         await intake.count_against_rates(ticket)
         is_gzip = _is_said_to_be_gzip(request)
         try:
@@ -112,15 +112,6 @@ async def events(request: Request, site: ThisSite, credentials: Credentials) -> 
             return await intake.store(ticket, partial(_record, site, caller, content, is_gzip))
         except body.TooLargeError as error:
             raise HTTPException(_TOO_LARGE, str(error)) from None
-
-
-def _intake_of(request: Request) -> Intake:
-    """The application's intake, which is made on its event loop by the first request."""
-    state = request.app.state
-    if not hasattr(state, "intake"):
-        state.intake = Intake()
-    intake: Intake = state.intake
-    return intake
 
 
 def _is_said_to_be_gzip(request: Request) -> bool:

@@ -116,12 +116,12 @@ class Intake:
 
     async def look_up(self, find_caller: Callable[[], T]) -> T:
         """Run a token's lookup on a thread, if one is free in time."""
-        async with _turn([self._lookup_turns], limits.TOKEN_SECONDS):
+        async with _turn(self._lookup_turns):
             return await to_thread.run_sync(find_caller, limiter=self._threads)
 
     async def store(self, ticket: Ticket, record: Callable[[], T]) -> T:
         """Run the recording of a batch on a thread, if one is free in time."""
-        async with _turn([ticket.share.turns, self._batch_turns], limits.TURN_SECONDS):
+        async with _turn(ticket.share.turns, self._batch_turns):
             return await to_thread.run_sync(record, limiter=self._threads)
 
     async def _too_fast(self, rate: _Rate) -> HTTPException:
@@ -150,8 +150,9 @@ def _too_many(reason: str, seconds: int) -> HTTPException:
 
 
 @asynccontextmanager
-async def _turn(queues: list[Semaphore], seconds: float) -> AsyncIterator[None]:
+async def _turn(*queues: Semaphore) -> AsyncIterator[None]:
     """Hold a place in each of these for the block. Only the wait for them has a time limit."""
+    seconds = limits.TURN_SECONDS
     async with AsyncExitStack() as places:
         try:
             with fail_after(seconds):

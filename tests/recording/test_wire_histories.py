@@ -1,8 +1,6 @@
 """A history that is sent as JSON gives the ledger that the same calls in Python give."""
 
-import json
-from datetime import UTC, datetime, timedelta, timezone
-from fractions import Fraction
+from datetime import UTC, datetime
 from itertools import pairwise, permutations
 
 import pytest
@@ -12,42 +10,15 @@ from hypothesis import strategies as st
 from support import oracle
 from support.books import at
 from support.wire import line, on_the_day
+from support.wire_calls import TIME_FORMS, as_line
 from support.workloads import play, troubled_runs, workloads
 
 ADA = {"username": "ada", "resource_pool": "gpu", "slots": 1}
-NEPAL = timezone(timedelta(hours=5, minutes=45))
 
 
 def record(books, lines, **options):
     summary = books.ledger.record(lines, **options)
     assert (summary.recorded, summary.rejected, summary.backlog.events) == (len(lines), 0, 0)
-
-
-def in_utc(moment):
-    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
-
-
-def in_nanoseconds_and_another_zone(moment):
-    if moment.year in (1, 9999):
-        return "0001-01-01T00:00:00Z"
-    return moment.astimezone(NEPAL).isoformat(timespec="microseconds").replace("+", "999+")
-
-
-def in_unix_seconds(moment):
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def as_line(call, write_time):
-    """A generated call as JSON, with its times in one of the three forms above."""
-
-    def as_json_value(value):
-        if isinstance(value, datetime):
-            return write_time(value)
-        assert isinstance(value, Fraction)
-        return float(value)
-
-    keys = {"event": call.method, "source": "default", "started": call.by, "at": call.when}
-    return json.dumps({**keys, "id": call.id, **call.arguments}, default=as_json_value)
 
 
 @given(data=st.data())
@@ -60,7 +31,7 @@ def test_a_history_sent_in_pieces_with_resends_equals_the_python_calls(books, tm
     from_python = [books.records(), books.tables()]
 
     books.reset(workload.zone)
-    time_forms = st.sampled_from([in_utc, in_nanoseconds_and_another_zone, in_unix_seconds])
+    time_forms = st.sampled_from(TIME_FORMS)
     lines = [as_line(call, data.draw(time_forms)) for call in run.calls]
     cuts = data.draw(st.sets(st.integers(1, len(lines)), max_size=3))
     for first, end in pairwise(sorted({0, *cuts, len(lines)})):

@@ -17,7 +17,6 @@ MAX_HELD_BYTES = 100_000_000
 BODY_SECONDS = 60
 SILENCE_SECONDS = 15  # Between two parts of it.
 
-# For each step that needs the database. Past these, the reply is 503.
-TOKEN_SECONDS = 5  # To look the token up.
-TURN_SECONDS = 10  # To wait for the requests that came before.
+# Past these, the reply is 503.
+TURN_SECONDS = 10  # To wait for earlier requests: before the token's lookup, and before storing.
 TRANSACTION_SECONDS = 10  # For each transaction. A request goes on for as long as they succeed.
