@@ -5,8 +5,8 @@ They watch the holds go by on their way to the recount, so that the records are 
 
 import heapq
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from accounting.model.checks import Kind
 from accounting.model.counting import SLOTS
 from accounting.model.life import Heartbeats
 from accounting.model.times import END_OF_TIME, Window, written
-from accounting.store.records import capacity
+from accounting.store.records.capacity import Place
 from accounting.store.scans import ScannedHold
 
 OVER_CAPACITY = Kind(
@@ -34,17 +34,25 @@ MIXED_UNITS = Kind(
 
 
 class HoldChecks:
-    """Pass all the holds of a window through `watched`, and then ask for the `findings`."""
+    """Pass all the holds of a window through `watched`, and then ask for the `findings`.
 
-    def __init__(self, audit: Audit, window: Window, heartbeats: Heartbeats) -> None:
+    `offers` has the capacity of the places that are to be checked.
+    """
+
+    def __init__(
+        self,
+        audit: Audit,
+        window: Window,
+        heartbeats: Heartbeats,
+        offers: Mapping[Place, Sequence[Capacity]],
+    ) -> None:
         self._audit = audit
         self._window = window
         self._heartbeats = heartbeats
         # By source and pool. The pool `None` stands for a capacity of the whole source. Plain
-        # tuples find a `capacity.Place` too, and are quicker to make for every hold.
+        # tuples find a `Place` too, and are quicker to make for every hold.
         self._places: dict[tuple[str, str | None], _CapacityWatch] = {
-            place: _CapacityWatch(offers, window.start)
-            for place, offers in capacity.offers(audit.tx).items()
+            place: _CapacityWatch(its_offers, window.start) for place, its_offers in offers.items()
         }
         self._units = _UnitWatch()
 
@@ -115,7 +123,7 @@ class _CapacityWatch:
         self._offer_times = [offer.since or 0 for offer in offers]
         self._offered = [{SLOTS: offer.slots, **_amounts(offer.resources)} for offer in offers]
         self._offers_begun = bisect_right(self._offer_times, start)  # The last of these applies.
-        self._held: Counter[str] = Counter()
+        self._held: defaultdict[str, int] = defaultdict(int)
         self._running: list[_Running] = []  # A heap.
         self._numbers = count()
 
@@ -165,11 +173,10 @@ class _UnitWatch:
         self._candidates: dict[str, set[str]] = {}  # By source: the resources that still fit.
 
     def see(self, hold: ScannedHold) -> None:
-        amounts = _amounts(hold.resources)
-        if not hold.slots or not amounts:
-            return
-        source = hold.owner.source
+        source, amounts = hold.owner.source, _amounts(hold.resources)
         candidates = self._candidates.get(source, amounts)
+        if not (hold.slots and amounts and candidates):
+            return
         self._candidates[source] = {name for name in candidates if amounts.get(name) == hold.slots}
 
     def differing_units(self) -> dict[str, str]:

@@ -21,7 +21,7 @@ from accounting.model.times import Window
 from accounting.results import Verification
 from accounting.store import daily, scans
 from accounting.store.engine.database import Transaction
-from accounting.store.records import clocks, retired
+from accounting.store.records import capacity, clocks, retired
 from accounting.store.records.record_filter import RecordFilter
 
 # Each scan passes over all of the records, so days that are this near are recounted in one.
@@ -49,7 +49,7 @@ def verify(
     days = compare.audited_days(audit)
     findings.add(compare.days_to_roll_up(days))
 
-    hold_checks = HoldChecks(audit, window, heartbeats)
+    hold_checks = HoldChecks(audit, window, heartbeats, capacity.offers(tx))
     holds = hold_checks.watched(scans.holds(tx, window))
     recounted = recount(days.comparable, zone, holds, scans.waits(tx, window), heartbeats, now)
     findings.add(_mismatches(tx, days.comparable, recounted))

@@ -10,7 +10,6 @@ from accounting.queries.now import snapshot
 from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
 from accounting.reports.data.measures import Measures
-from accounting.reports.data.pivot import Pivot
 from accounting.reports.data.series import Series
 from accounting.store.engine.database import Transaction
 
@@ -46,21 +45,26 @@ class _HeldAndAsked:
 
 
 def charts(scope: Scope, now: int, tx: Transaction) -> dict[str, Any]:
-    """The data of the charts alone."""
+    """The data of the live page's charts. It names no user, project, label or allocation."""
     subject = report_range(scope, now, tx)
     used = usage(subject.calendar.scope, None, None, now, tx)
     measures = Measures(used.totals, subject.calendar.policy.aliases)
     return {
         "resources": measures.names,
-        **chart_tables(subject, measures, Pivot(subject, measures)),
+        **Series(subject, measures).tables(with_holders=False),
+        "lengths": _histograms(subject.breakdown),
     }
 
 
-def chart_tables(subject: ReportRange, measures: Measures, pivot: Pivot) -> dict[str, Any]:
-    """Use and pending demand over time, the lengths of waits and holds, and the load on nodes."""
+def chart_tables(subject: ReportRange, measures: Measures) -> dict[str, Any]:
+    """The data of a saved report's charts.
+
+    It cannot ask a server who held what, so it also has the largest users at each peak, and all
+    users' demand at the end of its range.
+    """
     calendar, moment = subject.calendar, _moment(subject)
     return {
-        **Series(subject, measures, pivot).tables(),
+        **Series(subject, measures).tables(with_holders=True),
         "lengths": _histograms(subject.breakdown),
         "moment": moment // 1000,
         "now": _demand_tables(calendar.scope, moment, calendar.now, calendar.tx),

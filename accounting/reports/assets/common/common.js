@@ -179,9 +179,16 @@ function setChart(id, traces, layout, onDrawn) {
   if (isPlotlyLoaded()) drawChart(id);
 }
 
+// Plotly takes a moving finger for a drag, and then the page cannot scroll. So it gets no touches,
+// but for those on a range slider. A tap still reaches it, as the browser's mouse events.
+function keepTouchForScrolling(event) {
+  if (!event.target.closest(".rangeslider-container")) event.stopPropagation();
+}
+
 function drawChart(id) {
   const { traces, layout, onDrawn } = charts.get(id);
   const node = byId(id);
+  node.addEventListener("touchstart", keepTouchForScrolling, { capture: true, passive: true });
   Plotly.react(node, traces, themedLayout(layout), {
     responsive: true,
     displaylogo: false,
@@ -190,9 +197,22 @@ function drawChart(id) {
     modeBarButtonsToRemove: ["select2d", "lasso2d", "toImage"],
   });
   if (!onDrawn) return;
-  node.removeListener("plotly_afterplot", onDrawn);
+  node.removeAllListeners("plotly_afterplot");
   node.on("plotly_afterplot", onDrawn);
   onDrawn();
+}
+
+// An end of a date axis's range, in milliseconds. Plotly may give it as text, from which it leaves
+// off the last parts if they are zero.
+function axisTime(value) {
+  if (typeof value === "number") return value;
+  const padded = value + "0000-01-01 00:00:00".slice(value.length);
+  return Date.parse(`${padded.replace(" ", "T")}Z`);
+}
+
+// A function from values on an axis with this range to pixels in the window.
+function pixelScale([first, last], firstPixel, length) {
+  return (value) => firstPixel + (length * (value - first)) / (last - first);
 }
 
 // A chart's layout, on top of the page's defaults and its present colours.

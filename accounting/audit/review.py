@@ -1,0 +1,87 @@
+"""The part of `verify` that a report shows: all checks but those that count sums or money again.
+
+A filtered report may be passed on to someone who must learn nothing of others. So it is checked
+only for what its own records decide.
+"""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+from accounting.audit import compare
+from accounting.audit.checks import CHECKS, Audit
+from accounting.audit.findings import Findings, Found
+from accounting.audit.overuse import HoldChecks
+from accounting.audit.verify import check_records
+from accounting.model.allocation import Capacity
+from accounting.queries.breakdown import ReportRange
+from accounting.results import Verification
+from accounting.store import scans
+from accounting.store.records import capacity, lookup
+from accounting.store.records.capacity import Place
+
+
+class Review(NamedTuple):
+    """What looks wrong in a report's days, and what was not looked for."""
+
+    found: Verification
+    has_checked_capacity: bool  # Of some pool or source.
+    has_skipped_capacity: bool  # Its records may share a capacity with those that it leaves out.
+    has_checked_ledger: bool  # Its clocks, and that its days are rolled up.
+
+
+def review(subject: ReportRange, limit: int) -> Review:
+    """Check a report's days and records, and list up to `limit` findings of each kind."""
+    calendar, scope = subject.calendar, subject.attribution.scope
+    tx, zone, now = calendar.tx, calendar.zone, calendar.now
+    audit = Audit(tx=tx, zone=zone, now=now, first=calendar.first, last=calendar.last)
+    window = calendar.span(calendar.first, calendar.last)
+    findings = Findings(limit)
+    check_records(tx, window, calendar.heartbeats, zone, now, findings, subject.record_filter)
+
+    offers = capacity.offers(tx)
+    whole = {place: offers[place] for place in offers if _takes_in(subject, *place)}
+    if not scope.selects_owners:
+        findings.add(_in_the_holds(subject, audit, whole))
+    if not scope.is_filtered:
+        findings.add(compare.days_to_roll_up(compare.audited_days(audit)))
+        for check in CHECKS:
+            findings.add(
+                found for found in check(audit) if found.day is None or audit.covers(found.day)
+            )
+    return Review(
+        found=findings.result(days=0),
+        has_checked_capacity=bool(whole),
+        has_skipped_capacity=scope.selects_owners or "resource_pool" in scope.filters,
+        has_checked_ledger=not scope.is_filtered,
+    )
+
+
+def _in_the_holds(
+    subject: ReportRange, audit: Audit, offers: dict[Place, list[Capacity]]
+) -> Iterator[Found]:
+    """Use above these capacities, and differing units, in the places that a report takes in."""
+    if not offers and len(lookup.distinct(audit.tx, "source")) < 2:
+        return  # Neither check could find anything, so the holds need not be read.
+    calendar = subject.calendar
+    window = calendar.span(calendar.first, calendar.last)
+    takes_in = cache(partial(_takes_in, subject))
+    checks = HoldChecks(audit, window, calendar.heartbeats, offers)
+    holds = scans.holds(audit.tx, window)
+    own = (hold for hold in holds if takes_in(hold.owner.source, hold.owner.resource_pool))
+    for _hold in checks.watched(own):
+        pass
+    yield from checks.findings()
+
+
+def _takes_in(subject: ReportRange, source: str, recorded_pool: str | None) -> bool:
+    """Whether a report has all that ran in a pool, or with `None` in a source, on all its days."""
+    calendar, attribution = subject.calendar, subject.attribution
+    if recorded_pool is None:
+        return attribution.scope.admits_place(source, None)
+    cuts = (cut for cut in attribution.cuts if calendar.first < cut <= calendar.last)
+    names = {
+        attribution.aliases.name("resource_pool", recorded_pool, source, day)
+        for day in (calendar.first, *cuts)
+    }
+    return all(attribution.scope.admits_place(source, name) for name in names)
