@@ -116,6 +116,20 @@ def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
+def table_rows(page, selector):
+    """The text of each cell in a table's body, row by row."""
+    return page.locator(f"{selector} tbody tr").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    )
+
+
+def seen_by(who, row):
+    """Whether `ADMIN`, `MANAGER` or a user may see a row that has a `username` and a `project`."""
+    if who == MANAGER:
+        return row.project in ("phys", "astro")
+    return who in (ADMIN, row.username)
+
+
 def fill(books, folder):
     """Record all that this module's docstring describes."""
     books.reset(ZONE)

@@ -20,6 +20,9 @@ async function refreshProfile(signal) {
   byId("sign-out").hidden = !profile.can_sign_out;
 }
 
+// The present by the ledger's clock, in milliseconds. The reader's own clock may be wrong.
+const ledgerTime = () => Date.parse(profile.now) + (Date.now() - profileReadAt);
+
 function roleInWords() {
   if (profile.username === null) return "Administrator";
   if (profile.managed_units.length) return `Manager of ${profile.managed_units.join(", ")}`;

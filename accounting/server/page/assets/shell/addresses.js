@@ -20,11 +20,17 @@ function queryText(params) {
 const addressOf = (view, params) => `#/${view}${queryText(params)}`;
 const apiAddress = (path, params) => `${path}${queryText(params)}`;
 
-// The name of the view that the browser's address asks for, and its parameters.
+// The name of the view that the browser's address asks for, and its parameters. An empty parameter
+// counts as none.
 function currentAddress() {
   const { name, query } = location.hash.match(/^#?\/?(?<name>[^?]*)(?<query>.*)$/).groups;
-  return { name: name || FIRST_VIEW, params: new URLSearchParams(query) };
+  const params = new URLSearchParams(queryText(new URLSearchParams(query)));
+  return { name: name || FIRST_VIEW, params };
 }
+
+// Those of the parameters that have one of these names, as a plain object.
+const paramsNamed = (names, params) =>
+  Object.fromEntries(names.map((name) => [name, params.get(name)]));
 
 // The parameters of the browser's address, with some changed. Null removes one.
 function changedParams(changes) {
