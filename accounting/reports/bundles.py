@@ -18,12 +18,15 @@ def joined(folders: Iterable[Traversable], suffix: str) -> str:
 
 
 def markup(page: Traversable, folders: Iterable[Traversable]) -> str:
-    """A file of HTML, with the folders' file `NAME.html` in place of each `$NAME`."""
-    parts = {
-        file.name.removesuffix(".html"): file.read_text("utf-8")
-        for file in _files(folders, ".html")
-    }
-    return Template(page.read_text("utf-8")).substitute(parts)
+    """A file of HTML, with the folders' file `NAME.html` in place of each `$NAME`, at any depth."""
+    parts = {file.name.removesuffix(".html"): file for file in _files(folders, ".html")}
+
+    def filled_in(file: Traversable) -> str:
+        template = Template(file.read_text("utf-8"))
+        names = template.get_identifiers()
+        return template.substitute({name: filled_in(parts[name]) for name in names})
+
+    return filled_in(page)
 
 
 def _files(folders: Iterable[Traversable], suffix: str) -> list[Traversable]:

@@ -15,7 +15,7 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Double,
-    Executable,
+    Integer,
     Subquery,
     and_,
     case,
@@ -28,18 +28,15 @@ from sqlalchemy import (
     union_all,
 )
 
-from accounting.model.allocation import OPEN
-from accounting.model.counting import HeldTime, open_end
+from accounting.model.counting import HeldTime
 from accounting.model.life import Heartbeats
 from accounting.model.owner import Owner
 from accounting.model.times import Window
 from accounting.store import intervals, waits
-from accounting.store.codec import split_watchers
 from accounting.store.engine import dialects
 from accounting.store.engine.dialects import Condition
 from accounting.store.holds import NEAR_WINDOW, ExtraValue, HoldQuery
 from accounting.store.intervals import IS_LIVE, OWNER_COLUMNS, WINDOW, Micros, fixed
-from accounting.store.records.allocations import UNENDED
 from accounting.store.records.lookup import BEGAN, TASK, Task
 from accounting.store.records.record_filter import RecordFilter
 from accounting.store.records.states import State, state_column
@@ -56,23 +53,6 @@ class Unstarted(NamedTuple):
     labels: str | None
     state: State
     began: int
-
-
-class Waiting(NamedTuple):
-    """Some waits for the same resources, which lasted from `start` to `end`."""
-
-    slots: int
-    resources: str | None
-    number: int
-    start: int
-    end: int
-
-
-class EndedWaiting(NamedTuple):
-    """Some waits for the same resources, which ended inside one window."""
-
-    before: Waiting  # Their time before the window. It is empty if they began inside it.
-    micros_inside: float  # Of all of them together.
 
 
 class LengthBins(NamedTuple):
@@ -94,7 +74,9 @@ class TaskPosition(NamedTuple):
     task: str | None
     attempt: str | None
     has_children: bool
+    # Of the waits that ended in the range, whether they were granted or abandoned.
     micros_waited: float
+    ended_waits: int
     first_id: str
 
 
@@ -119,7 +101,7 @@ class Breakdown:
     """The queries about the records that pass a filter, in one range of time.
 
     A method that takes a window takes one inside that range. `cuts` are the instants at which the
-    filter, or the name of an owner, may change.
+    filter, the name of an owner, or a price may change.
     """
 
     def __init__(
@@ -160,31 +142,6 @@ class Breakdown:
         rows = dialects.stream(self._connection, statement)
         for source, username, resource_pool, project, labels, state, began in rows:
             yield Unstarted(Owner(source, username, resource_pool, project), labels, state, began)
-
-    def ended_waits(self, window: Window) -> Iterator[EndedWaiting]:
-        """The waits that ended in a window."""
-        rows = intervals.fetch(self._connection, self._ended_waits, window)
-        for slots, resources, earlier_request, number, micros_inside in rows:
-            start = earlier_request or window.start
-            yield EndedWaiting(
-                Waiting(slots, resources, number, start, window.start), micros_inside
-            )
-
-    def open_waits(self) -> Iterator[Waiting]:
-        """Each wait that goes on, as far as it counts."""
-        statement = select(
-            _c.slots_nano, _c.resources, _c.request_us, _c.source, _c.seen_us, _c.watchers
-        ).where(
-            UNENDED,
-            _c.ending == OPEN,
-            ~_c.granted,
-            _c.request_us.is_not(None),
-            *self._filter.conditions_at(fixed(min(self._now, self._whole.end - 1))),
-        )
-        for row in dialects.stream(self._connection, statement):
-            watchers = split_watchers(row.watchers)
-            end = open_end(row.source, row.seen_us, watchers, self._heartbeats, self._now)
-            yield Waiting(row.slots_nano, row.resources, 1, row.request_us, end)
 
     def lengths(self, edges: Sequence[int]) -> Iterator[LengthBins]:
         """The granted allocations, by how long they took. Bin n is shorter than `edges[n]`."""
@@ -265,22 +222,6 @@ class Breakdown:
             selection, json.loads, postgresql=self._postgresql, ignoring=ignoring, approximate=True
         )
 
-    @cached_property
-    def _ended_waits(self) -> Executable:
-        since, until = intervals.clipped(_c.request_us, _c.wait_end_us, postgresql=self._postgresql)
-        each_wait = select(
-            _c.slots_nano,
-            _c.resources,
-            case((_c.request_us < WINDOW.start, _c.request_us)).label("earlier_request"),
-            (until - since).label("inside"),
-        ).where(
-            waits.ended_in_window(postgresql=self._postgresql),
-            *self._filter.conditions_at(_c.wait_end_us),
-        )
-        c = each_wait.subquery().c
-        keys = c.slots_nano, c.resources, c.earlier_request
-        return select(*keys, func.count(), func.sum(cast(c.inside, Double))).group_by(*keys)
-
     def _tasks(self) -> HoldQuery[_TaskRow]:
         """The query for holds by `TaskPosition`, with the time that each group of them waited.
 
@@ -291,8 +232,7 @@ class Breakdown:
         parent, retried = parents.distinct().subquery(), _retried(in_range)
         has_children = parent.c.source.is_not(None)
         stands_apart = or_(has_children, retried.c.source.is_not(None))
-        was_granted = and_(
-            _c.granted,
+        wait_has_ended = and_(
             waits.IS_COUNTED,
             _c.wait_end_us >= WINDOW.start,
             _c.wait_end_us < WINDOW.end,
@@ -307,7 +247,8 @@ class Breakdown:
                 case((stands_apart, TASK)).label("task"),
                 case((stands_apart, _c.allocation_id)).label("attempt"),
                 case((has_children, _ONE), else_=_ZERO).label("has_children"),
-                cast(case((was_granted, waits.LENGTH), else_=_ZERO), Double).label("waited"),
+                cast(case((wait_has_ended, waits.LENGTH), else_=_ZERO), Double).label("waited"),
+                cast(case((wait_has_ended, _ONE), else_=_ZERO), Integer).label("ended_waits"),
                 _c.allocation_id.label("first_id"),
             )
             .select_from(records)
@@ -319,7 +260,7 @@ class Breakdown:
             selection,
             lambda next_cut, start, _until, *place: _TaskRow(next_cut, start, TaskPosition(*place)),
             postgresql=self._postgresql,
-            totals={"waited": func.sum, "first_id": func.min},
+            totals={"waited": func.sum, "ended_waits": func.sum, "first_id": func.min},
             ignoring=("labels",),
             approximate=True,
         )

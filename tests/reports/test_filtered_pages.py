@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support.books import at, hold
+from support.report_data import tree_nodes
 
 FILTERS = [
     {"username": "ada"},
@@ -75,9 +76,7 @@ def test_no_byte_of_a_filtered_page_is_about_others(books, tmp_path, filters):
     report = ledger.report(rates=rates, **filters)
     assert set(mentions(report)) == unowned
     assert data_of(report)["findingCounts"] == {"revived": 1}
-    assert {"own-parent", "driver"} <= {
-        name for _parent, _kind, name, _detail, _figures in data_of(report)["tree"]
-    }
+    assert {"own-parent", "driver"} <= {node.name for node in tree_nodes(data_of(report))}
     for timeline in (ledger.timeline(**filters), ledger.timeline(task="own-parent", **filters)):
         assert set(mentions(timeline)) <= unowned
         assert set(re.findall(r"(?i)zqx-\w*", json.dumps(timeline.trace()))) <= unowned

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from support.books import at, hold, shared
-from support.report_data import figures, pivot_rows, tree_nodes
+from support.report_data import TreeWaits, figures, pivot_rows, tree_nodes
 
 HOUR = timedelta(hours=1)
 
@@ -149,3 +149,49 @@ def test_with_no_range_a_report_reaches_the_last_open_wait(books, filters):
     data = figures(books.ledger.report(**filters))
     assert (data["last"], data["now"]) == ("2024-03-05", {"slots": [["ada", 0, 3, 0]]})
     assert hours(data["series"]["pending"][0], data["series"]["edges"]) == pytest.approx(3 * 26)
+
+
+def test_the_default_range_is_twelve_months_and_with_filters_that_of_their_records(books):
+    rec = books.start("2026-06-01 00:00")
+    days_by_user = {"ada": ["2022-01-10", "2023-02-07", "2023-05-20"], "bo": ["2026-02-10"]}
+    for user, days in days_by_user.items():
+        for day in days:
+            owner = {"username": user, "resource_pool": f"of-{user}", "labels": {"of": user}}
+            hold(rec, day, f"{day} 10:00", f"{day} 10:00", f"{day} 11:00", **owner)
+
+    def days_of(**selection):
+        data = figures(books.ledger.report(**selection))
+        return data["first"], data["last"]
+
+    assert days_of() == ("2025-03-01", "2026-02-10")
+    for filters in ({"username": "ada"}, {"resource_pool": "of-ada"}, {"label": "of=ada"}):
+        assert days_of(**filters) == ("2023-02-07", "2023-05-20")
+    assert days_of(username="ada", to_day="2022-08-01") == ("2022-01-10", "2022-08-01")
+    assert days_of(username="ada", from_day="2021-01-01") == ("2021-01-01", "2023-05-20")
+
+
+def test_the_charts_of_a_filtered_report_span_its_own_records(books):
+    rec = books.start("2024-05-01 00:00")
+    hold(rec, "long", "00:00", "00:00", "2024-04-30 00:00", username="bo")
+    hold(rec, "short", "2024-04-02 10:00", "2024-04-02 10:10", "2024-04-02 10:30", username="ada")
+    start, *_, end = figures(books.ledger.report(username="ada"))["series"]["edges"]
+    assert [start, end] == [
+        at(f"2024-04-02 {time}").timestamp() * 1000 for time in ("10:00", "10:30")
+    ]
+
+
+def test_the_tree_has_the_waits_that_were_granted_or_abandoned_and_counts_open_ones(books):
+    rec = books.start("2024-03-03 00:00")
+    hold(rec, "granted", "10:00", "10:05", "11:00", name="granted")
+    hold(rec, "gave-up", "10:00", None, "12:00", name="gave-up")
+    hold(rec, "waits", "10:00", name="waits")
+    hold(rec, "earlier", "2024-02-28 10:00", "2024-02-28 11:00", "11:00", name="earlier")
+    rec.heartbeat()
+    nodes = tree_nodes(figures(books.ledger.report(from_day="2024-03-01")))
+    assert {node.name: node.waits for node in nodes if node.kind != "project"} == {
+        None: TreeWaits(seconds=7500, ended=2, pending=1),
+        "granted": TreeWaits(seconds=300, ended=1, pending=0),
+        "gave-up": TreeWaits(seconds=7200, ended=1, pending=0),
+        "waits": TreeWaits(seconds=0, ended=0, pending=1),
+        "earlier": TreeWaits(seconds=0, ended=0, pending=0),
+    }

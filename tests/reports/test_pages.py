@@ -1,6 +1,5 @@
 """The report, and what all pages share, used in a real browser with no network."""
 
-import csv
 import json
 import os
 from itertools import product
@@ -14,6 +13,7 @@ from accounting.fileio.table_output import from_csv_cell
 from accounting.reports import page as pages
 from accounting.reports.data import pivot, tree
 from support.books import ROOT, hold
+from support.pivot_page import breakdown, cards, choose, downloaded, rows
 from support.policies import record_university
 
 NAMES = [
@@ -24,31 +24,6 @@ NAMES = [
     "<!--<script>",
     "__proto__",
 ]
-
-
-def rows(page, table):
-    """The texts in a table's cells, without its headings."""
-    cells = "rows => rows.slice(1).map(r => [...r.cells].map(c => c.textContent))"
-    return page.eval_on_selector_all(f"#{table} tr", cells)
-
-
-def breakdown(page):
-    """The name and the recorded figure of each row of the pivot's table. The last is the total."""
-    return [(name, float(figure)) for name, figure, *_ in rows(page, "breakdown")]
-
-
-def downloaded(page, button):
-    """The rows of the CSV file that a button gives."""
-    with page.expect_download() as download:
-        page.click(button)
-    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def choose(page, **choices):
-    """Select an option in each of these controls, by id."""
-    for id, value in choices.items():
-        page.select_option(f"#{id.replace('_', '-')}", value)
 
 
 def test_the_page_groups_by_unit_and_its_filter_takes_in_all_under_one(
@@ -84,7 +59,7 @@ def test_filtering_regrouping_assuming_and_downloading_give_the_numbers_of_sql(c
     table = breakdown(page)
     second = [("2024-03-02", 46), ("ada", 30), ("bo", 16)]
     assert table == [("2024-03-01", 32), ("ada", 32), *second, ("Total", 78)]
-    page.get_by_role("button", name="2024-03-01").press("Enter")
+    page.locator("#breakdown").get_by_role("button", name="2024-03-01").press("Enter")
     assert breakdown(page)[1:4] == second
     assert page.evaluate("document.getElementById('pivot-chart').data.map(trace => trace.y)") == [
         [32, 30],
@@ -162,17 +137,6 @@ def test_a_report_of_past_days_shows_the_queue_as_they_left_it(cluster, view):
     assert page.locator(".chip").all_text_contents() == ["ada 30 running, 0 pending"]
 
 
-def test_the_default_range_is_the_last_twelve_months_in_which_the_filters_find_data(books, view):
-    rec = books.start("2026-06-01 00:00")
-    for day, user in (("2022-01-10", "ada"), ("2023-05-20", "ada"), ("2026-02-10", "bo")):
-        hold(rec, day, f"{day} 10:00", f"{day} 10:00", f"{day} 11:00", username=user)
-    ranges = [
-        view(books.ledger.report(**filters)).text_content("#subtitle").partition(" · ")[0]
-        for filters in ({}, {"username": "ada"})
-    ]
-    assert ranges == ["2025-03-01 to 2026-02-10", "2022-06-01 to 2023-05-20"]
-
-
 def test_folded_detail_is_announced_and_totals_stay_exact(cluster, view, monkeypatch):
     monkeypatch.setattr(pivot, "_MAX_BYTES", 66)
     monkeypatch.setattr(tree, "_MAX_BYTES", 300)
@@ -195,7 +159,12 @@ def test_a_filter_on_a_folded_value_shows_no_false_zero(books, view, monkeypatch
     choose(page, group="day", stack="", filter_user="u1")
     assert "may fall short" in page.text_content("#folded")
     assert (page.is_visible("#breakdown"), page.is_enabled("#download-view")) == (False, False)
-    assert "(other)" in page.inner_text("#all-rows-note")
+    assert "rows may be missing" in page.inner_text("#all-rows-note")
+    assert not page.is_enabled("#download-all")
+    assert cards(page)["Slot-hours"] == ["9"]  # The months still tell this user apart.
+    page.fill("#filter-from", "2024-03-11")
+    assert cards(page)["Slot-hours"] == ["unknown", "more may be in (other)"]
+    page.fill("#filter-from", "")
     choose(page, group="month")
     assert (breakdown(page)[-1], page.is_visible("#folded")) == (("Total", 9), False)
 
@@ -214,15 +183,13 @@ def test_one_label_filters_and_one_key_groups(books, view):
     assert [figure for _name, figure in breakdown(page)] == [4, 2, 6]
 
 
-def test_a_quiet_day_is_a_gap_and_a_cost_is_a_headline(books, view, tmp_path):
+def test_a_quiet_day_is_a_gap(books, view):
     rec = books.start("2024-03-05 00:00")
     for day in ("2024-03-01", "2024-03-04"):
         hold(rec, day, f"{day} 10:00", f"{day} 10:00", f"{day} 12:00")
-    (rates := tmp_path / "rates.csv").write_text("resource,price\nslots,1.25\n")
-    page = view(books.ledger.report(rates=rates))
+    page = view(books.ledger.report())
     choose(page, group="day", stack="")
     assert page.evaluate("document.getElementById('pivot-chart').data[0].y") == [2, 0, 0, 2]
-    assert "Cost5.00" in page.text_content("#headlines")
 
 
 def test_a_page_is_not_saved_under_the_name_of_another_format(books, cli, tmp_path):
@@ -253,9 +220,6 @@ def test_hostile_names_stay_text(books, view):
     for button in ("#download-view", "#download-all"):
         cells = [row["user"] for row in downloaded(page, button)]
         assert ("'=cmd()" in cells, set(map(from_csv_cell, cells))) == (True, set(NAMES))
-    page = view(books.ledger.timeline())
-    page.fill("#search", "</script>")
-    assert NAMES[0] in page.text_content("#details")
 
 
 def test_an_empty_ledger_gives_pages_that_say_so(books, view):

@@ -26,12 +26,19 @@ class TreeFigures(NamedTuple):
     slot_seconds: float
 
 
+class TreeWaits(NamedTuple):
+    seconds: float
+    ended: int
+    pending: int
+
+
 class TreeNode(NamedTuple):
     parent: int
     kind: str
     name: str | None
     detail: str
     figures: TreeFigures
+    waits: TreeWaits
 
 
 def figures(report):
@@ -48,7 +55,18 @@ def pivot_rows(data, table):
 def tree_nodes(data):
     """The nodes of the tree of projects and tasks. The root comes first."""
     nodes = map(TreeNode._make, data["tree"])
-    return [node._replace(figures=_leading_fields(TreeFigures, node.figures)) for node in nodes]
+    return [
+        node._replace(
+            figures=_leading_fields(TreeFigures, node.figures), waits=TreeWaits._make(node.waits)
+        )
+        for node in nodes
+    ]
+
+
+def cost_in(figures):
+    """The cost in a row or in a node's list of figures, in a report with rates."""
+    *_, priced_seconds = figures
+    return priced_seconds / 3600
 
 
 def _leading_fields(kind, values):

@@ -1,23 +1,28 @@
 """The figures that each part of a report carries, as one list of numbers.
 
 The list has the number of allocations at `COUNT`, the seconds held by those of unknown size at
-`UNSIZED`, and from `RESOURCES` on, the seconds of each resource. The page reads it the same way.
+`UNSIZED`, and from `RESOURCES` on, the seconds of each resource. A report with rates has one more,
+`Costs.priced_seconds`. The page reads it the same way.
 """
 
 from collections.abc import Iterable, Sequence
+from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
+from accounting.billing.rates import Rates
 from accounting.model import counting
 from accounting.model.aliases import Aliases
 from accounting.model.counting import SLOTS, HeldTime
 from accounting.model.owner import Owner
 from accounting.model.times import SECOND
+from accounting.reports.data.costs import Costs
 from accounting.results import Usage
 
 COUNT, UNSIZED, RESOURCES = range(3)
+_COST = -1
 
 Figures = list[float]
 
@@ -36,7 +41,10 @@ class Rate(NamedTuple):
 class Measures:
     """The resources that a report shows, and how holds add to their figures."""
 
-    def __init__(self, totals: Sequence[Usage], aliases: Aliases) -> None:
+    def __init__(
+        self, totals: Sequence[Usage], aliases: Aliases, rates: Rates | None = None
+    ) -> None:
+        self._costs = None if rates is None else Costs(rates, aliases)
         self.aliases = aliases
         used = {SLOTS, *(total.resource for total in totals)}
         names = [name for name in _LISTED_FIRST if name in used] + sorted(used - {*_LISTED_FIRST})
@@ -45,7 +53,7 @@ class Measures:
         if left_out := len(names) - len(self.names):
             self.notes.append(f"The charts leave out {left_out:,} further resources.")
         self.with_capacity = {total.resource for total in totals if total.utilisation is not None}
-        self.width = RESOURCES + len(self.names)
+        self.width = RESOURCES + len(self.names) + (rates is not None)
         self.places = {name: place for place, name in enumerate(self.names, RESOURCES)}
         # Jobs come in few shapes.
         self.rates_of_request = lru_cache(maxsize=4096)(self._rates_of_request)
@@ -61,6 +69,11 @@ class Measures:
             rates = self.rates_of_request(held.slots, held.resources)
         for place, seconds in rates:
             figures[place] += seconds * held.micros
+
+    def add_cost(self, figures: Figures, held: HeldTime, owner: Owner, day: date) -> None:
+        """Add what some holds cost at a day's prices, if the report has rates."""
+        if self._costs:
+            figures[_COST] += self._costs.priced_seconds(day, owner, held)
 
     def _rates_of_request(self, slots: int, resources: str | None) -> list[Rate]:
         """The rates of a hold that is never suspended, or of a wait."""

@@ -4,7 +4,6 @@ from typing import Any
 
 from accounting.billing.bill import bill
 from accounting.billing.rates import Rates
-from accounting.model.money import added
 from accounting.pipeline import Pipeline
 from accounting.queries.aliased import notes_on_left_out
 from accounting.queries.breakdown import ReportRange, report_range
@@ -12,7 +11,7 @@ from accounting.queries.feeds import notes_on_stopped
 from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
 from accounting.queries.waits import waits
-from accounting.reports.data.audit import audit
+from accounting.reports.data.audit import audit_tables
 from accounting.reports.data.charts import chart_tables
 from accounting.reports.data.measures import Measures
 from accounting.reports.data.pivot import Pivot
@@ -22,29 +21,25 @@ from accounting.store.engine.database import Transaction
 
 def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> dict[str, Any]:
     """The data of a report's page. Times in it are milliseconds, as JavaScript counts them."""
-    subject = report_range(scope, now, tx)
+    subject = report_range(scope, now, tx, price_changes=rates.cuts if rates else ())
     calendar = subject.calendar
     scope = calendar.scope
 
     used = usage(scope, None, None, now, tx)
     waited = waits(scope, None, now, tx)
-    notes, cost = list(used.notes), None
+    notes = list(used.notes)
     if rates:
-        billed = bill(scope, None, None, rates, now, tx)
-        notes += billed.notes
-        costs = (total.cost for total in billed.totals if total.cost)
-        cost = f"{added(costs):,.2f}"
+        notes += bill(scope, None, None, rates, now, tx).notes
 
     withheld = _notes_about_others(subject, is_empty=not used)
     notes = [note for note in notes if note not in withheld]
 
-    measures = Measures(used.totals, calendar.policy.aliases)
+    measures = Measures(used.totals, calendar.policy.aliases, rates)
     pivot = Pivot(subject, measures)
     with Pipeline() as pipeline:
         folding = pipeline.submit(pivot.tables)  # It needs no database, and the tree does.
         tree = task_tree(subject.tasks(), measures)
         pivot_tables = folding.result()
-    audited = audit(subject)
     return {
         "first": calendar.first,
         "last": calendar.last,
@@ -54,13 +49,12 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         "notes": list(dict.fromkeys(notes + measures.notes)),
         "totals": used.totals,
         "waits": next(iter(waited.totals), None),
-        "cost": cost,
+        "hasCost": rates is not None,
         "resources": measures.names,
         **pivot_tables,
         **tree,
-        **chart_tables(subject, measures, pivot),
-        "findingCounts": audited.counts,
-        "findings": audited.findings,
+        **chart_tables(subject, measures),
+        **audit_tables(subject),
     }
 
 

@@ -83,12 +83,6 @@ class Pivot:
         self._add_holds()
         self._add_unstarted()
 
-    def by_day(self) -> dict[date, Figures]:
-        """Each day's figures, over all dimensions."""
-        no_dimensions: list[_Ranks] = [()] * len(self._key_ids)
-        totals = self._summed({day: day for day in self._days}, no_dimensions)
-        return {date.fromordinal(day): figures for (day, _), figures in totals.items()}
-
     def tables(self) -> dict[str, Any]:
         """The page's `values` of each dimension, and its `days` and `months` that index them."""
         weights = [0.0] * len(self._key_ids)
@@ -134,12 +128,14 @@ class Pivot:
     def _add_day(self, window: Window, holds: Iterable[tuple[HeldTime, State]]) -> None:
         day = day_of(window.start, self._zone)
         comes_into_view = cache(partial(self._subject.comes_into_view, day))
+        aliased = cache(partial(self._measures.aliases.owner, day=day))
         rows: defaultdict[tuple[Owner, str | None, State], Figures]
         rows = defaultdict(self._measures.blank)
         for held, state in holds:
             figures = rows[held.owner, held.labels, state]
             figures[COUNT] += held.holds if comes_into_view(held.owner) else held.starts
             self._measures.add_holds(figures, held)
+            self._measures.add_cost(figures, held, aliased(held.owner), day)
         for (owner, labels, state), figures in rows.items():
             if key := self._key(day, owner, labels, state):
                 self._add_row(day, key, figures)

@@ -13,7 +13,7 @@ from accounting.model.counting import HeldTime
 from accounting.model.description import UNKNOWN
 from accounting.model.times import SECOND
 from accounting.queries.aliased import renamed_amounts
-from accounting.queries.breakdown import State, TaskPosition
+from accounting.queries.breakdown import State, TaskHolds, TaskPosition
 from accounting.reports.data.measures import COUNT, Measures, bytes_in_a_page, rounded
 
 _MAX_BYTES = 1_100_000  # Tasks with children get a third, so that some is left for the children.
@@ -21,10 +21,11 @@ _MAX_PROJECTS = 500
 _MAX_NAME = 100
 _MAX_DETAIL = 200
 # What a node takes in the page, besides its texts.
-_BYTES_FOR_A_NODE = 30
+_BYTES_FOR_A_NODE = 36
 _BYTES_FOR_A_FIGURE = 12
 
-_WAITED = -1  # The place of the seconds waited, which follow a node's other figures.
+# The places in a node's waits: the seconds of those that ended, their number, and how many go on.
+_SECONDS, _ENDED, _PENDING = range(3)
 _OTHER = object()  # The key of a node's child that stands for all that have no room.
 
 
@@ -45,7 +46,8 @@ class _TreeRow:
         self.parent = parent
         self.name: str | None = None
         self.detail = ""
-        self.figures = [0.0] * (width + 1)
+        self.figures = [0.0] * width
+        self.waits = [0.0, 0.0, 0.0]
         self.children: dict[Hashable, _TreeRow] = {}
 
     def is_at_or_below(self, other: "_TreeRow") -> bool:
@@ -65,11 +67,16 @@ class _Tree:
         self.root = _TreeRow("all", None, None, measures.width)
         self.is_folded = False
 
-    def add(self, held: HeldTime, place: TaskPosition) -> None:
-        figures = self._node_for(held, place).figures
-        figures[COUNT] += held.holds
-        figures[_WAITED] += place.micros_waited / SECOND
-        self._measures.add_holds(figures, held)
+    def add(self, holds: TaskHolds) -> None:
+        held, place = holds.held, holds.place
+        node = self._node_for(held, place)
+        node.figures[COUNT] += held.holds
+        self._measures.add_holds(node.figures, held)
+        self._measures.add_cost(node.figures, held, held.owner, holds.day)
+        node.waits[_SECONDS] += place.micros_waited / SECOND
+        node.waits[_ENDED] += place.ended_waits
+        if place.state == "pending":
+            node.waits[_PENDING] += held.holds
 
     def _node_for(self, held: HeldTime, place: TaskPosition) -> _TreeRow:
         """The node in which these allocations count. It is made, with those above it, if new."""
@@ -101,7 +108,7 @@ class _Tree:
         key = place.name, held.owner, held.slots, held.resources, place.state
         if key in above.children:
             leaf = above.children[key]
-            if not place.name:
+            if held.holds and not place.name:  # With no holds, it is a later piece of one.
                 leaf.name = None  # No one id stands for it now.
             return leaf
         if not has_room:
@@ -172,22 +179,30 @@ class _Tree:
         self._size += bytes_in_a_page([node.name, node.detail])
 
 
-def task_tree(rows: Iterable[tuple[HeldTime, TaskPosition]], measures: Measures) -> dict[str, Any]:
-    """The page's `tree`: for each node, its parent's index, kind, name, detail and figures.
+def task_tree(rows: Iterable[TaskHolds], measures: Measures) -> dict[str, Any]:
+    """The page's `tree`: for each node, its parent's index, kind, name, detail, figures and waits.
 
-    A node's figures take in all below it. The root comes first, and is its own parent.
+    Those two take in all below the node. The root comes first, and is its own parent.
     """
     tree = _Tree(measures)
-    for held, place in rows:
-        tree.add(held, place)
+    for holds in rows:
+        tree.add(holds)
     nodes = list(_top_down(tree.root))
     for node in reversed(nodes):
         if node.parent:
             node.parent.figures = list(map(add, node.parent.figures, node.figures))
+            node.parent.waits = list(map(add, node.parent.waits, node.waits))
     indexes = {node: index for index, node in enumerate(nodes)}
     return {
         "tree": [
-            [indexes[node.parent or node], node.kind, node.name, node.detail, rounded(node.figures)]
+            [
+                indexes[node.parent or node],
+                node.kind,
+                node.name,
+                node.detail,
+                rounded(node.figures),
+                rounded(node.waits),
+            ]
             for node in nodes
         ],
         "treeIsFolded": tree.is_folded,

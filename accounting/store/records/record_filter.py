@@ -123,6 +123,14 @@ class RecordFilter:
         imported = and_(_c.watchers.is_(None), quiet_for > silence.LIMIT_WITHOUT_HEARTBEATS)
         return and_(_c.ending == OPEN, or_(recorded, imported))
 
+    def first_time(self, window: Window) -> int | None:
+        """When the first of the records that wait or hold in a window began, maybe before it."""
+        statement = select(func.min(BEGAN), func.min(_c.start_us)).where(
+            self.during(window.start, window.end), *self.conditions
+        )
+        times = self.connection.execute(statement).one()
+        return min((time for time in times if time is not None), default=None)
+
     def last_time(self) -> int | None:
         """How far any of the records reaches."""
         statement = select(func.max(_LAST_OWN_TIME)).where(*self.conditions)

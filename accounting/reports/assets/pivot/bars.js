@@ -7,7 +7,6 @@ const THE_REST = "(the rest)";
 const MAX_LABELLED_PERIODS = 14; // More are drawn on an axis of dates.
 const MIN_AXIS_WIDTH = 5; // In bars, so that a lone bar does not fill the chart.
 const ASSUMED_MARKER = { color: "#c9a227", pattern: { shape: "/" } };
-const DAY_MS = 86400e3;
 
 // Every period from the first of these to the last, so that a quiet one shows as a gap.
 function withQuietPeriods(keys, period) {
@@ -74,8 +73,9 @@ function drawBars(view) {
     layers.push({ name: "Assumed", marker: ASSUMED_MARKER, heights: assumed });
   }
 
-  const title = plotlyText(measureTitle(view.measure));
+  const title = plotlyText(view.measure.title);
   const hasDateAxis = isPeriod(view.groupBy) && labels.length > MAX_LABELLED_PERIODS;
+  const figure = view.measure === COST_MEASURE ? "%{y:,.2f}" : `%{y:,.6~r} ${title}`;
   const traces = layers.map(({ name, marker, heights }) => ({
     type: "bar",
     name,
@@ -83,10 +83,10 @@ function drawBars(view) {
     marker,
     x: hasDateAxis ? labels : [...labels.keys()],
     customdata: labels,
-    hovertemplate: `%{customdata}<br>${name}<br>%{y:,.6~r} ${title}<extra></extra>`,
+    hovertemplate: `%{customdata}<br>${name}<br>${figure}<extra></extra>`,
   }));
   const yaxis = { title: { text: title }, rangemode: "tozero", tickformat: ",~r" };
-  if (view.measure === COUNT) yaxis.dtick = countTickStep(sumOfCells(view.cells).recorded);
+  if (view.measure.isCount) yaxis.dtick = countTickStep(sumOfCells(view.cells).recorded);
   setChart("pivot-chart", traces, {
     barmode: "stack",
     showlegend: Boolean(view.stackBy) || traces.length > 1,

@@ -3,25 +3,18 @@
 const MAX_ROWS = 400; // Of groups, and of one group's stacks.
 const MAX_CELLS_OPEN_AT_FIRST = 12;
 
-// The groups that the reader has opened or closed, against the default.
-const toggledGroups = new Set();
-
-function sumOfCells(cells) {
-  return {
-    recorded: sum(cells.map((cell) => cell.recorded)),
-    assumed: sum(cells.map((cell) => cell.assumed)),
-  };
-}
+// Whether a group is open, for each one that the reader has opened or closed.
+const isOpenByGroup = new Map();
 
 // A function that makes a table row from a name and the cells that it stands for.
 function breakdownRowMaker(view) {
   const total = sumOfCells(view.cells);
-  const format = columnFormatter(total.recorded + total.assumed, view.measure === COUNT);
+  const format = measureFormatter(view.measure, total.recorded + total.assumed);
   return (name, cells) => {
     const { recorded, assumed } = sumOfCells(cells);
     const share = total.recorded ? formatPercent((100 * recorded) / total.recorded) : "";
     const row = [name, format(recorded), share];
-    if (canAssume(view.measure)) row.push(element("span", { class: "assumed" }, format(assumed)));
+    if (view.measure.canAssume) row.push(element("span", { class: "assumed" }, format(assumed)));
     return row;
   };
 }
@@ -46,11 +39,11 @@ function stackRows(view, cells, makeRow) {
 function groupRows(view, key, cells, makeRow) {
   const name = view.groups.nameOf(key);
   if (!view.stackBy) return [makeRow(userText(name), cells)];
-  const toggleKey = `${view.groupBy} ${key}`;
+  const groupId = `${view.groupBy} ${key}`;
   const isOpenAtFirst = view.cells.length <= MAX_CELLS_OPEN_AT_FIRST;
-  const isOpen = toggledGroups.has(toggleKey) ? !isOpenAtFirst : isOpenAtFirst;
+  const isOpen = isOpenByGroup.get(groupId) ?? isOpenAtFirst;
   const button = branchButton(`group-${view.groupOrder.get(key)}`, name, isOpen, () => {
-    toggleIn(toggledGroups, toggleKey);
+    isOpenByGroup.set(groupId, !isOpen);
     drawBreakdown(view);
   });
   return [makeRow(button, cells), ...(isOpen ? stackRows(view, cells, makeRow) : [])];
@@ -70,7 +63,7 @@ function drawBreakdown(view) {
   if (rest.length) rows.push(makeRow(restLabel(rest.length), rest.flatMap(cellsOf)));
 
   const groupings = view.stackBy ? `${view.groupBy}, then ${view.stackBy}` : view.groupBy;
-  const headings = [capitalised(groupings), `>${measureTitle(view.measure)}`, ">Share"];
-  if (canAssume(view.measure)) headings.push(">Assumed, besides");
+  const headings = [capitalised(groupings), `>${view.measure.title}`, ">Share"];
+  if (view.measure.canAssume) headings.push(">Assumed, besides");
   fillTable(byId("breakdown"), headings, rows, makeRow("Total", view.cells));
 }

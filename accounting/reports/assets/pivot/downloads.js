@@ -1,4 +1,4 @@
-// The report's two CSV files: the pivot's present view, and all of its daily rows.
+// CSV files that are made in the browser, such as that of the pivot's present view.
 
 const BYTE_ORDER_MARK = "\ufeff"; // It tells a spreadsheet that the file is UTF-8.
 
@@ -25,18 +25,15 @@ function downloadCsv(fileName, rows) {
 }
 
 // A measure has one column, and a second if some of it may be assumed.
-function measureHeadings(measure) {
-  if (measure === COUNT) return ["allocations"];
-  const recorded = `${measure}_hours`;
-  return canAssume(measure) ? [recorded, `assumed_${recorded}`] : [recorded];
+function measureHeadings({ column, canAssume }) {
+  return canAssume ? [column, `assumed_${column}`] : [column];
 }
 
 function measureCells(measure, { recorded, assumed }) {
-  return canAssume(measure) ? [recorded, assumed] : [recorded];
+  return (measure.canAssume ? [recorded, assumed] : [recorded]).map(tidySum);
 }
 
-function downloadView() {
-  const view = currentView();
+function downloadView(view) {
   const groupings = view.stackBy ? [view.groupBy, view.stackBy] : [view.groupBy];
   const rows = view.cells.map((cell) => {
     const names = [view.groups.nameOf(cell.group)];
@@ -44,16 +41,4 @@ function downloadView() {
     return [...names, ...measureCells(view.measure, cell)];
   });
   downloadCsv("usage-view.csv", [[...groupings, ...measureHeadings(view.measure)], ...rows]);
-}
-
-function downloadAll() {
-  const measures = [COUNT, ...resources];
-  const measurers = new Map(measures.map((measure) => [measure, measurer(measure)]));
-  const rows = dailyTable.rows.map((row) => [
-    dailyTable.periods[row.period],
-    ...DIMENSIONS.map((dimension) => valueName(dimension, row.ranks[dimension])),
-    ...measures.flatMap((measure) => measureCells(measure, measurers.get(measure)(row.figures))),
-  ]);
-  const headings = ["day", ...DIMENSIONS, ...measures.flatMap(measureHeadings)];
-  downloadCsv("usage-all.csv", [headings, ...rows]);
 }

@@ -8,9 +8,25 @@
 const DIMENSIONS = Object.keys(data.values);
 
 // The figures of some allocations. `unsizedSeconds` is how long those whose resources are unknown
-// were held. `resourceSeconds` is in the order of `data.resources`.
-function readFigures([count, unsizedSeconds, ...resourceSeconds]) {
-  return { count, unsizedSeconds, resourceSeconds };
+// were held. `resourceSeconds` is in the order of `data.resources`. `pricedSeconds` is the sum of
+// each resource's seconds times its hourly price, and is 0 in a report that has no rates.
+function readFigures([count, unsizedSeconds, ...rest]) {
+  const resourceSeconds = rest.slice(0, data.resources.length);
+  const pricedSeconds = rest[data.resources.length] ?? 0;
+  return { count, unsizedSeconds, resourceSeconds, pricedSeconds };
+}
+
+// The figures of several rows or nodes together.
+function sumOfFigures(all) {
+  const total = (figureOf) => sum(all.map(figureOf));
+  return {
+    count: total((figures) => figures.count),
+    unsizedSeconds: total((figures) => figures.unsizedSeconds),
+    resourceSeconds: [...data.resources.keys()].map((index) =>
+      total((figures) => figures.resourceSeconds[index]),
+    ),
+    pricedSeconds: total((figures) => figures.pricedSeconds),
+  };
 }
 
 // A table for the pivot. A row has its period's index, and for each dimension a rank: an index into
@@ -26,59 +42,48 @@ function readPivotTable({ periods, folded, rows }) {
   return { periods, folded, rows: rows.map(readRow) };
 }
 
-// The root of the tree of projects, tasks and attempts. A node's figures include all below it.
+// The root of the tree of projects, tasks and attempts. A node's figures and waits include all
+// below it.
 function readTree(rows) {
   const nodes = [];
-  for (const [parentIndex, kind, name, detail, values] of rows) {
-    const figures = { ...readFigures(values.slice(0, -1)), waitedSeconds: values.at(-1) };
-    const node = { index: nodes.length, kind, name, detail, figures, children: [] };
+  for (const [parentIndex, kind, name, detail, values, [seconds, ended, pending]] of rows) {
+    const figures = readFigures(values);
+    const waits = { seconds, ended, pending };
+    const node = { index: nodes.length, kind, name, detail, figures, waits, children: [] };
     if (nodes.length) nodes[parentIndex].children.push(node); // Parents come first.
     nodes.push(node);
   }
   return nodes[0];
 }
 
-// For one resource, what each user has running, pending and silent. A null user is all the rest.
-function readDemand(rows) {
-  return rows.map(([user, running, pending, silent]) => ({ user, running, pending, silent }));
-}
-
 const dailyTable = readPivotTable(data.days);
 const monthlyTable = readPivotTable(data.months);
 const treeRoot = readTree(data.tree);
 const grandTotal = treeRoot.figures;
-const demandByResource = new Map(
-  Object.entries(data.now).map(([resource, rows]) => [resource, readDemand(rows)]),
-);
 
-// A measure is a resource's name, for its hours, or COUNT. No resource has a capital letter.
-const COUNT = "Count";
+const COUNT_MEASURE = { name: "Count", title: "Allocations", column: "allocations", isCount: true };
 // The reader may say how much of these each allocation of unknown size is assumed to have had.
 const ASSUMABLE = ["cpu", "gpu", "memory"];
-const KNOWN_UNITS = new Map([
-  ["slots", "Slot"],
-  ["cpu", "Core"],
-  ["gpu", "GPU"],
-  ["tpu", "TPU"],
-  ["memory", "GiB"],
-]);
 
 const hasUnsized = grandTotal.unsizedSeconds > 0;
-const resources = distinct([...data.resources, ...(hasUnsized ? ASSUMABLE : [])]);
-const unitOf = (resource) => KNOWN_UNITS.get(resource) ?? resource;
-const measureTitle = (measure) => (measure === COUNT ? "Allocations" : `${unitOf(measure)}-hours`);
-const canAssume = (measure) => hasUnsized && ASSUMABLE.includes(measure);
+const hoursMeasures = distinct([...data.resources, ...(hasUnsized ? ASSUMABLE : [])]).map(
+  (resource) => hoursMeasure(resource, hasUnsized && ASSUMABLE.includes(resource)),
+);
+const costMeasures = data.hasCost ? [COST_MEASURE] : [];
 
-function assumedAmount(resource) {
-  if (!canAssume(resource)) return 0;
-  return Math.max(Number(byId(`assume-${resource}`).value) || 0, 0);
+function assumedAmount(measure) {
+  if (!measure.canAssume) return 0;
+  return Math.max(Number(byId(`assume-${measure.name}`).value) || 0, 0);
 }
 
 // A function that takes this measure of some figures, under the present assumptions. It keeps the
 // recorded part and the assumed part apart.
 function measurer(measure) {
-  if (measure === COUNT) return (figures) => ({ recorded: figures.count, assumed: 0 });
-  const index = data.resources.indexOf(measure);
+  if (measure === COUNT_MEASURE) return (figures) => ({ recorded: figures.count, assumed: 0 });
+  if (measure === COST_MEASURE) {
+    return (figures) => ({ recorded: figures.pricedSeconds / 3600, assumed: 0 });
+  }
+  const index = data.resources.indexOf(measure.name);
   const amount = assumedAmount(measure);
   return (figures) => ({
     recorded: index < 0 ? 0 : figures.resourceSeconds[index] / 3600,

@@ -1,53 +1,18 @@
-// The report's headline figures and notes, and `start`, which draws the whole of it.
+// `start`, which draws the whole report.
 
-const MAX_CARDS_ACROSS = 6;
-
-// One headline figure, perhaps with a further line below it.
-function card(title, value, furtherLine = null) {
-  const term = element("dt", null, userText(title));
-  return element("div", null, term, element("dd", null, value), furtherLine);
-}
-
-function hoursCard(resource) {
-  const { recorded, assumed } = measurer(resource)(grandTotal);
-  const assumedLine = assumed
-    ? element("dd", { class: "assumed" }, `+ ${formatNumber(assumed)} assumed`)
-    : null;
-  return card(measureTitle(resource), formatNumber(recorded), assumedLine);
-}
-
-function utilisationCard(usage) {
-  return card(
-    `${unitOf(usage.resource)} utilisation`,
-    formatPercent(100 * usage.utilisation),
-    element("dd", { class: "quiet" }, `${formatNumber(usage.idle_hours)} hours idle`),
-  );
-}
-
-function drawHeadlines() {
-  const utilised = data.totals.filter(
-    (usage) => usage.utilisation !== null && ["slots", "gpu"].includes(usage.resource),
-  );
-  const cards = [
-    card("Allocations", formatNumber(grandTotal.count)),
-    ...resources.map(hoursCard),
-    ...utilised.map(utilisationCard),
-  ];
-  if (data.waits?.waits) {
-    cards.push(card("Median wait", formatDuration(data.waits.median_seconds)));
-    cards.push(card("90th percentile wait", formatDuration(data.waits.p90_seconds)));
-  }
-  if (data.cost !== null) cards.push(card("Cost", data.cost));
-  byId("headlines").replaceChildren(...cards);
-  // Spread the cards evenly over as few rows as they need.
-  const rowCount = Math.ceil(cards.length / MAX_CARDS_ACROSS);
-  byId("headlines").style.setProperty("--across", Math.ceil(cards.length / rowCount));
+// Draws the parts that follow the filters.
+function drawFilteredParts() {
+  const filters = currentFilters();
+  byId("clear-filters").hidden = !filters.isSet;
+  byId("unfiltered-note").hidden = !filters.isSet;
+  drawHeadlines(filters);
+  drawPivot(filters);
+  offerAllRows(filters);
 }
 
 // Draws the parts that depend on what the reader assumes of allocations of unknown size.
 function drawMeasuredParts() {
-  drawHeadlines();
-  drawPivot();
+  drawFilteredParts();
   drawTree();
 }
 
@@ -75,8 +40,9 @@ function start() {
     return;
   }
   setUpAssumptions();
+  setUpFilters(drawFilteredParts);
   setUpPivot();
   drawMeasuredParts();
-  setUpCharts();
+  drawCharts(data);
   drawAudit();
 }

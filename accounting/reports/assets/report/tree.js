@@ -9,8 +9,9 @@ const NAMES_OF_THE_NAMELESS = { project: "(no project)", other: "(other)", leaf:
 const shownChildren = new Map([[treeRoot, CHILDREN_AT_A_TIME]]);
 if (treeRoot.children.length === 1) shownChildren.set(treeRoot.children[0], CHILDREN_AT_A_TIME);
 
-function indentation(depth) {
-  return { style: `padding-left: ${Math.min(depth, MAX_INDENTED_DEPTH) * 18}px` };
+// The attributes of a row's label. The style sheet indents it by its depth.
+function labelAttributes(depth) {
+  return { class: "node", style: `--depth: ${Math.min(depth, MAX_INDENTED_DEPTH)}` };
 }
 
 function toggleNode(node) {
@@ -22,7 +23,7 @@ function toggleNode(node) {
 // The first cell of a node's row. A leaf that stands for several like tasks says how many.
 function nodeLabel(node, depth) {
   const name = node.name ?? NAMES_OF_THE_NAMELESS[node.kind];
-  const label = element("span", { ...indentation(depth), title: `${name} ${node.detail}` });
+  const label = element("div", labelAttributes(depth));
   if (node.children.length) {
     const isOpen = shownChildren.has(node);
     label.append(branchButton(`node-${node.index}`, name, isOpen, () => toggleNode(node)));
@@ -43,31 +44,35 @@ function showMoreLabel(parent, hiddenCount, depth) {
   };
   const text = `${formatNumber(hiddenCount)} more`;
   const button = branchButton(`more-${parent.index}`, text, false, showMore);
-  return element("span", indentation(depth), button);
+  return element("div", labelAttributes(depth), button);
 }
 
+// The figures and the waits of several nodes together.
 function sumOfNodes(nodes) {
-  const total = (figureOf) => sum(nodes.map((node) => figureOf(node.figures)));
+  const total = (field) => sum(nodes.map((node) => node.waits[field]));
   return {
-    count: total((figures) => figures.count),
-    unsizedSeconds: total((figures) => figures.unsizedSeconds),
-    resourceSeconds: [...data.resources.keys()].map((index) =>
-      total((figures) => figures.resourceSeconds[index]),
-    ),
-    waitedSeconds: total((figures) => figures.waitedSeconds),
+    figures: sumOfFigures(nodes.map((node) => node.figures)),
+    waits: { seconds: total("seconds"), ended: total("ended"), pending: total("pending") },
   };
 }
 
-// A function that makes the cell of one resource from a row's figures.
-function resourceCellMaker(resource) {
-  const takeMeasure = measurer(resource);
+// A function that makes the cell of one measure from a row's figures.
+function measureCellMaker(measure) {
+  const takeMeasure = measurer(measure);
   const total = takeMeasure(grandTotal);
-  const format = columnFormatter(total.recorded + total.assumed);
+  const format = measureFormatter(measure, total.recorded + total.assumed);
   return (figures) => {
     const { recorded, assumed } = takeMeasure(figures);
     if (!assumed) return format(recorded);
     return [format(recorded), element("div", { class: "assumed" }, `+ ${format(assumed)} assumed`)];
   };
+}
+
+// The cell of a row's waits. One that goes on, or is not on record, must not read as 0 s.
+function waitedCell({ seconds, ended, pending }) {
+  if (!pending) return ended ? formatDuration(seconds) : "–";
+  const stillWaiting = element("div", { class: "quiet" }, `${formatNumber(pending)} still waiting`);
+  return ended ? [formatDuration(seconds), stillWaiting] : stillWaiting;
 }
 
 // The rows below an open node, the largest first. Size is by the first resource, which is slots.
@@ -76,7 +81,7 @@ function* rowsBelow(parent, depth, makeRow) {
   const children = parent.children.sort((a, b) => size(b) - size(a));
   const shownCount = shownChildren.get(parent);
   for (const child of children.slice(0, shownCount)) {
-    yield makeRow(nodeLabel(child, depth), child.figures);
+    yield makeRow(nodeLabel(child, depth), child);
     if (shownChildren.has(child)) yield* rowsBelow(child, depth + 1, makeRow);
   }
   const rest = children.slice(shownCount);
@@ -84,27 +89,27 @@ function* rowsBelow(parent, depth, makeRow) {
 }
 
 function drawTree() {
-  const shownResources = resources.filter(
-    (resource, index) => index < FIRST_RESOURCES_SHOWN || ASSUMABLE.includes(resource),
+  const shownHours = hoursMeasures.filter(
+    (measure, index) => index < FIRST_RESOURCES_SHOWN || ASSUMABLE.includes(measure.name),
   );
-  const cellMakers = shownResources.map(resourceCellMaker);
-  const makeRow = (label, figures) => [
+  const measures = [COUNT_MEASURE, ...shownHours, ...costMeasures];
+  const cellMakers = measures.map(measureCellMaker);
+  const makeRow = (label, { figures, waits }) => [
     label,
-    formatNumber(figures.count),
     ...cellMakers.map((makeCell) => makeCell(figures)),
-    formatDuration(figures.waitedSeconds),
+    waitedCell(waits),
   ];
   const headings = [
     "Project, task or attempt",
-    ">Allocations",
-    ...shownResources.map((resource) => `>${measureTitle(resource)}`),
+    ...measures.map((measure) => `>${measure.title}`),
     ">Waited in all",
   ];
   const rows = [...rowsBelow(treeRoot, 0, makeRow)];
-  fillTable(byId("tree"), headings, rows, makeRow("Total", grandTotal));
+  fillTable(byId("tree"), headings, rows, makeRow("Total", treeRoot));
 
   let note =
-    "Identical tasks under one parent are one row, marked ×N. Each row includes all below it.";
+    "Identical tasks under one parent are one row, marked ×N. Each row includes all below it. " +
+    "Its waits are those that ended in these days, whether granted or abandoned.";
   if (data.treeIsFolded) {
     note += " To keep this file small, the smallest tasks are in (other). Totals stay exact.";
   }
