@@ -13,10 +13,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 from weakref import WeakSet
 
-from accounting.errors import LedgerError
 from accounting.model.days import checked_day, zone_named
 from accounting.model.text import checked_text
 from accounting.model.times import Clock, instant, read_clock, system_clock
+from accounting.recording.destinations import Destination, check_usable, database_of, only_records
 from accounting.results import (
     Attempt,
     BudgetStatus,
@@ -38,7 +38,7 @@ from accounting.results import (
 from accounting.rollup.run import WantedDays, roll_up
 from accounting.store import daily
 from accounting.store.engine.database import Database
-from accounting.store.engine.target import Target
+from accounting.store.engine.target import CONNECT_SECONDS, Target, is_server_url
 from accounting.store.migrate import is_ours, migrate
 from accounting.wording import argument, option
 
@@ -65,15 +65,28 @@ class Ledger:
 
     `db` is a URL, the path of a SQLite file, or the host's SQLAlchemy engine. `schema` names a
     PostgreSQL schema for the ledger. `clock` gives the present time, as an aware datetime.
+
+    With the http:// or https:// URL of `accounting serve`, it can only record. It then needs a
+    `token`, which defaults to `$ACCOUNTING_TOKEN`.
     """
 
     def __init__(
-        self, db: Target, *, schema: str | None = None, clock: Clock = system_clock
+        self,
+        db: Target,
+        *,
+        schema: str | None = None,
+        clock: Clock = system_clock,
+        token: str | None = None,
     ) -> None:
-        self._database = Database(db, schema)
+        self._destination = _destination_at(db, schema, token)
         self._clock = clock
         self._recorders: WeakSet[Recorder] = WeakSet()
         self._recounters: WeakSet[Recounter] = WeakSet()
+
+    @property
+    def _database(self) -> Database:
+        """The database, which all but recording needs. With a server, this raises `LedgerError`."""
+        return database_of(self._destination)
 
     @property
     def timezone(self) -> str:
@@ -92,11 +105,17 @@ class Ledger:
 
         Another zone for an existing ledger is refused unless `change_timezone` is set. That drops
         the rolled-up days, and the next `aggregate_day()` recounts them.
+
+        A server's ledger is left to its operator. This then only checks the URL and the token,
+        unless the server is out of reach.
         """
         if change_timezone and timezone is None:
             raise ValueError(f"to change the time zone, name the new one with {option('timezone')}")
         zone = None if timezone is None else zone_named(timezone).key
-        migrate(self._database, zone, read_clock(self._clock), change_timezone=change_timezone)
+        if isinstance(self._destination, Database) or change_timezone:
+            migrate(self._database, zone, read_clock(self._clock), change_timezone=change_timezone)
+        else:
+            check_usable(self._destination, CONNECT_SECONDS)
 
     def roles(self, *, prefix: str = "ledger", dry_run: bool = False) -> tuple[str, ...]:
         """Create the PostgreSQL roles that may read, record, roll up and bill, or update them.
@@ -131,7 +150,7 @@ class Ledger:
         from accounting.recording.recorder import Recorder
 
         recorder = Recorder(
-            self._database, self._clock, source, spool, timeout, heartbeat_every, member
+            self._destination, self._clock, source, spool, timeout, heartbeat_every, member
         )
         if spool is not None or heartbeat_every is not None:
             self._recorders.add(recorder)
@@ -153,7 +172,7 @@ class Ledger:
         from accounting.recording.wire import record
 
         return record(
-            self._database, self._clock, lines, spool, timeout, on_reject or _log_rejection
+            self._destination, self._clock, lines, spool, timeout, on_reject or _log_rejection
         )
 
     def aggregate_day(
@@ -384,6 +403,7 @@ class Ledger:
         from accounting.billing.budgets.gauges import AllGauges, budget_gauges
         from accounting.queries.metrics import Collector
 
+        database_of(self._destination)  # With a server, fail now and not at each scrape.
         return Collector(partial(self._ask, AllGauges().read), others=budget_gauges())
 
     def report(
@@ -523,15 +543,12 @@ class Ledger:
         `admin_token` is a secret that signs an administrator in to this application alone.
         """
         from accounting.billing.rates import Rates
+        from accounting.server import require_extra
 
-        try:
-            from accounting.server.app import checked_sign_on, new_app
-            from accounting.server.site import Site
-        except ModuleNotFoundError as error:
-            raise LedgerError(
-                f"the server needs {error.name}. Install the extra `server`: "
-                'pip install ".[server]".'
-            ) from None
+        require_extra()
+        from accounting.server.app import checked_sign_on, new_app
+        from accounting.server.site import Site
+
         site = Site(
             database=self._database,
             clock=self._clock,
@@ -588,7 +605,7 @@ class Ledger:
     def close(self) -> None:
         """Close the guards and the recorders that have threads, then the ledger's connections."""
         with ExitStack() as closing:
-            closing.callback(self._database.close)
+            closing.callback(self._destination.close)
             for recorder in list(self._recorders):
                 closing.push(recorder)
             for recounter in list(self._recounters):
@@ -612,7 +629,10 @@ class Ledger:
         self.close()
 
     def __reduce__(self) -> tuple[Callable[[Target], Self], tuple[Target]]:
-        """Pickle the way to the ledger, which includes any password, and none of its state."""
+        """Pickle the way to the ledger, with any password or token, and none of its state."""
+        if not isinstance(self._destination, Database):
+            server = self._destination
+            return partial(type(self), token=server.token, clock=self._clock), (server.name,)
         target = self._database.portable_target()
         return partial(type(self), schema=self._database.schema, clock=self._clock), (target,)
 
@@ -623,7 +643,21 @@ class Ledger:
         return copied
 
     def __repr__(self) -> str:
-        return f"<Ledger {self._database.name}>"
+        return f"<Ledger {self._destination.name}>"
+
+
+def _destination_at(db: Target, schema: str | None, token: str | None) -> Destination:
+    """The database or the server that `db` names."""
+    if not is_server_url(db):
+        if token is not None:
+            raise ValueError("a token is for a server, whose URL begins with https:// or http://")
+        return Database(db, schema)
+    from accounting.recording.remote.server import Server
+
+    server = Server(db, token)
+    if schema is not None:
+        raise only_records(server)
+    return server
 
 
 def _log_rejection(row: Rejection) -> None:

@@ -18,6 +18,7 @@ from accounting.results import RecordSummary, Rejection
 EXAMPLES = """\
   ./master | accounting record --spool /var/spool/accounting
   accounting record < events.jsonl
+  ACCOUNTING_TOKEN=... accounting record --db https://ledger.example.org < events.jsonl
   accounting record --spool /var/spool/accounting < /dev/null
   accounting record --json-schema > event.schema.json"""
 

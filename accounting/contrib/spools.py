@@ -11,15 +11,14 @@ _PRIVATE = 0o700
 _WRITABLE_BY_OTHERS = 0o022
 
 
-def spool_folder(ledger: Ledger, chosen: str | None) -> Path:
+def spool_folder(ledger: Ledger, source: str, chosen: str | None) -> Path:
     """The folder that the user has chosen, or else one for this ledger. It is made if need be.
 
     The default is the same at each start, so that a process delivers what a killed one left.
     """
     try:
         if chosen is None:
-            digest = hashlib.sha256(repr(ledger).encode()).hexdigest()[:16]
-            folder = _users_own_folder() / digest
+            folder = _users_own_folder() / _default_name(ledger, source)
         else:
             folder = Path(chosen).expanduser()
         folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
@@ -29,6 +28,14 @@ def spool_folder(ledger: Ledger, chosen: str | None) -> Path:
             "Give the plugin another."
         ) from None
     return folder
+
+
+def _default_name(ledger: Ledger, source: str) -> str:
+    """One name for each ledger. A server's token is for one source, so there each has its own."""
+    shared_by = repr(ledger)
+    if shared_by.startswith(("<Ledger http://", "<Ledger https://")):
+        shared_by += source
+    return hashlib.sha256(shared_by.encode()).hexdigest()[:16]
 
 
 def _users_own_folder() -> Path:

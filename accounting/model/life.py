@@ -27,6 +27,9 @@ from accounting.model.times import latest
 MAX_WATCHERS = 8
 MAX_MEMBER = 200  # Characters. Quoted, the longest name still fits an index of PostgreSQL.
 ID_DIGITS = 16  # A recorder's id begins with so many, which tell it from all others.
+# A derived id can be worked out by anyone. It begins with this in place of a digit, so that an
+# event which names its recorder's digits cannot pass for the master of another source.
+_DERIVED = "x"
 
 
 class RecorderIdentity(NamedTuple):
@@ -42,13 +45,25 @@ class RecorderIdentity(NamedTuple):
     @classmethod
     def new(cls, source: str, member: str | None, made: int) -> Self:
         """The identity of a recorder that is like no other."""
-        return cls(secrets.token_hex(ID_DIGITS // 2) + _member_suffix(member), source, made)
+        return cls.with_digits(secrets.token_hex(ID_DIGITS // 2), source, member, made)
+
+    @classmethod
+    def with_digits(cls, digits: str, source: str, member: str | None, made: int) -> Self:
+        """The identity of the recorder whose id begins with these digits."""
+        return cls(digits + _member_suffix(member), source, made)
 
     @classmethod
     def of(cls, source: str, member: str | None, made: int) -> Self:
         """The identity that follows from these three alone, and so is the same in any process."""
         digest = blake2b(ascii((source, member, made)).encode(), digest_size=ID_DIGITS // 2)
-        return cls(digest.hexdigest() + _member_suffix(member), source, made)
+        return cls.with_digits(_DERIVED + digest.hexdigest()[1:], source, member, made)
+
+    @property
+    def random_digits(self) -> str | None:
+        """The digits that `new` drew. `None` for an identity that `of` has derived."""
+        if self.id.startswith(_DERIVED):
+            return None
+        return self.id[:ID_DIGITS]
 
     @property
     def member(self) -> str:

@@ -6,4 +6,7 @@ applies it to the stored records, unless the `shortcut` has done so in one round
 
 `wire` makes the same calls from JSON. Calls that have waited, there or in a spool, go through the
 `committer`, in the transactions that `grouping` forms.
+
+A master may have a server in place of the database. `destinations` then hands its calls to
+`remote`, which posts them as JSON.
 """

@@ -11,18 +11,18 @@ from typing import Self, TypedDict, Unpack
 
 from accounting.errors import LedgerError
 from accounting.model.amounts import MAX_SLOTS, Amount, billionths, encode_resources
-from accounting.model.calls import CAPACITY, HEARTBEAT, RECOVER, Call
+from accounting.model.calls import CAPACITY, CLOCK_SET_BACK, HEARTBEAT, RECOVER, Call
 from accounting.model.description import checked_fields
 from accounting.model.life import MAX_MEMBER, RecorderIdentity
 from accounting.model.text import checked_text, optional_text
 from accounting.model.times import Clock, checked_seconds, event_time, read_clock
 from accounting.recording.bounded import wait_at_most
-from accounting.recording.routes import BoundRoute, DirectRoute, Route
+from accounting.recording.destinations import Destination, database_of, direct_route
+from accounting.recording.routes import BoundRoute, Route
 from accounting.recording.spool.route import SpooledRoute
 from accounting.recording.stamping import Stamper
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
-from accounting.store.engine.database import Database
 from accounting.store.engine.host_transaction import HostConnection
 
 Time = datetime | float  # An aware datetime, or Unix seconds.
@@ -65,7 +65,7 @@ class Recorder:
 
     def __init__(
         self,
-        database: Database,
+        destination: Destination,
         clock: Clock,
         source: str,
         spool: str | os.PathLike[str] | None,
@@ -73,7 +73,7 @@ class Recorder:
         heartbeat_every: float | None,
         member: str | None = None,
     ) -> None:
-        self._database = database
+        self._destination = destination
         self._clock = clock
         source = checked_text(source, "source")
         if member is not None:
@@ -87,9 +87,9 @@ class Recorder:
         self._closed = False
         self._route: Route
         if spool is None:
-            self._route = DirectRoute(database, clock, self._seconds)
+            self._route = direct_route(destination, clock, self._seconds)
         else:
-            self._route = SpooledRoute(database, clock, spool, self._seconds)
+            self._route = SpooledRoute(destination, clock, spool, self._seconds)
         self._heartbeats = None
         if heartbeat_every is not None:
             self._heartbeats = Ticker("heartbeat", heartbeat_every, self.heartbeat)
@@ -128,7 +128,8 @@ class Recorder:
         grant = _time_or_now(at, now)
         start = grant if start_time is None else event_time(start_time, "start_time", now)
         fields = checked_fields(description)
-        self._send(now, "allocated", _checked_id(id), grant, start, fields, self._identity.made)
+        made = self._stamper.recorder_at(now).made
+        self._send(now, "allocated", _checked_id(id), grant, start, fields, made)
 
     def released(
         self,
@@ -172,7 +173,7 @@ class Recorder:
         found = _time_or_now(at, now)
         fields = checked_fields(description)
         id = _checked_id(id)
-        made = self._identity.made
+        made = self._stamper.recorder_at(now).made
         self._send(now, "restored", id, found, request, start, bool(running), fields, made)
 
     def phase(self, id: str, event_type: str, *, start_time: Time, end_time: Time | None) -> None:
@@ -225,7 +226,7 @@ class Recorder:
         heartbeats cover them. A call that fails leaves your transaction usable. After a
         `RetryTransactionError`, it can succeed only in a new one.
         """
-        return self._through(BoundRoute(self._database, connection))
+        return self._through(BoundRoute(database_of(self._destination), connection))
 
     def backlog(self) -> Backlog:
         """What the spool has not delivered yet."""
@@ -291,6 +292,10 @@ class Recorder:
     def _recover_at(self, at: int) -> None:
         """`recover()`, as it was called at another time than now."""
         self._send(at, RECOVER)
+
+    def _clock_was_set_back_to(self, at: int) -> None:
+        """Pass on the notice of a recorder in another process, whose `Stamper` saw the step."""
+        self._send(at, CLOCK_SET_BACK)
 
     def _seconds_to_wait(self, timeout: float | None) -> float:
         if timeout is None:

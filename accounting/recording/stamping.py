@@ -25,12 +25,21 @@ class Stamper:
         self, deliver: Callable[[Call], None], now: int, kind: str, arguments: tuple[object, ...]
     ) -> None:
         """Hand `deliver` the call that was made at `now`, after a notice if the clock went back."""
-        if self._is_by_our_clock and now < self._last_reading - CLOCK_SKEW:
-            if now < self._recorder.made - CLOCK_SKEW:
-                # A recorder that was made in the future would come after its own successors.
-                self._recorder = self._recorder._replace(made=now)
+        self._recorder = self.recorder_at(now)
+        if self._is_set_back(now):
             deliver(Call(self._recorder, now, CLOCK_SET_BACK, ()))
-        elif now >= self._original.made:
-            self._recorder = self._original  # It may be the step back that was wrong.
         self._last_reading = now
         deliver(Call(self._recorder, now, kind, arguments))
+
+    def recorder_at(self, now: int) -> RecorderIdentity:
+        """The recorder as a call that is made at `now` names it."""
+        if self._is_set_back(now):
+            if now < self._recorder.made - CLOCK_SKEW:
+                # A recorder that was made in the future would come after its own successors.
+                return self._recorder._replace(made=now)
+        elif now >= self._original.made:
+            return self._original  # It may be the step back that was wrong.
+        return self._recorder
+
+    def _is_set_back(self, now: int) -> bool:
+        return self._is_by_our_clock and now < self._last_reading - CLOCK_SKEW

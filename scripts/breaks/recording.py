@@ -15,7 +15,7 @@ BREAKS = [
           "if clocks.take_back_false_times(tx, call, now):", "if False:",
           tests=("state_machine",)),
     Break("clock: a recorder does not tell of its step back", "recording/stamping.py",
-          "now < self._last_reading - CLOCK_SKEW:", "False:", tests=("clocks",)),
+          "now < self._last_reading - CLOCK_SKEW", "False", tests=("clocks",)),
     Break("members: a recovery closes what another member keeps", "model/life.py",
           "if recovery.by.member not in (members.NO_MEMBER, members.keeper_of(facts)):",
           "if False:", tests=("members_state_machine",)),

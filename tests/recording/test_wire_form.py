@@ -39,12 +39,14 @@ FULL_EVENTS = [
     event("restored", id="a", request_time=TEN, start_time=TEN, running=True, **DESCRIPTION),
     event("phase", id="a", event_type="IMAGEPULL", start_time=TEN, end_time=TEN),
     event("heartbeat", version=1, member="w1"),
-    event("recover"),
+    event("recover", recorder="0123456789abcdef", clock=TEN),
+    event("clock_set_back"),
     event("capacity", resource_pool="gpu", slots=8, resources={"gpu": 8}),
 ]
 # Each is tried under every key. They lie on both sides of each limit that a schema can state.
 VALUES = [
-    *(None, True, False, "", " ", "text", "1", " Queued", "heartbeat"),
+    *(None, True, False, "", " ", "text", "1", " Queued", "heartbeat", "unknown"),
+    *("f" * 15, "f" * 16, "F" * 16, "x" + "f" * 15, "f" * 16 + "\n"),
     *("x" * length for length in (64, 65, 200, 201, 255, 256, 4096, 4097)),
     *(0, 1, 1.0, 2, -1, 0.5, 10**9, 10**9 + 1, 1709287200.5, 1709287200000, 10**30),
     *(TEN, "2024-03-01t10:00:00.123456789z", "2024-03-01 11:00:00+01:00"),
@@ -103,12 +105,13 @@ def test_the_schema_is_a_valid_schema_and_the_command_prints_it(cli):
 
 def test_every_call_of_the_recorder_is_an_event_with_the_same_arguments():
     calls = {name for name in vars(Recorder) if not name.startswith("_")} - NOT_EVENTS
+    calls.add("clock_set_back")  # A recorder sends that by itself.
     assert calls == set(FORMS) == set(SCHEMA["properties"]["event"]["enum"])
     assert calls == {example["event"] for example in FULL_EVENTS}
     assert set(COMMON_KEYS) == set(SCHEMA["properties"])
     for example in FULL_EVENTS:
         call = example["event"]
-        keywords = keywords_of(getattr(Recorder, call))
+        keywords = keywords_of(getattr(Recorder, call, lambda: None))
         assert keywords == {*FORMS[call].required, *FORMS[call].optional}, call
         assert keywords == keys_in_schema(call), call
         assert keywords == set(example) - set(COMMON_KEYS), call

@@ -21,4 +21,4 @@ class Settings(NamedTuple):
         return same_ledger and self == other._replace(ledger=self.ledger)
 
     def spool_folder(self) -> Path:
-        return spools.spool_folder(self.ledger, self.spool)
+        return spools.spool_folder(self.ledger, self.source, self.spool)

@@ -48,7 +48,7 @@ class LedgerPlugin(SchedulerPlugin):
         self.name = f"accounting-{source}"
 
     def __getstate__(self) -> dict[str, Any]:
-        """The settings, behind enough padding that Dask cannot log the database's password."""
+        """The settings, behind enough padding that Dask cannot log a password or a token."""
         return {"_padding": " " * _LOGGED_BYTES, **self.__dict__}
 
     async def start(self, scheduler: Scheduler) -> None:
@@ -66,7 +66,7 @@ class LedgerPlugin(SchedulerPlugin):
     def _open_recorder(self, ledger: Ledger) -> Recorder:
         """A new recorder, which has closed what a killed scheduler left open."""
         try:
-            folder = spool_folder(ledger, self._spool)
+            folder = spool_folder(ledger, self._source, self._spool)
             recorder = ledger.recorder(
                 self._source, spool=folder, heartbeat_every=self._heartbeat_every
             )

@@ -12,12 +12,12 @@ from accounting.errors import LedgerError
 from accounting.forking import ForkAware
 from accounting.model.calls import Call
 from accounting.model.times import Clock
-from accounting.recording.routes import DirectRoute, Route
+from accounting.recording.destinations import Destination, direct_route
+from accounting.recording.routes import Route
 from accounting.recording.spool.file import Spool
 from accounting.recording.spool.folder import SpoolFolder
 from accounting.recording.spool.sender import Sender
 from accounting.results import Backlog
-from accounting.store.engine.database import Database
 
 _log = logging.getLogger("accounting")
 
@@ -30,7 +30,7 @@ class SpooledRoute(Route, ForkAware):
     """
 
     def __init__(
-        self, database: Database, clock: Clock, path: str | os.PathLike[str], seconds: float
+        self, destination: Destination, clock: Clock, path: str | os.PathLike[str], seconds: float
     ) -> None:
         location = Path(os.path.realpath(os.path.expanduser(path)))
         if location.is_dir() or os.fspath(path).endswith(os.sep):
@@ -40,8 +40,8 @@ class SpooledRoute(Route, ForkAware):
             self._folder = SpoolFolder(location.with_name(f"{location.name}.children"))
             spool = Spool(location)
         self._seconds = seconds
-        self._new_sender = partial(Sender, database, clock, seconds, self._folder)
-        self._new_direct_route = partial(DirectRoute, database, clock, seconds)
+        self._new_sender = partial(Sender, destination, clock, seconds, self._folder)
+        self._new_direct_route = partial(direct_route, destination, clock, seconds)
         self._starting = threading.RLock()  # A signal handler may record while its thread has it.
         self._own: Route | None = self._new_sender(spool)  # `None` until a child's first call.
         self.watch_forks()

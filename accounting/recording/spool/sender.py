@@ -14,14 +14,13 @@ from accounting.errors import LedgerError
 from accounting.model.calls import Call
 from accounting.model.times import Clock, to_datetime
 from accounting.recording.bounded import wait_at_most
-from accounting.recording.committer import Committer
+from accounting.recording.destinations import Committing, Destination, committer
 from accounting.recording.routes import Route
 from accounting.recording.spool.file import Spool
 from accounting.recording.spool.folder import SpoolFolder
 from accounting.recording.ticker import Ticker
 from accounting.results import Backlog
 from accounting.store import codec
-from accounting.store.engine.database import Database
 from accounting.store.engine.deadline import Deadline
 
 SYNC_SECONDS = 0.5  # How often the file is synced to disk.
@@ -52,9 +51,16 @@ class Sender(Route):
     """
 
     def __init__(
-        self, database: Database, clock: Clock, seconds: float, folder: SpoolFolder, spool: Spool
+        self,
+        destination: Destination,
+        clock: Clock,
+        seconds: float,
+        folder: SpoolFolder,
+        spool: Spool,
     ) -> None:
-        self._committer = Committer[Call](database, clock, seconds, lambda call: [call])
+        self._committer: Committing[Call] = committer(
+            destination, clock, seconds, lambda call: [call]
+        )
         self._folder = folder
         self._spool = spool
         self._others_may_adopt_it = spool.path.parent == folder.path

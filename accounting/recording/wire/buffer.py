@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from accounting.model.calls import Call
 from accounting.model.times import Clock
-from accounting.recording.committer import Committer, Refused
+from accounting.recording.committer import Refused
+from accounting.recording.destinations import Committing, Destination, committer
 from accounting.recording.wire.lines import Line
-from accounting.store.engine.database import Database
 
 MAX_WAITING_BYTES = 16 << 20  # Of lines. Beyond that, reading waits for the database.
 
@@ -56,9 +56,11 @@ class Buffer:
     An entry leaves only after its commit, or after the database has refused it.
     """
 
-    def __init__(self, database: Database, clock: Clock, seconds: float) -> None:
-        self._database = database
-        self._committer = Committer[Entry](database, clock, seconds, lambda entry: entry.calls)
+    def __init__(self, destination: Destination, clock: Clock, seconds: float) -> None:
+        self._takes_threads = destination.takes_threads
+        self._committer: Committing[Entry] = committer(
+            destination, clock, seconds, lambda entry: entry.calls
+        )
         self._seconds = seconds
         self._changed = threading.Condition()
         self._waiting: deque[Entry] = deque()
@@ -70,7 +72,7 @@ class Buffer:
         self._writer = threading.Thread(
             target=copy_context().run, args=[self._run], name="accounting-writer", daemon=True
         )
-        if database.takes_threads:
+        if self._takes_threads:
             self._writer.start()
 
     # For the thread that reads
@@ -82,7 +84,7 @@ class Buffer:
                 self._changed.notify_all()
             self._waiting.append(entry)
             self._waiting_bytes += len(entry.line.content)
-        if not self._database.takes_threads:
+        if not self._takes_threads:
             self._store_batch()
 
     def wait_for_room(self, *, through_outages: bool) -> None:

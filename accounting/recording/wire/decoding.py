@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
+from decimal import Decimal
 from importlib import resources
 from typing import Any, NamedTuple, NoReturn
 
@@ -15,6 +16,10 @@ from accounting.recording.wire import values
 from accounting.recording.wire.values import Reader, kind_of, quoted
 
 VERSION = 1
+CLOCK_SET_BACK_EVENT = "clock_set_back"  # The one event that is no method of a recorder.
+
+_SHORT_NUMBER = 16  # Characters. A float holds all the digits of a number that has no more.
+_LONG_NUMBER = 40  # No amount has more, and exact arithmetic on endless digits is slow.
 
 
 class Event(NamedTuple):
@@ -26,6 +31,8 @@ class Event(NamedTuple):
     started: datetime | float
     at: datetime | float
     arguments: dict[str, Any]  # The method's keywords that were given, apart from `at`.
+    recorder: str | None = None  # The digits of its id, unless that follows from the keys above.
+    clock: datetime | float | None = None  # What the master's clock read when it made the call.
 
 
 class Form(NamedTuple):
@@ -35,7 +42,7 @@ class Form(NamedTuple):
     optional: Mapping[str, Reader]
 
 
-COMMON_KEYS = ("version", "event", "source", "member", "started", "at")
+COMMON_KEYS = ("version", "event", "source", "member", "started", "at", "recorder", "clock")
 
 _ID: Mapping[str, Reader] = {"id": values.text}
 _DESCRIPTION: Mapping[str, Reader] = {
@@ -51,7 +58,7 @@ _DESCRIPTION: Mapping[str, Reader] = {
     "nodes": values.names,
 }
 FORMS: Mapping[str, Form] = {
-    "queued": Form(required=_ID, optional=_DESCRIPTION),
+    "queued": Form(required=_ID, optional={**_DESCRIPTION, "slots": values.requested_slots}),
     "allocated": Form(required=_ID, optional={"start_time": values.time, **_DESCRIPTION}),
     "released": Form(required=_ID, optional={"outcome": values.text, "start_time": values.time}),
     "restored": Form(
@@ -73,6 +80,7 @@ FORMS: Mapping[str, Form] = {
         required={"resource_pool": values.text, "slots": values.number},
         optional={"resources": values.amounts},
     ),
+    CLOCK_SET_BACK_EVENT: Form(required={}, optional={}),
 }
 
 
@@ -112,6 +120,11 @@ def decode_event(value: object) -> Event:
     if call not in FORMS:
         raise ValueError(f"there is no event {quoted(call)}. The events are: {', '.join(FORMS)}.")
     arguments = _arguments(call, given)
+    recorder = clock = None
+    if "recorder" in given:
+        recorder = values.recorder_digits(given["recorder"], "recorder")
+    if "clock" in given:
+        clock = values.time(given["clock"], "clock")
     return Event(
         call=call,
         source=values.text(_required(given, "source", "every event"), "source"),
@@ -119,6 +132,8 @@ def decode_event(value: object) -> Event:
         started=values.time(_required(given, "started", "every event"), "started"),
         at=values.time(_required(given, "at", "every event"), "at"),
         arguments=arguments,
+        recorder=recorder,
+        clock=clock,
     )
 
 
@@ -165,10 +180,22 @@ def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return by_key
 
 
+def _exact_number(written: str) -> float | Decimal:
+    """A number with a fraction. It is a float, unless that would drop digits of an amount."""
+    number = float(written)
+    if _SHORT_NUMBER < len(written) <= _LONG_NUMBER and written != repr(number):
+        has_exponent = "e" in written.lower()
+        if not has_exponent:
+            return Decimal(written)
+    return number
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise _RefusedJson(f"it is not JSON, which has no {name}")
 
 
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_object_without_repeats, parse_constant=_refuse_constant
+    object_pairs_hook=_object_without_repeats,
+    parse_float=_exact_number,
+    parse_constant=_refuse_constant,
 )

@@ -3,18 +3,16 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 
 from accounting.errors import DatabaseUnavailableError, LedgerError
 from accounting.model.times import Clock
+from accounting.recording.destinations import Destination, check_usable
 from accounting.recording.recorder import Recorder
 from accounting.recording.wire.buffer import Buffer, Entry, GaveUpError
 from accounting.recording.wire.decoding import decode_event, parse_json
 from accounting.recording.wire.lines import Input, Line
 from accounting.recording.wire.translating import Translator
 from accounting.results import RecordSummary, Rejection
-from accounting.store.engine.database import Database
-from accounting.store.engine.deadline import Deadline
 from accounting.wording import option
 
 _SECONDS_AFTER_INTERRUPT = 3.0  # To store what has been read. A command has 5 to clean up.
@@ -23,7 +21,7 @@ _log = logging.getLogger("accounting")
 
 
 def record(
-    database: Database,
+    destination: Destination,
     clock: Clock,
     lines: Iterable[str | bytes],
     spool: str | os.PathLike[str] | None,
@@ -36,12 +34,12 @@ def record(
     """
     given = Input(lines)
     # This recorder makes no call of its own. It lends its checks, its clock and its spool.
-    recorder = Recorder(database, clock, "default", spool, timeout, heartbeat_every=None)
+    recorder = Recorder(destination, clock, "default", spool, timeout, heartbeat_every=None)
     stream = _Stream(given, Translator(recorder), on_reject)
     try:
         if spool is None:
-            _check_database(database, timeout)
-            _record_directly(stream, Buffer(database, clock, timeout))
+            check_usable(destination, timeout)  # Before a line is taken.
+            _record_directly(stream, Buffer(destination, clock, timeout))
         else:
             _record_through_spool(stream, recorder)
         backlog = recorder.backlog()
@@ -95,12 +93,6 @@ class _Stream:
         self._on_reject(
             Rejection(file=self.input.name, line=line.number, reason=reason, text=line.shown())
         )
-
-
-def _check_database(database: Database, seconds: float) -> None:
-    """Fail before a line is taken if waiting would not help, as with a wrong password."""
-    with suppress(DatabaseUnavailableError):
-        database.write(lambda _tx: None, Deadline(seconds))
 
 
 def _record_directly(stream: _Stream, buffer: Buffer) -> None:

@@ -8,11 +8,15 @@ import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import TypeGuard
 
 Reader = Callable[[object, str], object]
 
+UNKNOWN_SLOTS = "unknown"
+
+_RECORDER_DIGITS = re.compile(r"[0-9a-f]{16}")
 _ZERO_TIME = datetime.min.replace(tzinfo=UTC)
 _RFC_3339 = re.compile(
     r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?P<offset>[Zz]|[+-]\d\d:[0-5]\d)?", re.ASCII
@@ -32,6 +36,21 @@ def number(value: object, key: str) -> object:
     if not _is_number(value):
         raise _wrong_type(value, key, "a number")
     return value
+
+
+def requested_slots(value: object, key: str) -> object:
+    """A JSON number, or `None` for the word that keeps a request from its default of one slot."""
+    if value == UNKNOWN_SLOTS:
+        return None
+    return number(value, key)
+
+
+def recorder_digits(value: object, key: str) -> str:
+    """The digits that tell a recorder from all others."""
+    digits = text(value, key)
+    if not _RECORDER_DIGITS.fullmatch(digits):
+        raise ValueError(f"{key} must be 16 hexadecimal digits in lower case")
+    return digits
 
 
 def flag(value: object, key: str) -> object:
@@ -121,7 +140,7 @@ def _from_rfc_3339(written: str, key: str) -> datetime:
 
 
 def _is_number(value: object) -> TypeGuard[float]:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
 def _wrong_type(value: object, key: str, wanted: str) -> ValueError:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeGuard
 
 from sqlalchemy import URL, Dialect, Engine, QueuePool, StaticPool, create_engine, event, make_url
 from sqlalchemy.engine.interfaces import DBAPIConnection
@@ -22,7 +23,10 @@ BUSY_SECONDS = 60  # How long a call with no time limit of its own tries while t
 # The pool waits this long for a free connection, and the caller retries until its time is up.
 _POOL_TIMEOUT_SECONDS = 0.1
 
-_ACCEPTED_FORMS = "Use postgresql://USER:PASSWORD@HOST:PORT/DATABASE, or the path of a SQLite file."
+_ACCEPTED_FORMS = (
+    "Use postgresql://USER:PASSWORD@HOST:PORT/DATABASE, or the path of a SQLite file. To record "
+    "through a server, use https://HOST:PORT."
+)
 _ENGINE_DRIVERS = ("psycopg", "psycopg2", "pg8000", "pysqlite")
 # A URL only says where the database is. The ledger opens it with psycopg or sqlite3.
 _URL_SCHEMES = (
@@ -41,11 +45,17 @@ _NOT_A_PATH = re.compile(
     r"""
       ://                                     # Any URL.
     | ^(postgres(ql)?|sqlite)(\+\w+)?(:|//)   # One whose "://" is mistyped.
+    | ^https?(:/|//)                          # Likewise, a server's.
     | ^(?![a-z]:[\\/]).*:.*@                  # USER:PASSWORD@HOST, but no Windows path.
     | (^|\s)(password|dbname|host)\s*=        # A libpq string.
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+
+
+def is_server_url(target: object) -> TypeGuard[str]:
+    """Whether the user has named a server in front of the ledger, and not its database."""
+    return isinstance(target, str) and target.lstrip().lower().startswith(("http://", "https://"))
 
 
 def engine_for(target: Target) -> Engine:

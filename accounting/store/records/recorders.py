@@ -86,7 +86,10 @@ def note_heartbeat(connection: Connection, recorder: RecorderIdentity, at: int) 
         insert.on_conflict_do_update(
             index_elements=["id"],
             set_={"heartbeat_us": at, "leaps": leaps},
-            where=func.coalesce(recorders.c.heartbeat_us, 0) < at,
+            where=and_(
+                recorders.c.source == recorder.source,  # An event may name any id.
+                func.coalesce(recorders.c.heartbeat_us, 0) < at,
+            ),
         )
     )
     return times.heartbeat
@@ -120,9 +123,11 @@ def advance(
     }
     insert = dialects.insert(connection, table)
     new_time = insert.excluded[column]
-    is_forward = func.coalesce(table.c[column], 0) < new_time
+    may_move = table.c.source == insert.excluded.source  # An event may name any id.
+    if not back_too:
+        may_move &= func.coalesce(table.c[column], 0) < new_time
     upsert = insert.on_conflict_do_update(
-        index_elements=["id"], set_={column: new_time}, where=None if back_too else is_forward
+        index_elements=["id"], set_={column: new_time}, where=may_move
     )
     connection.execute(upsert, list(rows_by_id.values()))
 
