@@ -17,8 +17,8 @@ function readStep([eventType, start, end, seconds, outcome, isEndInferred]) {
   return step;
 }
 
-// An attempt, with the fields of Python's `Attempt`. It has a `wait` and a `hold` if they are among
-// its steps, and `began` is the first time that is known of it.
+// An attempt, with the fields of Python's `Attempt` and `silent`. It has a `wait` and a `hold` if
+// they are among its steps, and `began` is the first time that is known of it.
 function readAttempt(fields) {
   const steps = fields.steps.map(readStep);
   const times = steps.flatMap((step) => [step.start, step.end]).filter((time) => time !== null);
@@ -33,8 +33,9 @@ function readAttempt(fields) {
 
 const attemptTitle = (attempt) => attempt.name ?? attempt.task_id;
 
-// What has become of an attempt, in a word. An open one may have fallen silent: its notes say so.
-function attemptState({ wait, hold, outcome }) {
+// What has become of an attempt, in a word.
+function attemptState({ wait, hold, outcome, silent }) {
+  if (silent) return "silent";
   if (outcome) return outcome;
   if (hold) return hold.end === null ? "running" : "ended";
   if (!wait) return "unknown";

@@ -55,13 +55,13 @@ class LaneChart {
   #matches = null; // The set of attempts that stand out, or null if all do.
   #selected = null;
   #drawnBars = []; // Those that stand out.
-  #revision = 0; // The reader's own zoom lasts until this changes.
   #times; // What is in view, until the reader zooms. Null for all of the time.
   #rows;
 
   constructor(onPick) {
     const tooltip = element("div", { id: "timeline-tooltip", hidden: "" });
-    const legend = BAR_KINDS.map((kind) => element("span", null, colourDot(kind.colour), kind.name));
+    const legendEntry = ({ name, colour }) => element("span", null, colourDot(colour), name);
+    const legend = BAR_KINDS.map(legendEntry);
     this.frame = element("div", { id: "timeline-frame" }, this.#plot, this.#overlays);
     this.node = element(
       "div",
@@ -132,13 +132,14 @@ class LaneChart {
     const rowCount = this.#rows.bottom - this.#rows.top + 2 * ROW_MARGIN;
     const height = lanesHeight(rowCount);
     this.#plot.style.height = `${height + AROUND_LANES_HEIGHT}px`;
-    setChart(this.#plot.id, traces, this.#layout(rowCount, height), this.#drawOverlays);
+    // Otherwise Plotly would keep the reader's zoom, and reset the axes to those of an old view.
+    if (isPlotlyLoaded()) Plotly.purge(this.#plot);
+    setChart(this.#plot.id, traces, this.#layout(rowCount, height), () => this.#drawOverlays());
   }
 
   #view(times, rows) {
     this.#times = times;
     this.#rows = rows;
-    this.#revision += 1;
   }
 
   #layout(rowCount, height) {
@@ -150,11 +151,12 @@ class LaneChart {
     return {
       showlegend: false,
       hovermode: false,
-      uirevision: this.#revision,
+      uirevision: "kept", // The reader's zoom outlasts a change of theme.
       height: height + AROUND_LANES_HEIGHT,
       margin: { l: 8, r: 8, t: 30, b: 8 },
       xaxis: {
         type: "date",
+        ticklabeloverflow: "allow", // The first label has the date, and may lie at the very edge.
         autorange: !this.#times,
         range: this.#times && [this.#times.start, this.#times.end],
         rangeslider: {
@@ -167,7 +169,9 @@ class LaneChart {
         tickvals: names.map((name) => name.y),
         ticktext: names.map((name) => plotlyText(name.text, longestName)),
         range: axisRange(this.#rows),
-        fixedrange: false,
+        // The chart's height and its names suit only these rows, so no others may come into view.
+        fixedrange: this.#rows !== allRows,
+        ticklabelstandoff: 6,
         showgrid: false,
         zeroline: false,
       },
@@ -175,8 +179,7 @@ class LaneChart {
     };
   }
 
-  // A field, so that Plotly is always handed the same listener.
-  #drawOverlays = () => {
+  #drawOverlays() {
     if (!this.#plot.querySelector(LANES_AREA)) return;
     const fadedSelection = this.#arrangement.bars.filter(
       (bar) => bar.attempt === this.#selected && this.#matches?.has(bar.attempt) === false,
@@ -184,5 +187,5 @@ class LaneChart {
     const bars = [...this.#drawnBars, ...fadedSelection];
     this.#overlays.replaceChildren(...barOverlays(this.#plot, bars, this.#selected));
     this.#caption.textContent = `${axisRangeText(this.#plot.layout.xaxis.range)} · ${this.#zone}`;
-  };
+  }
 }

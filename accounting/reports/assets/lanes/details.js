@@ -2,15 +2,18 @@
 
 const MAX_NODES_IN_DETAILS = 12; // Any further nodes are shown on request.
 
-// A table like those of `fillTable`. On a narrow screen each of its rows becomes a block, in which
-// each cell after the first stands under its heading. So nothing is cut off.
-function foldingTable(headings, rows) {
-  const table = fillTable(element("table", { class: "folding" }), headings, rows);
+// Has a table fold on a narrow screen. Each of its rows then becomes a block, in which each cell
+// after the first stands under its heading. So nothing is cut off.
+function makeFolding(table) {
+  const headings = table.querySelectorAll("th");
   for (const cell of table.querySelectorAll("td")) {
-    cell.dataset.heading = headings[cell.cellIndex].replace(/^>/, "");
+    cell.dataset.heading = headings[cell.cellIndex].textContent;
   }
+  table.classList.add("folding");
   return table;
 }
+
+const foldingTable = (headings, rows) => makeFolding(fillTable(element("table"), headings, rows));
 
 function stateBadge(attempt) {
   const state = attemptState(attempt);

@@ -10,19 +10,6 @@ const POINTER_REACH = 3;
 
 const LANES_AREA = ".nsewdrag"; // Plotly's element that covers the area inside the axes.
 
-// An end of a date axis's range, in milliseconds. Plotly may give it as text, from which it leaves
-// off the last parts if they are zero.
-function axisTime(value) {
-  if (typeof value === "number") return value;
-  const padded = value + "0000-01-01 00:00:00".slice(value.length);
-  return Date.parse(`${padded.replace(" ", "T")}Z`);
-}
-
-// A function from values on an axis with this range to pixels in the window.
-function pixelScale([first, last], firstPixel, length) {
-  return (value) => firstPixel + (length * (value - first)) / (last - first);
-}
-
 // A function that gives a bar's box in the window at the plot's present zoom, cut to the part in
 // view. For a bar that is out of view it gives null.
 function barBoxFinder(plot) {

@@ -46,7 +46,8 @@ class TimelineViewer {
   show(timeline) {
     this.#timeline = timeline;
     this.#attempts = timeline.tasks.map(readAttempt).map(drawnAttempt);
-    this.#attempts.sort((a, b) => a.start - b.start);
+    const compareIds = (a, b) => compareNames(a.allocation_id, b.allocation_id);
+    this.#attempts.sort((a, b) => a.start - b.start || compareIds(a, b));
     this.#lanes.value = timeline.lanes;
     this.#arrange();
     this.#showAll();
@@ -64,7 +65,7 @@ class TimelineViewer {
     this.#search.addEventListener("input", () => {
       this.#findMatches();
       clearTimeout(this.#redrawTimer);
-      this.#redrawTimer = setTimeout(() => this.#draw(), TIMELINE_TYPING_PAUSE_MS);
+      this.#redrawTimer = setTimeout(() => this.#drawAndReveal(), TIMELINE_TYPING_PAUSE_MS);
     });
     const button = (text, onclick) => element("button", { type: "button", onclick }, text);
     return element(
@@ -113,6 +114,12 @@ class TimelineViewer {
     this.#chart.draw();
   }
 
+  // Draws the chart, and scrolls to the bar of the selected attempt if there is one.
+  #drawAndReveal() {
+    this.#draw();
+    this.#panel.keepClearOf(this.#chart.outline);
+  }
+
   #showAll() {
     this.#search.value = "";
     this.#findMatches();
@@ -154,18 +161,18 @@ class TimelineViewer {
   #moveTo(attempt) {
     if (!attempt) return;
     this.#zoomInOn(attempt);
-    this.#panel.keepClearOf(this.#chart.outline);
+    this.#drawAndReveal();
   }
 
   #pickFromList(attempt, button) {
     this.#zoomInOn(attempt);
+    this.#draw();
     this.#panel.keepClearOf(button);
   }
 
   #zoomInOn(attempt) {
     this.#chart.viewAttempts([attempt]);
     this.#select(attempt);
-    this.#draw();
   }
 
   #select(attempt) {
