@@ -39,8 +39,10 @@ PARTS = {
     "flyte": flyte.run,
     "erasing": erasing.run,
     "billing": history.run_billing,
+    "serving": history.run_serving,
 }
-DEFAULT_PARTS = [name for name in PARTS if name != "billing"]  # `history` includes that one.
+# `history` includes the other two, and builds its year's ledger only once for all three.
+DEFAULT_PARTS = [name for name in PARTS if name not in ("billing", "serving")]
 # The same for the ledger and the baselines. Commits are synced to disk, as by default.
 SETTINGS = {"shared_buffers": "2GB", "work_mem": "64MB", "max_wal_size": "8GB", "jit": "off"}
 

@@ -20,6 +20,7 @@ from benchmarks.workload import DAYS, FIRST_DAY, Job, day_named, midnight
 
 PROJECTS = 40
 DEPARTMENTS = 8
+MANAGER = "user7"  # Of one of the two faculties.
 
 _RATES = """\
 resource,price,currency,pool,from,unit,outcome,factor
@@ -74,6 +75,14 @@ def run(bench: Bench, kind: str, url: str, ledger: Ledger, jobs: Iterable[Job]) 
     bench.report_disk(url, f"with twelve months closed, {kind}")
 
 
+def close_months(folder: Path, ledger: Ledger, days: int) -> None:
+    """Close the months of a ledger that has the year's last `days`, without measuring anything."""
+    _load_policy(folder, ledger)
+    for month in _MONTHS:
+        if month.next_first > DAYS - days:
+            ledger.billing.close(month.name)
+
+
 def _report_close(kind: str, ledger: Ledger, month: _Month, closed_before: int) -> None:
     first, last = day_named(month.first), day_named(month.next_first - 1)
     verify = partial(ledger.verify, from_day=first, to_day=last)
@@ -85,10 +94,10 @@ def _report_close(kind: str, ledger: Ledger, month: _Month, closed_before: int) 
 
 def _load_policy(folder: Path, ledger: Ledger) -> None:
     """Two faculties with their departments and projects, of which one moves in each timed month."""
-    org = ["project,unit,parent,from", ",faculty0,,", ",faculty1,,"]
-    org += (f",department{number},faculty{number % 2}," for number in range(DEPARTMENTS))
-    org += (f"project{number},department{number % DEPARTMENTS},," for number in range(PROJECTS))
-    org += ["project0,department2,,2023-02-15", "project0,department4,,2023-12-10"]
+    org = ["project,unit,parent,from,managers", f",faculty0,,,{MANAGER}", ",faculty1,,,"]
+    org += (f",department{number},faculty{number % 2},," for number in range(DEPARTMENTS))
+    org += (f"project{number},department{number % DEPARTMENTS},,," for number in range(PROJECTS))
+    org += ["project0,department2,,2023-02-15,", "project0,department4,,2023-12-10,"]
 
     year = "2023-01-01,2023-12-31"
     granted = ["unit,project,user,amount,hours,resource,from,to"]

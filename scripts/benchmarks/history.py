@@ -13,7 +13,7 @@ from typing import Any
 
 from accounting import Ledger
 from accounting.model.times import to_datetime
-from benchmarks import billing, peers, plans, questions, table, workload
+from benchmarks import billing, peers, plans, questions, serving, table, workload
 from benchmarks.harness import DAILY_TABLES, DERIVED_TABLES, Bench, agree, run_command, timed
 from benchmarks.recording import report_calls_during
 from benchmarks.table import duration
@@ -80,6 +80,7 @@ def run(bench: Bench) -> None:
         report_calls_during(tenth.url, f"a rebuild, {kind}", *rebuild)
         billing.run(bench, kind, year.url, year.ledger, chain(_jobs(bench, DAYS), late_jobs))
         _idle(kind, year.url)
+        _serving(bench, kind, year, tenth)
         year.ledger.close()
         tenth.ledger.close()
 
@@ -87,11 +88,35 @@ def run(bench: Bench) -> None:
 def run_billing(bench: Bench) -> None:
     """Measure only the closes and the budgets, which `run` measures among the rest."""
     for kind in bench.kinds:
-        year = Cluster(bench, kind, DAYS)
-        for day in NIGHTS:
-            year.night(day)
+        year = _after_the_last_night(bench, kind, DAYS)
         billing.run(bench, kind, year.url, year.ledger, _jobs(bench, DAYS))
         year.ledger.close()
+
+
+def run_serving(bench: Bench) -> None:
+    """Measure only the server, which `run` measures among the rest."""
+    days = DAYS if bench.full else DAYS // 10
+    for kind in bench.kinds:
+        cluster = _after_the_last_night(bench, kind, days)
+        billing.close_months(bench.folder, cluster.ledger, days)
+        cluster.ledger.close()
+        serving.run(bench, kind, cluster.url)
+
+
+def _serving(bench: Bench, kind: str, year: Cluster, tenth: Cluster) -> None:
+    """Measure the server. It is asked hundreds of questions, so a quick run takes the tenth."""
+    if bench.full:
+        serving.run(bench, kind, year.url)
+    else:
+        billing.close_months(bench.folder, tenth.ledger, DAYS // 10)
+        serving.run(bench, kind, tenth.url)
+
+
+def _after_the_last_night(bench: Bench, kind: str, days: int) -> Cluster:
+    cluster = Cluster(bench, kind, days)
+    for day in NIGHTS:
+        cluster.night(day)
+    return cluster
 
 
 def _jobs(bench: Bench, days: int) -> Iterator[Job]:

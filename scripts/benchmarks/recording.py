@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -85,10 +86,19 @@ def report_calls_during(url: str, work: str, *arguments: object) -> None:
         ledger.forget(source="live")
     table.row(
         f"A recorder call during {work}",
-        f"{_p99(times)} at p99",
-        baseline=f"{_p99(alone)} at p99, alone",
+        f"{p99(times)} at p99",
+        baseline=f"{p99(alone)} at p99, alone",
         result=f"{duration(max(times))} at worst",
     )
+
+
+def fill_spool(spool: Path, source: str, jobs: list[Job]) -> int:
+    """Leave all calls of these jobs in a spool, whose database is missing. Return their number."""
+    with Ledger(spool.with_name("down.db")) as down:
+        recorder = down.recorder(source, spool=spool)
+        events = workload.record(recorder, jobs, 0, workload.midnight(2 * workload.DAYS))
+        recorder.close(0)
+    return events
 
 
 def _rounds_of_calls(recorder: Recorder, jobs: list[Job]) -> Iterator[list[_Call]]:
@@ -127,9 +137,9 @@ def _one_call(bench: Bench, kind: str, jobs: list[Job], *, spooled: bool) -> Non
         inserted_jobs = bench.sql(url, "SELECT count(*) / 3 FROM events")
         agree("the calls", bench.sql(url, _COUNT_COMPLETE), inserted_jobs)
     work = "One recorder call with a spool" if spooled else "One recorder call"
-    baseline = f"a raw `INSERT` (p99 {_p99(theirs)})"
+    baseline = f"a raw `INSERT` (p99 {p99(theirs)})"
     table.time_ratio(
-        f"{work}, {kind}", median(ours), baseline, median(theirs), f" (p99 {_p99(ours)})"
+        f"{work}, {kind}", median(ours), baseline, median(theirs), f" (p99 {p99(ours)})"
     )
 
 
@@ -138,10 +148,7 @@ def _drain(bench: Bench, kind: str) -> None:
     url = bench.database(kind)
     spool = bench.folder / f"{kind}.spool"
     jobs = [job for job in workload.jobs(bench.seed, bench.scaled(5480), range(10)) if job.end]
-    with Ledger(bench.folder / "down.db") as down:
-        recorder = down.recorder(spool=spool)
-        events = workload.record(recorder, jobs, 0, workload.midnight(100))
-        recorder.close(0)
+    events = fill_spool(spool, "default", jobs)
     with Ledger(url) as ledger:
         ledger.migrate()
         seconds = timed(lambda: ledger.recorder(spool=spool).flush(600))
@@ -186,5 +193,5 @@ def _busy_cluster(bench: Bench, kind: str, open_holds: int, stack: ExitStack) ->
     return _BusyCluster(open_holds, url, ledger, recorder)
 
 
-def _p99(times: list[float]) -> str:
+def p99(times: list[float]) -> str:
     return duration(max(quantiles(times, n=100, method="inclusive")))

@@ -64,7 +64,17 @@ class _Event(NamedTuple):
     job: Job
 
 
+class Call(NamedTuple):
+    """A call of a recorder's method, which is also an event on the wire."""
+
+    method: str
+    id: str
+    at: datetime
+    keywords: dict[str, Any]
+
+
 _REQUEST, _START, _END = range(3)
+_METHODS = {_REQUEST: "queued", _START: "allocated", _END: "released"}
 
 
 def day_named(number: int) -> date:
@@ -136,8 +146,8 @@ def load(
     database.close()
 
 
-def record(recorder: Recorder, some_jobs: Iterable[Job], since: int, until: int) -> int:
-    """Make the calls that fall in this time, in order, and return their number."""
+def calls(some_jobs: Iterable[Job], since: int, until: int) -> Iterator[Call]:
+    """The calls that fall in this time, in order."""
     events = sorted(
         _Event(at, step, job)
         for job in some_jobs
@@ -145,11 +155,14 @@ def record(recorder: Recorder, some_jobs: Iterable[Job], since: int, until: int)
         if at is not None and since <= at < until
     )
     for event in events:
-        job, moment = event.job, to_datetime(event.at)
-        if event.step == _REQUEST:
-            recorder.queued(job.id, at=moment, **job.description)
-        elif event.step == _START:
-            recorder.allocated(job.id, at=moment)
-        else:
-            recorder.released(job.id, at=moment)
-    return len(events)
+        keywords = event.job.description if event.step == _REQUEST else {}
+        yield Call(_METHODS[event.step], event.job.id, to_datetime(event.at), keywords)
+
+
+def record(recorder: Recorder, some_jobs: Iterable[Job], since: int, until: int) -> int:
+    """Make the calls that fall in this time, in order, and return their number."""
+    made = 0
+    for call in calls(some_jobs, since, until):
+        getattr(recorder, call.method)(call.id, at=call.at, **call.keywords)
+        made += 1
+    return made

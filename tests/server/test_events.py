@@ -95,7 +95,7 @@ def test_only_a_token_for_the_source_or_an_administrators_records(books, site):
     assert stored == [("prod", "a"), ("lab", "b")]
 
 
-def test_a_token_cannot_speak_for_a_recorder_of_another_source(books, site):
+def test_a_token_cannot_speak_for_another_sources_master_by_working_out_its_id(books, site):
     post(site.client(record="prod"), line("allocated", id="a"), line("heartbeat", "11:00"))
     theirs = "SELECT * FROM accounting_recorders WHERE source = 'prod'"
     before = books.one(theirs)
