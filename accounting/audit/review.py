@@ -5,6 +5,7 @@ only for what its own records decide.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -45,10 +46,10 @@ def review(subject: ReportRange, limit: int) -> Review:
         findings.add(_in_the_holds(subject, audit, whole))
     if not scope.is_filtered:
         findings.add(compare.days_to_roll_up(compare.audited_days(audit)))
+        # What a wrong clock leaves lies in the future, and so in no report's days.
+        of_all_days = replace(audit, first=None, last=None)
         for check in CHECKS:
-            findings.add(
-                found for found in check(audit) if found.day is None or audit.covers(found.day)
-            )
+            findings.add(check(of_all_days))
     return Review(
         found=findings.result(days=0),
         has_checked_capacity=bool(whole),

@@ -34,6 +34,7 @@ function drawHeatMap(heat, inDays) {
   const tickStep = Math.ceil(nodes.length / MAX_NODE_TICKS);
   const ticks = [...nodes.keys()].filter((index) => index % tickStep === 0);
   setChart("heat-chart", [trace], {
+    height,
     xaxis: { type: "date", showgrid: false },
     yaxis: {
       tickvals: ticks,

@@ -38,7 +38,7 @@ function peakCard({ resource, command }, kind, step, addressOfMoment) {
   } else if (level.largest) {
     card.append(
       sharesTable(level),
-      element("p", { class: "quiet" }, "To list all the allocations:"),
+      element("p", { class: "quiet" }, "To list the allocations:"),
       element("code", null, `${command} --at ${at}`),
     );
   }

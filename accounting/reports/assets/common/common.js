@@ -179,16 +179,24 @@ function setChart(id, traces, layout, onDrawn) {
   if (isPlotlyLoaded()) drawChart(id);
 }
 
-// Plotly takes a moving finger for a drag, and then the page cannot scroll. So it gets no touches,
-// but for those on a range slider. A tap still reaches it, as the browser's mouse events.
+let touchStart = null; // Where the finger that is on a chart came down.
+
+// Plotly takes a moving finger for a drag, and then the page cannot scroll. So it gets only those
+// that move sideways on a range slider. A tap still reaches it, as the browser's mouse events.
 function keepTouchForScrolling(event) {
-  if (!event.target.closest(".rangeslider-container")) event.stopPropagation();
+  const [touch] = event.changedTouches;
+  if (event.type === "touchstart" || !touchStart) touchStart = touch;
+  const isVertical =
+    Math.abs(touch.clientY - touchStart.clientY) > Math.abs(touch.clientX - touchStart.clientX);
+  if (isVertical || !event.target.closest(".rangeslider-container")) event.stopPropagation();
 }
 
 function drawChart(id) {
   const { traces, layout, onDrawn } = charts.get(id);
   const node = byId(id);
-  node.addEventListener("touchstart", keepTouchForScrolling, { capture: true, passive: true });
+  for (const type of ["touchstart", "touchmove"]) {
+    node.addEventListener(type, keepTouchForScrolling, { capture: true, passive: true });
+  }
   Plotly.react(node, traces, themedLayout(layout), {
     responsive: true,
     displaylogo: false,
