@@ -31,8 +31,8 @@ _LISTED_FIRST = (SLOTS, "cpu", "gpu", "memory", "tpu")
 _NOBODY = Owner(source="", username="", resource_pool="", project=None)
 
 
-class Rate(NamedTuple):
-    """What one microsecond of a hold or a wait adds to one of the figures."""
+class _Increment(NamedTuple):
+    """What one microsecond of a hold adds to one of the figures."""
 
     place: int
     seconds: float
@@ -56,7 +56,7 @@ class Measures:
         self.width = RESOURCES + len(self.names) + (rates is not None)
         self.places = {name: place for place, name in enumerate(self.names, RESOURCES)}
         # Jobs come in few shapes.
-        self.rates_of_request = lru_cache(maxsize=4096)(self._rates_of_request)
+        self._cached_increments = lru_cache(maxsize=4096)(self._increments_of_shape)
 
     def blank(self) -> Figures:
         return [0.0] * self.width
@@ -64,10 +64,10 @@ class Measures:
     def add_holds(self, figures: Figures, held: HeldTime) -> None:
         """Add the time of some holds to the figures, but not their number."""
         if held.suspended:
-            rates = self._rates(msgspec.structs.replace(held, micros=1))
+            increments = self._increments(msgspec.structs.replace(held, micros=1))
         else:
-            rates = self.rates_of_request(held.slots, held.resources)
-        for place, seconds in rates:
+            increments = self._cached_increments(held.slots, held.resources)
+        for place, seconds in increments:
             figures[place] += seconds * held.micros
 
     def add_cost(self, figures: Figures, held: HeldTime, owner: Owner, day: date) -> None:
@@ -75,23 +75,23 @@ class Measures:
         if self._costs:
             figures[_COST] += self._costs.priced_seconds(day, owner, held)
 
-    def _rates_of_request(self, slots: int, resources: str | None) -> list[Rate]:
-        """The rates of a hold that is never suspended, or of a wait."""
-        return self._rates(
+    def _increments_of_shape(self, slots: int, resources: str | None) -> list[_Increment]:
+        """The increments of a hold that is never suspended."""
+        return self._increments(
             HeldTime(_NOBODY, slots, resources, labels=None, micros=1, holds=1, starts=0)
         )
 
-    def _rates(self, one_microsecond: HeldTime) -> list[Rate]:
+    def _increments(self, one_microsecond: HeldTime) -> list[_Increment]:
         used: dict[str, counting.Exact] = {}
         counting.add_usage(used, one_microsecond)
-        rates = []
+        increments = []
         for recorded, exact in used.items():
             name = self.aliases.resource(recorded)
             if name in self.places:
-                rates.append(Rate(self.places[name], counting.in_seconds(exact)))
+                increments.append(_Increment(self.places[name], counting.in_seconds(exact)))
         if one_microsecond.resources is None:
-            rates.append(Rate(UNSIZED, 1 / SECOND))
-        return rates
+            increments.append(_Increment(UNSIZED, 1 / SECOND))
+        return increments
 
 
 def rounded(figures: Iterable[float]) -> Figures:

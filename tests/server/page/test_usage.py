@@ -1,7 +1,7 @@
 """The view Usage in a browser, against SQL, as a user, a manager and an administrator."""
 
 from collections import Counter
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -121,7 +121,7 @@ def test_days_filters_and_groupings_are_in_the_address(site, look):
     page.select_option("#usage-preset", label="The month 2024-03")
     wait_until_drawn(page)
     add_filter(page, "user", "ada")
-    add_filter(page, "user", "bo")
+    add_filter(page, "user", "bo ")
     add_filter(page, "pool", "gpu")
     pick(page, group="unit:1", stack="unit")
     by_project = hours(site, "project", "username IN ('ada', 'bo') AND resource_pool = 'gpu'")
@@ -150,19 +150,20 @@ def test_days_filters_and_groupings_are_in_the_address(site, look):
         for (day,) in hours(site, "date", "date >= '2024-03-20' AND username IN ('ada', 'bo')")
     }
     assert saved_view(page).keys() == {(monday, "2024-03") for monday in mondays}
+    go_to(page, "#/usage?group=quarter")
+    assert "cannot group by “quarter”" in page.inner_text("#page-problem")
 
 
 def test_the_pivot_does_not_wait_for_the_charts_and_a_peak_leads_to_its_moment(site, look):
     page, held_back = look(ADMIN, "#/usage?from=2024-04-01"), []
     page.wait_for_selector("#series-chart .main-svg")
+    page.clock.set_fixed_time(datetime.now(UTC))  # No answer grows old, however slow the test is.
     page.route("**/page/charts*", lambda route: held_back.append(route))
     go_to(page, f"#/usage?{MARCH}&pool=cpu")
     pick(page, group="user", stack="")
     assert saved_view(page) == hours(site, "username", "resource_pool = 'cpu'")
-    assert (page.is_visible("#usage-charts-status"), page.is_visible("#series-chart")) == (
-        True,
-        False,
-    )
+    assert page.inner_text("#usage-charts-status") == "Loading the charts…"
+    assert not page.is_visible("#series-chart")
     [request] = held_back  # Regrouping has not asked again.
     request.continue_()
 

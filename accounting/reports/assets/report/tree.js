@@ -109,7 +109,7 @@ function drawTree() {
 
   let note =
     "Identical tasks under one parent are one row, marked ×N. Each row includes all below it. " +
-    "Its waits are those that ended in these days, whether granted or abandoned.";
+    "Its waits are those that ended in the report's days, whether granted or abandoned.";
   if (data.treeIsFolded) {
     note += " To keep this file small, the smallest tasks are in (other). Totals stay exact.";
   }

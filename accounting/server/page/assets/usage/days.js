@@ -1,7 +1,9 @@
 // The days of the view Usage: the presets, and the two dates.
 
 const USAGE_DAYS_BY_DEFAULT = 30;
-const TYPING_PAUSE_MS = 600;
+const DATE_PAUSE_MS = 600;
+
+let datePause = null; // The timer, while a changed date waits to be applied.
 
 // The presets, each with its `from` and `to`. They count back from the last day that has data, and
 // one that reaches that day has no `to`, so that it takes in what is recorded later.
@@ -53,10 +55,13 @@ function drawUsageDays(days) {
   drawUsageDates(usageSpan(days));
 }
 
+// Shows the days in the two inputs, unless that would undo what the reader is typing there.
 function drawUsageDates({ first, last }) {
-  // Setting a date, even to the same, would disturb someone who is typing in it.
-  if (byId("usage-from").value !== first) byId("usage-from").value = first;
-  if (byId("usage-to").value !== last) byId("usage-to").value = last;
+  if (datePause !== null) return;
+  for (const [id, day] of Object.entries({ "usage-from": first, "usage-to": last })) {
+    const isHalfTyped = byId(id) === document.activeElement && !byId(id).validity.valid;
+    if (!isHalfTyped && byId(id).value !== day) byId(id).value = day;
+  }
 }
 
 function setUpUsageDays() {
@@ -65,16 +70,16 @@ function setUpUsageDays() {
     if (preset) changeUsage({ from: preset.from, to: preset.to });
   });
   // A date changes with every digit that is typed, and those on the way are not worth asking about.
-  let timer;
   const dates = [byId("usage-from"), byId("usage-to")];
   const applyDates = () => {
+    datePause = null;
     if (byId("usage-view").hidden || !dates.every((date) => date.validity.valid)) return;
     changeUsage({ from: byId("usage-from").value, to: byId("usage-to").value });
   };
   for (const date of dates) {
     date.addEventListener("change", () => {
-      clearTimeout(timer);
-      timer = setTimeout(applyDates, TYPING_PAUSE_MS);
+      clearTimeout(datePause);
+      datePause = setTimeout(applyDates, DATE_PAUSE_MS);
     });
   }
 }

@@ -46,6 +46,10 @@ function usageGroupings(isEveryone) {
 
 // What the server must group by, for its rows to serve both of a view's groupings.
 function groupingsToAsk(groupBy, stackBy) {
+  for (const grouping of [groupBy, stackBy].filter(Boolean)) {
+    if (isPeriod(grouping) || USAGE_FIELDS.has(dimensionOf(grouping))) continue;
+    throw new RequestError(`this view cannot group by “${grouping}”.`, 400);
+  }
   if (!stackBy) return [groupBy];
   if (isPeriod(groupBy) && isPeriod(stackBy)) return ["day"]; // A week may lie in two months.
   if ([groupBy, stackBy].every((grouping) => dimensionOf(grouping) === "label")) return ["label"];
@@ -57,10 +61,9 @@ function groupingsToAsk(groupBy, stackBy) {
 function replyGrouper(grouping, reply, asked) {
   if (!grouping) return ALL_TOGETHER;
   const field = isPeriod(grouping) ? "period" : USAGE_FIELDS.get(dimensionOf(grouping));
-  // An address may name a grouping that only the server knows, such as "weekday" or "quarter".
-  const names = reply.names[field ?? grouping] ?? reply.names.period;
+  const names = reply.names[field];
   const keyByName = new Map(distinct(names).map((name) => [name, keyIn(grouping, name, asked)]));
-  return { keyOf: (row) => keyByName.get(names[row]), nameOf: (key) => String(key ?? NO_VALUE) };
+  return { keyOf: (row) => keyByName.get(names[row]), nameOf: (key) => key ?? NO_VALUE };
 }
 
 // The key that a grouping gives to a name in a reply. It is null for no value.

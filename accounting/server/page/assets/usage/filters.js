@@ -2,6 +2,7 @@
 
 const USAGE_FILTERS = ["user", "pool", "project", "unit", "source", "label"];
 const MAX_SUGGESTIONS = 2000; // The largest are suggested. Any other can still be typed.
+const SUGGESTING_DELAY_MS = 200; // Tabbing through a box must not ask the server.
 
 // For each filter, the query of the suggestions that it has, or is waiting for.
 const suggestedFor = new Map();
@@ -43,7 +44,7 @@ async function suggestNames(dimension) {
     .slice(0, MAX_SUGGESTIONS * 2) // Each resource has its own largest.
     .map((value) => element("option", { value }));
   byId(`usage-${dimension}-names`).replaceChildren(...options);
-  drawUsageControls(currentAddress().params);
+  if (dimension === "label") drawUsageControls(currentAddress().params); // It may have new keys.
 }
 
 // Goes to the present address, with these names for one filter.
@@ -57,13 +58,18 @@ function usageFilterBox(dimension) {
   const box = element("input", {
     id: `usage-${dimension}`,
     list: `usage-${dimension}-names`,
-    placeholder: dimension === "label" ? "key=value" : "all",
     autocomplete: "off",
     autocapitalize: "off",
     spellcheck: false,
-    onfocus: () => suggestNames(dimension),
+    onfocus: () => {
+      setTimeout(() => {
+        if (document.activeElement === box) suggestNames(dimension);
+      }, SUGGESTING_DELAY_MS);
+    },
     onchange: () => {
-      const name = box.value;
+      // A phone's keyboard adds a space, but a name may really have one.
+      const isSuggested = [...box.list.options].some(({ value }) => value === box.value);
+      const name = isSuggested ? box.value : box.value.trim();
       box.value = "";
       if (name) setUsageFilter(dimension, [...currentAddress().params.getAll(dimension), name]);
     },
@@ -89,8 +95,10 @@ function usageFilterChip(dimension, name, names) {
 
 function drawUsageFilters(selection) {
   for (const dimension of USAGE_FILTERS) {
-    const label = byId(`usage-${dimension}`).closest("label");
-    label.hidden = !offersFilter(dimension, selection.everyone);
+    const box = byId(`usage-${dimension}`);
+    box.closest("label").hidden = !offersFilter(dimension, selection.everyone);
+    box.placeholder = dimension === "label" ? "key=value" : "all";
+    if (selection[dimension].length) box.placeholder = "add one";
   }
   const chips = USAGE_FILTERS.flatMap((dimension) =>
     selection[dimension].map((name) => usageFilterChip(dimension, name, selection[dimension])),
