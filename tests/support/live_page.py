@@ -19,6 +19,7 @@ Finished jobs are `job-0` to `job-59`, ada's 30 `shard-*` under `fit`, and her t
 attempt `fit.1` failed before `fit.2` completed. bo's `gave-up` was never granted.
 """
 
+import json
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import NamedTuple
@@ -92,13 +93,24 @@ def opened_as(chromium, site, who, address="#/now", *, size=DESKTOP, refusals=()
 
     With `None` for `who`, nobody is signed in. An error on the console or a request to another
     host raises, and so does a reply that is an error, unless its status is among `refusals`.
+    The page takes its tab for hidden, so that no refresh replaces what a test is reading.
     """
     link = "" if who is None else f"?token={site.token_of(who)}"
     url = site.server.url.rstrip("/")
     with browser.watched(chromium, url, refusals, viewport=size, **options) as page:
+        page.add_init_script(hidden_tab_script(True))
         page.goto(f"{url}/{link}{address}")
         wait_until_drawn(page)
         yield page
+
+
+def hidden_tab_script(is_hidden):
+    """A script that tells the page that its tab is now hidden, or visible."""
+    value = json.dumps(is_hidden)
+    return f"""
+        Object.defineProperty(document, "hidden", {{ value: {value}, configurable: true }});
+        document.dispatchEvent(new Event("visibilitychange"));
+    """
 
 
 def wait_until_drawn(page):

@@ -22,6 +22,7 @@ async function checkedFetch(address, options) {
   if (reply.ok) return reply;
   // A proxy's own error is not JSON.
   const problem = await reply.json().catch(() => null);
+  options.signal?.throwIfAborted();
   const reason = problem?.detail || `the server answered with the status ${reply.status}.`;
   throw new RequestError(reason, reply.status);
 }
