@@ -56,6 +56,7 @@ def pytest_terminal_summary(terminalreporter):
 def _no_settings_from_outside(monkeypatch):
     monkeypatch.delenv("ACCOUNTING_DB", raising=False)
     monkeypatch.delenv("ACCOUNTING_SCHEMA", raising=False)
+    monkeypatch.delenv("ACCOUNTING_TOKEN", raising=False)
 
 
 @pytest.fixture(autouse=True)

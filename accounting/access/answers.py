@@ -122,10 +122,11 @@ class Answers:
     def show(self, id: str, source: str | None) -> tuple[Attempt, ...]:
         return self._ask(partial(show, id, source, viewer=self._viewer_of_jobs))
 
-    def why(self, id: str, source: str | None, at: int | None) -> Diagnosis:
-        return self._ask(
-            lambda now, tx: why(id, source, _past(at, now), now, tx, self._viewer_of_jobs)
-        )
+    def why(
+        self, id: str, source: str | None, at: int | None, *, only_attempt: bool = False
+    ) -> Diagnosis:
+        diagnose = partial(why, viewer=self._viewer_of_jobs, only_attempt=only_attempt)
+        return self._ask(lambda now, tx: diagnose(id, source, _past(at, now), now, tx))
 
     def budgets(
         self, wanted: Payer, through: date | None, *, only_current: bool

@@ -46,10 +46,22 @@ class ComparableWaits(NamedTuple):
 
 
 def find_wait(
-    tx: Transaction, id: str, source: str | None, at: int | None, now: int, visible: VisibleRecords
+    tx: Transaction,
+    id: str,
+    source: str | None,
+    at: int | None,
+    now: int,
+    visible: VisibleRecords,
+    only_attempt: bool,
 ) -> FoundWait:
-    """The wait of the task that `id` names, as it does for `show`. It must name only one."""
-    stored = _attempt_meant(show.attempts_called(id, source, tx, visible), id, at)
+    """The wait of the task that `id` names, as it does for `show`. It must name only one.
+
+    With `only_attempt`, an allocation's id means that allocation, even if it is also a task's.
+    """
+    attempts = show.attempts_called(id, source, tx, visible)
+    if only_attempt:
+        attempts = [attempt for attempt in attempts if attempt.id == id] or attempts
+    stored = _attempt_meant(attempts, id, at)
     allocation, watchers = stored.record.allocation, stored.record.watchers
     heartbeats = clocks.true_heartbeats(tx, now)
     is_open = allocation.ending == OPEN

@@ -90,7 +90,7 @@ def moment(text: str | None, parameter: str, answers: Answers) -> int | None:
         return None
     found = instant(typed_time(text, f"`{parameter}`", answers.timezone), f"`{parameter}`")
     if found is None:
-        raise ValueError(f"`{parameter}` is before 1971")
+        raise ValueError(f"`{parameter}` must lie in the years 1971 to 2099")
     return found
 
 

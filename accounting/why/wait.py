@@ -51,6 +51,7 @@ def why(
     now: int,
     tx: Transaction,
     viewer: str | None = None,
+    only_attempt: bool = False,
 ) -> Diagnosis:
     """Why a task is pending, or why it waited.
 
@@ -59,7 +60,8 @@ def why(
     counted and listed, but not named.
     """
     visible = VisibleRecords(tx, viewer, now)
-    facts = _facts(tx, find_wait(tx, id, source, at, now, visible), at, now, visible)
+    wait = find_wait(tx, id, source, at, now, visible, only_attempt)
+    facts = _facts(tx, wait, at, now, visible)
     return Diagnosis(
         subject=facts.request.allocation_id,
         verdict=facts.verdict,
