@@ -1,9 +1,8 @@
-"""Kills masters, roll-ups, imports and the database at random, and checks that no total moves."""
+"""Kills masters, roll-ups, imports, the server and the database, and checks that no total moves."""
 
 import argparse
 import multiprocessing
 import random
-import signal
 import sys
 import tempfile
 import time
@@ -24,19 +23,25 @@ import faults_checks as checks
 import faults_workload as workload
 import postgres
 from accounting import Ledger
-from faults_workload import NO_GOAL, Progress, Writer, engine_of, time_of
+from faults_serve import KILLED, Serve
+from faults_workload import NO_GOAL, Access, Progress, Writer, engine_of, time_of
 
 ROUTES = ("direct", "spool", "bound", "direct", "spool", "bound", "spool", "direct")
 # The last two writers share a source.
 WRITERS = [Writer(number, f"master{min(number, 6)}", route) for number, route in enumerate(ROUTES)]
-FAULT_WEIGHTS = {"master": 10, "aggregate-day": 5, "import": 2, "server": 1}
+WRITERS += [
+    Writer(8, "master8", "direct", is_on_http=True),
+    Writer(9, "master9", "spool", is_on_http=True),
+]
+FAULT_WEIGHTS = {"master": 10, "aggregate-day": 5, "import": 2, "database": 1}
 MAX_FILES = 12
 PATIENCE_SECONDS = 300
-KILLED = -signal.SIGKILL  # The exit code of a process that a fault has hit.
 
 # Real processes, forked from one that has done the imports, so that no kill lands in those.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["faults_workload", "psycopg", "alembic.command"])
+_processes.set_forkserver_preload(
+    ["faults_workload", "psycopg", "alembic.command", "accounting.server.app", "uvicorn"]
+)
 
 
 class Role(NamedTuple):
@@ -46,7 +51,7 @@ class Role(NamedTuple):
     number: int
 
     def may_end_with(self, status: int) -> bool:
-        """Whether this is a fair exit status. A command fails with 1 while the server is down."""
+        """Whether this is a fair exit status. A command fails with 1 without its database."""
         return status == 0 or (status == 1 and self.kind != "master")
 
 
@@ -77,12 +82,24 @@ class Run:
             connection.execute(text("CREATE TABLE host_progress (writer integer, done integer)"))
             for writer in WRITERS:
                 connection.execute(text(f"INSERT INTO host_progress VALUES ({writer.number}, 0)"))
+        self._serve = Serve(_processes, url)
+        self._access = {
+            writer: Access(
+                database_url=url,
+                server_url=self._serve.url,
+                token=self.ledger.add_token(f"writer-{writer.number}", record=writer.source),
+            )
+            for writer in WRITERS
+        }
 
     def inject(self, faults: int) -> None:
-        """Strike this many times, at random moments, and check the ledger after each."""
+        """Strike this many times, at random moments, and check the ledger after each.
+
+        After every second strike, `accounting serve` is killed too.
+        """
         weights = dict(FAULT_WEIGHTS)
         if self.server is None:
-            del weights["server"]
+            del weights["database"]
         for number in range(faults):
             until = time.monotonic() + self._random.uniform(0.05, 1.0)
             [kind] = self._random.choices(list(weights), list(weights.values()))
@@ -90,6 +107,11 @@ class Run:
                 self._restart_processes()
                 time.sleep(0.02)
             self.counts[f"faults: {kind}"] += 1
+            if number % 4 == 0:
+                self._strike_serve("behind an answer", self._serve.kill_behind_an_answer)
+            elif number % 4 == 2:
+                kill = partial(self._serve.kill_in_a_request, self._random)
+                self._strike_serve("in a request", kill)
             self._check("half-written days", checks.half_written_days(self.engine))
             if number % 20 == 19:
                 self._restart_processes()
@@ -119,6 +141,8 @@ class Run:
         """Check the ledger against the scripts, and against the same work with no faults."""
         for source, calls in self._calls_by_source.items():
             self.counts["calls acknowledged"] += calls
+            if any(writer.is_on_http for writer in WRITERS if writer.source == source):
+                self.counts["calls acknowledged, of masters on HTTP"] += calls
             self._check("lost events", checks.lost_events(self.engine, self.seed, source, calls))
         self._run_calmly(calm_url)
         calm = engine_of(calm_url)
@@ -147,6 +171,7 @@ class Run:
         for process in self._running.values():
             process.kill()
             process.join()
+        self._serve.close()
         self.ledger.close()
         self.engine.dispose()
 
@@ -186,8 +211,8 @@ class Run:
             process.join(PATIENCE_SECONDS)
 
     def _strike(self, kind: str) -> bool:
-        """Kill a process of this kind, or restart the server. Return whether it was running."""
-        if kind == "server" and self.server:
+        """Kill a process of this kind, or restart PostgreSQL. Return whether it was running."""
+        if kind == "database" and self.server:
             self.server.stop(self._random.choice(["immediate", "fast"]))
             time.sleep(self._random.uniform(0, 1))
             self.server.start()
@@ -200,6 +225,16 @@ class Run:
         process.kill()
         process.join()
         return process.exitcode == KILLED
+
+    def _strike_serve(self, moment: str, kill: Callable[[], bool]) -> None:
+        """Kill the server once it is at work, which it may not be for a while after an outage."""
+        until = time.monotonic() + PATIENCE_SECONDS
+        while not self._serve.has_failed and time.monotonic() < until:
+            self._restart_processes()
+            if kill():
+                self.counts[f"faults: serve, {moment}"] += 1
+                return
+        self.problems.append("serve has ended, or takes no events")
 
     def _restart_processes(self) -> None:
         """Take note of the processes that have ended, and start whatever is not running."""
@@ -219,11 +254,12 @@ class Run:
 
     def _programs(self) -> dict[Role, Callable[[], None]]:
         """What the process in each role runs."""
-        master = partial(workload.master, self.url, self.folder, self.seed)
+        master = partial(workload.master, self.folder, self.seed)
         command = partial(workload.command, "--db", self.url)
         programs: dict[Role, Callable[[], None]] = {}
         for writer, progress in self._progress.items():
-            programs[Role("master", writer.number)] = partial(master, writer, progress)
+            access = self._access[writer]
+            programs[Role("master", writer.number)] = partial(master, writer, access, progress)
         programs[Role("import", 0)] = partial(command, "import", str(self.log(self.last_file)))
         for number in range(2):
             programs[Role("aggregate-day", number)] = partial(command, "aggregate-day")

@@ -44,6 +44,15 @@ class Writer(NamedTuple):
     number: int
     source: str
     route: str  # direct, spool or bound
+    is_on_http: bool = False  # Whether it records through the server.
+
+
+class Access(NamedTuple):
+    """The ways to the ledger that a writer is given."""
+
+    database_url: str
+    server_url: str
+    token: str  # For the writer's source.
 
 
 class Progress(NamedTuple):
@@ -114,7 +123,7 @@ def command(*arguments: str) -> None:
     sys.exit(status)
 
 
-def master(url: str, folder: Path, seed: int, writer: Writer, progress: Progress) -> None:
+def master(folder: Path, seed: int, writer: Writer, access: Access, progress: Progress) -> None:
     """Be one master: go on from its first call that was never acknowledged, until its goal.
 
     A bound writer keeps its count in the transaction of each call, and trusts that over `progress`.
@@ -123,7 +132,7 @@ def master(url: str, folder: Path, seed: int, writer: Writer, progress: Progress
     """
     done, goal = progress.done, progress.goal
     logging.disable(logging.WARNING)
-    engine = engine_of(url)
+    engine = engine_of(access.database_url)
 
     def committed_calls() -> int:
         with engine.connect() as connection:
@@ -141,7 +150,10 @@ def master(url: str, folder: Path, seed: int, writer: Writer, progress: Progress
     calls = script(seed, writer.source)
     last_methods = {call.id: call.method for call in islice(calls, done.value) if call.id}
     spool = folder / f"{writer.number}.spool" if writer.route == "spool" else None
-    with Ledger(url, clock=lambda: time_of(done.value)) as ledger:
+    url, token = access.database_url, None
+    if writer.is_on_http:
+        url, token = access.server_url, access.token
+    with Ledger(url, clock=lambda: time_of(done.value), token=token) as ledger:
         recorder = ledger.recorder(writer.source, spool=spool, timeout=5)
         for id, last_method in last_methods.items():
             if last_method != "released":
@@ -166,6 +178,6 @@ def _retry(action: Callable[..., Any], *arguments: object, **options: object) ->
         try:
             return action(*arguments, **options)
         except (LedgerError, OperationalError) as error:
-            if "refused the data" in str(error):
+            if "refused the data" in str(error) or "rejected the event" in str(error):
                 raise
             time.sleep(0.1)
