@@ -8,7 +8,14 @@ import pytest
 
 import browser
 from support.books import Books, at, eventually, hold
-from support.timelines import all_listed_ids, cut_off, fields, table_rows, times_in_view
+from support.timelines import (
+    all_listed_ids,
+    cut_off,
+    fields,
+    search_timeline,
+    table_rows,
+    times_in_view,
+)
 
 LAPTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 390, "height": 844}
@@ -59,7 +66,8 @@ def is_outline_in_sight(page):
     return page.evaluate(
         """() => {
             const bar = document.querySelector(".bar-outline")?.getBoundingClientRect();
-            return bar?.top >= 0 && bar.bottom <= byId("timeline-panel").getBoundingClientRect().top;
+            const panel = byId("timeline-panel").getBoundingClientRect();
+            return bar?.top >= 0 && bar.bottom <= panel.top;
         }"""
     )
 
@@ -67,13 +75,13 @@ def is_outline_in_sight(page):
 def test_a_search_keeps_no_earlier_details_and_reaches_all_of_its_matches(open_saved):
     page = open_saved()
     for search in ("shard", "nothing has this name", ""):
-        page.fill("#timeline-search", "early")
+        search_timeline(page, "early")
         assert selected(page) == "early"
-        page.fill("#timeline-search", search)
+        search_timeline(page, search)
         assert selected(page) is None
     assert all_listed_ids(page) == ALL_IDS
 
-    page.fill("#timeline-search", "SHARD")
+    search_timeline(page, "SHARD")
     assert page.inner_text("#timeline-status").strip() == "45 of 49 allocations match."
     assert all_listed_ids(page) == SHARDS
     page.press("#timeline-search", "Shift+Enter")
@@ -87,7 +95,7 @@ def test_a_search_keeps_no_earlier_details_and_reaches_all_of_its_matches(open_s
 def test_a_search_moves_to_its_match_and_no_length_is_cut_off(open_saved, size):
     page = open_saved(size)
     whole_day = times_in_view(page)
-    page.fill("#timeline-search", "needle")
+    search_timeline(page, "needle")
     eventually(lambda: times_in_view(page) != whole_day and is_outline_in_sight(page))
     start, end = times_in_view(page)
     assert datetime(2024, 3, 1, 14, 59) < start < datetime(2024, 3, 1, 15, 0)
@@ -119,7 +127,7 @@ def test_the_keyboard_reaches_each_attempt_and_escape_closes_its_details(open_sa
     assert selected(page) is None
     assert row.evaluate("button => button === document.activeElement")
 
-    page.fill("#timeline-search", "early")
+    search_timeline(page, "early")
     page.keyboard.press("Escape")
     assert (selected(page), page.input_value("#timeline-search")) == (None, "early")
 
@@ -129,7 +137,7 @@ def test_one_day_has_its_date_and_names_stay_text(open_saved):
     assert page.inner_text("#timeline-range") == "2024-03-01, 06:00:00 to 23:00:00 · UTC"
     assert any("Mar 1, 2024" in tick for tick in page.locator(".xtick").all_text_contents())
 
-    page.fill("#timeline-search", "</script>")
+    search_timeline(page, "</script>")
     shown = fields(page.locator("#timeline-panel"))
     assert {shown[name] for name in ("Name", "Allocation", "User", "Nodes")} == {HOSTILE}
     assert shown["Labels"] == f"k={HOSTILE}"
@@ -155,7 +163,8 @@ def test_a_swipe_on_the_chart_scrolls_and_a_tap_picks_a_bar(open_saved):
     assert times_in_view(page) == whole_day
 
 
-def test_details_tell_of_what_is_open_inferred_or_silent(books, view):
+def test_details_tell_of_what_is_open_inferred_or_silent(sqlite_books, view):
+    books = sqlite_books
     first = books.start("10:00")
     hold(first, "lost", "09:00", "09:30")
     first.heartbeat()
@@ -172,7 +181,7 @@ def test_details_tell_of_what_is_open_inferred_or_silent(books, view):
     assert states == {"lost": "lost", "silent": "silent", "waits": "pending"}
     ends = {}
     for id in ("lost", "waits", "silent"):
-        page.fill("#timeline-search", id)
+        search_timeline(page, id)
         ends[id] = table_rows(page.locator("#timeline-panel"))[-1]["End"]
     assert ends == {"lost": "2024-03-01 10:00:00 (inferred)", "waits": "open", "silent": "open"}
     page.click("text=and 8 more")

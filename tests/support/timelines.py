@@ -40,6 +40,13 @@ def fields(place):
     return place.locator(".attempt-fields > div").evaluate_all(_FIELDS)
 
 
+def search_timeline(page, text):
+    """Type a search, and wait for the chart to follow, since that moves what is under it."""
+    page.fill("#timeline-search", text)
+    # Timers of one length fire in the order in which they were set.
+    page.evaluate("new Promise(resume => setTimeout(resume, TIMELINE_TYPING_PAUSE_MS))")
+
+
 def all_listed_ids(page):
     """The ids in a timeline's list, read by turning all of its pages."""
     ids = listed_ids(page.locator("#timeline-list"))

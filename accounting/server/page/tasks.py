@@ -73,5 +73,5 @@ def why(question: Annotated[WaitQuestion, Query()], answers: Asking) -> Response
     """Why the attempt with an id waits or waited."""
     at = moment(question.at, "at", answers)
     with spelled_as(PageSpelling()):
-        diagnosis = answers.why(question.id, question.source, at)
+        diagnosis = answers.why(question.id, question.source, at, only_attempt=True)
     return json_reply(page_diagnosis(diagnosis))

@@ -28,6 +28,7 @@ from support.timelines import (
     cut_off,
     fields,
     listed_ids,
+    search_timeline,
     table_rows,
     times_in_view,
 )
@@ -142,8 +143,8 @@ def check_story_and_timeline(page, site):
     assert "gpu:a100=4" in fields(page.locator(".task-attempt").first)["Resources"]
 
     family = latest_first(site, "'fit' IN (task_id, parent_id)")
-    assert sorted(all_listed_ids(page)) == sorted(family)
     page.wait_for_selector(".bar-label >> text=fit the model")
+    assert sorted(all_listed_ids(page)) == sorted(family)
     assert page.inner_text("#timeline-range") == f"2024-03-20, 06:00:00 to 17:00:00 · {ZONE}"
     assert cut_off(page, "#task-story td") == []
     assert not scrolls_sideways(page)
@@ -268,7 +269,7 @@ def test_hostile_names_stay_text(look):
 def test_a_timeline_keeps_nothing_of_the_last_tasks(look):
     page = look(USER, "#/tasks?id=fit")
     page.wait_for_selector(".bar-label")
-    page.fill("#timeline-search", "shard-12")
+    search_timeline(page, "shard-12")
     follow(page, "#timeline-panel a:has-text('shard-12')")
     assert (page.input_value("#timeline-search"), page.is_visible("#timeline-panel")) == ("", False)
     assert all_listed_ids(page) == ["shard-12"]

@@ -69,6 +69,16 @@ def test_a_search_finds_the_task_of_a_ray_object(books, admin):
     assert [attempt["allocation_id"] for attempt in found["attempts"]] == [RAY_TASK]
 
 
+def test_a_first_attempt_that_has_its_tasks_id_gets_its_own_diagnosis(books, admin):
+    rec = books.start("12:00")
+    hold(rec, "job", "08:00", "08:20", "09:00")
+    hold(rec, "job.retry", "10:00", "10:40", "11:00", task_id="job")
+    moments = [
+        admin.get("/page/why", params={"id": id}).json()["at"] for id in ("job", "job.retry")
+    ]
+    assert moments == [at("08:10").isoformat(), at("10:20").isoformat()]
+
+
 def test_bad_questions_are_refused_with_their_reason(site):
     admin = site.server.client(admin=True)
     reasons = {

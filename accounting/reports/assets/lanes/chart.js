@@ -1,9 +1,10 @@
 // The chart of a timeline: its bars, and the times and rows that are in view.
 
 const MAX_LANE_LINES = 200;
-const MAX_LANES_HEIGHT = 1800; // In pixels, as are the next two.
+const MAX_LANES_HEIGHT = 1800; // In pixels, as are the next three.
+const LANES_SLIDER_HEIGHT = 40;
 const LANE_NAME_HEIGHT = 13;
-const AROUND_LANES_HEIGHT = 150; // The toolbar, the axis and the slider.
+const AROUND_LANES_HEIGHT = 156; // The toolbar, the axis and the slider.
 const ROW_MARGIN = 0.8; // From the middle of an outer row to the edge of its lane, in rows.
 const ROWS_AROUND_A_MATCH = 2;
 const UNMATCHED_OPACITY = 0.15;
@@ -124,12 +125,14 @@ class LaneChart {
   }
 
   draw() {
-    const { bars } = this.#arrangement;
+    // Leaving out the other rows makes it quick to step through a large timeline.
+    const { top, bottom } = this.#rows;
+    const bars = this.#arrangement.bars.filter(({ y }) => y > top - 1 && y < bottom + 1);
     const standsOut = (bar) => !this.#matches || this.#matches.has(bar.attempt);
     const faded = bars.filter((bar) => !standsOut(bar));
     this.#drawnBars = bars.filter(standsOut);
     const traces = [...laneTraces(faded, UNMATCHED_OPACITY), ...laneTraces(this.#drawnBars, 1)];
-    const rowCount = this.#rows.bottom - this.#rows.top + 2 * ROW_MARGIN;
+    const rowCount = bottom - top + 2 * ROW_MARGIN;
     const height = lanesHeight(rowCount);
     this.#plot.style.height = `${height + AROUND_LANES_HEIGHT}px`;
     // Otherwise Plotly would keep the reader's zoom, and reset the axes to those of an old view.
@@ -146,30 +149,27 @@ class LaneChart {
     const { lanes, rows: allRows } = this.#arrangement;
     const names = laneNamesBeside(this.#rows, lanes, (LANE_NAME_HEIGHT * rowCount) / height);
     const longestName = this.#plot.clientWidth < 500 ? 9 : 16;
-    const axisRange = ({ top, bottom }) => [bottom + ROW_MARGIN, top - ROW_MARGIN];
+    const margin = { l: 8, r: 8, t: 36, b: 8 };
+    const heightInsideMargins = height + AROUND_LANES_HEIGHT - margin.t - margin.b;
     const lanesInView = lanes.filter((lane) => lane.top > this.#rows.top);
     return {
       showlegend: false,
       hovermode: false,
       uirevision: "kept", // The reader's zoom outlasts a change of theme.
       height: height + AROUND_LANES_HEIGHT,
-      margin: { l: 8, r: 8, t: 30, b: 8 },
+      margin,
       xaxis: {
         type: "date",
         ticklabeloverflow: "allow", // The first label has the date, and may lie at the very edge.
         autorange: !this.#times,
         range: this.#times && [this.#times.start, this.#times.end],
-        rangeslider: {
-          visible: true,
-          thickness: 40 / (height + AROUND_LANES_HEIGHT - 38),
-          yaxis: { rangemode: "fixed", range: axisRange(allRows) },
-        },
+        rangeslider: { visible: true, thickness: LANES_SLIDER_HEIGHT / heightInsideMargins },
       },
       yaxis: {
         tickvals: names.map((name) => name.y),
         ticktext: names.map((name) => plotlyText(name.text, longestName)),
-        range: axisRange(this.#rows),
-        // The chart's height and its names suit only these rows, so no others may come into view.
+        range: [this.#rows.bottom + ROW_MARGIN, this.#rows.top - ROW_MARGIN],
+        // While only some rows are drawn, no others may come into view.
         fixedrange: this.#rows !== allRows,
         ticklabelstandoff: 6,
         showgrid: false,

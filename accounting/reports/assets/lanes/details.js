@@ -35,7 +35,7 @@ function attemptsTable(attempts, control) {
       userText(attempt.username),
       userText(attempt.resource_pool),
       element("time", null, stepTime(attempt.began)),
-      stepLength(attempt.wait),
+      stepLength(attempt.wait) || "unknown",
       stepLength(attempt.hold),
     ];
   });
@@ -74,7 +74,7 @@ function attemptFields(attempt, addressOfTask) {
     Slots: text(attempt.slots),
     Resources: pairs(attempt.resources),
     Labels: pairs(attempt.labels),
-    Nodes: nodeTags(attempt.nodes),
+    Nodes: nodeTags([...attempt.nodes].sort(compareNames)),
   };
   const list = element("dl", { class: "attempt-fields" });
   for (const [name, content] of Object.entries(fields)) {

@@ -48,7 +48,7 @@ async function showTaskTimeline(task, signal) {
   const others = distinct(timeline.tasks.map((attempt) => attempt.task_id));
   const below = others.filter((id) => id !== task.id).length;
   if (below) {
-    const counted = below === 1 ? "the task" : `the ${formatNumber(below)} tasks`;
+    const counted = below === 1 ? "1 task" : `${formatNumber(below)} tasks`;
     setText("task-timeline-heading", `Timeline, with ${counted} under it`);
   }
   setText("task-timeline-note", timeline.note);
