@@ -118,7 +118,7 @@ def test_a_fault_keeps_the_events_in_the_spool(books, front, ledger, token, tmp_
         rec.queued("b")
         for fault in FAULTS:
             front.answer = replying(418)
-            error_of(rec, "418")
+            error_of(rec, "answered 418")
             front.answer = fault.answer
             assert token[:12] not in error_of(rec, fault.reason)
             assert (rec.backlog().events, rec.backlog().rejected) == (2, 0)
@@ -132,16 +132,16 @@ def test_a_fault_keeps_the_events_in_the_spool(books, front, ledger, token, tmp_
 
 
 def test_without_a_spool_only_an_outage_is_tried_again(front, ledger, token):
-    for fault in FAULTS:
+    for number, fault in enumerate(FAULTS):
         front.answer = fault.answer
-        front.seen.clear()
         with pytest.raises(LedgerError) as raised:
-            ledger.recorder(timeout=0.1 if fault.is_outage else 60).queued("a")
+            ledger.recorder(timeout=0.1 if fault.is_outage else 60).queued(f"a{number}")
         assert isinstance(raised.value, DatabaseUnavailableError) == fault.is_outage, fault
         assert token[:12] not in "".join(traceback.format_exception(raised.value))
         if not fault.is_outage:
             assert fault.reason in str(raised.value)
-            assert len(front.seen) <= 2  # One may be left over from the fault before.
+            sent = [event["id"] for seen in front.seen for event in seen.events]
+            assert sent.count(f"a{number}") == 1
 
 
 def test_a_call_outlasts_a_short_outage(books, front, ledger):
@@ -163,16 +163,16 @@ def test_real_tokens_that_may_not_record_lose_no_event(books, front, tmp_path):
     }
     books.ledger.revoke_token("revoked")
     books.set("11:00")
+    folder = f"{tmp_path}/spools/"
     for number, (token, status) in enumerate(refused.items()):
         with Ledger(front.url, token=token) as ledger:
-            rec = ledger.recorder(spool=tmp_path / "spool")
+            rec = ledger.recorder(spool=folder)
             rec.queued(f"a{number}")
-            error_of(rec, status)
+            error_of(rec, f"answered {status}")
             rec.close(0)
     assert ids(books) == set()
     with Ledger(front.url, token=add("new", record="default")) as ledger:
-        ledger.record([], spool=tmp_path / "spool")
-    assert len(ids(books)) == len(refused)
+        eventually(lambda: ledger.record([], spool=folder) and len(ids(books)) == len(refused))
 
 
 def test_a_batch_is_halved_for_a_proxy_and_goes_on_where_it_failed(books, front, ledger, tmp_path):
@@ -230,7 +230,7 @@ def test_nothing_is_sent_before_retry_after_is_over(front, ledger, tmp_path, for
         ledger.recorder(timeout=120).queued("a")
     rec = ledger.recorder(spool=tmp_path / "spool")
     rec.queued("b")
-    error_of(rec, "503")
+    error_of(rec, "answered 503")
     rec.close(0)
     assert len(front.seen) == 1
 

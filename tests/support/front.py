@@ -16,7 +16,6 @@ class Seen(NamedTuple):
 
     path: str
     port: int  # The client's, which tells its connections apart.
-    size: int  # Of the body, as it was sent.
     events: list[dict]
 
 
@@ -71,7 +70,7 @@ class Visit(BaseHTTPRequestHandler):
             text = gzip.decompress(text)
         self.events = [json.loads(line) for line in text.splitlines()]
         _host, port = self.client_address
-        self.server.seen.append(Seen(self.path, port, len(self.body), self.events))
+        self.server.seen.append(Seen(self.path, port, self.events))
         (self.server.answer or Visit.pass_on)(self)
 
     def pass_on(self):

@@ -1,4 +1,4 @@
-"""Recording a stream of JSON lines as they come, through a spool or straight to the database."""
+"""Recording a stream of JSON lines as they come, through a spool or straight to the ledger."""
 
 import logging
 import os
