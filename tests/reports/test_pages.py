@@ -122,7 +122,7 @@ def test_the_other_charts_add_up(cluster, view):
     assert series == pytest.approx([65, 30 + 1 / 3 + 15, 10 * 47], rel=1e-4)
     assert hours(data["heat"]["rows"][0], data["heat"]["edges"]) == pytest.approx(61, rel=1e-3)
     assert list(map(sum, data["lengths"]["counts"])) == [33, 32, 32]
-    assert page.locator(".chip").all_text_contents() == [
+    assert page.locator("#now-section .chip").all_text_contents() == [
         "cy 0 running, 5 pending",
         "bo 1 running, 0 pending",
     ]
@@ -134,7 +134,7 @@ def test_the_other_charts_add_up(cluster, view):
 def test_a_report_of_past_days_shows_the_queue_as_they_left_it(cluster, view):
     page = view(cluster.ledger.report(to_day="2024-03-01"))
     assert page.text_content("#now-note") == "At 2024-03-01 23:59:59."
-    assert page.locator(".chip").all_text_contents() == ["ada 30 running, 0 pending"]
+    assert page.locator("#now-section .chip").all_text_contents() == ["ada 30 running, 0 pending"]
 
 
 def test_folded_detail_is_announced_and_totals_stay_exact(cluster, view, monkeypatch):
