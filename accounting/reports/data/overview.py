@@ -4,6 +4,7 @@ from typing import Any
 
 from accounting.billing.bill import bill
 from accounting.billing.rates import Rates
+from accounting.model.money import added
 from accounting.pipeline import Pipeline
 from accounting.queries.aliased import notes_on_left_out
 from accounting.queries.breakdown import ReportRange, report_range
@@ -27,9 +28,12 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
 
     used = usage(scope, None, None, now, tx)
     waited = waits(scope, None, now, tx)
-    notes = list(used.notes)
+    notes, cost = list(used.notes), None
     if rates:
-        notes += bill(scope, None, None, rates, now, tx).notes
+        billed = bill(scope, None, None, rates, now, tx)
+        notes += billed.notes
+        costs = (total.cost for total in billed.totals if total.cost)
+        cost = f"{added(costs):,.2f}"
 
     withheld = _notes_about_others(subject, is_empty=not used)
     notes = [note for note in notes if note not in withheld]
@@ -49,7 +53,7 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         "notes": list(dict.fromkeys(notes + measures.notes)),
         "totals": used.totals,
         "waits": next(iter(waited.totals), None),
-        "hasCost": rates is not None,
+        "cost": cost,
         "resources": measures.names,
         **pivot_tables,
         **tree,

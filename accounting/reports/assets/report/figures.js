@@ -69,7 +69,7 @@ const hasUnsized = grandTotal.unsizedSeconds > 0;
 const hoursMeasures = distinct([...data.resources, ...(hasUnsized ? ASSUMABLE : [])]).map(
   (resource) => hoursMeasure(resource, hasUnsized && ASSUMABLE.includes(resource)),
 );
-const costMeasures = data.hasCost ? [COST_MEASURE] : [];
+const costMeasures = data.cost === null ? [] : [COST_MEASURE];
 
 function assumedAmount(measure) {
   if (!measure.canAssume) return 0;

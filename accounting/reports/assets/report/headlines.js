@@ -17,10 +17,15 @@ function drawHeadlines(filters) {
   const { rows, isPartial } = filteredRows(filters, { needsDays: false });
   const figures = sumOfFigures(rows.map((row) => row.figures));
   const caveat = filters.isSet ? "whole report, not filtered" : "";
+  // The whole report's cost was worked out exactly, which sums of doubles are not.
+  const costCard = (measure) => {
+    if (filters.isSet) return measureCard(measure, figures, isPartial);
+    return headlineCard(measure.title, data.cost);
+  };
   drawHeadlineCards([
     measureCard(COUNT_MEASURE, figures, isPartial, filters.cutsDays && "that began in these days"),
     ...hoursMeasures.map((measure) => measureCard(measure, figures, isPartial)),
-    ...costMeasures.map((measure) => measureCard(measure, figures, isPartial)),
+    ...costMeasures.map(costCard),
     ...utilisationCards(data.totals, caveat),
     ...waitCards(data.waits, caveat),
   ]);
