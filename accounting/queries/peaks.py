@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate, pairwise
 from operator import mul, neg
 from typing import NamedTuple
@@ -50,11 +50,47 @@ class Level:
 Levels = dict[str, Level]  # Of one step, by resource.
 
 
-class _Batch(NamedTuple):
-    """A part of one step, and all the intervals that have time in it."""
+class _Peak(NamedTuple):
+    amount: int
+    at: int
 
-    window: Window
-    intervals: list[Interval]
+
+class _Batch:
+    """A part of one step, and all the intervals that have time in it.
+
+    Its methods take each interval's amount of one resource. They leave their loops to built-in
+    functions, which are several times quicker.
+    """
+
+    def __init__(self, window: Window, intervals: list[Interval]) -> None:
+        self.window, self.intervals = window, intervals
+        # The sort is stable, so at one instant the ends come before the starts.
+        self._times = [interval.end for interval in intervals]
+        self._times += [interval.start for interval in intervals]
+        self._in_order = sorted(range(len(self._times)), key=self._times.__getitem__)
+
+    def peak(self, amounts: Sequence[int]) -> _Peak:
+        """The highest sum of the amounts, and its first instant."""
+        changes = [*map(neg, amounts), *amounts]
+        after_each = list(accumulate(map(changes.__getitem__, self._in_order)))
+        highest = max(after_each)
+        reached_at = self._times[self._in_order[after_each.index(highest)]]
+        # All of the intervals last into the window, so what began earlier still stands.
+        return _Peak(highest, max(reached_at, self.window.start))
+
+    def total(self, amounts: Sequence[int]) -> int:
+        """The sum of each amount times its interval's time inside the window."""
+        return sum(map(mul, amounts, self._lengths))
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        start, end = window = self.window
+        return [
+            interval.end - interval.start
+            if start <= interval.start and interval.end <= end
+            else time_inside(interval.start, interval.end, window)
+            for interval in self.intervals
+        ]
 
 
 class Sweep:
@@ -107,30 +143,19 @@ class Sweep:
     def _add(
         self, levels: Levels, batch: _Batch, shown_owner: _ShownOwner, with_totals: bool
     ) -> None:
-        """Raise a step's levels by one batch. Built-in functions do the work for each resource."""
-        window, intervals = batch
-        starts = [interval.start for interval in intervals]
-        ends = [interval.end for interval in intervals]
-        # The sort is stable, so at one instant the ends come before the starts.
-        times = ends + starts
-        in_order = sorted(range(len(times)), key=times.__getitem__)
-        lengths = []
-        if with_totals:
-            lengths = list(map(partial(time_inside, window=window), starts, ends))
-
+        """Raise a step's levels by one batch."""
+        intervals = batch.intervals
         requests = [self._amounts(interval.slots, interval.resources) for interval in intervals]
+        peak_of = cache(batch.peak)  # The slots often equal another resource.
         for level, amounts in zip(levels.values(), zip(*requests, strict=True), strict=True):
             if not any(amounts):
                 continue
-            level.total += sum(map(mul, amounts, lengths))
-            changes = [*map(neg, amounts), *amounts]
-            after_each = list(accumulate(map(changes.__getitem__, in_order)))
-            highest = max(after_each)
-            if highest > level.peak:
-                # All of the intervals last into the window, so what began earlier still stands.
-                at = max(times[in_order[after_each.index(highest)]], window.start)
-                level.peak, level.peak_at = highest, at
-                level.largest = self._largest(intervals, amounts, at, shown_owner)
+            if with_totals:
+                level.total += batch.total(amounts)
+            peak = peak_of(amounts)
+            if peak.amount > level.peak:
+                level.peak, level.peak_at = peak
+                level.largest = self._largest(intervals, amounts, peak.at, shown_owner)
 
     def _largest(
         self, intervals: list[Interval], amounts: Sequence[int], at: int, shown_owner: _ShownOwner
@@ -163,13 +188,13 @@ class _Batches:
         self._upcoming = next(intervals, None)
         self._begun: list[Interval] = []
 
-    def of(self, window: Window) -> Iterator[_Batch]:
-        """The next window, in as many parts as it takes to keep each batch small."""
+    def of(self, window: Window) -> Iterator[tuple[Window, list[Interval]]]:
+        """The next window in parts, each with its intervals. No part has very many new ones."""
         start = window.start
         while start < window.end:
             self._begun = [interval for interval in self._begun if interval.end > start]
             end = self._read_on(Window(start, window.end))
-            yield _Batch(Window(start, end), self._begun)
+            yield Window(start, end), self._begun
             start = end
 
     def _read_on(self, window: Window) -> int:

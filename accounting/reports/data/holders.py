@@ -11,7 +11,7 @@ from accounting.queries.scope import Scope
 from accounting.reports.data.measures import bytes_in_a_page
 
 MOST_USERS = 8  # At each peak, if the page has room.
-_MAX_BYTES = 400_000
+_MAX_BYTES = 250_000
 
 
 def holders(

@@ -19,7 +19,7 @@ function drawHistory(history, addressOfMoment) {
   const layout = {
     hovermode: false, // Plotly would show the nearest edge, and not the step under the pointer.
     legend: { y: -0.1, yanchor: "top" }, // The toolbar is above.
-    margin: { l: 8, r: 8, t: 28, b: 8 },
+    margin: { l: 8, r: 8, t: 36, b: 8 },
     xaxis: { type: "date", anchor: "y2" },
     yaxis: panel("in use", [0.42, 1]),
     yaxis2: panel("pending", [0, 0.35]),
@@ -63,7 +63,7 @@ function highestPeakButton(history, kind, cursor) {
   if (!level.peak) return null;
   return element(
     "button",
-    { type: "button", class: "chip", onclick: () => cursor.choose(index) },
+    { type: "button", onclick: () => cursor.choose(index) },
     colourDot(kind.colour),
     `Most ${kind.title.toLowerCase()}: `,
     element("strong", null, formatNumber(level.peak)),

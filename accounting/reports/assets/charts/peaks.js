@@ -29,12 +29,13 @@ function peakCard({ resource, command }, kind, step, addressOfMoment) {
       " ",
       userText(unitsOf(resource)),
       element("span", { class: "quiet" }, ` at ${peakTime(level)}`),
+      element("span", { class: "quiet" }, ` · mean ${formatNumber(level.mean)}`),
     ),
   );
   const at = exactInstant(level.peakAt);
   if (addressOfMoment) {
     const href = addressOfMoment({ at, resource });
-    card.append(element("a", { href }, `See who ${kind.verb} at that moment`));
+    card.append(element("a", { href }, `See who ${kind.verb}`));
   } else if (level.largest) {
     card.append(
       sharesTable(level),

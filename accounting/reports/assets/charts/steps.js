@@ -1,7 +1,7 @@
 // The steps into which the charts cut time, and one resource's figures in each.
 
 // The two things that have a mean and a peak in each step. Each `key` is its name in the data.
-const IN_USE = { key: "used", title: "In use", colour: BLUE, axis: "y", verb: "held" };
+const IN_USE = { key: "used", title: "In use", colour: BLUE, axis: "y", verb: "held them" };
 const WAITED_FOR = { key: "pending", title: "Pending", colour: ORANGE, axis: "y2", verb: "waited" };
 const LEVEL_KINDS = [IN_USE, WAITED_FOR];
 
