@@ -10,6 +10,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from accounting.model.naming import ray_task_of
+from accounting.queries.selection import checked_scope
 from accounting.reports.lanes import page_attempt
 from accounting.reports.timeline import Drawing
 from accounting.server.asking import Asking
@@ -58,8 +59,7 @@ def task(question: Annotated[AboutATask, Query()], answers: Asking) -> Response:
 @router.get("/timeline")
 def timeline(question: Annotated[AboutATask, Query()], answers: Asking) -> Response:
     """The timeline of a task and its descendants."""
-    sources = [] if question.source is None else [question.source]
-    scope = Filters(source=sources).scope()
+    scope = checked_scope({"source": question.source})
     found = answers.timeline(scope, since=None, until=None, last=None, task=question.id)
     return json_reply(Drawing(found).page_data())
 

@@ -44,13 +44,7 @@ function stepsCard(name, steps) {
   let remark = steps.some((step) => step.end === null) ? "so far" : "";
   if (!known.length) figure = steps.length ? "Unknown" : "–";
   else if (known.length < steps.length) remark = "without those of unknown length";
-  return taskCard(name, figure, remark);
-}
-
-function taskCard(name, figure, remark) {
-  const lines = [element("dt", null, name), element("dd", null, figure)];
-  if (remark) lines.push(element("dd", { class: "quiet" }, remark));
-  return element("div", null, ...lines);
+  return headlineCard(name, figure, cardRemark(remark));
 }
 
 function taskCards({ attempts }) {
@@ -60,8 +54,8 @@ function taskCards({ attempts }) {
   const waits = attempts.map((attempt) => attempt.wait ?? unknownWait);
   const holds = attempts.map((attempt) => attempt.hold).filter(Boolean);
   return [
-    taskCard("Began", capitalised(day), time && `${time}, ${profile.timezone}`),
-    taskCard("Attempts", formatNumber(attempts.length)),
+    headlineCard("Began", capitalised(day), cardRemark(time && `${time}, ${profile.timezone}`)),
+    headlineCard("Attempts", formatNumber(attempts.length)),
     stepsCard("Waited", waits),
     stepsCard("Held", holds),
   ];
