@@ -61,15 +61,23 @@ def views(task: str, line: int) -> dict[str, list[Question]]:
                 lambda answers: answers.now(EVERYTHING, [], _PAST_MOMENT, _PAGE),
             )
         ],
-        "Usage, a year by user and month": [
+        "Usage, a year by day and pool": [
             Question(
                 f"/v1/usage?resource=all&{_IN_THE_YEAR}", lambda answers: answers.usage(year, None)
             ),
             Question(f"/v1/waits?{_IN_THE_YEAR}", lambda answers: answers.waits(year)),
             Question(
-                f"/page/usage?by=user&by=month&{_IN_THE_YEAR}",
-                lambda answers: answers.usage(checked_scope(_YEAR, ["user", "month"]), ["slots"]),
+                f"/page/usage?by=day&by=pool&{_IN_THE_YEAR}",
+                lambda answers: answers.usage(checked_scope(_YEAR, ["day", "pool"]), ["slots"]),
             ),
+        ],
+        "Usage, a month's pivot by user and day": [
+            Question(
+                f"/page/usage?by=user&by=day&month={MONTH}",
+                lambda answers: answers.usage(
+                    checked_scope({"month": MONTH}, ["user", "day"]), ["slots"]
+                ),
+            )
         ],
         "Usage, a month's charts": [
             Question(

@@ -43,6 +43,7 @@ class Form(NamedTuple):
 
 
 COMMON_KEYS = ("version", "event", "source", "member", "started", "at", "recorder", "clock")
+_COMMON_KEY_SET = frozenset(COMMON_KEYS)
 
 _ID: Mapping[str, Reader] = {"id": values.text}
 _DESCRIPTION: Mapping[str, Reader] = {
@@ -114,8 +115,11 @@ def decode_event(value: object) -> Event:
     if not isinstance(value, dict):
         raise ValueError(f"an event must be a JSON object, not {kind_of(value)}")
     # Go writes null for a nil map, slice or pointer, so null is the same as leaving a key out.
-    given = {key: item for key, item in value.items() if item is not None}
-    _check_version(given.get("version", VERSION))
+    given = value
+    if None in value.values():
+        given = {key: item for key, item in value.items() if item is not None}
+    if "version" in given:
+        _check_version(given["version"])
     call = values.text(_required(given, "event", "every event"), "event")
     if call not in FORMS:
         raise ValueError(f"there is no event {quoted(call)}. The events are: {', '.join(FORMS)}.")
@@ -150,7 +154,7 @@ def _arguments(call: str, given: Mapping[str, object]) -> dict[str, object]:
     form = FORMS[call]
     arguments = {}
     for key, value in given.items():
-        if key in COMMON_KEYS:
+        if key in _COMMON_KEY_SET:
             continue
         read = form.required.get(key) or form.optional.get(key)
         if read is None:

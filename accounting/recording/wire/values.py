@@ -22,6 +22,7 @@ _RFC_3339 = re.compile(
     r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?P<offset>[Zz]|[+-]\d\d:[0-5]\d)?", re.ASCII
 )
 _SHOWN_CHARACTERS = 60
+_NUMBERS = (float, int, Decimal)
 
 
 def text(value: object, key: str) -> str:
@@ -140,7 +141,7 @@ def _from_rfc_3339(written: str, key: str) -> datetime:
 
 
 def _is_number(value: object) -> TypeGuard[float]:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    return isinstance(value, _NUMBERS) and not isinstance(value, bool)
 
 
 def _wrong_type(value: object, key: str, wanted: str) -> ValueError:
