@@ -119,8 +119,7 @@ def _report_views(bench: Bench, server: _Server, asked: dict[str, list[Question]
         for role in _VIEWERS:
             _check_usage(bench, server, role)
         for name, questions in asked.items():
-            if bench.full:
-                _time_view(server, "a user", answers["a user"], questions, 0)  # To warm the caches.
+            _time_view(server, "a user", answers["a user"], questions, 0)  # To warm the caches.
             pairs = {
                 role: _time_view(server, role, answers[role], questions, seconds)
                 for role in _VIEWERS
