@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from accounting.access.profile import Profile, profile
 from accounting.billing.bill import bill
+from accounting.billing.budgets import listing
 from accounting.billing.budgets.gauges import AllGauges
-from accounting.billing.budgets.listing import listed
 from accounting.billing.budgets.payers import ANY, Payer
 from accounting.billing.explaining import explain
 from accounting.billing.rates import Rates
@@ -24,7 +24,7 @@ from accounting.model.organisation import Organisation
 from accounting.model.times import Clock, read_clock
 from accounting.queries import metrics
 from accounting.queries.aliased import resolved_name
-from accounting.queries.now import snapshot
+from accounting.queries.now import ALL_LISTED, Listed, snapshot
 from accounting.queries.scope import CYCLES, EVERYTHING, PERIODS, PLACE_FIELDS, Scope
 from accounting.queries.search import Matches, search
 from accounting.queries.show import show
@@ -101,10 +101,18 @@ class Answers:
         """The data of a report's charts."""
         return self._ask_about_sums(charts, scope, everyone)
 
-    def now(self, scope: Scope, resources: list[str], at: int | None, page: slice) -> Snapshot:
-        return self._ask_about_jobs(
-            lambda scope, now, tx: snapshot(scope, resources, _past(at, now), page, now, tx), scope
-        )
+    def now(
+        self,
+        scope: Scope,
+        resources: list[str],
+        at: int | None,
+        page: slice,
+        listed: Listed = ALL_LISTED,
+    ) -> Snapshot:
+        def query(scope: Scope, now: int, tx: Transaction) -> Snapshot:
+            return snapshot(scope, resources, _past(at, now), page, now, tx, listed)
+
+        return self._ask_about_jobs(query, scope)
 
     def search(self, scope: Scope, text: str | None, page: slice) -> Matches:
         return self._ask_about_jobs(
@@ -133,7 +141,7 @@ class Answers:
     ) -> tuple[BudgetStatus, ...]:
         def query(now: int, tx: Transaction) -> tuple[BudgetStatus, ...]:
             _check_allowed(_scope_of(wanted, self._viewer), tx)
-            return listed(wanted, through, only_current, now, tx, self._viewer)
+            return listing.listed(wanted, through, only_current, now, tx, self._viewer)
 
         return self._ask(query)
 

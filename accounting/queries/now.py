@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import cache, partial
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -12,7 +13,7 @@ from accounting.model.amounts import UNIT, canonical_text, decode_resources
 from accounting.model.days import day_of, zone_named
 from accounting.model.times import maybe_datetime, to_datetime
 from accounting.queries import aliased
-from accounting.queries.active import STATES, Active, active_at
+from accounting.queries.active import STATES, Active, OpenState, active_at
 from accounting.queries.attribution import Attribution
 from accounting.queries.caveats import notes_on_aliases
 from accounting.queries.demand import Offered, amounts_asked, demand, offered_at
@@ -24,8 +25,36 @@ from accounting.store.billing import policy
 from accounting.store.engine.database import Transaction
 
 
+class Listed(NamedTuple):
+    """What narrows a snapshot's list and its counts, but not its demand. `None` admits any."""
+
+    source: str | None = None
+    resource_pool: str | None = None
+    username: str | None = None
+    resource: str | None = None
+    state: OpenState | None = None  # The counts still have all the states.
+
+    def is_counted(self, active: Active, offered: Offered) -> bool:
+        description = active.allocation.description
+        return (
+            self.source in (None, active.source)
+            and self.resource_pool in (None, description.resource_pool)
+            and self.username in (None, description.username)
+            and (self.resource is None or _asks_for(active, [self.resource], offered))
+        )
+
+
+ALL_LISTED = Listed()
+
+
 def snapshot(
-    scope: Scope, resources: list[str], at: int | None, page: slice, now: int, tx: Transaction
+    scope: Scope,
+    resources: list[str],
+    at: int | None,
+    page: slice,
+    now: int,
+    tx: Transaction,
+    listed: Listed = ALL_LISTED,
 ) -> Snapshot:
     """The demand at one instant, by default now, and one page of the allocations behind it.
 
@@ -56,7 +85,9 @@ def snapshot(
         rows = [row for row in rows if row.resource in resources]
         allocations = [active for active in allocations if _asks_for(active, resources, offered)]
 
+    allocations = [active for active in allocations if listed.is_counted(active, offered)]
     count_by_state = Counter(active.state for active in allocations)
+    allocations = [active for active in allocations if listed.state in (None, active.state)]
     allocations.sort(key=_listing_order)
     return Snapshot(
         at=to_datetime(at),

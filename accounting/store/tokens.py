@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from accounting.store.engine import dialects
 from accounting.store.schema import tokens
+
+# Every request runs it, so it is built once.
+_WITH_DIGEST = select(tokens).where(tokens.c.digest == bindparam("digest"))
 
 
 class StoredToken(NamedTuple):
@@ -34,7 +37,7 @@ def revoke(connection: Connection, digest: str, now: int) -> None:
 
 
 def with_digest(connection: Connection, digest: str) -> StoredToken | None:
-    row = connection.execute(select(tokens).where(tokens.c.digest == digest)).one_or_none()
+    row = connection.execute(_WITH_DIGEST, {"digest": digest}).one_or_none()
     return None if row is None else StoredToken(*row)
 
 

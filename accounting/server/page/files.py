@@ -76,16 +76,15 @@ def _views() -> str:
     elements = []
     for name in _VIEWS:
         file = _OWN_ASSETS / name / f"{name}.html"
-        if file.is_file():
-            content = bundles.markup(file, _folders())
-            elements.append(f'<div id="{name}-view" class="view" hidden>\n{content}</div>')
+        content = bundles.markup(file, _folders())
+        elements.append(f'<div id="{name}-view" class="view" hidden>\n{content}</div>')
     return "\n".join(elements)
 
 
 def _folders() -> list[Traversable]:
     shared = [bundles.ASSETS / name for name in _SHARED_PARTS]
     own = [_OWN_ASSETS / name for name in ("shell", *_VIEWS)]
-    return [folder for folder in (*shared, *own) if folder.is_dir()]
+    return shared + own
 
 
 def _file(media_type: str, content: bytes) -> File:

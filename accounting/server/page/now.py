@@ -1,12 +1,12 @@
 """The data of the view Now. All of one reply comes from one snapshot."""
 
-from collections import Counter
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from accounting.model.counting import SLOTS
+from accounting.queries.now import Listed
 from accounting.queries.scope import EVERYTHING
 from accounting.server.asking import Asking
 from accounting.server.page.pools import Pools
@@ -14,7 +14,6 @@ from accounting.server.parameters import Count, Parameters, Text, moment, page_o
 from accounting.server.replies import json_reply
 
 _JOBS_TO_A_PAGE = 25
-_State = Literal["running", "pending", "silent"]
 
 router = APIRouter(prefix="/page")
 
@@ -27,7 +26,7 @@ class NowAddress(Parameters):
     pool: Text | None = None
     resource: Text = SLOTS
     user: Text | None = None
-    state: _State | None = None
+    state: Literal["running", "pending", "silent"] | None = None
     page: Count = 1
 
 
@@ -35,20 +34,17 @@ class NowAddress(Parameters):
 def now(address: Annotated[NowAddress, Query()], answers: Asking) -> Response:
     """How the chosen pools stand, one page of their jobs, and what else there is to choose."""
     resource = address.resource.lower()
-    # The pickers need all pools, and the list only some, so the list is narrowed here.
-    snapshot = answers.now(EVERYTHING, [], moment(address.at, "at", answers), slice(None))
-    pools = Pools(snapshot)
-    jobs = [
-        job
-        for job in snapshot.allocations
-        if address.source in (None, job.source)
-        and address.pool in (None, job.resource_pool)
-        and address.user in (None, job.username)
+    listed = Listed(
+        source=address.source,
+        resource_pool=address.pool,
+        username=address.user,
         # A job that takes no slots is still in the queue, and may have the oldest wait.
-        and (resource == SLOTS or pools.is_asked_for(resource, job))
-    ]
-    count_by_state = Counter(job.state for job in jobs)
-    jobs = [job for job in jobs if address.state in (None, job.state)]
+        resource=None if resource == SLOTS else resource,
+        state=address.state,
+    )
+    at = moment(address.at, "at", answers)
+    snapshot = answers.now(EVERYTHING, [], at, page_of(address.page, _JOBS_TO_A_PAGE), listed)
+    pools = Pools(snapshot)
     chosen = [
         place
         for place in pools.places
@@ -62,8 +58,12 @@ def now(address: Annotated[NowAddress, Query()], answers: Asking) -> Response:
             "places": [place._asdict() for place in pools.places],
             "resources": pools.resources_of(chosen),
             "pools": [standing for standing in standings if standing],
-            "counts": {state: count_by_state[state] for state in get_args(_State)},
-            "jobs": jobs[page_of(address.page, _JOBS_TO_A_PAGE)],
+            "counts": {
+                "running": snapshot.running,
+                "pending": snapshot.pending,
+                "silent": snapshot.silent,
+            },
+            "jobs": snapshot.allocations,
             "page_size": _JOBS_TO_A_PAGE,
         }
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import fsum, isclose
 from typing import NamedTuple
 
-from accounting.results import Demand, OpenAllocation, Snapshot
+from accounting.results import Demand, Snapshot
 
 
 class Place(NamedTuple):
@@ -64,28 +64,6 @@ class Pools:
     def resources_of(self, places: Iterable[Place]) -> list[str]:
         """The resources that any of these places offers, or is asked for."""
         return sorted({resource for place in places for resource in self._totals[place]})
-
-    def is_asked_for(self, resource: str, job: OpenAllocation) -> bool:
-        """Whether a job counts in its pool's demand for a resource.
-
-        Where only one model is on offer, a job that names no model counts as one for that.
-        """
-        if job.resources.get(resource):
-            return True
-        parent, _, model = resource.partition(":")
-        if not model or not job.resources.get(parent):
-            return False
-        offered = self._offered(Place(job.source, job.resource_pool))
-        offered = offered or self._offered(Place(job.source, None))
-        prefix = f"{parent}:"
-        named = [amount for name, amount in job.resources.items() if name.startswith(prefix)]
-        is_sole_model = [name for name in offered if name.startswith(prefix)] == [resource]
-        return is_sole_model and _less(job.resources[parent], named) > 0
-
-    def _offered(self, place: Place) -> list[str]:
-        """The resources of which a place states a capacity."""
-        rows = self._totals.get(place, {}).values()
-        return [row.resource for row in rows if row.capacity is not None]
 
     def standing(self, place: Place, resource: str) -> Standing | None:
         """`None` if the place neither offers the resource nor is asked for it."""
