@@ -20,7 +20,18 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from breaks import Break, billing, counting, erasing, formats, loading, model, recording, upgrades
+from breaks import (
+    Break,
+    access,
+    billing,
+    counting,
+    erasing,
+    formats,
+    loading,
+    model,
+    recording,
+    upgrades,
+)
 
 ROOT = Path(__file__).resolve().parent.parent
 CAUGHT_BY = ROOT / "scripts/breaks/caught_by.json"
@@ -33,6 +44,7 @@ BREAKS = [
     *counting.BREAKS,
     *billing.BREAKS,
     *erasing.BREAKS,
+    *access.BREAKS,
 ]
 
 # In pytest's summary: a test's path and name, without its parameters.

@@ -7,7 +7,6 @@ from pydantic import Field
 from starlette.responses import Response
 
 from accounting import forms
-from accounting.access.answers import Answers
 from accounting.billing.budgets.payers import ANY, Payer
 from accounting.billing.statements import as_csv, as_json
 from accounting.model.days import checked_day
@@ -28,7 +27,7 @@ from accounting.server.parameters import (
     page_of,
 )
 from accounting.server.replies import csv_reply, json_reply, notes_header
-from accounting.server.site import Site, ThisSite
+from accounting.server.site import ThisSite
 
 _MOST_LISTED = 10_000
 
@@ -54,24 +53,19 @@ class UsageQuestion(Grouped):
     rates: bool = Field(False, description="Add the cost, by the file of `serve --rates`.")
     format: Format = "json"
 
-    def answer(self, answers: Answers, site: Site) -> Rows[Usage]:
-        if self.rates and site.rates is None:
-            raise ValueError("the server has no file of rates. Start it with --rates FILE.")
-        return answers.usage(
-            self.grouped_scope(),
-            asked_resources(self.resource, with_cost=self.rates),
-            self.top,
-            rates=site.rates if self.rates else None,
-            everyone=self.everyone,
-        )
-
 
 @router.get("/usage", responses=_gives(list[dict[str, Any]]))
 def usage(question: Annotated[UsageQuestion, Query()], answers: Asking, site: ThisSite) -> Response:
     """Resource-hours over a range of days, as from `accounting usage`."""
-    rows = question.answer(answers, site)
-    groups = forms.group_fields(question.grouped_scope())
-    table = forms.usage_table(groups, rows, with_cost=question.rates)
+    scope = question.grouped_scope()
+    rows = answers.usage(
+        scope,
+        asked_resources(question.resource, with_cost=question.rates),
+        question.top,
+        rates=site.required_rates() if question.rates else None,
+        everyone=question.everyone,
+    )
+    table = forms.usage_table(forms.group_fields(scope), rows, with_cost=question.rates)
     return _rows_reply(table, rows, "usage", question.format)
 
 

@@ -31,6 +31,11 @@ class Site:
     single_sign_on: SingleSignOn | None
     admin_token: str | None = field(repr=False)  # That of the sign-in link. No ledger knows it.
 
+    def required_rates(self) -> Rates:
+        if self.rates is None:
+            raise ValueError("the server has no file of rates. Start it with --rates FILE.")
+        return self.rates
+
 
 async def _site_of(request: Request) -> Site:
     site: Site = request.app.state.site

@@ -14,7 +14,7 @@ ROUTES = {
     for path, operations in every_route()["paths"].items()
     if "get" in operations
 }
-OPEN_TO_ALL = [path for path in ROUTES if re.fullmatch(r"/|/healthz|.*\.(js|css)", path)]
+OPEN_TO_ALL = [path for path in ROUTES if re.fullmatch(r"/|/healthz|.*\.(js|css|svg)", path)]
 PROTECTED = [path for path in ROUTES if path not in OPEN_TO_ALL]
 NAMING_NOBODY = ("/page/charts",)
 

@@ -13,7 +13,7 @@ from accounting.billing.budgets.payers import ANY, Payer
 from accounting.billing.statements import phrases
 from accounting.model.money import added
 from accounting.model.months import Month
-from accounting.model.organisation import parsed_path
+from accounting.model.organisation import own_unit, parsed_path
 from accounting.results import BudgetStatus, Charge, Statement
 from accounting.server.asking import Asking
 from accounting.server.parameters import Count, Parameters, Text, page_of
@@ -63,9 +63,7 @@ class StatementAddress(Parameters):
 def statement(address: Annotated[StatementAddress, Query()], answers: Asking) -> Response:
     """A month's tree of units with their totals, and one page of the lines under one of them."""
     whole = answers.statement(Month.named(address.month), None)
-    unit = None
-    if address.unit:
-        *_above, unit = parsed_path(address.unit)
+    unit = own_unit(parsed_path(address.unit))
     # A unit that has moved stands at several places in the tree.
     parts = [part for part in _with_those_below(whole) if part.unit == unit]
     charges = {
@@ -84,7 +82,6 @@ def statement(address: Annotated[StatementAddress, Query()], answers: Asking) ->
             "standing": phrases.standing(whole),
             "currency": whole.currency,
             "tree": _branch(whole),
-            "unit": unit,
             "number": next((part.number for part in parts), None),
             "total": phrases.money(added([zero, *(line.amount for line in charges.values())])),
             "remarks": list(dict.fromkeys(remarks)),

@@ -34,9 +34,7 @@ def usage(question: Annotated[PivotQuestion, Query()], answers: Asking, site: Th
         rows = answers.waits(scope, top, everyone=everyone)
         amounts = [row.waits for row in rows]
     elif question.measure == _COST:
-        if site.rates is None:
-            raise ValueError("the server has no file of rates. Start it with --rates FILE.")
-        rows = answers.usage(scope, None, top, rates=site.rates, everyone=everyone)
+        rows = answers.usage(scope, None, top, rates=site.required_rates(), everyone=everyone)
         amounts = [float(row.cost or 0) for row in rows]
     else:
         rows = answers.usage(scope, [question.measure.lower()], top, everyone=everyone)

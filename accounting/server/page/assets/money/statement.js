@@ -28,6 +28,7 @@ async function showStatement(params, signal) {
     throw error;
   }
   if (turnToLastPage(params, statement.line_count, statement.page_size)) return;
+  statement.unit = params.get("unit")?.split(PATH_SEPARATOR).at(-1) || null;
   keepingFocus(() => drawStatement(statement, params));
 }
 
