@@ -74,6 +74,7 @@ def listed(now: int, tx: Transaction) -> tuple[Token, ...]:
 def revoke(name: str, now: int, tx: Transaction) -> None:
     """End the token of this name. One that has ended already stays as it is."""
     tokens.lock(tx)
+    name = erasures.pseudonyms(tx).apply(name)
     if not any(token.name == name for token in tokens.every_token(tx)):
         # The name is not repeated, since it may be a token that was given by mistake.
         raise NotFoundError(f"no token has that name. {call('tokens')} lists them.")

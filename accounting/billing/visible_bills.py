@@ -1,17 +1,18 @@
 """Bills as a viewer sees them: their own lines, and those of the units that they manage."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 from accounting.billing.books import Books
 from accounting.billing.explaining import explain
 from accounting.billing.statements.outline import is_empty
 from accounting.billing.statements.tree import MonthTree
 from accounting.errors import NotFoundError
+from accounting.model.aliases import Aliases
+from accounting.model.days import days_between
 from accounting.model.money import added, in_major_units
 from accounting.model.months import Month
 from accounting.model.organisation import parsed_path
-from accounting.queries.aliased import resolved_name
 from accounting.queries.visibility import visibility_of
 from accounting.results import Charge, ChargeExplanation, JournalEntry, Statement
 from accounting.store.engine.database import Transaction
@@ -26,8 +27,8 @@ class VisibleBills:
     def __init__(self, viewer: str, now: int, tx: Transaction) -> None:
         self._books = Books(tx, now)
         self._visibility = visibility_of(viewer, self._books.policy)
-        aliases = self._books.policy.aliases
-        self._present_name = cache(partial(resolved_name, "username", aliases=aliases))
+        self._owner_of = cache(self._present_owner)
+        self._aliases_when_billed = cache(self._read_aliases_when_billed)
 
     def statement(self, period: Month, unit: str | None) -> Statement:
         """A statement, cut down to the viewer's lines. One that they see whole keeps its number."""
@@ -45,9 +46,30 @@ class VisibleBills:
         return replace(explanation, entries=())
 
     def _sees(self, charge: Charge) -> bool:
-        """Whether the viewer sees a line. Its user may have been given an alias since its close."""
-        username = charge.username and self._present_name(charge.username)
-        return self._visibility.covers(username, parsed_path(charge.unit_path))
+        owner = None
+        if charge.username is not None:
+            owner = self._owner_of(charge.username, charge.source or "", charge.usage_month)
+        return self._visibility.covers(owner, parsed_path(charge.unit_path))
+
+    def _present_owner(self, username: str, source: str, usage_month: str) -> str | None:
+        """Whose a line is under today's aliases, which may have been loaded after its close.
+
+        It is `None` if the name passed to another person within the month, and was billed as one.
+        """
+        month = Month.named(usage_month)
+        then, today = self._aliases_when_billed(month), self._books.policy.aliases
+        if not (then.rows or today.rows):
+            return username
+        days = list(days_between(month.first, month.last))
+        billed = [day for day in days if then.name("username", username, source, day) == username]
+        owners = {today.name("username", username, source, day) for day in billed or days}
+        return owners.pop() if len(owners) == 1 else None
+
+    def _read_aliases_when_billed(self, month: Month) -> Aliases:
+        """The aliases by which a month's usage was first billed, or else today's."""
+        books = self._books
+        periods = [period for period, close in books.closes.items() if month in close.marks]
+        return books.policy_of(min(periods, default=month)).aliases
 
     def _sees_whole(self, statement: Statement) -> bool:
         """Whether the viewer manages a statement's unit, wherever that stood in the month."""

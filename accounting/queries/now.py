@@ -19,6 +19,7 @@ from accounting.queries.caveats import notes_on_aliases
 from accounting.queries.demand import Offered, amounts_asked, demand, offered_at
 from accounting.queries.names import check_names
 from accounting.queries.scope import Scope
+from accounting.queries.visible_records import VisibleRecords
 from accounting.results import OpenAllocation, Snapshot
 from accounting.store import daily
 from accounting.store.billing import policy
@@ -70,6 +71,9 @@ def snapshot(
     day = day_of(at, zone_named(daily.settings(tx).timezone))
     everyones = list(active_at(tx, at, now))
     allocations = list(_attributed(everyones, attribution, day))
+    if scope.viewer is not None:
+        visible = VisibleRecords(tx, scope.viewer, now)
+        allocations = [active for active in allocations if _was_theirs(active, visible)]
     offered = offered_at(tx, at, aliases)
     rows = demand(allocations, offered, attribution.scope, at)
     if scope.viewer is not None and not scope._replace(viewer=None).selects_owners:
@@ -123,6 +127,14 @@ def _attributed(
             resources=description.resources and renamed(description.resources),
         )
         yield active._replace(allocation=structs.replace(active.allocation, description=shown))
+
+
+def _was_theirs(active: Active, visible: VisibleRecords) -> bool:
+    """Whether a viewer may see an allocation. A silent one is judged as of its last event."""
+    seen = active.allocation.seen
+    if active.state != "silent" or seen is None:
+        return True
+    return visible.has(active.source, active.allocation, seen)
 
 
 def _renamed_resources(aliases: Aliases, resources: str) -> str:

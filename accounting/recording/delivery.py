@@ -25,6 +25,8 @@ from accounting.store import erasures
 from accounting.store.engine.database import Transaction
 from accounting.store.records import allocations, capacity, changes, clocks, recorders
 
+NAME_IS_TAKEN = "another source has a `recorder` with these digits. Draw new ones for each source."
+
 _log = logging.getLogger("accounting")
 
 
@@ -47,6 +49,8 @@ def apply_with(pseudonyms: Pseudonyms, calls: Sequence[Call], now: int, tx: Tran
         return
 
     recorders.lock_source(tx, recorder.source, shared=call.kind != RECOVER)
+    if call.kind not in EVENTS and recorders.has_other_source(tx, recorder):
+        raise ValueError(NAME_IS_TAKEN)
     if clocks.take_back_false_times(tx, call, now):
         _log.warning("%s: times that a wrong clock put in the future are void", recorder.source)
 

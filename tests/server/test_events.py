@@ -105,6 +105,14 @@ def test_a_token_cannot_speak_for_another_sources_master_by_working_out_its_id(b
     assert books.one(theirs) == before
 
 
+def test_a_heartbeat_under_the_name_of_another_sources_recorder_is_rejected(books, site):
+    beats = [line("heartbeat", source=source, recorder="0" * 16) for source in ("prod", "lab")]
+    receipt = post(site.client(admin=True), *beats).json()
+    [rejected] = receipt["rejected"]
+    assert (receipt["recorded"], rejected["line"]) == (1, 2)
+    assert "Draw new ones for each source" in rejected["reason"]
+
+
 def test_a_body_that_cannot_be_read_as_a_whole_stores_nothing(books, site):
     master = site.client(record="prod")
     lines = hour_of_use("a")

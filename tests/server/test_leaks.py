@@ -8,6 +8,7 @@ import re
 import pytest
 
 from support.neighbours import MARKS, SEEN_BY, every_route, marks_in
+from support.serving import served
 
 ROUTES = {
     path: operations["get"].get("parameters", [])
@@ -16,6 +17,7 @@ ROUTES = {
 }
 OPEN_TO_ALL = [path for path in ROUTES if re.fullmatch(r"/|/healthz|.*\.(js|css|svg)", path)]
 PROTECTED = [path for path in ROUTES if path not in OPEN_TO_ALL]
+ABOUT_JOBS = ("/now", "/show", "/why", "/search", "/task", "/timeline")
 NAMING_NOBODY = ("/page/charts",)
 
 # Names that are nearly right draw suggestions, and short ones match many.
@@ -43,6 +45,7 @@ VALUES = {
     "to": ["2024-03-31"],
     "last": ["90d"],
     "format": ["csv", "markdown"],
+    "measure": ["Cost", "Grants"],
 }
 # What each request has besides the parameter that is varied, if the route takes it.
 USUAL = {"by": "user,project,label,unit", "list": "true", "id": "qada-waits", "line": 1}
@@ -65,20 +68,34 @@ def requests_to(path):
             yield usual | {name: value}
         if name == "everyone":
             yield {name: "true"}
+            yield from ({name: "true"} | cost for cost in ({"rates": "true"}, {"measure": "Cost"}))
             yield from ({name: "true", "by": groups} for groups in ("pool,day", *GROUPS))
+
+
+def check_that_only_these_are_named(marks, client, paths):
+    """Ask the routes in every way. All of the marks must turn up, and no other."""
+    found = set()
+    for path in paths:
+        for parameters in requests_to(path):
+            reply = client.get(path, params=parameters)
+            assert reply.status_code < 500, (path, parameters)
+            assert marks_in(reply) <= marks, (path, parameters, reply.text)
+            found |= marks_in(reply)
+    assert found == marks
 
 
 @pytest.mark.parametrize("username", SEEN_BY)
 def test_no_reply_names_anyone_whom_the_caller_may_not_see(street, username):
-    client = street.client(username=username)
-    found = set()
-    for path in PROTECTED:
-        for parameters in requests_to(path):
-            reply = client.get(path, params=parameters)
-            assert reply.status_code < 500, (path, parameters)
-            assert marks_in(reply) <= SEEN_BY[username], (path, parameters, reply.text)
-            found |= marks_in(reply)
-    assert found == SEEN_BY[username]
+    check_that_only_these_are_named(SEEN_BY[username], street.client(username=username), PROTECTED)
+
+
+def test_with_single_sign_on_and_an_open_queue_only_the_routes_about_jobs_name_others(street):
+    sign_on = {"user_header": "X-User", "trusted_proxy": "127.0.0.1"}
+    with served(street.ledger, open_queue=True, rates=street.rates, **sign_on) as server:
+        client = server.client()
+        client.headers["X-User"] = "qada"
+        others = [path for path in PROTECTED if not path.endswith(ABOUT_JOBS)]
+        check_that_only_these_are_named({"qada"}, client, others)
 
 
 def test_the_same_requests_show_an_administrator_everyone(street):

@@ -111,3 +111,5 @@ def test_erasing_a_user_takes_their_name_out_of_their_tokens(books):
     books.ledger.add_token("lovelace-phone", username="lovelace")
     assert "lovelace" not in str(books.sql("SELECT * FROM accounting_tokens"))
     assert {token.username for token in books.ledger.tokens()} == {pseudonym}
+    books.ledger.revoke_token("lovelace-laptop")
+    assert sorted(token.state for token in books.ledger.tokens()) == ["active", "revoked"]

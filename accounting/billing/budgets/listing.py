@@ -41,7 +41,9 @@ def listed(
     if viewer is not None:
         visibility = visibility_of(viewer, books.policy)
         matching = [
-            budget for budget in matching if _is_visible(budget, visibility, books.policy, day)
+            budget
+            for budget in matching
+            if _is_visible(budget, visibility, books.policy, books.today)
         ]
     return tuple(statuses(books, matching, through))
 
@@ -60,9 +62,15 @@ def _matches(budget: Budget, wanted: Payer, policy: Policy, day: date) -> bool:
     )
 
 
-def _is_visible(budget: Budget, visibility: Visibility, policy: Policy, day: date) -> bool:
-    placed = _placed(budget, policy, day)
-    return visibility.covers(placed.payer.username, placed.units)
+def _is_visible(budget: Budget, visibility: Visibility, policy: Policy, today: date) -> bool:
+    """Whether it lies under a viewer's unit today, or is theirs on each of its days.
+
+    A login that passes to another person has both people's usage in its budget.
+    """
+    days = {budget.first, *policy.aliases.cuts}
+    usernames = {_placed(budget, policy, day).payer.username for day in days}
+    owner = usernames.pop() if len(usernames) == 1 else None
+    return visibility.covers(owner, _placed(budget, policy, today).units)
 
 
 def _placed(budget: Budget, policy: Policy, day: date) -> _Placed:

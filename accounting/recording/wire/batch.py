@@ -9,6 +9,7 @@ from accounting.errors import ForbiddenError, LedgerError, UnusableDatabaseError
 from accounting.model.text import counted
 from accounting.model.times import Clock
 from accounting.recording.committer import Committer
+from accounting.recording.delivery import NAME_IS_TAKEN
 from accounting.recording.recorder import Recorder
 from accounting.recording.wire import limits
 from accounting.recording.wire.buffer import Entry
@@ -81,4 +82,9 @@ def _commit(committer: Committer[Entry], entries: list[Entry]) -> list[RejectedL
         raise UnusableDatabaseError(str(error)) from error
     for reason, times in Counter(refusal.reason for refusal in refusals).items():
         _log.error("%s of a request rejected: %s", counted(times, "event"), reason)
-    return [RejectedLine(refusal.item.line.number, _REFUSED) for refusal in refusals]
+    return [RejectedLine(refusal.item.line.number, _told(refusal.reason)) for refusal in refusals]
+
+
+def _told(reason: str) -> str:
+    """What the sender is told of a refusal."""
+    return reason if reason == NAME_IS_TAKEN else _REFUSED

@@ -81,12 +81,12 @@ class RecordFilter:
         self._undated = sums.wanted(connection, records, filters)
         for key, values in labels:
             self._undated.append(or_(*(self._has_label(key, value) for value in values)))
-        self.filters = self._filters_when(_is_active_in)
+        self.filters = [*self._undated, *map(self._passes_at_some_time, dated)]
         self.conditions = [_c.slots_nano.is_not(None), *self.filters]
 
     def conditions_at(self, time: Micros) -> list[Condition]:
         """`conditions`, for the records that pass at a time. That may be one of their columns."""
-        return [_c.slots_nano.is_not(None), *self._filters_when(partial(_is_inside, time))]
+        return [_c.slots_nano.is_not(None), *self._undated, *self.dated_at(time)]
 
     def dated_at(self, time: Micros) -> list[Condition]:
         """What `conditions_at` asks besides the filters that hold at all times."""
@@ -181,8 +181,15 @@ class RecordFilter:
             for row in self.connection.execute(watched)
         }
 
-    def _filters_when(self, is_during: Callable[[Window], Condition]) -> list[Condition]:
-        return [*self._undated, *(self._passes(dated, is_during) for dated in self._dated)]
+    def _passes_at_some_time(self, dated: DatedFilter | AnyOf) -> Condition:
+        """The records that pass a filter at some time while they wait or hold.
+
+        An `AnyOf` says what a viewer sees. For that, an open record lasts only as long as it shows
+        life, so that a hung job does not pass to whoever has its login or its project later.
+        """
+        if isinstance(dated, AnyOf):
+            return self._passes(dated, self._shows_life_in)
+        return self._passes(dated, _is_active_in)
 
     def _passes(
         self, dated: DatedFilter | AnyOf, is_during: Callable[[Window], Condition]
@@ -194,6 +201,13 @@ class RecordFilter:
             for alternative in dated.alternatives
         )
         return or_(*alternatives)
+
+    def _shows_life_in(self, window: Window) -> Condition:
+        return self._unfiltered.during(window.start, window.end)
+
+    @cached_property
+    def _unfiltered(self) -> "RecordFilter":
+        return RecordFilter(self.connection, {}, (), self._heartbeats, self._now)
 
     def _in_a_tenure(
         self, dated: DatedFilter, is_during: Callable[[Window], Condition]

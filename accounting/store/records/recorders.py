@@ -53,6 +53,9 @@ _RECOVERIES_AFTER = (
     )
     .order_by(recorders.c.made_us)
 )
+_OF_OTHER_SOURCE = select(recorders.c.id).where(
+    recorders.c.id == bindparam("id"), recorders.c.source != bindparam("source")
+)
 
 
 def lock_source(connection: Connection, source: str, *, shared: bool) -> None:
@@ -65,6 +68,11 @@ def lock_source(connection: Connection, source: str, *, shared: bool) -> None:
 
 def lock_name(source: str) -> str:
     return f"source/{source}"
+
+
+def has_other_source(connection: Connection, recorder: RecorderIdentity) -> bool:
+    """Whether a recorder of another source has this one's id. An event may name any id."""
+    return bool(connection.scalar(_OF_OTHER_SOURCE, {"id": recorder.id, "source": recorder.source}))
 
 
 def note_recorder(connection: Connection, recorder: RecorderIdentity) -> None:
