@@ -18,7 +18,6 @@ ROUTES = {
 OPEN_TO_ALL = [path for path in ROUTES if re.fullmatch(r"/|/healthz|.*\.(js|css|svg)", path)]
 PROTECTED = [path for path in ROUTES if path not in OPEN_TO_ALL]
 ABOUT_JOBS = ("/now", "/show", "/why", "/search", "/task", "/timeline")
-NAMING_NOBODY = ("/page/charts",)
 
 # Names that are nearly right draw suggestions, and short ones match many.
 IDS = ["qada-waits", "qada-job", "qada-pod", "retried", "q", "qcy-job", "qearly-job", "qjohn-job"]
@@ -105,7 +104,7 @@ def test_the_same_requests_show_an_administrator_everyone(street):
         on_this_route = set()
         for parameters in requests_to(path):
             on_this_route |= marks_in(client.get(path, params=parameters))
-        assert ("qcy" in on_this_route) == (path not in NAMING_NOBODY), path
+        assert "qcy" in on_this_route, path
         found |= on_this_route
     assert found == MARKS
 
