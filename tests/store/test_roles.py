@@ -14,6 +14,7 @@ from accounting import Ledger, LedgerError
 from accounting.cli import roles as command
 from accounting.store.migrate import run_alembic
 from support.books import at, engine_of, hold
+from support.serving import served
 
 KINDS = ("reader", "recorder", "rollup", "billing")
 PASSWORD = "of-a-test"
@@ -262,3 +263,25 @@ def test_it_needs_a_ledger_on_postgresql_and_a_prefix_that_it_can_keep(site, sql
     ]:
         refused = cli("roles", *arguments)
         assert (refused.status, message in refused.messages) == (status, True), refused.messages
+
+
+def test_a_server_records_as_the_recorder_and_only_answers_as_the_reader(site):
+    owner = site.ledger()
+    owner.migrate()
+    owner.roles(prefix=site.prefix)
+    token = owner.add_token("office", admin=True)
+    event = {
+        "event": "queued",
+        "source": "prod",
+        "id": "a",
+        "started": 1709251200,
+        "at": 1709251200,
+    }
+    for kind, status in [("reader", 503), ("recorder", 200)]:
+        ledger = site.ledger(f"{site.prefix}_{kind}")
+        with served(ledger) as server:
+            client = server.client(token)
+            assert client.post("/v1/events", json=[event]).status_code == status
+            assert client.get("/v1/now").json()["pending"] == (kind == "recorder")
+        with pytest.raises(LedgerError, match="permission denied"):
+            ledger.add_token("their own", admin=True)

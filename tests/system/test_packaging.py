@@ -39,7 +39,8 @@ def built_wheel(source):
     with zipfile.ZipFile(path) as wheel:
         names = wheel.namelist()
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"accounting"}
-    assert "accounting/py.typed" in names
+    files = (path for path in (source / "accounting").rglob("*") if path.is_file())
+    assert {path.relative_to(source).as_posix() for path in files} <= set(names)
     return path
 
 
