@@ -76,7 +76,8 @@ def snapshot_table(snapshot: Snapshot, *, as_list: bool) -> Table:
 
 def attempts_table(attempts: Iterable[Attempt]) -> Table:
     """A row for each step, after its attempt's fields. An attempt with no step gets one."""
-    left_out = ("steps", "outcome")  # The column `outcome` is the step's.
+    # The column `outcome` is the step's, and the notes tell of silence.
+    left_out = ("steps", "outcome", "silent")
     attempt_fields = [name for name in field_names(Attempt) if name not in left_out]
     step_fields = field_names(Step)
     rows = []

@@ -8,7 +8,7 @@ from accounting.errors import LedgerError, NotFoundError
 from accounting.model import members
 from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import UNIT, decode_resources
-from accounting.model.checks import problems_of
+from accounting.model.checks import SILENT, problems_of
 from accounting.model.counting import wait_outcome
 from accounting.model.life import Heartbeats, member_named
 from accounting.model.naming import ray_task_of
@@ -117,7 +117,7 @@ def _attempt(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> Attempt:
     source, record = stored.source, stored.record
     description = record.allocation.description
     resources = decode_resources(description.resources or "{}")
-    problems = (problem.message for problem in problems_of(source, record, heartbeats, now))
+    problems = list(problems_of(source, record, heartbeats, now))
     return Attempt(
         source=source,
         allocation_id=stored.id,
@@ -133,7 +133,8 @@ def _attempt(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> Attempt:
         nodes=tuple(json.loads(description.nodes or "[]")),
         outcome=record.allocation.outcome,
         steps=_steps(record, record.alive_until(source, heartbeats, now)),
-        notes=(*_notes(record), *problems),
+        notes=(*_notes(record), *(problem.message for problem in problems)),
+        silent=any(problem.kind == SILENT for problem in problems),
     )
 
 

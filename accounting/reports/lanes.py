@@ -1,6 +1,5 @@
 """What a timeline is made of: a bar for each wait, hold and phase, in lanes."""
 
-import re
 from typing import NamedTuple
 
 from accounting.model.times import SECOND, to_micros
@@ -8,9 +7,6 @@ from accounting.results import Attempt, Step
 
 LANES = ("node", "user", "pool")  # What a lane can stand for.
 MAX_NODES = 64  # In lanes by node, an allocation is drawn in no more than this many.
-
-# An `Attempt` tells that it is silent only by this note, which `model/checks.py` writes.
-_NOTE_OF_SILENCE = re.compile(r"Its open (hold|wait) (has shown no|last showed) life at [^,]+")
 
 
 class Bar(NamedTuple):
@@ -42,11 +38,7 @@ class PageStep(NamedTuple):
 
 def page_attempt(attempt: Attempt) -> dict[str, object]:
     """An attempt as a page's scripts get it."""
-    return {
-        **vars(attempt),
-        "steps": [_page_step(step) for step in attempt.steps],
-        "silent": any(map(_NOTE_OF_SILENCE.fullmatch, attempt.notes)),
-    }
+    return vars(attempt) | {"steps": [_page_step(step) for step in attempt.steps]}
 
 
 def _page_step(step: Step) -> PageStep:

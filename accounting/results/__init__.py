@@ -270,6 +270,8 @@ class Attempt:
     steps: tuple[Step, ...]
     notes: tuple[str, ...]
     """Where the record came from, and anything odd about it."""
+    silent: bool = False
+    """Whether it is open, but has long shown no sign of life."""
 
 
 class Rows(list[T], Generic[T]):

@@ -94,6 +94,8 @@ def test_now_verify_why_and_the_metrics_agree(ledger):
     assert {finding.allocation_id for finding in findings if finding.kind == "silent"} == SILENT_IDS
     assert {id for id in STATES if ledger.why(id).facts["silent"]} == SILENT_IDS
     assert {id for id in STATES if "is silent" in ledger.why(id).markdown} == SILENT_IDS
+    shown = (attempt for id in STATES for attempt in ledger.show(id))
+    assert {attempt.allocation_id for attempt in shown if attempt.silent} == SILENT_IDS
     gauges = {
         family.name.removeprefix("accounting_"): sum(sample.value for sample in family.samples)
         for family in text_string_to_metric_families(ledger.metrics())

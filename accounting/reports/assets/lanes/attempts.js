@@ -17,8 +17,8 @@ function readStep([eventType, start, end, seconds, outcome, isEndInferred]) {
   return step;
 }
 
-// An attempt, with the fields of Python's `Attempt` and `silent`. It has a `wait` and a `hold` if
-// they are among its steps, and `began` is the first time that is known of it.
+// An attempt, with the fields of Python's `Attempt`. It has a `wait` and a `hold` if they are
+// among its steps, and `began` is the first time that is known of it.
 function readAttempt(fields) {
   const steps = fields.steps.map(readStep);
   const times = steps.flatMap((step) => [step.start, step.end]).filter((time) => time !== null);
