@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 import browser
 from support.books import Books, at, eventually, hold
 from support.gestures import assert_a_swipe_scrolls, swipe
+from support.page_tables import table_rows
 
 expect.set_options(timeout=60_000)
 
@@ -68,11 +69,6 @@ def first_time_in_view(chart):
     return chart.evaluate("chart => new Date(axisTime(chart.layout.xaxis.range[0])).toISOString()")
 
 
-def cells(page, table):
-    texts = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    return page.eval_on_selector_all(f"{table} tbody tr", texts)
-
-
 @pytest.mark.parametrize("time", ["03:00", "11:00", "13:00", "21:00"])
 def test_the_tooltip_is_about_the_step_under_the_pointer(page, time):
     page.mouse.move(*point_at(page, "#series-chart", f"2024-03-20 {time}"))
@@ -98,7 +94,7 @@ def test_a_click_leads_to_who_held_the_peak(page):
     page.mouse.click(*point_at(page, "#series-chart", "2024-03-10 20:00"))
     expect(page.locator("#peaks-step")).to_have_text("2024-03-10")
     assert "162 Slots at 2024-03-10 09:00:00" in page.text_content("#peak-used")
-    assert cells(page, "#peak-used") == [
+    assert table_rows(page, "#peak-used") == [
         ["bo", "1", "132", "81.5%"],
         [HOSTILE, "1", "20", "12.3%"],
         ["ada", "1", "10", "6.2%"],
@@ -128,7 +124,7 @@ def test_the_keys_go_through_the_steps_and_a_screen_reader_is_told_each(page):
         "2024-03-10, Slots. In use: peak 162, mean 8.83. Pending: peak 152, mean 12.67. "
         "Capacity: 160"
     )
-    assert [user for user, *_ in cells(page, "#peak-pending")] == ["bo", HOSTILE]
+    assert [user for user, *_ in table_rows(page, "#peak-pending")] == ["bo", HOSTILE]
     slider.press("ArrowRight")
     assert "None in this step" in page.text_content("#peak-pending")
     page.get_by_role("button", name="Most pending: 152 on 2024-03-10").press("Enter")
@@ -139,12 +135,12 @@ def test_each_chart_has_its_figures_in_a_table_that_the_keyboard_opens(page):
     for summary in page.locator(".as-table summary").all():
         summary.press("Enter")
     expect(page.locator(".as-table tbody")).to_have_count(3)
-    steps = {name: figures for name, *figures in cells(page, "#series-table")}
+    steps = {name: figures for name, *figures in table_rows(page, "#series-table")}
     assert len(steps) == DAYS
     assert steps["2024-03-20"] == ["5", "20", "2024-03-20 06:00:00", "0", "0", "", "160"]
-    lengths = {name: counts for name, *counts in cells(page, "#lengths-table")}
+    lengths = {name: counts for name, *counts in table_rows(page, "#lengths-table")}
     assert (lengths["1 h to 4 h"], lengths["15 min to 1 h"]) == (["2", "0", "2"], ["0", "2", "0"])
-    [[node, first_two_days, *_]] = cells(page, "#heat-table")
+    [[node, first_two_days, *_]] = table_rows(page, "#heat-table")
     assert (node, first_two_days) == ("n1", "0.375")
 
     page.select_option("#series-resource", "gpu")

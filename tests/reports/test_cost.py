@@ -7,7 +7,8 @@ from datetime import timedelta
 import pytest
 
 from support.books import at, hold, shared
-from support.pivot_page import breakdown, cards, choose, downloaded, rows
+from support.page_tables import downloaded, table_rows
+from support.pivot_page import breakdown, cards, choose
 from support.policies import load
 from support.report_data import cost_in, figures, tree_nodes
 
@@ -124,7 +125,9 @@ def test_cost_is_in_the_cards_the_tables_the_tree_and_both_files(sqlite_books, v
     choose(page, measure="Cost", group="user", stack="day")
     assert breakdown(page)[:3] == [("ada", 11), ("2024-03-01", 5), ("2024-03-02", 6)]
     assert breakdown(page)[-1] == ("Total", 11.01)
-    in_tree = {label.partition("user")[0]: cost for label, *_, cost, _waited in rows(page, "tree")}
+    in_tree = {
+        label.partition("user")[0]: cost for label, *_, cost, _waited in table_rows(page, "#tree")
+    }
     assert in_tree.items() >= {"overnight": "11.00", "small": "0.01", "Total": "11.01"}.items()
     for button in ("#download-view", "#download-all"):
         costs = {(row["user"], row["day"]): float(row["cost"]) for row in downloaded(page, button)}

@@ -4,7 +4,8 @@ import pytest
 
 from support.books import at, hold
 from support.live_page import PHONE, scrolls_sideways
-from support.pivot_page import breakdown, cards, choose, downloaded, number, rows
+from support.page_tables import downloaded, table_rows
+from support.pivot_page import breakdown, cards, choose, number
 
 DAYS = ["2024-01-15", "2024-01-31", "2024-02-01", "2024-02-29", "2024-03-01", "2024-03-10"]
 USERS = ["ada", "bo", "cy"]
@@ -87,7 +88,7 @@ def test_on_a_phone_the_tree_shows_all_that_tells_its_rows_apart(sqlite_books, v
     rec.heartbeat()
     page = view(sqlite_books.ledger.report(), viewport=PHONE)
 
-    waited = sorted(waited for *_, waited in rows(page, "tree")[1:-1])
+    waited = sorted(waited for *_, waited in table_rows(page, "#tree")[1:-1])
     assert waited == ["0 s", "1 still waiting", "2 h", "5 min"]
     page.eval_on_selector("#tree", "tree => tree.parentElement.scrollTo(1000, 0)")
     is_in_full_view = """texts => texts.map(text => {

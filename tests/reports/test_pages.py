@@ -13,7 +13,8 @@ from accounting.fileio.table_output import from_csv_cell
 from accounting.reports import page as pages
 from accounting.reports.data import pivot, tree
 from support.books import ROOT, hold
-from support.pivot_page import breakdown, cards, choose, downloaded, rows
+from support.page_tables import downloaded, table_rows
+from support.pivot_page import breakdown, cards, choose
 from support.policies import record_university
 
 NAMES = [
@@ -70,7 +71,7 @@ def test_filtering_regrouping_assuming_and_downloading_give_the_numbers_of_sql(c
     page.fill("#assume-cpu", "8")
     assert [
         (name, float(recorded), float(assumed))
-        for name, recorded, _share, assumed in rows(page, "breakdown")
+        for name, recorded, _share, assumed in table_rows(page, "#breakdown")
     ] == [
         ("ada", 62, 0),
         ("bo", 16, 24),
@@ -91,7 +92,7 @@ def test_the_tree_collapses_identical_leaves_and_works_by_keyboard(cluster, view
     page.keyboard.press("Enter")
     found = [
         (label.partition("user ada")[0], float(count), float(slot_hours), float(core_hours))
-        for label, count, slot_hours, core_hours, *_ in rows(page, "tree")
+        for label, count, slot_hours, core_hours, *_ in table_rows(page, "#tree")
     ]
     assert sorted(found) == [
         ("Total", 32, 61, 62),
@@ -145,7 +146,7 @@ def test_folded_detail_is_announced_and_totals_stay_exact(cluster, view, monkeyp
     assert "(other)" in page.text_content("#folded")
     assert "(other)" in page.text_content("#tree-note")
     assert breakdown(page)[-1] == ("Total", 71)
-    _label, count, slot_hours, *_ = rows(page, "tree")[-1]
+    _label, count, slot_hours, *_ = table_rows(page, "#tree")[-1]
     assert (float(count), float(slot_hours)) == (35, 71)
 
 
@@ -215,7 +216,7 @@ def test_hostile_names_stay_text(books, view):
         )
     page = view(books.ledger.report())
     choose(page, group="user", stack="project")
-    assert {name for name, *_ in rows(page, "breakdown")[:-1]} == set(NAMES)
+    assert {name for name, *_ in table_rows(page, "#breakdown")[:-1]} == set(NAMES)
     assert '"quoted", <b>%{x}</b>' in page.locator("#pivot-chart .legendtext").all_text_contents()
     for button in ("#download-view", "#download-all"):
         cells = [row["user"] for row in downloaded(page, button)]

@@ -12,8 +12,8 @@ from support.timelines import (
     all_listed_ids,
     cut_off,
     fields,
+    folding_rows,
     search_timeline,
-    table_rows,
     times_in_view,
 )
 
@@ -101,7 +101,7 @@ def test_a_search_moves_to_its_match_and_no_length_is_cut_off(open_saved, size):
     assert datetime(2024, 3, 1, 14, 59) < start < datetime(2024, 3, 1, 15, 0)
     assert datetime(2024, 3, 1, 15, 3) < end < datetime(2024, 3, 1, 15, 4)
 
-    steps = table_rows(page.locator("#timeline-panel"))
+    steps = folding_rows(page.locator("#timeline-panel"))
     assert [step["Length"] for step in steps] == ["1 min", "2 min"]
     assert cut_off(page, "#timeline td, #timeline dd") == []
     assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
@@ -177,12 +177,15 @@ def test_details_tell_of_what_is_open_inferred_or_silent(sqlite_books, view):
     second.heartbeat()
 
     page = view(books.ledger.timeline())
-    states = {row["Task"]: row["State"] for row in table_rows(page.locator("#timeline-list"))}
+    # Plotly's own mask is so dark that it hides the bars under it.
+    opacity = "mask => getComputedStyle(mask).fillOpacity"
+    assert page.eval_on_selector(".rangeslider-mask-min", opacity) == "0.2"
+    states = {row["Task"]: row["State"] for row in folding_rows(page.locator("#timeline-list"))}
     assert states == {"lost": "lost", "silent": "silent", "waits": "pending"}
     ends = {}
     for id in ("lost", "waits", "silent"):
         search_timeline(page, id)
-        ends[id] = table_rows(page.locator("#timeline-panel"))[-1]["End"]
+        ends[id] = folding_rows(page.locator("#timeline-panel"))[-1]["End"]
     assert ends == {"lost": "2024-03-01 10:00:00 (inferred)", "waits": "open", "silent": "open"}
     page.click("text=and 8 more")
     assert "n19" in page.inner_text("#timeline-panel")

@@ -23,6 +23,7 @@ import json
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 import browser
 from support.books import Books, at, hold
@@ -39,6 +40,8 @@ PHONE = {"width": 390, "height": 844}
 ADMIN = "admin"  # Any other name that is given to `opened_as` is a user's.
 USER = "ada"
 MANAGER = "marie"
+# What each of them may see, as a condition in SQL.
+VISIBLE = {USER: "username = 'ada'", MANAGER: "project IN ('phys', 'astro')", ADMIN: "1 = 1"}
 
 RATES = "resource,price,currency\ncpu,0.04,USD\ngpu,1.00,\ngpu:a100,2.50,\ngpu:h100,4.25,\n"
 ORG = """\
@@ -124,15 +127,13 @@ def go_to(page, address):
     wait_until_drawn(page)
 
 
+def parameters(address):
+    """The parameters in an address of the page. None may be repeated."""
+    return dict(parse_qsl(address.partition("?")[-1]))
+
+
 def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
-
-
-def table_rows(page, selector):
-    """The text of each cell in a table's body, row by row."""
-    return page.locator(f"{selector} tbody tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    )
 
 
 def seen_by(who, row):

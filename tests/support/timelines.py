@@ -25,7 +25,7 @@ def cut_off(page, selector):
     return page.evaluate(_CUT_OFF, selector)
 
 
-def table_rows(place):
+def folding_rows(place):
     """The rows of the folding tables under a locator, each as its texts by heading."""
     return place.locator("table.folding tbody tr").evaluate_all(_ROWS)
 

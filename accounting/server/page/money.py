@@ -1,6 +1,7 @@
 """The data of the view Money. Amounts are sent as text, since a script's numbers are floats."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from math import floor
@@ -11,6 +12,7 @@ from starlette.responses import Response
 
 from accounting.billing.budgets.payers import ANY, Payer
 from accounting.billing.statements import phrases
+from accounting.errors import ForbiddenError
 from accounting.model.money import added
 from accounting.model.months import Month
 from accounting.model.organisation import own_unit, parsed_path
@@ -62,10 +64,15 @@ class StatementAddress(Parameters):
 @router.get("/statement")
 def statement(address: Annotated[StatementAddress, Query()], answers: Asking) -> Response:
     """A month's tree of units with their totals, and one page of the lines under one of them."""
-    whole = answers.statement(Month.named(address.month), None)
+    month = Month.named(address.month)
+    whole = answers.statement(month, None)
     unit = own_unit(parsed_path(address.unit))
-    # A unit that has moved stands at several places in the tree.
     parts = [part for part in _with_those_below(whole) if part.unit == unit]
+    if any(part.is_part for part in parts):
+        # A unit that has moved stands at several places in the tree. Only its own statement says
+        # so, and knows whether the caller sees all of it. A caller who manages no part has none.
+        with suppress(ForbiddenError):
+            parts = [answers.statement(month, unit)]
     charges = {
         charge.line: charge
         for part in parts
@@ -78,6 +85,7 @@ def statement(address: Annotated[StatementAddress, Query()], answers: Asking) ->
     return json_reply(
         {
             "period": whole.period,
+            "unit": unit,
             "is_draft": whole.is_draft,
             "standing": phrases.standing(whole),
             "currency": whole.currency,

@@ -8,6 +8,7 @@ import pytest
 from support import live_page
 from support.books import Books
 from support.databases import new_database
+from support.serving import served
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,13 @@ def site(request):
     """The site on SQLite. To have both, parametrize it indirectly with "sqlite", "postgresql"."""
     database = getattr(request, "param", "sqlite")
     return request.getfixturevalue(f"{database}_site")
+
+
+@pytest.fixture
+def small_site(sqlite_books):
+    """An empty ledger of the test's own, which it may change."""
+    with served(sqlite_books.ledger) as server:
+        yield live_page.LiveSite(sqlite_books, server)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The view Money in a browser, against the relation `charges` and the records."""
 
-import csv
 from datetime import timedelta
 from decimal import Decimal
 
@@ -14,18 +13,17 @@ from support.live_page import (
     MANAGER,
     PHONE,
     USER,
-    LiveSite,
     go_to,
     opened_as,
     scrolls_sideways,
     seen_by,
-    table_rows,
     wait_until_drawn,
 )
 from support.office import Office
-from support.serving import served
+from support.page_tables import downloaded, table_rows
 
 MARCH = "#/money?month=2024-03"
+WHOLE_NAMES = {ADMIN: "All units", MANAGER: "All you may see", USER: "Your charges"}
 
 
 def charges_seen_by(who, books):
@@ -58,12 +56,6 @@ def budget_texts(page):
     return {title: list(filter(None, rest)) for title, *rest in map(str.splitlines, cards)}
 
 
-def downloaded(page):
-    with page.expect_download() as download:
-        page.click("#statement-csv")
-    return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
-
-
 @pytest.mark.parametrize(
     ("site", "who", "size"),
     [
@@ -83,11 +75,12 @@ def test_a_statement_agrees_with_sql_from_the_tree_down_to_the_jobs(site, look, 
     page.select_option("#statement-month", label="2024-03 (closed)")
     wait_until_drawn(page)
 
-    under = {"All units": charges}
+    under = {WHOLE_NAMES[who]: charges}
     for row in charges:
         for unit in filter(None, (row.unit_path or "").split("/")):
             under.setdefault(unit, []).append(row)
     assert tree_totals(page) == {unit: dollars(rows) for unit, rows in under.items()}
+    assert page.inner_text("#statement-title bdi") == WHOLE_NAMES[who]
     assert not scrolls_sideways(page)
     lines = rows_of_all_pages(page, "#statement-lines", "#statement-pager")
     assert [(line, user, amount) for line, _project, user, *_, amount in lines] == [
@@ -99,7 +92,9 @@ def test_a_statement_agrees_with_sql_from_the_tree_down_to_the_jobs(site, look, 
     page.locator("#statement-units a", has_text="Physics").click()
     wait_until_drawn(page)
     assert page.inner_text("#statement-total") == dollars(under["Physics"])
-    in_the_file = [int(row["amount_minor"]) for row in downloaded(page) if row["line"]]
+    in_the_file = [
+        int(row["amount_minor"]) for row in downloaded(page, "#statement-csv") if row["line"]
+    ]
     assert in_the_file == [row.amount_minor for row in under["Physics"]]
 
     [cores] = (row for row in charges if (row.username, row.resource_pool) == ("ada", "cpu"))
@@ -191,16 +186,49 @@ def test_another_persons_line_or_unit_shows_nothing_of_theirs(site, look):
     assert page.is_hidden("#statement")
 
 
-def test_a_ledger_with_no_rates_says_so_and_a_large_one_keeps_every_line_and_cent(
-    chromium, sqlite_books, tmp_path
+def test_a_unit_that_moved_has_a_part_at_each_place_and_one_statement(
+    chromium, small_site, tmp_path
 ):
-    office = Office(sqlite_books, tmp_path)
+    office = Office(small_site.books, tmp_path)
+    office.load(
+        rates="resource,price,currency\ngpu,1.00,USD\n",
+        org="unit,parent,project,manager,from\n"
+        "Science,,,dean,\n"
+        "Physics,Science,phys,marie,\n"
+        "Physics,Arts,,,2024-03-15\n",
+    )
+    office.job("before", "2024-03-10 00:00", hours=2)
+    office.job("after", "2024-03-20 00:00", hours=5)
+    office.close("2024-03")
+    number = office.billing.statement("2024-03", unit="Physics").number
+    with opened_as(chromium, small_site, ADMIN, f"{MARCH}&unit=Physics") as page:
+        chosen = page.locator("#statement-units [aria-current=true] > *").all_text_contents()
+        assert chosen == ["Physics (part)", "5.00", "Physics (part)", "2.00"]
+        assert page.inner_text("#statement-total") == "7.00"
+        assert "Physics has moved" in page.inner_text("#statement-remarks")
+        assert number in page.inner_text("#statement-standing")
+        lines = [row for row in downloaded(page, "#statement-csv") if row["line"]]
+        assert sorted(row["amount_minor"] for row in lines) == ["200", "500"]
+
+    # Only the whole of a statement may bear its number.
+    for username, total, shown_number in [
+        ("marie", "7.00", number),
+        ("dean", "2.00", None),
+        ("ada", "7.00", None),
+    ]:
+        client = small_site.server.client(username=username)
+        sheet = client.get("/page/statement?month=2024-03&unit=Physics").json()
+        assert (sheet["total"], sheet["number"]) == (total, shown_number)
+        assert ("no statement to pay" in str(sheet["remarks"])) == (shown_number is None)
+
+
+def test_a_ledger_with_no_rates_says_so_and_a_large_one_keeps_every_line_and_cent(
+    chromium, small_site, tmp_path
+):
+    office = Office(small_site.books, tmp_path)
     for number in range(30):
         office.job(f"job-{number}", hours=333, username=f"user-{number:02}")
-    with (
-        served(office.ledger) as server,
-        opened_as(chromium, LiveSite(sqlite_books, server), ADMIN, "#/money") as page,
-    ):
+    with opened_as(chromium, small_site, ADMIN, "#/money") as page:
         assert "The ledger has no rates" in page.inner_text("#no-statement")
         assert "No budgets" in page.inner_text("#budgets")
 

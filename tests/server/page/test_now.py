@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from support.books import at, hold
+from support.books import at, eventually, hold
 from support.live_page import (
     ADMIN,
     DESKTOP,
@@ -15,15 +15,14 @@ from support.live_page import (
     NOW,
     PHONE,
     USER,
-    LiveSite,
     go_to,
     hidden_tab_script,
     opened_as,
     scrolls_sideways,
     seen_by,
-    table_rows,
     wait_until_drawn,
 )
+from support.page_tables import table_rows
 from support.serving import served
 
 GPU_POOL = "#/now?source=prod&pool=gpu"
@@ -67,13 +66,6 @@ def chips(page):
 
 def listed(page):
     return page.locator("#now-jobs a").all_text_contents()
-
-
-@pytest.fixture
-def small_site(sqlite_books):
-    """An empty ledger of the test's own, which it may change."""
-    with served(sqlite_books.ledger) as server:
-        yield LiveSite(sqlite_books, server)
 
 
 @pytest.mark.parametrize(
@@ -267,6 +259,16 @@ def test_it_refreshes_itself_only_while_live_and_visible_and_says_when_stale(chr
         assert figures(page)["Free"] == "7"
 
 
+def test_an_old_log_leads_from_its_empty_present_to_its_last_day(chromium, small_site):
+    recorder = small_site.books.start("2024-06-01 10:00")
+    hold(recorder, "old", "2024-03-01 22:00", "2024-03-01 22:00", "2024-03-02 03:00", slots=2)
+    with opened_as(chromium, small_site, ADMIN) as page:
+        assert "records end on 2024-03-02" in page.inner_text("#now-old-ledger")
+        page.click("#now-old-ledger a")
+        page.wait_for_selector("#now-jobs >> text=old")
+        assert page.is_hidden("#now-old-ledger")
+
+
 def test_the_small_users_of_a_crowded_pool_get_their_chips_on_request(chromium, small_site):
     recorder = small_site.books.start("10:00")
     slots_by_user = {f"user-{slots}": slots for slots in range(1, 21)}
@@ -278,6 +280,17 @@ def test_the_small_users_of_a_crowded_pool_get_their_chips_on_request(chromium, 
         wait_until_drawn(page)
         assert chips(page) == slots_by_user
         assert not scrolls_sideways(page)
+
+
+def test_a_whole_source_gets_all_its_chips_on_request_too(chromium, small_site, tmp_path):
+    jobs = (f"{user} 0 0 60 1 -1 -1 1 60 -1 1 {user} 1 1 1 1 -1 -1\n" for user in range(1, 10))
+    log = tmp_path / "log.swf"
+    log.write_text("".join(["; UnixStartTime: 1000000000\n; MaxProcs: 10\n", *jobs]))
+    small_site.books.ledger.import_file(log, format="swf")
+    with opened_as(chromium, small_site, ADMIN, "#/now?at=2001-09-09T01:47:00Z") as page:
+        whole_source = page.locator(".pool", has_text="All pools")
+        whole_source.get_by_text("3 more").click()
+        eventually(lambda: whole_source.locator("a.holder").count() == 9)
 
 
 def pools_of(books, query, **scope):

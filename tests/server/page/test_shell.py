@@ -4,7 +4,7 @@ import re
 import threading
 from collections import Counter
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from starlette.applications import Starlette
@@ -184,6 +184,18 @@ def test_a_failure_is_told_in_words_and_can_be_tried_again(look):
     page.click("#try-again")
     page.wait_for_selector("body[data-ready=now]")
     assert page.is_hidden("#page-problem")
+
+
+def test_an_outage_while_the_profile_is_renewed_leaves_no_old_view_on_show(look):
+    page = look(USER, "#/now?pool=cpu", refusals=[503])
+    page.clock.set_fixed_time(datetime.now(UTC) + timedelta(hours=1))
+    page.route("**/page/profile", lambda route: route.fulfill(status=503), times=1)
+    go_to(page, "#/now?pool=gpu")
+    assert "503" in page.inner_text("#page-problem-text")
+    assert shown_views(page) == []
+    page.click("#try-again")
+    page.wait_for_selector("body[data-ready=now]")
+    assert page.locator(".pool h2 a:visible").all_text_contents() == ["gpu"]
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(look):

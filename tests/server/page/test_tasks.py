@@ -1,7 +1,7 @@
 """The view Tasks in a browser, against SQL, as a user, a manager and an administrator."""
 
 from datetime import datetime
-from urllib.parse import parse_qsl, quote
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -15,10 +15,12 @@ from support.live_page import (
     NOW,
     PHONE,
     USER,
+    VISIBLE,
     ZONE,
     LiveSite,
     go_to,
     opened_as,
+    parameters,
     scrolls_sideways,
     wait_until_drawn,
 )
@@ -27,14 +29,11 @@ from support.timelines import (
     all_listed_ids,
     cut_off,
     fields,
+    folding_rows,
     listed_ids,
     search_timeline,
-    table_rows,
     times_in_view,
 )
-
-# What each person may see, as a condition on `allocations`.
-VISIBLE = {USER: "username = 'ada'", MANAGER: "project IN ('phys', 'astro')", ADMIN: "1 = 1"}
 
 # Each person at each width, and on each database.
 as_everyone = pytest.mark.parametrize(
@@ -80,10 +79,6 @@ def all_matches(page):
         follow(page, "#tasks-pager-next")
         ids += listed_ids(page.locator("#tasks-matches"))
     return ids
-
-
-def parameters(address):
-    return dict(parse_qsl(address.partition("?")[-1]))
 
 
 def evidence(page, heading):
@@ -133,7 +128,7 @@ def check_story_and_timeline(page, site):
         "SELECT start_time, end_time, outcome FROM task_stats "
         "WHERE allocation_id IN ('fit.1', 'fit.2') ORDER BY start_time"
     )
-    shown = table_rows(page.locator("#task-attempts"))
+    shown = folding_rows(page.locator("#task-attempts"))
     assert [(row["Start"], row["End"], row["Outcome"]) for row in shown] == [
         (on_the_wall(step.start_time), on_the_wall(step.end_time), step.outcome) for step in steps
     ]
@@ -168,7 +163,7 @@ def check_diagnosis(page, site, who):
         expected.append(
             [*(names if holder.is_visible else ["(hidden)", "someone else"]), holder.slots]
         )
-    shown = table_rows(evidence(page, "Who held"))
+    shown = folding_rows(evidence(page, "Who held"))
     assert [[row["Allocation"], row["User"], int(row["gpu:a100"])] for row in shown] == expected
     assert evidence(page, "Who held").locator("a").all_inner_texts() == [
         holder.allocation_id for holder in holders if holder.is_visible
@@ -255,7 +250,7 @@ def test_an_id_that_fits_several_tasks_offers_those_that_the_reader_may_see(look
 
 def test_hostile_names_stay_text(look):
     page = look(ADMIN, f"#/tasks?q={quote(HOSTILE)}&user={quote(HOSTILE)}", refusals=[404])
-    assert {row["User"] for row in table_rows(page.locator("#tasks-matches"))} == {HOSTILE}
+    assert {row["User"] for row in folding_rows(page.locator("#tasks-matches"))} == {HOSTILE}
     follow(page, "#tasks-matches tr:has-text('train-odd') a")
     assert page.inner_text("#task-title bdi >> nth=0") == HOSTILE
     assert page.wait_for_selector(".bar-label").text_content() == HOSTILE

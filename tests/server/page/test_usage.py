@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -15,16 +14,18 @@ from support.live_page import (
     MANAGER,
     PHONE,
     USER,
+    VISIBLE,
     LiveSite,
     go_to,
+    parameters,
     scrolls_sideways,
     wait_until_drawn,
 )
-from support.pivot_page import breakdown, cards, choose, downloaded, number
+from support.page_tables import downloaded
+from support.pivot_page import breakdown, cards, choose, number
 from support.serving import served
 
 MARCH = "from=2024-03-01&to=2024-03-31"
-SEEN_BY = {USER: "username = 'ada'", MANAGER: "project IN ('phys', 'astro')", ADMIN: "1 = 1"}
 
 
 def hours(site, by, where, resource="slots"):
@@ -60,17 +61,13 @@ def suggestions(page, dimension):
     return eventually(lambda: options.evaluate_all("all => all.map(option => option.value)"))
 
 
-def parameters(address):
-    return parse_qs(urlsplit(address.rpartition("#")[-1]).query)
-
-
 @pytest.mark.parametrize(
     ("site", "who"),
     [("sqlite", USER), ("postgresql", MANAGER), ("sqlite", ADMIN)],
     indirect=["site"],
 )
 def test_each_person_gets_the_figures_of_sql_at_both_widths(site, look, who):
-    page, seen = look(who, f"#/usage?{MARCH}", size=PHONE), SEEN_BY[who]
+    page, seen = look(who, f"#/usage?{MARCH}", size=PHONE), VISIBLE[who]
     in_march = f"date BETWEEN '2024-03-01' AND '2024-03-31' AND {seen}"
     total = site.books.one(
         f"SELECT sum(seconds) / 3600 FROM usage_daily WHERE resource = 'gpu' AND {in_march}"
@@ -111,7 +108,7 @@ def test_a_user_can_switch_to_the_totals_of_pools_and_back(site, look):
     assert "Slot utilisation" in cards(page)
     page.go_back()
     wait_until_drawn(page)
-    assert saved_view(page) == hours(site, "project, resource_pool", SEEN_BY[USER])
+    assert saved_view(page) == hours(site, "project, resource_pool", VISIBLE[USER])
 
 
 def test_days_filters_and_groupings_are_in_the_address(site, look):
@@ -143,7 +140,7 @@ def test_days_filters_and_groupings_are_in_the_address(site, look):
 
     page.fill("#usage-from", "2024-03-20")
     eventually(lambda: "2024-03-20 to 2024-03-31" in page.text_content("#usage-subtitle"))
-    assert parameters(page.url)["from"] == ["2024-03-20"]
+    assert parameters(page.url)["from"] == "2024-03-20"
     pick(page, group="week", stack="month")
     mondays = {
         str(date.fromisoformat(day) - timedelta(date.fromisoformat(day).weekday()))
@@ -170,7 +167,7 @@ def test_the_pivot_does_not_wait_for_the_charts_and_a_peak_leads_to_its_moment(s
     page.get_by_role("button", name="Most in use").click()
     link = page.locator("#usage-charts a[href^='#/now']").first
     moment = parameters(link.get_attribute("href"))
-    assert (moment["pool"], moment["at"][0].startswith("2024-03-20")) == (["cpu"], True)
+    assert (moment["pool"], moment["at"].startswith("2024-03-20")) == ("cpu", True)
 
 
 def test_cost_labels_and_hundreds_of_users(sqlite_books, chromium, tmp_path):
@@ -200,12 +197,25 @@ def test_cost_labels_and_hundreds_of_users(sqlite_books, chromium, tmp_path):
             assert breakdown(page) == [("t1", 900), ("Total", 900)]
 
 
-def test_an_empty_ledger_says_so(sqlite_books, chromium):
-    with served(sqlite_books.ledger) as server:
-        site = LiveSite(sqlite_books, server)
-        with live_page.opened_as(chromium, site, USER, "#/usage") as page:
-            assert "The ledger has no records yet." in page.inner_text("#usage-notes")
-            assert not page.is_enabled("#download-view")
+def test_grouping_by_two_labels_keeps_a_value_that_looks_like_more_labels(small_site, chromium):
+    recorder = small_site.books.start("12:00")
+    both = {"args": "lr=1,bs=2", "team": "ml,x=y"}
+    for index, labels in enumerate([both, {"args": "lr=1,bs=4"}, {"team": "db"}, {"x": "y"}]):
+        hold(recorder, f"a{index}", "09:00", "09:00", "10:00", slots=2**index, labels=labels)
+    address = "#/usage?group=label:team&stack=label:args"
+    with live_page.opened_as(chromium, small_site, ADMIN, address) as page:
+        assert saved_view(page) == {
+            ("ml,x=y", "lr=1,bs=2"): 1,
+            ("(none)", "lr=1,bs=4"): 2,
+            ("db", "(none)"): 4,
+            ("(none)", "(none)"): 8,
+        }
+
+
+def test_an_empty_ledger_says_so(small_site, chromium):
+    with live_page.opened_as(chromium, small_site, USER, "#/usage") as page:
+        assert "The ledger has no records yet." in page.inner_text("#usage-notes")
+        assert not page.is_enabled("#download-view")
 
 
 @pytest.mark.parametrize("site", ["sqlite", "postgresql"], indirect=True)

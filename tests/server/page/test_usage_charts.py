@@ -1,13 +1,20 @@
 """The charts of the live page: whose figures they have, and where a peak leads."""
 
 import re
-from urllib.parse import parse_qs
 
 import pytest
 from playwright.sync_api import expect
 
 from support.gestures import assert_a_swipe_scrolls
-from support.live_page import ADMIN, MANAGER, OWNERS, PHONE, USER, wait_until_drawn
+from support.live_page import (
+    ADMIN,
+    MANAGER,
+    OWNERS,
+    PHONE,
+    USER,
+    parameters,
+    wait_until_drawn,
+)
 
 expect.set_options(timeout=60_000)
 
@@ -15,8 +22,8 @@ MARCH = {"month": "2024-03"}
 ON_BOTH = pytest.mark.parametrize("site", ["sqlite", "postgresql"], indirect=True)
 
 
-def charts(site, who, **parameters):
-    return site.server.client(site.token_of(who)).get("/page/charts", params=parameters)
+def charts(site, who, **question):
+    return site.server.client(site.token_of(who)).get("/page/charts", params=question)
 
 
 def texts_in(value):
@@ -40,7 +47,7 @@ def most_slots_held_in_march(site, where):
 
 @ON_BOTH
 @pytest.mark.parametrize(
-    ("who", "parameters", "where"),
+    ("who", "question", "where"),
     [
         (ADMIN, {}, "1 = 1"),
         ("bo", {}, "username = 'bo'"),
@@ -48,8 +55,8 @@ def most_slots_held_in_march(site, where):
         ("bo", {"everyone": True, "pool": "gpu"}, "resource_pool = 'gpu'"),
     ],
 )
-def test_the_charts_have_what_the_viewer_may_see_and_name_nobody(site, who, parameters, where):
-    data = charts(site, who, **MARCH, **parameters).json()
+def test_the_charts_have_what_the_viewer_may_see_and_name_nobody(site, who, question, where):
+    data = charts(site, who, **MARCH, **question).json()
     of_slots, *_ = data["series"]["peaks"]["used"]
     assert max(of_slots["amounts"]) == most_slots_held_in_march(site, where)
     assert set(data) == {"resources", "series", "heat", "lengths"}
@@ -58,7 +65,7 @@ def test_the_charts_have_what_the_viewer_may_see_and_name_nobody(site, who, para
 
 
 @pytest.mark.parametrize(
-    ("parameters", "status"),
+    ("question", "status"),
     [
         ({"user": "bo"}, 403),
         ({"everyone": True, "project": "bio"}, 403),
@@ -68,19 +75,21 @@ def test_the_charts_have_what_the_viewer_may_see_and_name_nobody(site, who, para
         ({"from": "2999-01-01"}, 200),
     ],
 )
-def test_an_odd_question_gets_a_plain_answer(site, parameters, status):
-    assert charts(site, USER, **parameters).status_code == status
+def test_an_odd_question_gets_a_plain_answer(site, question, status):
+    assert charts(site, USER, **question).status_code == status
 
 
 def test_a_peak_leads_to_the_view_of_that_moment(look):
     page = look(ADMIN, "#/usage?from=2024-03-01&to=2024-03-31")
     expect(page.locator("#peaks-step")).to_have_text("2024-03-20")
     assert not page.is_visible("#now-section")
+    waiting = parameters(page.get_attribute("#peak-pending a", "href"))
+    assert (waiting["state"], waiting["at"]) == ("pending", "2024-03-20T14:00:00Z")
     page.get_by_role("link", name="See who held them").press("Enter")
     page.wait_for_url(re.compile("#/now"))
     wait_until_drawn(page)
-    asked = parse_qs(page.url.partition("#/now?")[2])
-    assert (asked["at"], asked["resource"]) == (["2024-03-20T14:29:00Z"], ["slots"])
+    asked = parameters(page.url)
+    assert (asked["at"], asked["resource"]) == ("2024-03-20T14:29:00Z", "slots")
     expect(page.locator("#now-view")).to_contain_text("ada")
 
 

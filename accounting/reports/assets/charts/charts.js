@@ -2,8 +2,9 @@
 
 // Draws all the charts from what reports/data/charts.py gives. It may be called again.
 //
-// `addressOfMoment({ at, resource })` gives the address of a page that shows who held what at an
-// instant. Without it, a peak is shown with the largest users that came with the data.
+// `addressOfMoment({ at, resource, isPending })` gives the address of a page that shows who held
+// what at an instant, or who waited. Without it, a peak is shown with the largest users that came
+// with the data.
 function drawCharts(chartData, { addressOfMoment = null } = {}) {
   const { resources, series, heat, lengths, now, moment } = chartData;
   byId("series-section").hidden = !series;

@@ -53,7 +53,7 @@ class StepCursor {
   // until the chart is drawn.
   geometry() {
     const chart = byId("series-chart");
-    const panels = [...chart.querySelectorAll(".nsewdrag")];
+    const panels = [...chart.querySelectorAll(PLOT_AREA)];
     const boxes = panels.map((panel) => panel.getBoundingClientRect());
     if (!boxes.length) return null;
     const [{ left, right, width }] = boxes;

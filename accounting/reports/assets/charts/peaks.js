@@ -34,7 +34,7 @@ function peakCard({ resource, command }, kind, step, addressOfMoment) {
   );
   const at = exactInstant(level.peakAt);
   if (addressOfMoment) {
-    const href = addressOfMoment({ at, resource });
+    const href = addressOfMoment({ at, resource, isPending: kind === WAITED_FOR });
     card.append(element("a", { href }, `See who ${kind.verb}`));
   } else if (level.largest) {
     card.append(

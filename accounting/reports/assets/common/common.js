@@ -55,6 +55,12 @@ function setText(id, text) {
   byId(id).hidden = !text;
 }
 
+// Fills a list with these texts, and hides it while there are none.
+function setListItems(id, texts) {
+  byId(id).replaceChildren(...texts.map((text) => element("li", null, text)));
+  byId(id).hidden = !texts.length;
+}
+
 function hideAllSections() {
   for (const section of document.querySelectorAll("section")) section.hidden = true;
 }
@@ -155,6 +161,8 @@ const localTime = (ms) => localTimeFormat.format(ms);
 const wallTime = (ms) => Date.parse(`${localTime(ms).replace(" ", "T")}Z`) + (ms % 1000);
 
 // Charts.
+
+const PLOT_AREA = ".nsewdrag"; // Plotly's element that covers the area inside a pair of axes.
 
 // A text, shortened and escaped for Plotly, which reads some HTML and its own %{...} templates.
 function plotlyText(text, maxLength = 40) {

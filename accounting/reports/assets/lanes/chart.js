@@ -95,7 +95,8 @@ class LaneChart {
 
   // Puts all rows in view, over the given times, or with null over all of the time.
   viewAllRows(times) {
-    this.#view(times, this.#arrangement.rows);
+    this.#times = times;
+    this.#rows = this.#arrangement.rows;
   }
 
   // Puts some attempts in view, with a little of what lies around them.
@@ -104,13 +105,11 @@ class LaneChart {
     const bars = this.#arrangement.bars.filter((bar) => wanted.has(bar.attempt));
     const { times, rows } = extentOfBars(bars);
     const margin = (times.end - times.start) / 10 || 1000;
-    this.#view(
-      { start: times.start - margin, end: times.end + margin },
-      {
-        top: Math.max(rows.top - ROWS_AROUND_A_MATCH, 0),
-        bottom: Math.min(rows.bottom + ROWS_AROUND_A_MATCH, this.#arrangement.rows.bottom),
-      },
-    );
+    this.#times = { start: times.start - margin, end: times.end + margin };
+    this.#rows = {
+      top: Math.max(rows.top - ROWS_AROUND_A_MATCH, 0),
+      bottom: Math.min(rows.bottom + ROWS_AROUND_A_MATCH, this.#arrangement.rows.bottom),
+    };
   }
 
   // Outlines the bars of one attempt, or with null, of none.
@@ -138,11 +137,6 @@ class LaneChart {
     // Otherwise Plotly would keep the reader's zoom, and reset the axes to those of an old view.
     if (isPlotlyLoaded()) Plotly.purge(this.#plot);
     setChart(this.#plot.id, traces, this.#layout(rowCount, height), () => this.#drawOverlays());
-  }
-
-  #view(times, rows) {
-    this.#times = times;
-    this.#rows = rows;
   }
 
   #layout(rowCount, height) {
@@ -180,7 +174,7 @@ class LaneChart {
   }
 
   #drawOverlays() {
-    if (!this.#plot.querySelector(LANES_AREA)) return;
+    if (!this.#plot.querySelector(PLOT_AREA)) return;
     const fadedSelection = this.#arrangement.bars.filter(
       (bar) => bar.attempt === this.#selected && this.#matches?.has(bar.attempt) === false,
     );

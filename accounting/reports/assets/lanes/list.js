@@ -8,7 +8,7 @@ class AttemptList {
   #position = element("span", { class: "quiet" });
   #previous = element("button", { type: "button", onclick: () => this.#turn(-1) }, "Previous page");
   #next = element("button", { type: "button", onclick: () => this.#turn(1) }, "Next page");
-  #pager = element("div", { class: "attempt-pager" }, this.#position, this.#previous, this.#next);
+  #pager = element("div", { class: "pager" }, this.#position, this.#previous, this.#next);
   #onPick;
   #attempts = [];
   #first = 0; // The index of the first attempt on the page.

@@ -8,12 +8,10 @@ const MIN_BAR_LABEL_WIDTH = 36;
 const MIN_BAR_LABEL_HEIGHT = 12;
 const POINTER_REACH = 3;
 
-const LANES_AREA = ".nsewdrag"; // Plotly's element that covers the area inside the axes.
-
 // A function that gives a bar's box in the window at the plot's present zoom, cut to the part in
 // view. For a bar that is out of view it gives null.
 function barBoxFinder(plot) {
-  const area = plot.querySelector(LANES_AREA).getBoundingClientRect();
+  const area = plot.querySelector(PLOT_AREA).getBoundingClientRect();
   const { xaxis, yaxis } = plot.layout;
   const toX = pixelScale(xaxis.range.map(axisTime), area.left, area.width);
   const toY = pixelScale(yaxis.range, area.bottom, -area.height);
@@ -54,7 +52,7 @@ function barOverlays(plot, bars, selected) {
 // The nearest bar within reach of a mouse event, or null. Of two under the pointer, it is the one
 // that is drawn on top.
 function barAtPointer(plot, bars, { clientX: x, clientY: y, target }) {
-  if (!target.matches(LANES_AREA)) return null;
+  if (!target.matches(PLOT_AREA)) return null;
   const boxOf = barBoxFinder(plot);
   let nearest = null;
   let nearestDistance = POINTER_REACH;

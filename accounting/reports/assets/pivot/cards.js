@@ -39,9 +39,9 @@ function waitCards(total, caveat = "") {
   ];
 }
 
-function drawHeadlineCards(cards) {
-  byId("headlines").replaceChildren(...cards);
+function drawHeadlineCards(cards, id = "headlines") {
+  byId(id).replaceChildren(...cards);
   // Spread the cards evenly over as few rows as they need.
   const rowCount = Math.ceil(cards.length / MAX_CARDS_ACROSS) || 1;
-  byId("headlines").style.setProperty("--across", Math.ceil(cards.length / rowCount));
+  byId(id).style.setProperty("--across", Math.ceil(cards.length / rowCount));
 }

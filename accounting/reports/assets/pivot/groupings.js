@@ -8,6 +8,8 @@ const MAX_LABEL_KEYS = 20; // That are offered as groupings.
 const NO_VALUE = "(none)";
 
 const dimensionOf = (grouping) => grouping.replace(/:.*/s, "");
+const isLabelKey = (grouping) => grouping.startsWith(LABEL_KEY_PREFIX);
+const labelKeyOf = (grouping) => grouping.slice(LABEL_KEY_PREFIX.length);
 
 // The path of each unit from the top down to this one: "Science", then "Science/Physics".
 function pathsDownTo(unit) {

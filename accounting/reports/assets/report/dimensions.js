@@ -23,9 +23,7 @@ function grouper(grouping, table) {
     const keys = table.periods.map((day) => periodOf(day, grouping));
     return { keyOf: (row) => keys[row.period], nameOf: (key) => key };
   }
-  if (grouping.startsWith(LABEL_KEY_PREFIX)) {
-    return labelGrouper(grouping.slice(LABEL_KEY_PREFIX.length));
-  }
+  if (isLabelKey(grouping)) return labelGrouper(labelKeyOf(grouping));
   if (grouping.startsWith(UNIT_LEVEL_PREFIX)) {
     const units = data.values.unit.map((unit) => unitAtLevel(unit, grouping));
     return coarserGrouper("unit", units);

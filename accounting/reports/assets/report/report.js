@@ -33,8 +33,7 @@ function start() {
   const days = data.first === data.last ? data.first : `${data.first} to ${data.last}`;
   const asOf = `as of ${localTime(data.asOf)}`;
   setText("subtitle", [days, data.zone, asOf, ...data.filters].join(" · "));
-  byId("notes").replaceChildren(...data.notes.map((note) => element("li", null, note)));
-  byId("notes").hidden = !data.notes.length;
+  setListItems("notes", data.notes);
   if (!grandTotal.count) {
     hideAllSections();
     return;

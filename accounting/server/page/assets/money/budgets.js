@@ -24,7 +24,7 @@ async function showBudgets(params, signal) {
 }
 
 function noBudgetsState() {
-  if (profile.username !== null) {
+  if (!isAdministrator()) {
     return emptyState(
       "No budgets",
       "None names you, or lies under a unit that you manage. Your jobs may count against others.",

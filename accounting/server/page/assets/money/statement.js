@@ -28,14 +28,13 @@ async function showStatement(params, signal) {
     throw error;
   }
   if (turnToLastPage(params, statement.line_count, statement.page_size)) return;
-  statement.unit = params.get("unit")?.split(PATH_SEPARATOR).at(-1) || null;
   keepingFocus(() => drawStatement(statement, params));
 }
 
 function noStatementState() {
   if (profile.currency !== null) return emptyState("No statements yet", "Nothing has been used.");
   const advice = ["The ledger has no rates, so nothing has a price."];
-  if (profile.username === null) {
+  if (isAdministrator()) {
     advice.push(" Load some with ", element("code", null, "accounting billing load --rates FILE"));
   }
   return emptyState("No statements", ...advice);
@@ -47,18 +46,22 @@ function drawStatement(statement, params) {
     element("ul", null, statementBranch(statement.tree, statement)),
   );
   byId("statement-title").replaceChildren(
-    userText(statement.unit ?? statement.tree.name),
+    userText(statement.unit ?? branchName(statement.tree)),
     statement.is_draft ? pill("Draft", "warning") : pill("Closed", "good"),
   );
   setText("statement-standing", [statement.number, statement.standing].filter(Boolean).join(" · "));
   setText("statement-total", statement.total);
   setText("statement-currency", statement.currency);
-  const remarks = statement.remarks.map((remark) => element("li", null, remark));
-  byId("statement-remarks").replaceChildren(...remarks);
-  byId("statement-remarks").hidden = !remarks.length;
+  setListItems("statement-remarks", statement.remarks);
   drawStatementLines(statement, params);
   offerStatementCsv(statement);
   byId("statement").hidden = false;
+}
+
+// What a place in the tree is called. Only an administrator's root has the lines of all units.
+function branchName(branch) {
+  if (branch.unit !== null || isAdministrator()) return branch.name;
+  return isManager() ? "All you may see" : "Your charges";
 }
 
 // A unit of the tree as an item of a list, with those under it.
@@ -69,7 +72,8 @@ function statementBranch(branch, statement, above = []) {
     href: statementAddress(statement.period, { unit: branch.unit }),
     "aria-current": branch.unit === statement.unit,
   };
-  const link = element("a", attributes, userText(branch.name), element("b", null, branch.total));
+  const total = element("b", null, branch.total);
+  const link = element("a", attributes, userText(branchName(branch)), total);
   if (!branch.units.length) return element("li", null, link);
 
   const below = branch.units.map((unit) => statementBranch(unit, statement, path));
@@ -116,7 +120,7 @@ function statementRow(line) {
 
 // A unit's own file is for those who manage it. Anyone else gets all their lines of the month.
 function offerStatementCsv({ period, unit, line_count: lineCount }) {
-  const hasOwnFile = profile.username === null || profile.units.includes(unit);
+  const hasOwnFile = isAdministrator() || profile.units.includes(unit);
   const question = { month: period, unit: hasOwnFile ? unit : null, format: "csv" };
   const link = byId("statement-csv");
   link.href = apiAddress("v1/statements", question);

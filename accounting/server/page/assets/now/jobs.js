@@ -55,8 +55,8 @@ function drawOpenJobsUser(username) {
 }
 
 function whoseJobsInWords() {
-  if (profile.username === null || profile.open_queue) return "";
-  const whose = profile.managed_units.length ? "your jobs and those of your units" : "your jobs";
+  if (seesEveryonesJobs()) return "";
+  const whose = isManager() ? "your jobs and those of your units" : "your jobs";
   return `Only ${whose} are listed. The figures above count everyone's.`;
 }
 

@@ -35,10 +35,23 @@ function drawNow(snapshot, params) {
   drawNowChoices(snapshot, params);
   drawMomentSteps(snapshot, params);
   keepingFocus(() => {
+    drawOldLedgerNote(snapshot, params);
     drawPools(snapshot, params);
     drawOpenJobs(snapshot, params);
   });
   byId("now-results").hidden = false;
+}
+
+// A log of long ago has an empty present, which must not be read as an idle cluster.
+function drawOldLedgerNote({ pools }, params) {
+  const { last_day: lastDay, today } = profile;
+  const isIdle = pools.every((pool) => !pool.parts.length);
+  const isOld = lastDay !== null && lastDay < today;
+  const note = byId("now-old-ledger");
+  note.hidden = params.has("at") || !isIdle || !isOld;
+  if (note.hidden) return;
+  const link = element("a", { id: "now-last-day", href: momentAddress(lastDay) }, "Go to that day");
+  note.replaceChildren(`The ledger's records end on ${lastDay}. `, link);
 }
 
 const snapshotTime = (snapshot) => localTime(Date.parse(snapshot.at));

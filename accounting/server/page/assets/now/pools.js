@@ -76,8 +76,7 @@ function drawPoolFigures({ demand, room }) {
     headlineCard("Oldest wait", oldestWaitInWords(demand), cardRemark("of the pending jobs")),
   ];
   if (demand.silent) cards.push(ofState("silent"));
-  byId("now-figures").replaceChildren(...cards);
-  byId("now-figures").style.setProperty("--across", cards.length);
+  drawHeadlineCards(cards, "now-figures");
 }
 
 function poolCard(pool, params, isAlone) {
@@ -141,8 +140,8 @@ function poolBar({ demand, room, parts }, state, scale) {
 
 // The largest users' chips. Those of the reader, the chosen user and the others are never left out.
 function poolChips({ demand, parts }, params, isAlone) {
-  let most = CHIPS_AMONG_POOLS;
-  if (isAlone) most = params.has("chips") ? Infinity : CHIPS_OF_ONE_POOL;
+  let most = isAlone ? CHIPS_OF_ONE_POOL : CHIPS_AMONG_POOLS;
+  if (params.has("chips")) most = Infinity;
   const alwaysShown = [null, profile.username, params.get("user")];
   const shown = parts.filter((part, rank) => rank < most || alwaysShown.includes(part.username));
   const chips = shown.map((part) => holderChip(demand, part, params));

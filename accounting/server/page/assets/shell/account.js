@@ -23,9 +23,14 @@ async function refreshProfile(signal) {
 // The present by the ledger's clock, in milliseconds. The reader's own clock may be wrong.
 const ledgerTime = () => Date.parse(profile.now) + (Date.now() - profileReadAt);
 
+// These decide only what the page offers and says. The server decides what it sends.
+const isAdministrator = () => profile.username === null;
+const isManager = () => profile.managed_units.length > 0;
+const seesEveryonesJobs = () => isAdministrator() || profile.open_queue;
+
 function roleInWords() {
-  if (profile.username === null) return "Administrator";
-  if (profile.managed_units.length) return `Manager of ${profile.managed_units.join(", ")}`;
+  if (isAdministrator()) return "Administrator";
+  if (isManager()) return `Manager of ${profile.managed_units.join(", ")}`;
   return "User";
 }
 

@@ -38,15 +38,19 @@ async function showAddress() {
   const view = registeredViews.get(name);
   byId("page-problem").hidden = true;
   byId("start-over").href = addressOf(view ? name : FIRST_VIEW);
+  let isInFront = false;
   try {
     await refreshProfile(signal);
     bringToFront(name);
+    isInFront = true;
     if (!view) throw new RequestError("the page has no view at this address.", 404);
     if (view.hasCharts) loadPlotly();
     await view.show(params, signal);
     if (!signal.aborted) document.body.dataset.ready = name;
   } catch (error) {
     if (signal.aborted) return;
+    // The last view is no longer kept fresh, and must not pass for this address's.
+    if (!isInFront) bringToFront(null);
     showProblem(error);
     document.body.dataset.failed = name;
   }

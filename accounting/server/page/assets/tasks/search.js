@@ -10,18 +10,16 @@ const TASK_FILTERS = {
   label: "Label (KEY=VALUE)",
 };
 
-const seesEveryonesTasks = () => profile.username === null || profile.open_queue;
-
 function whoseTasksAreShown() {
-  if (seesEveryonesTasks()) return "Everyone's tasks";
-  if (!profile.managed_units.length) return "Your own tasks";
+  if (seesEveryonesJobs()) return "Everyone's tasks";
+  if (!isManager()) return "Your own tasks";
   return `Your own tasks, and those under ${profile.managed_units.join(", ")}`;
 }
 
 // Whether a filter can be of use to the reader.
 function isTaskFilterOffered(name) {
   if (name === "unit") return profile.units.length > 0;
-  if (name === "user") return seesEveryonesTasks() || profile.managed_units.length > 0;
+  if (name === "user") return seesEveryonesJobs() || isManager();
   return true;
 }
 

@@ -18,8 +18,18 @@ const PLACE_DIMENSIONS = ["pool", "source"];
 const knownUnitLevels = new Set([`${UNIT_LEVEL_PREFIX}1`]);
 const knownLabelKeys = new Set();
 
-// A reply's set of labels, "env=prod,team=ml", as a list with each "key=value".
+// A reply's set of labels, "env=prod,team=ml", as a list with each "key=value". With the keys
+// unknown, a value that itself has ",x=" is taken for two labels.
 const splitLabels = (labels) => labels?.split(/,(?=[^,=]+=)/) ?? [];
+
+// The same for a set that has only these one or two keys, whatever else is in its values.
+function splitLabelsAt(keys, labels) {
+  if (labels === null) return [];
+  const laterKeys = keys.filter((key) => !labels.startsWith(`${key}=`));
+  const comma = Math.max(-1, ...laterKeys.map((key) => labels.lastIndexOf(`,${key}=`)));
+  if (comma < 0) return [labels];
+  return [labels.slice(0, comma), labels.slice(comma + 1)];
+}
 
 // Takes note of the groupings that these names of a dimension make possible.
 function learnGroupings(dimension, names) {
@@ -52,8 +62,9 @@ function groupingsToAsk(groupBy, stackBy) {
   }
   if (!stackBy) return [groupBy];
   if (isPeriod(groupBy) && isPeriod(stackBy)) return ["day"]; // A week may lie in two months.
-  if ([groupBy, stackBy].every((grouping) => dimensionOf(grouping) === "label")) return ["label"];
-  return [groupBy, stackBy];
+  const both = [groupBy, stackBy];
+  if (both.includes("label") && both.some(isLabelKey)) return ["label"];
+  return both;
 }
 
 // The grouper, for `pivotView`, of a reply's rows. A row is an index into the reply's columns.
@@ -70,8 +81,9 @@ function replyGrouper(grouping, reply, asked) {
 function keyIn(grouping, name, asked) {
   if (isPeriod(grouping)) return periodOf(name, grouping);
   if (grouping.startsWith(UNIT_LEVEL_PREFIX)) return unitAtLevel(name, grouping);
-  if (!grouping.startsWith(LABEL_KEY_PREFIX)) return name;
-  const prefix = `${grouping.slice(LABEL_KEY_PREFIX.length)}=`;
-  const labels = asked.includes(grouping) ? [name] : splitLabels(name);
-  return labels.find((label) => label?.startsWith(prefix))?.slice(prefix.length) ?? null;
+  if (!isLabelKey(grouping)) return name;
+  const prefix = `${labelKeyOf(grouping)}=`;
+  const askedKeys = asked.filter(isLabelKey).map(labelKeyOf);
+  const labels = askedKeys.length ? splitLabelsAt(askedKeys, name) : splitLabels(name);
+  return labels.find((label) => label.startsWith(prefix))?.slice(prefix.length) ?? null;
 }

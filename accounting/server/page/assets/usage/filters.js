@@ -11,7 +11,7 @@ const suggestedFor = new Map();
 function offersFilter(dimension, isEveryone) {
   if (isEveryone) return PLACE_DIMENSIONS.includes(dimension);
   if (dimension === "unit") return profile.units.length > 0;
-  if (dimension === "user") return profile.username === null || profile.managed_units.length > 0;
+  if (dimension === "user") return isAdministrator() || isManager();
   return true;
 }
 
@@ -106,8 +106,8 @@ function drawUsageFilters(selection) {
   byId("usage-chips").replaceChildren(...chips);
   byId("usage-chips").hidden = !chips.length;
 
-  byId("usage-whose-label").hidden = profile.username === null;
-  byId("usage-own").textContent = profile.managed_units.length ? "Mine and my units'" : "Mine";
+  byId("usage-whose-label").hidden = isAdministrator();
+  byId("usage-own").textContent = isManager() ? "Mine and my units'" : "Mine";
   byId("usage-whose").value = selection.everyone ?? "";
 }
 

@@ -11,7 +11,7 @@ let usageAnswers = null;
 // The days and the filters of an address, as the parameters of a question.
 function usageSelection(params) {
   const filters = USAGE_FILTERS.map((dimension) => [dimension, params.getAll(dimension)]);
-  const isEveryone = params.get("everyone") === "true" && profile.username !== null;
+  const isEveryone = params.get("everyone") === "true" && !isAdministrator();
   return { ...usageDays(params), ...Object.fromEntries(filters), everyone: isEveryone || null };
 }
 
@@ -76,8 +76,7 @@ function drawUsageReply({ reply, view }) {
   const days = distinct([reply.first, reply.last]).join(" to ");
   setText("usage-subtitle", `${days} · ${profile.timezone}`);
   drawUsageDates(reply);
-  byId("usage-notes").replaceChildren(...reply.notes.map((note) => element("li", null, note)));
-  byId("usage-notes").hidden = !reply.notes.length;
+  setListItems("usage-notes", reply.notes);
   setText("pivot-empty", view.cells.length ? "" : `${view.measure.title}: none in these days.`);
   drawPivotView(view);
 }
@@ -101,7 +100,8 @@ async function showUsageCharts(answers, selection, signal) {
   // The view Now shows one pool at a time.
   const onlyOne = (names) => (names.length === 1 ? names : null);
   const place = { source: onlyOne(selection.source), pool: onlyOne(selection.pool) };
-  const addressOfMoment = ({ at, resource }) => addressOf("now", { ...place, resource, at });
+  const addressOfMoment = ({ at, resource, isPending }) =>
+    addressOf("now", { ...place, resource, at, state: isPending ? "pending" : null });
   drawCharts(chartData, { addressOfMoment });
   answers.areChartsDrawn = true;
 }
