@@ -85,7 +85,6 @@ def statement(address: Annotated[StatementAddress, Query()], answers: Asking) ->
     return json_reply(
         {
             "period": whole.period,
-            "unit": unit,
             "is_draft": whole.is_draft,
             "standing": phrases.standing(whole),
             "currency": whole.currency,

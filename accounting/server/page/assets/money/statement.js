@@ -28,7 +28,9 @@ async function showStatement(params, signal) {
     throw error;
   }
   if (turnToLastPage(params, statement.line_count, statement.page_size)) return;
-  keepingFocus(() => drawStatement(statement, params));
+  // A reply never repeats the unit that was asked for, which may be someone else's.
+  const unit = params.get("unit")?.split(PATH_SEPARATOR).at(-1) || null;
+  keepingFocus(() => drawStatement({ ...statement, unit }, params));
 }
 
 function noStatementState() {
