@@ -4,6 +4,7 @@
 thread keeps the spelling, because `Pipeline` copies the caller's context.
 """
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from accounting.wording import OptionValue, Spelling
@@ -58,7 +59,7 @@ class CommandLineSpelling(Spelling):
 
     def call(self, method: str, arguments: Sequence[str], options: Sequence[str]) -> str:
         command = _COMMANDS.get(method, f"accounting {method.replace('.', ' ')}")
-        return " ".join([command, *arguments, *options])
+        return " ".join([command, *map(shlex.quote, arguments), *options])
 
     def result_field(self, name: str) -> str:
         return "--format json"

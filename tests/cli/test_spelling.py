@@ -150,6 +150,12 @@ def test_a_call_has_two_spellings():
     assert call("import_file", "a.csv", replace=True) == '`import_file("a.csv", replace=True)`'
 
 
+def test_a_name_in_advice_can_be_pasted_into_a_shell():
+    with spelled_as(CommandLineSpelling()):
+        advice = call("retire", "IBM SP2; ls")
+    assert shlex.split(advice.strip("`")) == ["accounting", "retire", "IBM SP2; ls"]
+
+
 @pytest.mark.parametrize(
     ("program", "arguments"), [(main.accounting, ["aggregate-day"]), (main.aggregate_day, [])]
 )
