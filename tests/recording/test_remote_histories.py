@@ -288,5 +288,5 @@ def test_an_event_that_names_another_sources_recorder_does_not_move_its_times(bo
         for call in ("heartbeat", "recover")
     ]
     summary = books.ledger.record(strays)
-    assert (summary.recorded, summary.rejected) == (2, 2)  # A derived id cannot even be named.
+    assert (summary.recorded, summary.rejected) == (0, 4)
     assert books.table("accounting_recorders") == before

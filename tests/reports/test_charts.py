@@ -116,6 +116,12 @@ def test_the_mouse_still_zooms_and_the_tooltip_follows(page):
     page.select_option("#series-resource", "slots")  # This draws it afresh.
 
 
+def test_a_chart_that_is_drawn_again_unchanged_still_knows_its_times(page):
+    page.evaluate("drawChart('series-chart'); drawChart('series-chart')")
+    page.mouse.move(*point_at(page, "#series-chart", "2024-03-20 06:00"))
+    expect(page.locator("#series-tip strong")).to_have_text("2024-03-20")
+
+
 def test_the_keys_go_through_the_steps_and_a_screen_reader_is_told_each(page):
     slider = page.get_by_role("slider")
     for key in ("End", "ArrowRight", "Home", "ArrowLeft", "PageUp", "ArrowLeft"):

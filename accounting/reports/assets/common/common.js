@@ -205,7 +205,9 @@ function drawChart(id) {
   for (const type of ["touchstart", "touchmove"]) {
     node.addEventListener(type, keepTouchForScrolling, { capture: true, passive: true });
   }
-  Plotly.react(node, traces, themedLayout(layout), {
+  // If Plotly finds nothing changed, it takes the new layout without working out its axes' ranges.
+  const datarevision = (node.layout?.datarevision ?? 0) + 1;
+  Plotly.react(node, traces, { ...themedLayout(layout), datarevision }, {
     responsive: true,
     displaylogo: false,
     displayModeBar: Boolean(onDrawn),
