@@ -4,7 +4,7 @@ import gc
 import json
 import os
 import shutil
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ import postgres
 from accounting.cli.main import accounting
 from support.books import Books, at, hold
 from support.databases import migrate, new_database
+from support.network import Relay
 
 DATABASES = ["sqlite", "postgresql"]
 SERVER_SETTINGS = {
@@ -140,6 +141,13 @@ def books(request):
     if request.param == "sqlite":
         return request.getfixturevalue("sqlite_books")
     return request.getfixturevalue("pg_books")
+
+
+@pytest.fixture
+def relay(pg_books):
+    """A relay in front of the database of `pg_books`, which the test can make misbehave."""
+    with closing(Relay(pg_books.url)) as relay:
+        yield relay
 
 
 class CommandResult(NamedTuple):

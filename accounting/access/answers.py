@@ -13,7 +13,7 @@ from accounting.access.profile import Profile, profile
 from accounting.billing.bill import bill
 from accounting.billing.budgets import listing
 from accounting.billing.budgets.gauges import AllGauges
-from accounting.billing.budgets.payers import ANY, Payer
+from accounting.billing.budgets.payers import Payer
 from accounting.billing.explaining import explain
 from accounting.billing.rates import Rates
 from accounting.billing.statements.tree import statement
@@ -140,7 +140,7 @@ class Answers:
         self, wanted: Payer, through: date | None, *, only_current: bool
     ) -> tuple[BudgetStatus, ...]:
         def query(now: int, tx: Transaction) -> tuple[BudgetStatus, ...]:
-            _check_allowed(_scope_of(wanted, self._viewer), tx)
+            _check_allowed(_scope_of(self._viewer, unit=wanted.unit, username=wanted.username), tx)
             return listing.listed(wanted, through, only_current, now, tx, self._viewer)
 
         return self._ask(query)
@@ -149,7 +149,7 @@ class Answers:
         def query(now: int, tx: Transaction) -> Statement:
             if self._viewer is None:
                 return statement(period, unit, now, tx)
-            _check_allowed(_scope_of(Payer(unit or ANY, ANY, ANY), self._viewer), tx)
+            _check_allowed(_scope_of(self._viewer, unit=unit), tx)
             return VisibleBills(self._viewer, now, tx).statement(period, unit)
 
         return self._ask(query)
@@ -225,10 +225,10 @@ def _lies_under(managed: tuple[str, ...], written: str, organisation: Organisati
     return unit in organisation.units_ever_under(managed)
 
 
-def _scope_of(payer: Payer, viewer: str | None) -> Scope:
-    """A viewer's question about the unit and the user of a payer."""
-    filters = {"username": [payer.username]} if payer.username else {}
-    units = (payer.unit,) if payer.unit else ()
+def _scope_of(viewer: str | None, *, unit: str | None, username: str | None = None) -> Scope:
+    """A viewer's question about a unit and a user, either of which may be left open."""
+    filters = {"username": [username]} if username else {}
+    units = (unit,) if unit else ()
     return EVERYTHING._replace(filters=filters, units=units, viewer=viewer)
 
 

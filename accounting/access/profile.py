@@ -39,9 +39,11 @@ class Profile:
 def profile(viewer: str | None, now: int, tx: Transaction) -> Profile:
     books, days = Books(tx, now), extent(now, tx)
     organisation, rates = books.policy.organisation, books.policy.rates
-    username, managed_units, units = None, tuple[str, ...](), organisation.units
+    username, units = None, organisation.units
+    managed_units: tuple[str, ...] = ()
     if viewer is not None:
-        username, managed_units = visibility_of(viewer, books.policy)
+        visibility = visibility_of(viewer, books.policy)
+        username, managed_units = visibility.username, visibility.units
         units = organisation.units_ever_under(managed_units)
     return Profile(
         username=username,

@@ -3,11 +3,11 @@
 import hashlib
 import secrets
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from accounting.errors import LedgerError, NotFoundError
 from accounting.model.times import HOUR, instant, maybe_datetime, to_datetime
-from accounting.results import Token
+from accounting.results.tokens import Token, TokenScope, TokenState
 from accounting.store import erasures, tokens
 from accounting.store.engine.database import Transaction
 from accounting.store.tokens import StoredToken
@@ -50,13 +50,13 @@ def add(request: TokenRequest, secret: str, now: int, tx: Transaction) -> None:
     tokens.lock(tx)
     pseudonyms = erasures.pseudonyms(tx)
     name = pseudonyms.apply(request.name)
-    if _active_called(name, now, tx):
+    if any(_state(namesake, now) == "active" for namesake in _called(name, tx)):
         raise LedgerError(
             f"there is a token named {name!r} already. Choose another name, or first run "
             f"{call('revoke_token', name)}."
         )
     token = StoredToken(
-        digest=_digest(secret),
+        digest=digest_of(secret),
         name=name,
         source=request.source,
         username=request.username and pseudonyms.username(request.username),
@@ -74,31 +74,34 @@ def listed(now: int, tx: Transaction) -> tuple[Token, ...]:
 def revoke(name: str, now: int, tx: Transaction) -> None:
     """End the token of this name. One that has ended already stays as it is."""
     tokens.lock(tx)
-    name = erasures.pseudonyms(tx).apply(name)
-    if not any(token.name == name for token in tokens.every_token(tx)):
+    namesakes = _called(erasures.pseudonyms(tx).apply(name), tx)
+    if not namesakes:
         # The name is not repeated, since it may be a token that was given by mistake.
         raise NotFoundError(f"no token has that name. {call('tokens')} lists them.")
-    for token in _active_called(name, now, tx):
-        tokens.revoke(tx, token.digest, now)
+    for token in namesakes:
+        if _state(token, now) == "active":
+            tokens.revoke(tx, token.digest, now)
 
 
 def recognised(secret: str, now: int, tx: Transaction) -> Token | None:
     """The token with this text, whatever its state. `None` if there is none."""
-    token = tokens.with_digest(tx, _digest(secret))
+    token = tokens.with_digest(tx, digest_of(secret))
     return None if token is None else _published(token, now)
 
 
-def _digest(secret: str) -> str:
-    """A token is too long and too random to be guessed, so a quick hash with no salt will do."""
+def digest_of(secret: str) -> str:
+    """The hash by which a token is known.
+
+    A token is too long and too random to be guessed, so a quick hash with no salt will do.
+    """
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _active_called(name: str, now: int, tx: Transaction) -> list[StoredToken]:
-    namesakes = (token for token in tokens.every_token(tx) if token.name == name)
-    return [token for token in namesakes if _state(token, now) == "active"]
+def _called(name: str, tx: Transaction) -> list[StoredToken]:
+    return [token for token in tokens.every_token(tx) if token.name == name]
 
 
-def _state(token: StoredToken, now: int) -> Literal["active", "expired", "revoked"]:
+def _state(token: StoredToken, now: int) -> TokenState:
     if token.revoked_us is not None:
         return "revoked"
     if token.expires_us is not None and token.expires_us <= now:
@@ -106,7 +109,7 @@ def _state(token: StoredToken, now: int) -> Literal["active", "expired", "revoke
     return "active"
 
 
-def _scope(token: StoredToken) -> Literal["record", "user", "admin"]:
+def _scope(token: StoredToken) -> TokenScope:
     if token.source is not None:
         return "record"
     return "admin" if token.username is None else "user"

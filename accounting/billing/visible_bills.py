@@ -17,7 +17,7 @@ from accounting.queries.visibility import visibility_of
 from accounting.results import Charge, ChargeExplanation, JournalEntry, Statement
 from accounting.store.engine.database import Transaction
 
-_IN_PART = "This has only the lines that you may see, so it is no statement to pay."
+_NOTE_ON_A_PART = "This has only the lines that you may see, so it is no statement to pay."
 _WITHHELD = "the reason is for administrators"
 
 
@@ -95,7 +95,7 @@ class VisibleBills:
         )
         if self._sees_whole(statement):
             return shown
-        return replace(shown, number=None, notes=(_IN_PART, *statement.notes))
+        return replace(shown, number=None, notes=(_NOTE_ON_A_PART, *statement.notes))
 
 
 def _without_names(close: JournalEntry) -> JournalEntry:

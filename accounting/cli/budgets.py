@@ -4,13 +4,12 @@ import argparse
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from math import floor
 
 from accounting import forms
 from accounting.billing.budgets.standings import measure_in_words, payer_in_words
 from accounting.cli import output, terminal
 from accounting.ledger import Ledger
-from accounting.model.money import half_up, with_decimals
+from accounting.model.money import half_up, whole_percent, with_decimals
 from accounting.results import BudgetStatus
 
 EXAMPLES = """\
@@ -112,4 +111,4 @@ def _share(status: BudgetStatus) -> str:
     """How much is used, rounded down, so that only a budget that is used up shows 100%."""
     if not status.granted:
         return ""
-    return f"{floor(100 * Fraction(status.used) / Fraction(status.granted)):,}%"
+    return f"{whole_percent(status.used, status.granted):,}%"

@@ -37,6 +37,11 @@ def in_major_units(minor: int, currency: Currency) -> Decimal:
     return with_decimals(minor, currency.digits)
 
 
+def whole_percent(part: Decimal, whole: Decimal) -> int:
+    """A share in percent. It is rounded down, so that only all of the whole gives 100."""
+    return floor(100 * Fraction(part) / Fraction(whole))
+
+
 def exact_decimal(value: Fraction) -> Decimal:
     """A sum or a product of decimals, as a decimal with no needless zeros."""
     digits = 0

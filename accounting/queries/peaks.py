@@ -154,7 +154,7 @@ class Sweep:
                 level.total += batch.total(amounts)
             peak = peak_of(amounts)
             if peak.amount > level.peak:
-                level.peak, level.peak_at = peak
+                level.peak, level.peak_at = peak.amount, peak.at
                 level.largest = self._largest(intervals, amounts, peak.at, shown_owner)
 
     def _largest(

@@ -2,7 +2,7 @@
 
 import secrets
 from ipaddress import IPv6Address, ip_address
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, HTTPException, Request, status
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -11,6 +11,7 @@ from accounting.access import tokens
 from accounting.errors import ForbiddenError
 from accounting.model.text import checked_text
 from accounting.model.times import read_clock
+from accounting.results.tokens import TokenScope
 from accounting.server.site import SingleSignOn, Site, ThisSite
 from accounting.store.engine.deadline import Deadline
 
@@ -24,7 +25,7 @@ class Caller(NamedTuple):
     """Someone whom the server has recognised."""
 
     name: str  # Of their token, or their own under single sign-on.
-    scope: Literal["record", "user", "admin"]
+    scope: TokenScope
     source: str | None = None  # The only one that the scope `record` may record into.
     username: str | None = None  # Set if and only if the scope is `user`.
     is_from_proxy: bool = False

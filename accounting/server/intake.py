@@ -3,7 +3,6 @@
 All counts belong to one server process, and only its event loop touches them.
 """
 
-import hashlib
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -17,6 +16,7 @@ from limits import RateLimitItem, RateLimitItemPerSecond
 from limits.aio.storage import MemoryStorage
 from limits.aio.strategies import FixedWindowRateLimiter
 
+from accounting.access.tokens import digest_of
 from accounting.recording.wire import limits
 from accounting.server.problems import RETRY_AFTER
 
@@ -75,7 +75,7 @@ class Intake:
     @contextmanager
     def admitted(self, secret: str) -> Iterator[Ticket]:
         """Count a request as open for the block, or refuse it. Its token need not be a good one."""
-        key = hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+        key = digest_of(secret)
         share = self._shares.get(key) or Share(key)
         _check_room(share.requests + 1, limits.MAX_OPEN_REQUESTS_OF_TOKEN, "requests", _THIS_TOKEN)
         _check_room(self._requests + 1, limits.MAX_OPEN_REQUESTS, "requests", _THIS_SERVER)

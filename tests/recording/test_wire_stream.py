@@ -7,7 +7,6 @@ import signal
 import subprocess
 import threading
 import tracemalloc
-from contextlib import closing
 
 import pytest
 from sqlalchemy import create_engine
@@ -16,7 +15,6 @@ from accounting import DatabaseUnavailableError, Ledger, LedgerError
 from accounting.recording.wire import buffer
 from accounting.recording.wire.lines import MAX_LINE_BYTES
 from support.books import eventually, ids, refuse
-from support.network import Relay
 from support.wire import PROGRAMS, event, line, running_record
 
 
@@ -35,12 +33,6 @@ def record(cli, monkeypatch):
         return cli("record", *arguments)
 
     return record
-
-
-@pytest.fixture
-def relay(pg_books):
-    with closing(Relay(pg_books.url)) as relay:
-        yield relay
 
 
 @pytest.fixture(params=["directly", "through a spool"])

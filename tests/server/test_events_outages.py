@@ -1,7 +1,7 @@
 """A failure of the database is a 503 in good time, never a rejection, and a resend mends it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import anyio
 import pytest
@@ -14,7 +14,6 @@ from accounting.server import intake
 from accounting.store.engine import dialects
 from accounting.store.records import recorders
 from support.books import engine_of, eventually, ids
-from support.network import Relay
 from support.serving import served
 from support.wire import line
 
@@ -69,12 +68,6 @@ def site(books):
     books.set("2024-03-02 01:00")
     with served(books.ledger) as site:
         yield site
-
-
-@pytest.fixture
-def relay(pg_books):
-    with closing(Relay(pg_books.url)) as relay:
-        yield relay
 
 
 @pytest.fixture

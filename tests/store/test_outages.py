@@ -3,20 +3,12 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from sqlalchemy import make_url, text
 
 from accounting import AsyncRecorder, DatabaseUnavailableError, Ledger, LedgerError
 from support.books import at, engine_of, eventually
-from support.network import Relay
-
-
-@pytest.fixture
-def relay(pg_books):
-    with closing(Relay(pg_books.url)) as relay:
-        yield relay
 
 
 @pytest.fixture

@@ -54,9 +54,10 @@ def current(policy: Policy, day: date) -> list[Budget]:
 
 
 def _matches(budget: Budget, wanted: Payer, policy: Policy, day: date) -> bool:
-    day, payer, units = _placed(budget, policy, day)
+    placed = _placed(budget, policy, day)
+    day, payer = placed.day, placed.payer
     return (
-        wanted.unit in (ANY, *units)
+        wanted.unit in (ANY, *placed.units)
         and policy.aliases.name("project", wanted.project, "", day) in (ANY, payer.project)
         and policy.aliases.name("username", wanted.username, "", day) in (ANY, payer.username)
     )

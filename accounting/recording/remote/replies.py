@@ -10,7 +10,7 @@ import msgspec
 from accounting.recording.remote.connections import Reply
 
 _MAX_PAUSE_SECONDS = 300.0  # A longer `Retry-After` is more likely a mistake.
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_TEMPORARY_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _ADVICE: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "Get a token with `accounting token add NAME --record SOURCE`.",
     HTTPStatus.FORBIDDEN: "A token must have `--record` for the events' source, or `--admin`.",
@@ -55,7 +55,7 @@ def rejections_in(reply: Reply, events: int) -> dict[int, str] | None:
 
 def is_outage(reply: Reply) -> bool:
     """Whether the same request may succeed later."""
-    return reply.status in _PASSING or reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return reply.status in _TEMPORARY_REFUSALS or reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def pause_asked_in(reply: Reply) -> float:

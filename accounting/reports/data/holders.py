@@ -36,8 +36,12 @@ def _tables(
 
     def rows(level: Level) -> list[list[float]]:
         return [
-            [indexes.setdefault(username, len(indexes)), in_units(amount), allocations]
-            for username, amount, allocations in level.largest[:most_users]
+            [
+                indexes.setdefault(share.username, len(indexes)),
+                in_units(share.amount),
+                share.allocations,
+            ]
+            for share in level.largest[:most_users]
         ]
 
     tables = {

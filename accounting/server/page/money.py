@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
-from fractions import Fraction
-from math import floor
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -13,7 +11,7 @@ from starlette.responses import Response
 from accounting.billing.budgets.payers import ANY, Payer
 from accounting.billing.statements import phrases
 from accounting.errors import ForbiddenError
-from accounting.model.money import added
+from accounting.model.money import added, whole_percent
 from accounting.model.months import Month
 from accounting.model.organisation import own_unit, parsed_path
 from accounting.results import BudgetStatus, Charge, Statement
@@ -45,8 +43,8 @@ def _budget_object(status: BudgetStatus) -> dict[str, object]:
         return phrases.money_like(amount, status.used)
 
     percent_used = None
-    if status.granted:  # It is rounded down, so that only a budget that is used up has 100.
-        percent_used = floor(100 * Fraction(status.used) / Fraction(status.granted))
+    if status.granted:
+        percent_used = whole_percent(status.used, status.granted)
     return vars(status) | {
         "granted": written(status.granted),
         "used": written(status.used),
