@@ -5,6 +5,7 @@ from typing import Final, NamedTuple, final
 from msgspec import Struct
 
 from accounting.model.description import Description
+from accounting.model.measurements import Measurements
 
 # The values of `Allocation.ending`. These numbers are stored.
 OPEN: Final = 0  # It still waits, or still holds its resources.
@@ -34,6 +35,11 @@ class Allocation(Struct, frozen=True, gc=False):
     outcome: str | None  # The source's word for how it ended, such as "completed", or "lost".
     suspended: int = 0  # How long the hold was suspended in all. Only files say this.
     slots_are_cpus: bool = False  # If so, time in suspension comes off its slots too.
+    # The rest is only shown. No wait, hold or bill depends on it.
+    used: Measurements | None = None
+    eligible: int | None = None  # When nothing but the cluster kept it waiting. It may lie ahead.
+    # One of `eligibility.BLOCKERS`. With no `eligible`, it is blocked until further notice.
+    blocked_by: str | None = None
 
     @property
     def wait_end(self) -> int | None:

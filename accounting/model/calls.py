@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple
 
-from accounting.model import events
+from accounting.model import events, observations
 from accounting.model.events import Facts
 from accounting.model.life import RecorderIdentity
+from accounting.model.observations import Observations
 
 # The kinds of call that are not about one allocation. Spools store these names.
 HEARTBEAT: Final = "heartbeat"  # Its one argument is the time of the heartbeat.
@@ -23,6 +24,13 @@ EVENTS: dict[str, Callable[..., Facts]] = {
     "restored": events.restored,
     "phase": events.phase,
 }
+# Those that are observations of one allocation. Their arguments are stored in the same way.
+OBSERVATIONS: dict[str, Callable[..., Observations]] = {
+    "measured": observations.measured,
+    "blocked": observations.blocked,
+    "eligible": observations.eligible,
+}
+ABOUT_AN_ALLOCATION: Final = EVENTS.keys() | OBSERVATIONS.keys()
 
 _TIME_OF_RELEASE: Final = 1  # Its place among the arguments: right after the allocation's id.
 
@@ -32,7 +40,7 @@ class Call(NamedTuple):
 
     by: RecorderIdentity
     made: int  # When the call was made, by the recorder's clock.
-    kind: str  # A key of `EVENTS`, or one of the four names above.
+    kind: str  # One of `ABOUT_AN_ALLOCATION`, or of the four names above.
     arguments: Sequence[Any]
 
 
@@ -40,6 +48,12 @@ def event_of(call: Call) -> tuple[str, Facts]:
     """The id of the allocation that an event is about, and what it says of that."""
     allocation_id, *arguments = call.arguments
     return allocation_id, EVENTS[call.kind](*arguments)
+
+
+def observation_of(call: Call) -> tuple[str, Observations]:
+    """As `event_of`, for an observation."""
+    allocation_id, *arguments = call.arguments
+    return allocation_id, OBSERVATIONS[call.kind](*arguments)
 
 
 def ends_untimed(call: Call) -> bool:

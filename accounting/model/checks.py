@@ -85,13 +85,18 @@ UNDESCRIBED = Kind(
     "undescribed", "error", "Describe it with queued() or restored(), or {forget} it."
 )
 UNTIMED_GRANT = Kind("untimed", "error", "Call allocated() with the real time, or {forget} it.")
+UNMATCHED = Kind(
+    "unmatched", "warning", "If its id is wrong, or its allocation has expired, {forget} it."
+)
 
 
 def is_incomplete(record: Record, context: CheckContext) -> Iterator[Problem]:
     """It lacks the description or the start that it needs to be counted."""
     allocation = record.allocation
     at = allocation.start or allocation.request or allocation.end or allocation.seen
-    if allocation.description.slots is None:
+    if record.recorded is None and record.imported is None:
+        yield Problem(UNMATCHED, at, "Only its use or its eligibility has been reported.")
+    elif allocation.description.slots is None:
         message = "No event says whose or how large it is, so it is not counted."
         yield Problem(UNDESCRIBED, at, message)
     if allocation.granted and allocation.start is None:

@@ -96,6 +96,7 @@ def record(stored: Record, pseudonyms: Pseudonyms) -> Record:
         allocation=allocation(stored.allocation, pseudonyms),
         recorded=stored.recorded and facts(stored.recorded, pseudonyms),
         imported=stored.imported and statement(stored.imported, pseudonyms),
+        observed=stored.observed,
     )
 
 

@@ -5,26 +5,37 @@ from typing import final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from accounting.model.allocation import OPEN, Allocation, Phase
+from accounting.model.allocation import OPEN, UNTIMED, Allocation, Phase
 from accounting.model.counting import open_end
-from accounting.model.events import Facts
+from accounting.model.events import NO_FACTS, Facts
 from accounting.model.life import Heartbeats
 from accounting.model.merge import merge, merge_phases, resolve
+from accounting.model.observations import (
+    NO_OBSERVATIONS,
+    Observations,
+    merge_observations,
+    observed_in,
+    with_observed,
+)
 from accounting.model.restating import combined
 from accounting.model.statements import Imported, as_facts
+
+# What is known of an allocation that has only been observed. It must not pass for an open one.
+_ONLY_OBSERVED = replace(resolve(NO_FACTS), ending=UNTIMED)
 
 
 @final
 class Record(Struct, frozen=True, gc=False):
     """One allocation, with the evidence for it. It is stored as one row.
 
-    At least one of `recorded` and `imported` is present, and `allocation` follows from them. The
-    functions of this module keep that so.
+    At least one of `recorded`, `imported` and `observed` is present, and `allocation` follows from
+    them. The functions of this module keep that so.
     """
 
     allocation: Allocation
     recorded: Facts | None  # The sum of recorders' events.
     imported: Imported | None  # What the statements of files come to.
+    observed: Observations | None = None  # What recorders have said of its use and eligibility.
 
     @property
     def watchers(self) -> tuple[str, ...] | None:
@@ -67,8 +78,18 @@ class Record(Struct, frozen=True, gc=False):
 
 
 def with_facts(record: Record | None, facts: Facts) -> Record:
-    """`record`, or a new one, with `facts` as all that recorders have said of it."""
-    return _from_evidence(facts, record.imported if record else None)
+    """`record`, or a new one, with `facts` as all that recorders' events have said of it."""
+    if record is None:
+        return Record(resolve(facts), recorded=facts, imported=None)
+    return _from_evidence(facts, record.imported, record.observed)
+
+
+def with_observations(record: Record | None, observed: Observations) -> Record:
+    """`record`, or a new one, with these observations added to its own."""
+    if record is None:
+        return _from_evidence(None, None, observed)
+    both = merge_observations(record.observed or NO_OBSERVATIONS, observed)
+    return _from_evidence(record.recorded, record.imported, both)
 
 
 def with_statement(record: Record | None, statement: Imported) -> Record:
@@ -80,15 +101,28 @@ def with_statement(record: Record | None, statement: Imported) -> Record:
 
 def restated(record: Record | None, statement: Imported) -> Record:
     """`record`, or a new one, with `statement` as all that files have said of it."""
-    if record is None or record.recorded is None:
+    if record is None:
         return Record(statement.allocation, recorded=None, imported=statement)
-    return _from_evidence(record.recorded, statement)
+    return _from_evidence(record.recorded, statement, record.observed)
 
 
-def _from_evidence(facts: Facts, statement: Imported | None) -> Record:
-    """The record of an allocation that has events. A statement merges in as further events."""
+def _from_evidence(
+    facts: Facts | None, statement: Imported | None, observed: Observations | None
+) -> Record:
+    """The record that follows from all that has been said of an allocation."""
+    allocation = _wait_and_hold(facts, statement)
+    if observed is not None:
+        both = merge_observations(observed_in(allocation), observed)
+        allocation = with_observed(allocation, both)
+    return Record(allocation, recorded=facts, imported=statement, observed=observed)
+
+
+def _wait_and_hold(facts: Facts | None, statement: Imported | None) -> Allocation:
+    """The allocation by events and files alone. A statement merges in as further events."""
+    if facts is None:
+        return _ONLY_OBSERVED if statement is None else statement.allocation
     if statement is None:
-        return Record(resolve(facts), recorded=facts, imported=None)
+        return resolve(facts)
     allocation = resolve(merge(facts, as_facts(statement, facts)))
     # Events cannot carry these fields, so they come straight from the statement.
     allocation = replace(
@@ -97,4 +131,4 @@ def _from_evidence(facts: Facts, statement: Imported | None) -> Record:
         suspended=0 if allocation.ending == OPEN else statement.allocation.suspended,
         slots_are_cpus=statement.allocation.slots_are_cpus,
     )
-    return Record(allocation, recorded=facts, imported=statement)
+    return with_observed(allocation, observed_in(statement.allocation))

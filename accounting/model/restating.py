@@ -1,8 +1,8 @@
 """The merge rule for imports: what several statements about one allocation come to.
 
 Statements are ranked, and the best one says whether and how the allocation ended. But a later file
-often knows less than an earlier one, so the best statement erases nothing: `restated_times` and
-`restated_description` fill its gaps from the others.
+often knows less than an earlier one, so the best statement erases nothing: `restated_times`,
+`restated_description` and `restated_observations` fill its gaps from the others.
 
 A record keeps the few statements that can still matter, and its allocation follows from that set
 alone. Each is kept for being the first in some fixed order, such as the one with the earliest
@@ -15,11 +15,17 @@ from functools import reduce
 from operator import attrgetter
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from accounting.model.allocation import LOST, OPEN, REPORTED, Allocation
 from accounting.model.description import UNKNOWN, Description
+from accounting.model.observations import with_observed
 from accounting.model.restated_description import needed_for_description, with_description
+from accounting.model.restated_observations import (
+    count_observations,
+    merged_observations,
+    needed_for_observations,
+)
 from accounting.model.restated_times import merged_times, needed_for_times
 from accounting.model.statements import NO_EXTRA, Extra, Imported
 from accounting.model.times import earliest, latest
@@ -167,6 +173,7 @@ def _worth_keeping(statements: Iterable[Imported]) -> tuple[Imported, ...]:
         _best_with_phases(ranked),
         *needed_for_times(ranked),
         *needed_for_description(ranked),
+        *needed_for_observations(ranked),
     )
     identities = set(map(id, needed))  # Far quicker than hashing their contents.
     return tuple(statement for statement in ranked if id(statement) in identities)
@@ -176,6 +183,7 @@ def _merged(ranked: tuple[Imported, ...]) -> Imported:
     """What several single statements, best first, come to."""
     best = ranked[0]
     allocation = with_description(merged_times(ranked), ranked)
+    allocation = with_observed(allocation, merged_observations(ranked))
 
     with_phases = _best_with_phases(ranked)
     any_wait_unknown = any(statement.extra_or_default.wait_unknown for statement in ranked)
@@ -210,11 +218,14 @@ def _rank(statement: Imported) -> tuple[object, ...]:
         allocation.ending,
         phase_times,
         _tie_break(allocation, extra),
+        # These come last, so that they never decide between two waits or two holds.
+        count_observations(statement),
+        _tie_break_of_observations(allocation),
     )
 
 
 def _tie_break(allocation: Allocation, extra: Extra) -> str:
-    """All that a statement says, as text. It orders equally good statements by their content.
+    """What a statement says, as text. It orders equally good statements by their content.
 
     Ties must break the same way in every release, or importing a file again could change a
     record. So the text has only plain values, in a fixed order, and no names of classes or fields.
@@ -228,17 +239,24 @@ def _tie_break(allocation: Allocation, extra: Extra) -> str:
     return ascii(values)
 
 
+def _tie_break_of_observations(allocation: Allocation) -> str:
+    used = astuple(allocation.used) if allocation.used else ()
+    return ascii((allocation.eligible, allocation.blocked_by, *used))
+
+
 def _values_getter(
-    record_type: type[Struct], order: Sequence[str], *, without: str | None = None
+    record_type: type[Struct], order: Sequence[str], *, without: Sequence[str] = ()
 ) -> Callable[[Struct], tuple[object, ...]]:
     """A function that gives the values of a record's fields in this order.
 
     Fields that `order` does not name come last, so that a new field breaks ties too.
     """
-    others = set(record_type.__struct_fields__).difference(order, [without])
+    others = set(record_type.__struct_fields__).difference(order, without)
     return attrgetter(*order, *sorted(others))
 
 
 _description_values = _values_getter(Description, _DESCRIPTION_ORDER)
-_allocation_values = _values_getter(Allocation, _ALLOCATION_ORDER, without="description")
-_extra_values = _values_getter(Extra, _EXTRA_ORDER, without="phases")
+_allocation_values = _values_getter(
+    Allocation, _ALLOCATION_ORDER, without=("description", "used", "eligible", "blocked_by")
+)
+_extra_values = _values_getter(Extra, _EXTRA_ORDER, without=("phases",))

@@ -14,6 +14,7 @@ from accounting.model import events
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation, Phase
 from accounting.model.description import UNDESCRIBED, Description
 from accounting.model.events import Facts, Fields, ReportedTime
+from accounting.model.measurements import Measurements
 from accounting.model.merge import counted_grant, merge
 from accounting.model.times import known
 
@@ -68,6 +69,9 @@ class Statement(Struct, frozen=True, gc=False):
     suspended: int = 0
     slots_are_cpus: bool = False
     extra: Extra | None = None
+    used: Measurements | None = None
+    eligible: int | None = None
+    blocked_by: str | None = None
 
     @property
     def last_event(self) -> int:
@@ -174,6 +178,9 @@ def imported(statement: Statement, as_of: int) -> Imported:
         outcome=statement.outcome,
         suspended=statement.suspended,
         slots_are_cpus=statement.slots_are_cpus,
+        used=statement.used,
+        eligible=known(statement.eligible),
+        blocked_by=statement.blocked_by,
     )
     return Imported(allocation, statement.detail, as_of, statement.extra)
 

@@ -9,22 +9,26 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 
 from accounting.model import events, life, pseudonymised
 from accounting.model.allocation import LOST, OPEN, Capacity
 from accounting.model.calls import (
+    ABOUT_AN_ALLOCATION,
     CAPACITY,
     CLOCK_SET_BACK,
     EVENTS,
     HEARTBEAT,
     RECOVER,
     Call,
+    observation_of,
 )
 from accounting.model.events import NO_FACTS, Facts
 from accounting.model.life import RecorderIdentity, Recovery
 from accounting.model.members import NO_MEMBER
+from accounting.model.observations import Observations
 from accounting.model.pseudonyms import Pseudonyms
-from accounting.model.record import Record, with_facts
+from accounting.model.record import Record, with_facts, with_observations
 from accounting.recording.recoveries import Recoveries
 from accounting.store import erasures
 from accounting.store.archive import catalogue, late_calls
@@ -34,6 +38,8 @@ from accounting.store.engine.database import Transaction
 from accounting.store.records import allocations, capacity, changes, clocks, recorders
 
 NAME_IS_TAKEN = "another source has a `recorder` with these digits. Draw new ones for each source."
+
+Said = Facts | Observations  # What one call says of an allocation.
 
 _log = logging.getLogger("accounting")
 
@@ -57,12 +63,12 @@ def apply_with(pseudonyms: Pseudonyms, calls: Sequence[Call], now: int, tx: Tran
         return
 
     recorders.lock_source(tx, recorder.source, shared=call.kind != RECOVER)
-    if call.kind not in EVENTS and recorders.has_other_source(tx, recorder):
+    if call.kind not in ABOUT_AN_ALLOCATION and recorders.has_other_source(tx, recorder):
         raise ValueError(NAME_IS_TAKEN)
     if clocks.take_back_false_times(tx, call, now):
         _log.warning("%s: times that a wrong clock put in the future are void", recorder.source)
 
-    if call.kind in EVENTS:
+    if call.kind in ABOUT_AN_ALLOCATION:
         _store_events(tx, recorder, calls, pseudonyms)
     elif call.kind == HEARTBEAT:
         [at] = call.arguments
@@ -75,13 +81,13 @@ def apply_with(pseudonyms: Pseudonyms, calls: Sequence[Call], now: int, tx: Tran
 
 def apply_late(calls: Sequence[LateCall], tx: Transaction) -> None:
     """Apply calls that were kept for archived allocations. This reads the archive."""
-    events_by_recorder: defaultdict[RecorderIdentity, defaultdict[str, list[Facts]]]
+    events_by_recorder: defaultdict[RecorderIdentity, defaultdict[str, list[Said]]]
     events_by_recorder = defaultdict(lambda: defaultdict(list))
     for source in sorted({call.by.source for call in calls}):
         recorders.lock_source(tx, source, shared=True)
     for call in calls:
-        if call.allocation_id is not None and call.event is not None:
-            events_by_recorder[call.by][call.allocation_id].append(call.event)
+        if call.allocation_id is not None and call.said is not None:
+            events_by_recorder[call.by][call.allocation_id].append(call.said)
     for recorder, events_by_id in events_by_recorder.items():
         _merge_events(tx, recorder, events_by_id, if_archived=None)
 
@@ -101,14 +107,24 @@ def apply_late(calls: Sequence[LateCall], tx: Transaction) -> None:
 
 
 def is_on_record(call: Call, tx: Transaction) -> bool:
-    """Whether the call is an event that would change nothing."""
-    if call.kind not in EVENTS:
+    """Whether the call is an event or an observation that would change nothing."""
+    if call.kind not in ABOUT_AN_ALLOCATION:
         return False
-    allocation_id, event = pseudonymised.event(call, erasures.pseudonyms(tx))
+    allocation_id, said = _said_by(call, erasures.pseudonyms(tx))
     record = allocations.in_database(tx, call.by.source, [allocation_id]).get(allocation_id)
+    if isinstance(said, Observations):
+        return with_observations(record, said) == record
     if record is None or record.recorded is None:
         return False
-    return life.with_event(record.recorded, event, call.by) == record.recorded
+    return life.with_event(record.recorded, said, call.by) == record.recorded
+
+
+def _said_by(call: Call, pseudonyms: Pseudonyms) -> tuple[str, Said]:
+    """The id of the allocation that a call is about, and what it says, with no erased names."""
+    if call.kind in EVENTS:
+        return pseudonymised.event(call, pseudonyms)
+    allocation_id, observed = observation_of(call)
+    return pseudonyms.apply(allocation_id), observed
 
 
 def _store_capacity(tx: Transaction, call: Call, pseudonyms: Pseudonyms) -> None:
@@ -121,16 +137,16 @@ def _store_capacity(tx: Transaction, call: Call, pseudonyms: Pseudonyms) -> None
 def _store_events(
     tx: Transaction, recorder: RecorderIdentity, calls: Sequence[Call], pseudonyms: Pseudonyms
 ) -> None:
-    events_by_id: defaultdict[str, list[Facts]] = defaultdict(list)
+    events_by_id: defaultdict[str, list[Said]] = defaultdict(list)
     for call in calls:
-        allocation_id, event = pseudonymised.event(call, pseudonyms)
-        events_by_id[allocation_id].append(event)
+        allocation_id, said = _said_by(call, pseudonyms)
+        events_by_id[allocation_id].append(said)
 
     def keep_for_later(archived_ids: list[str]) -> None:
         late = (
-            LateCall(recorder, late_calls.EVENT, allocation_id=allocation_id, event=event)
+            late_calls.about(recorder, allocation_id, said)
             for allocation_id in archived_ids
-            for event in events_by_id[allocation_id]
+            for said in events_by_id[allocation_id]
         )
         late_calls.add(tx, late)
 
@@ -140,30 +156,35 @@ def _store_events(
 def _merge_events(
     tx: Transaction,
     recorder: RecorderIdentity,
-    events_by_id: Mapping[str, list[Facts]],
+    events_by_id: Mapping[str, list[Said]],
     *,
     if_archived: allocations.IfArchived | None,
 ) -> None:
-    """Merge one recorder's events into their records, each of which is written once."""
-    times = [events.time_of(event) for its_events in events_by_id.values() for event in its_events]
+    """Merge one recorder's events and observations into their records. Each is written once."""
+    all_said = chain.from_iterable(events_by_id.values())
+    times = [events.time_of(said) for said in all_said if isinstance(said, Facts)]
     recoveries = Recoveries(tx, recorder, times)
 
-    def update(allocation_id: str, record: Record | None) -> Record:
-        facts = NO_FACTS
-        if record is not None and record.recorded is not None:
-            facts = record.recorded
-        for event in events_by_id[allocation_id]:
-            before = facts
-            facts = life.with_event(before, event, recorder)
-            if life.has_outgrown(before, facts):
-                facts = _without_old_watchers(tx, recorder, facts)
-            if recoveries.later:
-                facts = recoveries.apply_after(events.time_of(event), facts)
-            if facts.declared_over is not None:
-                facts = life.settled(facts, recoveries.heartbeats)
-        return with_facts(record, facts)
+    def with_event(before: Facts, event: Facts) -> Facts:
+        facts = life.with_event(before, event, recorder)
+        if life.has_outgrown(before, facts):
+            facts = _without_old_watchers(tx, recorder, facts)
+        if recoveries.later:
+            facts = recoveries.apply_after(events.time_of(event), facts)
+        if facts.declared_over is not None:
+            facts = life.settled(facts, recoveries.heartbeats)
+        return facts
 
-    reported = changes.Events(recorder, times)
+    def update(allocation_id: str, record: Record | None) -> Record | None:
+        facts = old_facts = record.recorded if record else None
+        for said in events_by_id[allocation_id]:
+            if isinstance(said, Facts):
+                facts = with_event(facts or NO_FACTS, said)
+            else:
+                record = with_observations(record, said)
+        return record if facts is None or facts is old_facts else with_facts(record, facts)
+
+    reported = changes.Events(recorder, times) if times else None
     allocations.change(tx, recorder.source, events_by_id, update, reported, if_archived=if_archived)
 
     if recoveries.later:

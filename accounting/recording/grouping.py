@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from accounting.model.calls import EVENTS, HEARTBEAT, Call, ends_untimed
+from accounting.model.calls import ABOUT_AN_ALLOCATION, HEARTBEAT, Call, ends_untimed
 from accounting.model.clocks import LEAP
 from accounting.model.life import RecorderIdentity
 
@@ -30,7 +30,7 @@ def transactions(calls: Sequence[Call]) -> Iterator[list[Call]]:
 
 def _goes_alone(call: Call) -> bool:
     """Whether a call needs a transaction of its own, after all that came before it."""
-    return call.kind != HEARTBEAT and (call.kind not in EVENTS or ends_untimed(call))
+    return call.kind != HEARTBEAT and (call.kind not in ABOUT_AN_ALLOCATION or ends_untimed(call))
 
 
 def _gathered(calls: Iterable[Call]) -> Iterator[list[Call]]:

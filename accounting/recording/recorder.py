@@ -9,13 +9,17 @@ from datetime import datetime
 from functools import partial
 from typing import Self, TypedDict, Unpack
 
+from msgspec.structs import asdict
+
 from accounting.errors import LedgerError
 from accounting.model.amounts import MAX_SLOTS, Amount, billionths, encode_resources
 from accounting.model.calls import CAPACITY, CLOCK_SET_BACK, HEARTBEAT, RECOVER, Call
 from accounting.model.description import checked_fields
+from accounting.model.eligibility import Blocker, checked_blocker
 from accounting.model.life import MAX_MEMBER, RecorderIdentity
+from accounting.model.measurements import checked_measurements
 from accounting.model.text import checked_text, optional_text
-from accounting.model.times import Clock, checked_seconds, event_time, read_clock
+from accounting.model.times import END_OF_TIME, Clock, checked_seconds, event_time, read_clock
 from accounting.recording.bounded import wait_at_most
 from accounting.recording.destinations import Destination, database_of, direct_route
 from accounting.recording.routes import BoundRoute, Route
@@ -138,11 +142,12 @@ class Recorder:
         at: Time | None = None,
         outcome: str | None = None,
         start_time: Time | None = None,
+        used: Mapping[str, Amount | None] | None = None,
     ) -> None:
         """The hold ended. If nothing was granted, the wait was abandoned.
 
         `start_time` is when the hold truly began, and beats any start that was given before. If the
-        grant only implied the start, the wait ends at `start_time` too.
+        grant only implied the start, the wait ends at `start_time` too. `used` is as in `measured`.
         """
         now = read_clock(self._clock)
         id = _checked_id(id)
@@ -150,7 +155,47 @@ class Recorder:
         arguments = [id, end, optional_text(outcome, "outcome"), now]
         if start := event_time(start_time, "start_time", now):
             arguments.append(start)
+        values = {} if used is None else _measured_values(used)
         self._send(now, "released", *arguments)
+        if values:
+            self._send(now, "measured", id, END_OF_TIME, values)
+
+    def measured(
+        self,
+        id: str,
+        used: Mapping[str, Amount | None],
+        *,
+        at: Time | None = None,
+        final: bool = False,
+    ) -> None:
+        """What the allocation had used by `at`, over all of its nodes. It is never billed.
+
+        `used` may have `cpu_seconds`, `peak_memory` in GiB, the mean `gpu_utilisation` from 0 to 1,
+        `energy_joules` and `time_limit_seconds`. The greatest value of each stands. A mean can
+        fall, so the utilisation is the latest. One that is `final`, as a release's is, beats any.
+        """
+        now = read_clock(self._clock)
+        id = _checked_id(id)
+        time = _time_or_now(at, now)
+        if values := _measured_values(used):
+            self._send(now, "measured", id, END_OF_TIME if final else time, values)
+
+    def blocked(self, id: str, reason: Blocker = "other", *, until: Time | None = None) -> None:
+        """The request may not be granted yet, for a reason that is not the cluster's doing.
+
+        It is blocked from its request until `until`, which may lie far ahead, or until `eligible`
+        is called. The earliest such time stands.
+        """
+        time = event_time(until, "until", now=END_OF_TIME)
+        blocker = checked_blocker(reason, "reason")
+        self._send(read_clock(self._clock), "blocked", _checked_id(id), blocker, time)
+
+    def eligible(self, id: str, *, at: Time | None = None) -> None:
+        """From `at` on, nothing but the cluster has kept the request waiting."""
+        now = read_clock(self._clock)
+        id = _checked_id(id)
+        if time := _time_or_now(at, now):
+            self._send(now, "eligible", id, time)
 
     def restored(
         self,
@@ -315,6 +360,14 @@ class Recorder:
 
 def _checked_id(id: str) -> str:
     return checked_text(id, "the allocation id")
+
+
+def _measured_values(used: object) -> dict[str, int]:
+    """The known values of a caller's measurements, checked, by the fields that keep them."""
+    checked = checked_measurements(used)
+    if checked is None:
+        return {}
+    return {field: value for field, value in asdict(checked).items() if value is not None}
 
 
 def _time_or_now(at: Time | None, now: int) -> int | None:

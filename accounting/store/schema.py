@@ -100,6 +100,15 @@ records = Table(
     # The inputs of the merge, as JSON, so that a later event or import can be merged in.
     Column("stated", Text),  # The imported statement, unless the columns above hold all of it.
     Column("facts", Text),  # What recorders have reported. Once it has ended, less the above.
+    # What it was measured to use, and when it became eligible. Null is unknown.
+    Column("cpu_used_us", BigInteger),
+    Column("peak_memory_nano", BigInteger),  # In billionths of a GiB.
+    Column("gpu_utilisation_nano", BigInteger),  # In billionths of 1.
+    Column("energy_milli", BigInteger),  # In millijoules.
+    Column("time_limit_us", BigInteger),
+    Column("eligible_us", BigInteger),
+    Column("blocked_by", Text),  # With no `eligible_us`, it is blocked until further notice.
+    Column("observed", Text),  # What recorders have said of those, as JSON.
 )
 
 # Named stages in an allocation's life, such as pulling an image. They are shown, and not billed.
@@ -496,10 +505,10 @@ late_calls = Table(
     Column("source", Text),
     Column("recorder_id", Text),
     Column("made_us", BigInteger),  # When the recorder was made.
-    Column("kind", Text),  # event, heartbeat or recover.
+    Column("kind", Text),  # event, observation, heartbeat or recover.
     Column("at_us", BigInteger),  # Of a heartbeat or a recovery.
-    Column("allocation_id", Text),  # Of an event, as are the facts.
-    Column("facts", Text),
+    Column("allocation_id", Text),  # Of an event or an observation.
+    Column("facts", Text),  # What that says.
 )
 
 # What `verify --changed` has checked. It has one row, or none until a run has found no error.

@@ -1,17 +1,22 @@
-"""Format 0002: the books, the archive, tokens, gaps between heartbeats, and members.
+"""Format 0002: the books, the archive, tokens, gaps between heartbeats, members, and measured use.
 
 It adds the tables of the books with their view `charges`, those of the archive and of the server's
 tokens, the view `open_allocations`, and the columns `accounting_recorders.leaps` and
-`accounting_days.generation`. On PostgreSQL it also tells the function `accounting_swap` of members,
-and gives each table that has no primary key a replica identity, for logical replication.
+`accounting_days.generation`. The records and the view `allocations` gain columns for measured use
+and eligibility. On PostgreSQL it also tells the function `accounting_swap` of members, and gives
+each table that has no primary key a replica identity, for logical replication.
 
-Nothing that a master of format 0001 writes is changed, so one that is still running works on.
-It cannot read the abridged facts that this release stores, so the downgrade writes those out.
+A master of format 0001 that is still running works on. Its one-trip write no longer fits the
+records, so it falls back on a whole transaction. It cannot read the abridged facts that this
+release stores, so the downgrade writes those out.
 """
 
 import sqlalchemy as sa
 from alembic import context, op
+from msgspec.structs import replace
 
+from accounting.model.observations import NO_OBSERVATIONS, with_observed
+from accounting.model.statements import Imported
 from accounting.store import codec
 
 revision = "0002"
@@ -33,7 +38,7 @@ KEYLESS_TABLES = (
     "usage_daily",
 )
 
-# Of `accounting_records`, apart from its key.
+# Of `accounting_records` in format 0001, apart from its key. Events bear on no others.
 RECORD_COLUMNS = (
     "username",
     "resource_pool",
@@ -64,6 +69,27 @@ RECORD_COLUMNS = (
     "stated",
     "facts",
 )
+
+OBSERVATION_COLUMNS: dict[str, type[sa.BigInteger | sa.Text]] = {
+    "cpu_used_us": sa.BigInteger,
+    "peak_memory_nano": sa.BigInteger,
+    "gpu_utilisation_nano": sa.BigInteger,
+    "energy_milli": sa.BigInteger,
+    "time_limit_us": sa.BigInteger,
+    "eligible_us": sa.BigInteger,
+    "blocked_by": sa.Text,
+    "observed": sa.Text,
+}
+
+NEW_ALLOCATIONS_COMMENTS = {
+    "cpu_seconds_used": "The CPU time that it was measured to use. Null if unknown.",
+    "peak_memory": "The most memory that it used, in GiB. Null if unknown.",
+    "gpu_utilisation": "The mean utilisation of its GPUs, from 0 to 1. Null if unknown.",
+    "energy_joules": "The energy that it used. Null if unknown.",
+    "time_limit_seconds": "The longest that it asked to run. Null if unknown or unlimited.",
+    "eligible_time": "Since when only the cluster kept it waiting. Null if unknown or not yet.",
+    "blocked_by": "dependency, hold, delay, gate, limit or other, if its wait began blocked.",
+}
 
 OPEN_ALLOCATIONS_COMMENTS = {
     "source": "The cluster or master that the records come from.",
@@ -131,6 +157,7 @@ REFUSAL = "what is booked never changes: correct it in the next month that is cl
 
 def upgrade() -> None:
     _add_leaps()
+    _add_observations()
     op.add_column(
         "accounting_days",
         sa.Column("generation", sa.BigInteger, nullable=False, server_default="0"),
@@ -161,7 +188,7 @@ def upgrade() -> None:
 
 def downgrade() -> None:
     _refuse_to_lose_the_archive()
-    _write_out_abridged_facts()
+    _rewrite_json_for_0001()
     _comment_on_revisions(
         on_type="As in resource_aggregates, or 'resource' for a sum of usage_daily.",
         on_key="As in resource_aggregates, or the name of a resource.",
@@ -176,8 +203,9 @@ def downgrade() -> None:
         op.execute(f"DROP INDEX {_name(index)}")
     op.drop_table("accounting_verified", schema=_schema())
     op.execute(f"DROP INDEX {_name('accounting_faulty')}")
-    _drop_column("accounting_days", "generation")
-    _drop_column("accounting_recorders", "leaps")
+    _drop_columns("accounting_days", "generation")
+    _drop_columns("accounting_recorders", "leaps")
+    _drop_observations()
 
 
 def _lookup_indexes() -> dict[str, str]:
@@ -219,13 +247,99 @@ def _add_leaps() -> None:
     """)
 
 
-def _drop_column(table: str, column: str) -> None:
+def _add_observations() -> None:
+    """Add the columns for measured use and eligibility, to the records and to `allocations`."""
+    for column, kind in OBSERVATION_COLUMNS.items():
+        op.add_column("accounting_records", sa.Column(column, kind), schema=_schema())
+    view = _name("allocations")
+    query = _allocations_query(
+        "CAST(cpu_used_us AS double precision) / 1000000 AS cpu_seconds_used",
+        "CAST(peak_memory_nano AS double precision) / 1000000000 AS peak_memory",
+        "CAST(gpu_utilisation_nano AS double precision) / 1000000000 AS gpu_utilisation",
+        "CAST(energy_milli AS double precision) / 1000 AS energy_joules",
+        "CAST(time_limit_us AS double precision) / 1000000 AS time_limit_seconds",
+        f"{_time('eligible_us')} AS eligible_time",
+        "blocked_by",
+    )
+    if not _is_postgresql():
+        op.execute(f"DROP VIEW {view}")
+        op.execute(f"CREATE VIEW {view} AS {query}")
+        return
+    # This keeps the view's grants and comments, and users' own views of it.
+    op.execute(f"CREATE OR REPLACE VIEW {view} AS {query}")
+    for column, comment in NEW_ALLOCATIONS_COMMENTS.items():
+        _comment(f"COLUMN {view}.{column}", comment)
+
+
+def _drop_observations() -> None:
+    """Drop those columns, and the records that have nothing else."""
+    op.execute(f"DELETE FROM {_name('accounting_records')} WHERE facts IS NULL AND detail IS NULL")
+    view = _name("allocations")
+    comments = _comments_of(view) if _is_postgresql() else {}
+    op.execute(f"DROP VIEW {view}")
+    _drop_columns("accounting_records", *OBSERVATION_COLUMNS)
+    op.execute(f"CREATE VIEW {view} AS {_allocations_query()}")
+    for column, comment in comments.items():
+        if column not in NEW_ALLOCATIONS_COMMENTS:
+            _comment(f"COLUMN {view}.{column}" if column else f"VIEW {view}", comment)
+
+
+def _allocations_query(*new_columns: str) -> str:
+    """The query of the view `allocations`, with these after the columns of format 0001."""
+    json = "CAST({0} AS jsonb) AS {0}" if _is_postgresql() else "{0}"
+    last_columns = [*map(json.format, ("resources", "labels", "nodes")), *new_columns]
+    return f"""
+        SELECT source, allocation_id, coalesce(task_id, allocation_id) AS task_id, parent_id, name,
+               username, resource_pool, project,
+               CAST(slots_nano AS double precision) / 1000000000 AS slots,
+               {_time("request_us")} AS request_time,
+               {_time("start_us")} AS start_time,
+               CASE WHEN start_us IS NOT NULL THEN {_time("end_us")} END AS end_time,
+               outcome, ending IN (1, 2) AS end_inferred,
+               {", ".join(last_columns)}
+        FROM {_name("accounting_records")}
+    """
+
+
+def _comments_of(view: str) -> dict[str | None, str]:
+    """PostgreSQL's comments on a view's columns. That on the view itself is under `None`."""
+    query = sa.text("""
+        SELECT attname, description FROM pg_description
+        LEFT JOIN pg_attribute ON attrelid = objoid AND attnum = objsubid
+        WHERE classoid = 'pg_class'::regclass AND objoid = to_regclass(:view)
+    """)
+    return {row.attname: row.description for row in op.get_bind().execute(query, {"view": view})}
+
+
+def _time(column: str) -> str:
+    """Microseconds as a time, spelled as in format 0001."""
     if _is_postgresql():
-        op.drop_column(table, column, schema=_schema())
-    else:
-        # SQLite has DROP COLUMN only from 3.35, so the table is rebuilt.
-        with op.batch_alter_table(table, recreate="always") as rebuilt:
+        return f"timezone('UTC', timestamp 'epoch' + {column} * interval '1 microsecond')"
+    return (
+        f"datetime({column} / 1000000, 'unixepoch') || '.' "
+        f"|| substr(1000000 + {column} - {column} / 1000000 * 1000000, 2)"
+    )
+
+
+def _drop_columns(table: str, *columns: str) -> None:
+    if _is_postgresql():
+        for column in columns:
+            op.drop_column(table, column, schema=_schema())
+        return
+    # SQLite has DROP COLUMN only from 3.35, so the table is rebuilt. Its views would stop that,
+    # and Alembic would lose its indexes on expressions.
+    query = sa.text("""
+        SELECT type, name, sql FROM sqlite_master
+        WHERE type IN ('index', 'view') AND instr(sql, :table)
+    """)
+    dependents = op.get_bind().execute(query, {"table": table}).all()
+    for dependent in dependents:
+        op.execute(f'DROP {dependent.type} "{dependent.name}"')
+    with op.batch_alter_table(table, recreate="always") as rebuilt:
+        for column in columns:
             rebuilt.drop_column(column)
+    for dependent in dependents:
+        op.get_bind().exec_driver_sql(dependent.sql)
 
 
 def _create_tokens() -> None:
@@ -363,26 +477,41 @@ def _refuse_to_lose_the_archive() -> None:
         raise RuntimeError("format 0001 cannot hold a ledger with archived or expired months")
 
 
-def _write_out_abridged_facts() -> None:
-    """Give each ended record its facts in full, since format 0001 knows no other form."""
+def _rewrite_json_for_0001() -> None:
+    """Write out abridged facts and drop stated observations, since format 0001 reads neither."""
     records = _name("accounting_records")
     next_rows = sa.text(f"""
         SELECT allocation_id, source, {", ".join(RECORD_COLUMNS)} FROM {records}
-        WHERE (allocation_id, source) > (:id, :source) AND facts LIKE '{{"described":%'
+        WHERE (allocation_id, source) > (:id, :source)
+          AND (facts LIKE '{{"described":%' OR stated IS NOT NULL)
         ORDER BY allocation_id, source LIMIT 10000
     """)
-    update = sa.text(
-        f"UPDATE {records} SET facts = :facts WHERE allocation_id = :id AND source = :source"
-    )
+    update = sa.text(f"""
+        UPDATE {records} SET facts = :facts, stated = :stated
+        WHERE allocation_id = :id AND source = :source
+    """)
     connection = op.get_bind()
     last = {"id": "", "source": ""}
     while rows := connection.execute(next_rows, last).all():
-        written_out = []
+        rewritten = []
         for row in rows:
             last = {"id": row.allocation_id, "source": row.source}
-            if facts := codec.from_row(row).recorded:
-                written_out.append(last | {"facts": codec.encode_facts(facts)})
-        connection.execute(update, written_out)
+            record = codec.from_row(row)
+            facts = stated = None
+            if record.recorded:
+                facts = codec.encode_facts(record.recorded)
+            if record.imported and row.stated:
+                stated = codec.encode_stated(_without_observations(record.imported))
+            rewritten.append(last | {"facts": facts, "stated": stated})
+        connection.execute(update, rewritten)
+
+
+def _without_observations(statement: Imported) -> Imported:
+    return replace(
+        statement,
+        allocation=with_observed(statement.allocation, NO_OBSERVATIONS),
+        parts=tuple(map(_without_observations, statement.parts)),
+    )
 
 
 def _create_books() -> None:

@@ -20,10 +20,12 @@ from accounting.model.events import (
     StartAtRelease,
 )
 from accounting.model.life import RecorderIdentity
+from accounting.model.measurements import Measurements
+from accounting.model.observations import Observations
 from accounting.model.record import Record
 from accounting.model.statements import Extra, Imported
 from accounting.store import codec, schema
-from accounting.store.codec import arrays, facts, spool_lines, stated
+from accounting.store.codec import arrays, facts, observed, spool_lines, stated
 
 # Every field is given, and differs from its default and from the others of its type.
 DESCRIPTION = Description(
@@ -38,6 +40,8 @@ DESCRIPTION = Description(
     name="träin",
     nodes='["n1"]',
 )
+USED = Measurements(cpu_time=90, peak_memory=91, gpu_utilisation=92, energy=93, time_limit=94)
+OBSERVED = Observations(used=USED, gpus_measured=96, eligible=97, blocked_by="gate")
 ALLOCATION = Allocation(
     description=DESCRIPTION,
     request=10,
@@ -50,6 +54,9 @@ ALLOCATION = Allocation(
     outcome="done",
     suspended=15,
     slots_are_cpus=True,
+    used=USED,
+    eligible=95,
+    blocked_by="hold",
 )
 PHASE = Phase(event_type="PULL", start=20, end=21)
 EXTRA = Extra(
@@ -89,19 +96,21 @@ FACTS = Facts(
     start_at_release=StartAtRelease(released=67, start=68),
     members=(INVOLVEMENT,),
 )
-RECORD = Record(allocation=ALLOCATION, recorded=FACTS, imported=IMPORTED)
+RECORD = Record(allocation=ALLOCATION, recorded=FACTS, imported=IMPORTED, observed=OBSERVED)
 RECORDER = RecorderIdentity(id="r1", source="prod", made=70)
 CALL = Call(by=RECORDER, made=71, kind="queued", arguments=["a", 72, {"username": "ada"}])
 
 ALLOCATION_JSON = (
     r'[["ada","gpu","vision",2,"{\"cpu\":8}","{\"a\":\"b\"}","task","parent","träin","[\"n1\"]"],'
-    '10,11,12,13,14,true,0,"done",15,true]'
+    '10,11,12,13,14,true,0,"done",15,true,[90,91,92,93,94],95,"hold"]'
 )
 
 # Each class of the model that is stored, as an example of it, and the type that stores it.
 STORED_AS = [
     (DESCRIPTION, stated.StoredDescription),
-    (ALLOCATION, stated.StoredAllocation),
+    (ALLOCATION, stated.StoredObservedAllocation),
+    (USED, observed.StoredMeasurements),
+    (OBSERVED, observed.StoredObservations),
     (PHASE, arrays.StoredPhase),
     (EXTRA, stated.StoredExtra),
     (IMPORTED, stated.StoredImported),
@@ -139,7 +148,7 @@ def test_every_field_of_the_model_has_a_stored_place(example, stored_type):
 
 
 def test_every_field_comes_back_from_the_json():
-    assert defaults_of(Record).keys() == {"allocation", "recorded", "imported"}
+    assert defaults_of(Record).keys() == {"allocation", "recorded", "imported", "observed"}
     assert round_trip(RECORD) == RECORD
 
 
@@ -192,7 +201,22 @@ def test_each_value_is_stored_in_its_column():
             f"[[{ALLOCATION_JSON},1,40,null,[]]]]"
         ),
         "facts": '{"seen":62,"watchers":["r1","r2"]}',
+        "cpu_used_us": 90,
+        "peak_memory_nano": 91,
+        "gpu_utilisation_nano": 92,
+        "energy_milli": 93,
+        "time_limit_us": 94,
+        "eligible_us": 95,
+        "blocked_by": "hold",
+        "observed": '[[90,91,92,93,94],96,97,"gate"]',
     }
+
+
+def test_a_statement_with_no_observations_is_stored_as_format_0001_reads_it():
+    plain = replace(ALLOCATION, used=None, eligible=None, blocked_by=None)
+    text = codec.encode_stated(replace(PART, allocation=plain))
+    assert text.endswith(',10,11,12,13,14,true,0,"done",15,true],1,40,null,[]]')
+    assert codec.decode_stated(text).allocation == plain
 
 
 def test_facts_in_full_have_each_value_under_its_key():
@@ -270,7 +294,10 @@ def test_a_spool_header_holds_how_much_was_delivered():
     assert codec.decode_spool_header(header.replace(b" 1 ", b" 2 ")) is None
 
 
-def test_the_conditional_write_of_postgresql_updates_every_column(pg_books):
+def test_the_conditional_write_of_postgresql_leaves_only_the_observations_alone(pg_books):
     [source] = pg_books.sql("SELECT prosrc FROM pg_proc WHERE proname = 'accounting_swap'")[0]
     columns = [column.name for column in schema.records.c if not column.primary_key]
-    assert [name for name in columns if f" {name} = it.{name}" not in source] == []
+    assert [name for name in columns if f" {name} = it.{name}" not in source] == [
+        *("cpu_used_us", "peak_memory_nano", "gpu_utilisation_nano", "energy_milli"),
+        *("time_limit_us", "eligible_us", "blocked_by", "observed"),
+    ]

@@ -61,7 +61,15 @@ _DESCRIPTION: Mapping[str, Reader] = {
 FORMS: Mapping[str, Form] = {
     "queued": Form(required=_ID, optional={**_DESCRIPTION, "slots": values.requested_slots}),
     "allocated": Form(required=_ID, optional={"start_time": values.time, **_DESCRIPTION}),
-    "released": Form(required=_ID, optional={"outcome": values.text, "start_time": values.time}),
+    "released": Form(
+        required=_ID,
+        optional={"outcome": values.text, "start_time": values.time, "used": values.measurements},
+    ),
+    "measured": Form(
+        required={**_ID, "used": values.measurements}, optional={"final": values.flag}
+    ),
+    "blocked": Form(required=_ID, optional={"reason": values.text, "until": values.time}),
+    "eligible": Form(required=_ID, optional={}),
     "restored": Form(
         required=_ID,
         optional={

@@ -10,7 +10,8 @@ from accounting.model.amounts import as_decimal, canonical_text, decode_resource
 from accounting.model.calls import CAPACITY, CLOCK_SET_BACK, HEARTBEAT, Call
 from accounting.model.events import Fields
 from accounting.model.life import RecorderIdentity, member_named
-from accounting.model.times import SECOND
+from accounting.model.measurements import Measurements, in_billionths
+from accounting.model.times import END_OF_TIME, SECOND
 from accounting.recording.wire.decoding import CLOCK_SET_BACK_EVENT
 from accounting.recording.wire.values import UNKNOWN_SLOTS
 
@@ -66,6 +67,22 @@ def _released(
     return keys
 
 
+def _measured(id: str, at: int | None, values: dict[str, int]) -> Keys:
+    amounts = in_billionths(Measurements(**values))
+    keys: Keys = {"id": id, "used": {name: _amount(amount) for name, amount in amounts.items()}}
+    if at == END_OF_TIME:
+        return keys | {"final": True}
+    return keys | {"at": _seconds(at)}
+
+
+def _blocked(id: str, blocker: str, until: int | None) -> Keys:
+    return {"id": id, "reason": blocker, "until": _seconds(until)}
+
+
+def _eligible(id: str, at: int) -> Keys:
+    return {"id": id, "at": _seconds(at)}
+
+
 def _restored(
     id: str,
     at: int | None,
@@ -103,6 +120,9 @@ _OWN_KEYS: Mapping[str, Callable[..., Keys]] = {
     "queued": _queued,
     "allocated": _allocated,
     "released": _released,
+    "measured": _measured,
+    "blocked": _blocked,
+    "eligible": _eligible,
     "restored": _restored,
     "phase": _phase,
     HEARTBEAT: _heartbeat,

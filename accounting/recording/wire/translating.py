@@ -43,6 +43,9 @@ class Translator:
             self._checked_time(event.at, "at")  # A phase has times of its own, and takes no `at`.
             keywords.setdefault("end_time", None)
             recorder.phase(**keywords)
+        elif event.call == "blocked":
+            self._checked_time(event.at, "at")  # It is blocked from its request on.
+            recorder.blocked(**keywords)
         elif event.call == "restored":
             keywords.setdefault("request_time", None)
             recorder.restored(**keywords, at=event.at)

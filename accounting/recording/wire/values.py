@@ -71,6 +71,14 @@ def amounts(value: object, key: str) -> object:
     return value
 
 
+def measurements(value: object, key: str) -> object:
+    """An object of numbers, in which null says that one is unknown."""
+    if isinstance(value, dict):
+        amounts({name: amount for name, amount in value.items() if amount is not None}, key)
+        return value
+    raise _wrong_type(value, key, "an object")
+
+
 def labels(value: object, key: str) -> object:
     """An object of strings and numbers."""
     if not isinstance(value, dict):

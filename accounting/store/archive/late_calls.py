@@ -12,23 +12,31 @@ from sqlalchemy import Connection, func, select
 
 from accounting.model.events import Facts
 from accounting.model.life import RecorderIdentity
+from accounting.model.observations import Observations
 from accounting.store import codec
 from accounting.store.archive import catalogue
 from accounting.store.engine import bulk, dialects
 from accounting.store.schema import late_calls
 
 EVENT = "event"  # The kind of all events. A heartbeat and a recovery keep the kinds of their calls.
+OBSERVATION = "observation"
 _COUNT = select(func.count()).select_from(late_calls)
 
 
 class LateCall(NamedTuple):
-    """An event with its allocation's id, or a heartbeat or a recovery with its time."""
+    """An event or observation with its allocation's id, or else a call with its time."""
 
     by: RecorderIdentity
     kind: str
     at: int | None = None
     allocation_id: str | None = None
-    event: Facts | None = None
+    said: Facts | Observations | None = None
+
+
+def about(by: RecorderIdentity, allocation_id: str, said: Facts | Observations) -> LateCall:
+    """The late call for an event or an observation."""
+    kind = EVENT if isinstance(said, Facts) else OBSERVATION
+    return LateCall(by, kind, allocation_id=allocation_id, said=said)
 
 
 def add(connection: Connection, calls: Iterable[LateCall]) -> None:
@@ -37,7 +45,7 @@ def add(connection: Connection, calls: Iterable[LateCall]) -> None:
             secrets.randbits(63),
             *(call.by.source, call.by.id, call.by.made),
             *(call.kind, call.at, call.allocation_id),
-            None if call.event is None else codec.encode_facts(call.event),
+            _encode(call.said),
         )
         for call in calls
     ]
@@ -67,7 +75,19 @@ def take(connection: Connection, limit: int) -> list[LateCall]:
             kind=row.kind,
             at=row.at_us,
             allocation_id=row.allocation_id,
-            event=None if row.facts is None else codec.decode_facts(row.facts),
+            said=_decode(row.kind, row.facts),
         )
         for row in rows
     ]
+
+
+def _encode(said: Facts | Observations | None) -> str | None:
+    if said is None:
+        return None
+    return codec.encode_facts(said) if isinstance(said, Facts) else codec.encode_observed(said)
+
+
+def _decode(kind: str, text: str | None) -> Facts | Observations | None:
+    if text is None:
+        return None
+    return codec.decode_facts(text) if kind == EVENT else codec.decode_observed(text)

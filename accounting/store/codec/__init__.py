@@ -6,6 +6,7 @@
 | `stated` | What files have said, in the column `stated` |
 | `facts` | What recorders have said, in full: in the column `facts`, and in late calls |
 | `abridged` | The same for an allocation that has ended, less what its other columns say |
+| `observed` | Use and eligibility by recorders: in the column `observed`, and in late calls |
 | `signs` | Nothing. It has the texts by which queries search `stated` and `facts`. |
 | `spool_lines` | A spool's header, and its calls |
 
@@ -22,6 +23,7 @@ tests/store/test_codec.py fails until a new field of the model has its place her
 
 from accounting.store.codec.abridged import is_abridged
 from accounting.store.codec.facts import decode_facts, encode_facts
+from accounting.store.codec.observed import decode_observed, encode_observed
 from accounting.store.codec.rows import (
     CLASS_LIMITS,
     LIVE,
@@ -53,10 +55,12 @@ __all__ = [
     "RecordRow",
     "allocation_of",
     "decode_facts",
+    "decode_observed",
     "decode_spool_header",
     "decode_spool_line",
     "decode_stated",
     "encode_facts",
+    "encode_observed",
     "encode_spool_header",
     "encode_spool_line",
     "encode_stated",

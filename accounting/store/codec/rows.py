@@ -9,11 +9,13 @@ from msgspec import Struct
 
 from accounting.model.allocation import Allocation, Phase
 from accounting.model.description import Description
+from accounting.model.measurements import NO_MEASUREMENTS, Measurements
 from accounting.model.record import Record
 from accounting.model.statements import Imported
 from accounting.model.times import HOUR, latest
 from accounting.store.codec import abridged
 from accounting.store.codec.facts import encode_facts
+from accounting.store.codec.observed import decode_observed, encode_observed
 from accounting.store.codec.stated import decode_stated, encode_stated
 
 # A hold of class n lasts at most CLASS_LIMITS[n], so a day's holds of that class start within a
@@ -64,6 +66,15 @@ class RecordRow(Struct, frozen=True, gc=False):
     # JSON, which a query that needs only the allocation may select as null.
     stated: str | None  # A `StoredImported`, unless the columns above say it all.
     facts: str | None  # A `StoredFacts` or an `AbridgedFacts`, if a recorder has reported it.
+    # Its use and its eligibility.
+    cpu_used_us: int | None = None
+    peak_memory_nano: int | None = None
+    gpu_utilisation_nano: int | None = None
+    energy_milli: int | None = None
+    time_limit_us: int | None = None
+    eligible_us: int | None = None
+    blocked_by: str | None = None
+    observed: str | None = None  # A `StoredObservations`, if a recorder has given any of those.
 
     @property
     def last_time(self) -> int | None:
@@ -93,8 +104,8 @@ def to_row(source: str, allocation_id: str, record: Record) -> RecordRow:
     detail = as_of = stated = None
     if imported is not None:
         detail, as_of = imported.detail, imported.as_of
-        # A plain statement is all in the columns, unless recorded events have changed them.
-        if recorded is not None or imported.extra is not None or imported.parts:
+        # A plain statement is all in the columns, unless recorders have changed them.
+        if recorded or record.observed or imported.extra or imported.parts:
             stated = encode_stated(imported)
 
     facts = watchers = None
@@ -114,6 +125,7 @@ def to_row(source: str, allocation_id: str, record: Record) -> RecordRow:
     else:
         hold_class = bisect_left(CLASS_LIMITS, held_until - allocation.start)
 
+    used = allocation.used or NO_MEASUREMENTS
     # In the order of the columns. As keywords, so many arguments take three times as long.
     return RecordRow(
         allocation_id,
@@ -146,6 +158,14 @@ def to_row(source: str, allocation_id: str, record: Record) -> RecordRow:
         watchers,
         stated,
         facts,
+        used.cpu_time,
+        used.peak_memory,
+        used.gpu_utilisation,
+        used.energy,
+        used.time_limit,
+        allocation.eligible,
+        allocation.blocked_by,
+        None if record.observed is None else encode_observed(record.observed),
     )
 
 
@@ -159,7 +179,8 @@ def from_row(values: Sequence[Any]) -> Record:
     elif row.detail is not None and row.as_of_us is not None:
         imported = Imported(allocation=allocation, detail=row.detail, as_of=row.as_of_us)
     recorded = None if row.facts is None else abridged.decode(row.facts, allocation)
-    return Record(allocation=allocation, recorded=recorded, imported=imported)
+    observed = None if row.observed is None else decode_observed(row.observed)
+    return Record(allocation=allocation, recorded=recorded, imported=imported, observed=observed)
 
 
 def allocation_of(row: RecordRow) -> Allocation:
@@ -176,6 +197,13 @@ def allocation_of(row: RecordRow) -> Allocation:
         name=row.name,
         nodes=row.nodes,
     )
+    used = Measurements(
+        cpu_time=row.cpu_used_us,
+        peak_memory=row.peak_memory_nano,
+        gpu_utilisation=row.gpu_utilisation_nano,
+        energy=row.energy_milli,
+        time_limit=row.time_limit_us,
+    )
     return Allocation(
         description=description,
         request=row.request_us,
@@ -188,6 +216,9 @@ def allocation_of(row: RecordRow) -> Allocation:
         outcome=row.outcome,
         suspended=row.suspended_us,
         slots_are_cpus=row.slots_are_cpus,
+        used=None if used == NO_MEASUREMENTS else used,
+        eligible=row.eligible_us,
+        blocked_by=row.blocked_by,
     )
 
 

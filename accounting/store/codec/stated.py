@@ -1,6 +1,9 @@
 """The column `stated`: what files have said of an allocation."""
 
+from typing import cast
+
 import msgspec
+from msgspec.structs import asdict
 
 from accounting.model.allocation import Allocation
 from accounting.model.description import Description
@@ -11,6 +14,11 @@ from accounting.store.codec.arrays import (
     from_stored_phase,
     to_json,
     to_stored_phase,
+)
+from accounting.store.codec.observed import (
+    StoredMeasurements,
+    from_stored_measurements,
+    to_stored_measurements,
 )
 
 
@@ -30,7 +38,7 @@ class StoredDescription(JsonArray, frozen=True):
 
 
 class StoredAllocation(JsonArray, frozen=True):
-    """An `Allocation`."""
+    """An `Allocation` with no observations. Format 0001 reads no longer one."""
 
     description: StoredDescription
     request: int | None
@@ -43,6 +51,14 @@ class StoredAllocation(JsonArray, frozen=True):
     outcome: str | None
     suspended: int = 0
     slots_are_cpus: bool = False
+
+
+class StoredObservedAllocation(StoredAllocation, frozen=True):
+    """Any `Allocation`."""
+
+    used: StoredMeasurements | None = None
+    eligible: int | None = None
+    blocked_by: str | None = None
 
 
 class StoredExtra(JsonArray, frozen=True):
@@ -63,7 +79,7 @@ class StoredExtra(JsonArray, frozen=True):
 class StoredImported(JsonArray, frozen=True):
     """An `Imported`."""
 
-    allocation: StoredAllocation
+    allocation: StoredObservedAllocation
     detail: int
     as_of: int
     extra: StoredExtra | None
@@ -103,8 +119,8 @@ def _from_stored_imported(stored: StoredImported) -> Imported:
     )
 
 
-def _to_stored_allocation(allocation: Allocation) -> StoredAllocation:
-    return StoredAllocation(
+def _to_stored_allocation(allocation: Allocation) -> StoredObservedAllocation:
+    plain = StoredAllocation(
         description=_to_stored_description(allocation.description),
         request=allocation.request,
         grant=allocation.grant,
@@ -117,9 +133,17 @@ def _to_stored_allocation(allocation: Allocation) -> StoredAllocation:
         suspended=allocation.suspended,
         slots_are_cpus=allocation.slots_are_cpus,
     )
+    if not (allocation.used or allocation.eligible or allocation.blocked_by):
+        return cast(StoredObservedAllocation, plain)  # Its JSON decodes as one.
+    return StoredObservedAllocation(
+        **asdict(plain),
+        used=to_stored_measurements(allocation.used),
+        eligible=allocation.eligible,
+        blocked_by=allocation.blocked_by,
+    )
 
 
-def _from_stored_allocation(stored: StoredAllocation) -> Allocation:
+def _from_stored_allocation(stored: StoredObservedAllocation) -> Allocation:
     return Allocation(
         description=_from_stored_description(stored.description),
         request=stored.request,
@@ -132,6 +156,9 @@ def _from_stored_allocation(stored: StoredAllocation) -> Allocation:
         outcome=stored.outcome,
         suspended=stored.suspended,
         slots_are_cpus=stored.slots_are_cpus,
+        used=from_stored_measurements(stored.used),
+        eligible=stored.eligible,
+        blocked_by=stored.blocked_by,
     )
 
 

@@ -17,6 +17,7 @@ from accounting.model.organisation import OrganisationRow, parsed_path, written_
 from accounting.model.policy import Budget, RateTable
 from accounting.model.pseudonyms import Field, Pseudonyms
 from accounting.store import codec, schema
+from accounting.store.archive import late_calls
 from accounting.store.records import state_names
 from accounting.store.records.import_state import StateKey
 
@@ -50,7 +51,9 @@ def _facts(value: str, row: Row, names: Pseudonyms) -> str:
     return codec.to_row(row["source"], row["allocation_id"], new).facts or value
 
 
-def _late_event(value: str, _row: Row, names: Pseudonyms) -> str:
+def _late_event(value: str, row: Row, names: Pseudonyms) -> str:
+    if row["kind"] == late_calls.OBSERVATION:
+        return value
     return codec.encode_facts(pseudonymised.facts(codec.decode_facts(value), names))
 
 
@@ -154,6 +157,8 @@ COLUMNS: dict[Table, dict[str, Treatment]] = {
         "watchers": _RECORDER,
         "stated": Treatment(_stated),
         "facts": Treatment(_facts),
+        "blocked_by": _OURS,
+        "observed": _OURS,
     },
     schema.phases: {"allocation_id": _TEXT, "source": _SOURCE, "event_type": _as_text("phase")},
     schema.capacity: {"source": _SOURCE, "resource_pool": _POOL, "resources": _RESOURCE},

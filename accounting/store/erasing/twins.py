@@ -12,7 +12,7 @@ from accounting.model.events import NO_FACTS
 from accounting.model.figures import QUEUED
 from accounting.model.merge import merge as merge_facts
 from accounting.model.pseudonyms import Pseudonyms
-from accounting.model.record import Record, with_facts, with_statement
+from accounting.model.record import Record, with_facts, with_observations, with_statement
 from accounting.store import codec, schema
 from accounting.store.engine.dialects import Condition
 from accounting.store.erasing.columns import Row
@@ -60,6 +60,8 @@ def _merge_records(connection: Connection, row: Row, twin_id: str, pseudonyms: P
             record = with_facts(record, both)
         if stray.imported is not None:
             record = with_statement(record, stray.imported)
+        if stray.observed is not None:
+            record = with_observations(record, stray.observed)
         return record
 
     allocations.change(connection, row["source"], [row["allocation_id"], twin_id], update)

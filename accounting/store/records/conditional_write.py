@@ -3,12 +3,14 @@
 This is a compare-and-swap, straight on the driver. It holds no merge rule: the caller merges, and
 says which facts it merged with. It declines, and leaves the event to a whole transaction, when
 
-- a file has stated the allocation too,
+- a file has stated the allocation too, or it has only been observed so far,
 - the allocation has ended and its facts are abridged, so that they no longer identify its state,
 - a recorder that was made later has recovered the source, or this member,
 - the allocation has been archived, or may have expired,
 - a name has been erased that the caller does not know of, or
 - the ledger has another format than this release's.
+
+It leaves a stored record's observations as they are, since no event bears on those.
 
 On PostgreSQL the function `accounting_swap`, which a migration creates, does the work.
 """
@@ -46,7 +48,7 @@ class ConditionalWrite(Struct, frozen=True, gc=False):
 
     @property
     def expected_facts(self) -> str | None:
-        """All that is compared. The other columns of a purely recorded row follow from it."""
+        """All that is compared. The other columns that are written follow from it."""
         return None if self.old_row is None else self.old_row.facts
 
 
@@ -137,7 +139,7 @@ def _function_call(schema: str | None, parameter_count: int, last_erasure: int) 
 # `member`, the number of the last erasure that is known, and the latest time on the new row.
 _FIND = f"""
     SELECT record.facts,
-           record.detail IS NOT NULL
+           record.detail IS NOT NULL OR record.observed IS NOT NULL AND record.facts IS NULL
            OR EXISTS (SELECT 1 FROM accounting_recorders
                       WHERE source = ?2 AND made_us > ?3 AND recovered_us IS NOT NULL
                         AND substr(id, {ID_DIGITS + 1}) IN ('', ?4))
