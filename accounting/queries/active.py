@@ -1,17 +1,17 @@
-"""Which allocations were running, pending or silent at an instant."""
+"""Which allocations were running, pending, blocked or silent at an instant."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from accounting.model import silence
+from accounting.model import eligibility, silence
 from accounting.model.allocation import OPEN, Allocation
 from accounting.model.life import Heartbeats
 from accounting.store import present
 from accounting.store.engine.database import Transaction
 from accounting.store.records import clocks
 
-OpenState = Literal["running", "pending", "silent"]
-STATES: tuple[OpenState, ...] = ("running", "pending", "silent")
+OpenState = Literal["running", "pending", "blocked", "silent"]
+STATES: tuple[OpenState, ...] = ("running", "pending", "blocked", "silent")
 
 
 class Active(NamedTuple):
@@ -33,7 +33,7 @@ def active_at(tx: Transaction, at: int, now: int) -> Iterator[Active]:
 
 
 def silent_from(candidate: present.Candidate, heartbeats: Heartbeats, now: int) -> int:
-    """When an open allocation stops counting as running or pending, unless it shows more life."""
+    """When an open allocation stops counting as waiting or running, unless it shows more life."""
     seen = candidate.allocation.seen
     return silence.silent_from(candidate.source, seen, candidate.watchers, heartbeats, now)
 
@@ -49,6 +49,8 @@ def _as_active(
     else:
         # It is pending until its hold starts, even if it was granted earlier.
         state, since, until = "pending", allocation.request, allocation.start or allocation.wait_end
+        if eligibility.blocker_at(allocation, at):
+            state = "blocked"
 
     if allocation.ending != OPEN:
         if not (since and until and since <= at < until):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from accounting.model import silence
+from accounting.model import eligibility, silence
 from accounting.model.aliases import Aliases
 from accounting.model.amounts import UNIT
 from accounting.model.counting import SLOTS
@@ -40,7 +40,7 @@ class _Total:
     """The figures of one row, in billionths, while they are being added up."""
 
     amounts: dict[OpenState, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
-    oldest_request: int | None = None  # Of the pending allocations that ask for the resource.
+    first_eligible: int | None = None  # Of the pending allocations that ask for the resource.
 
 
 def offered_at(tx: Transaction, at: int, aliases: Aliases) -> Offered:
@@ -114,9 +114,10 @@ def _add(
     """Add a group of like allocations to the rows of their user, their pool and their source."""
     example = group[0]
     source, description = example.source, example.allocation.description
-    oldest_request = None
+    first_eligible = None
     if example.state == "pending":
-        oldest_request = min((active.since for active in group if active.since), default=None)
+        times = (eligibility.eligible_since(active.allocation) for active in group)
+        first_eligible = min(filter(None, times), default=None)
 
     for resource, amount in amounts_asked(example, offered).items():
         keys = [
@@ -130,7 +131,7 @@ def _add(
             total.amounts[example.state] += amount * len(group)
             # The row of slots has the oldest wait of all, even of one that asks for no slots.
             if amount or resource == SLOTS:
-                total.oldest_request = earliest(total.oldest_request, oldest_request)
+                total.first_eligible = earliest(total.first_eligible, first_eligible)
 
 
 def _row(key: _DemandKey, total: _Total, offered: Offered, at: int) -> Demand:
@@ -138,7 +139,7 @@ def _row(key: _DemandKey, total: _Total, offered: Offered, at: int) -> Demand:
     capacity = None
     if key.username is None:
         capacity = offered.get(Place(key.source, key.resource_pool), {}).get(key.resource)
-    oldest = total.oldest_request
+    oldest = total.first_eligible
     return Demand(
         source=key.source,
         resource_pool=key.resource_pool,
@@ -149,6 +150,7 @@ def _row(key: _DemandKey, total: _Total, offered: Offered, at: int) -> Demand:
         silent=total.amounts["silent"] / UNIT,
         capacity=None if capacity is None else capacity / UNIT,
         oldest_wait_seconds=None if oldest is None else (at - oldest) / SECOND,
+        blocked=total.amounts["blocked"] / UNIT,
     )
 
 

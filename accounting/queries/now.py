@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from accounting.model import eligibility
 from accounting.model.aliases import Aliases
 from accounting.model.amounts import UNIT, canonical_text, decode_resources
 from accounting.model.days import day_of, zone_named
+from accounting.model.text import counted
 from accounting.model.times import maybe_datetime, to_datetime
 from accounting.queries import aliased
 from accounting.queries.active import STATES, Active, OpenState, active_at
@@ -91,6 +93,7 @@ def snapshot(
 
     allocations = [active for active in allocations if listed.is_counted(active, offered)]
     count_by_state = Counter(active.state for active in allocations)
+    notes = [*notes_on_aliases(scope, aliases), *_notes_on_unknown_blocks(allocations, at)]
     allocations = [active for active in allocations if listed.state in (None, active.state)]
     allocations.sort(key=_listing_order)
     return Snapshot(
@@ -99,9 +102,10 @@ def snapshot(
         users=tuple(row for row in rows if row.username is not None),
         running=count_by_state["running"],
         pending=count_by_state["pending"],
+        blocked=count_by_state["blocked"],
         silent=count_by_state["silent"],
-        allocations=tuple(_as_open_allocation(active) for active in allocations[page]),
-        notes=tuple(notes_on_aliases(scope, aliases)),
+        allocations=tuple(_as_open_allocation(active, at) for active in allocations[page]),
+        notes=tuple(notes),
     )
 
 
@@ -148,11 +152,27 @@ def _asks_for(active: Active, resources: list[str], offered: Offered) -> bool:
     return any(amounts.get(name) for name in resources)
 
 
+def _notes_on_unknown_blocks(allocations: list[Active], at: int) -> Iterator[str]:
+    """A sentence on those that count as pending at a past instant, and may have been blocked."""
+    in_doubt = sum(
+        active.state == "pending"
+        and eligibility.block_has_no_known_end(active.allocation)
+        and at < (active.allocation.grant or 0)
+        for active in allocations
+    )
+    if in_doubt:
+        yield (
+            f"{counted(in_doubt, 'pending allocation')} may still have been blocked then: "
+            "the ledger knows of a block, and not when it ended."
+        )
+
+
 def _listing_order(active: Active) -> tuple[int, int, str, str]:
     return STATES.index(active.state), active.since or 0, active.source, active.id
 
 
-def _as_open_allocation(active: Active) -> OpenAllocation:
+def _as_open_allocation(active: Active, at: int) -> OpenAllocation:
+    is_blocked = active.state == "blocked"
     description = active.allocation.description
     resources = decode_resources(description.resources or "{}")
     return OpenAllocation(
@@ -166,4 +186,5 @@ def _as_open_allocation(active: Active) -> OpenAllocation:
         since=maybe_datetime(active.since),
         slots=(description.slots or 0) / UNIT,
         resources={name: amount / UNIT for name, amount in resources},
+        blocked_by=eligibility.blocker_at(active.allocation, at) if is_blocked else None,
     )

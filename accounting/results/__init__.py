@@ -388,6 +388,9 @@ class Demand:
     """Held or asked for, with no recent sign of life. It is in neither figure above."""
     capacity: float | None
     oldest_wait_seconds: float | None
+    """The longest that a pending allocation has waited, less any time in which it was blocked."""
+    blocked: float
+    """Asked for by allocations that may not start yet, as for a dependency. It is not `pending`."""
 
 
 @dataclass(frozen=True)
@@ -400,11 +403,13 @@ class OpenAllocation:
     username: str
     resource_pool: str
     project: str | None
-    state: Literal["running", "pending", "silent"]
+    state: Literal["running", "pending", "blocked", "silent"]
     since: dt.datetime | None
     """The start of its hold, else its request."""
     slots: float
     resources: Mapping[str, float]
+    blocked_by: str | None
+    """If it is blocked: `dependency`, `hold`, `delay`, `gate`, `limit` or `other`."""
 
 
 @dataclass(frozen=True)
@@ -416,12 +421,13 @@ class Snapshot:
     users: tuple[Demand, ...]
     running: int
     pending: int
+    blocked: int
     silent: int
-    """This, `running` and `pending` count all open allocations, listed or not."""
+    """This and the three above count all open allocations, listed or not."""
     allocations: tuple[OpenAllocation, ...]
-    """One page of the list: running, then pending, then silent, and the oldest first."""
+    """One page of the list: running, pending, blocked and then silent, each the oldest first."""
     notes: tuple[str, ...] = ()
-    """What became of a filter that names an alias."""
+    """What became of a filter that names an alias, and how many may have been blocked."""
 
 
 @dataclass(frozen=True)
