@@ -90,6 +90,12 @@ def _exported(records: pa.Table, heartbeats: Heartbeats, now: int) -> pa.Table:
         "last_seen": spread([found.last_seen for found in evidence], TIME),
         "suspended": _as_decimal(records["suspended_us"], places=6),
         "recorded": spread([found.recorded for found in evidence], pa.bool_()).fill_null(False),
+        "cpu_seconds_used": _as_decimal(records["cpu_used_us"], places=6),
+        "peak_memory": _as_decimal(records["peak_memory_nano"], places=9),
+        "gpu_utilisation": _as_decimal(records["gpu_utilisation_nano"], places=9),
+        "energy_joules": _as_decimal(records["energy_milli"], places=3),
+        "time_limit_seconds": _as_decimal(records["time_limit_us"], places=6),
+        "eligible_time": records["eligible_us"].cast(TIME),
     }
     columns = [derived[name] if name in derived else records[name] for name in COLUMNS]
     return pa.table(columns, schema=_SCHEMA)
@@ -97,5 +103,7 @@ def _exported(records: pa.Table, heartbeats: Heartbeats, now: int) -> pa.Table:
 
 def _as_decimal(whole: pa.ChunkedArray, places: int) -> pa.Array:
     """Whole numbers, with the point moved so many places to the left."""
+    if whole.null_count == len(whole):  # As are the measurements of most sources.
+        return pa.nulls(len(whole), DECIMAL)
     digits = whole.cast(pa.decimal128(_DIGITS_IN_64_BITS, 0)).combine_chunks()
     return digits.view(pa.decimal128(_DIGITS_IN_64_BITS, places)).cast(DECIMAL)

@@ -17,6 +17,7 @@ from accounting.model.amounts import UNIT, as_decimal
 from accounting.model.counting import clip
 from accounting.model.days import day_of
 from accounting.model.life import Heartbeats
+from accounting.model.measurements import JOULE, NO_MEASUREMENTS
 from accounting.model.owner import Owner
 from accounting.model.times import SECOND, Window, earliest, maybe_datetime, to_datetime
 from accounting.queries.attribution import Attribution
@@ -51,6 +52,13 @@ COLUMNS: Columns = {
     "suspended": "decimal",
     "slots_are_cpus": "flag",
     "recorded": "flag",
+    "cpu_seconds_used": "decimal",
+    "peak_memory": "decimal",
+    "gpu_utilisation": "decimal",
+    "energy_joules": "decimal",
+    "time_limit_seconds": "decimal",
+    "eligible_time": "time",
+    "blocked_by": "text",
 }
 INFERRED_ENDINGS = (LOST, UNTIMED)
 
@@ -124,6 +132,7 @@ def _cells(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> dict[str, 
     """One allocation's row of an export, by column name, in a form that can be imported again."""
     allocation = stored.record.allocation
     description = allocation.description
+    used = allocation.used or NO_MEASUREMENTS
     evidence = evidence_of(stored, heartbeats, now)
     return {
         "source": stored.source,
@@ -134,7 +143,7 @@ def _cells(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> dict[str, 
         "username": description.username,
         "resource_pool": description.resource_pool,
         "project": description.project,
-        "slots": None if description.slots is None else exact(description.slots),
+        "slots": _in_units_of(UNIT, description.slots),
         "request_time": maybe_datetime(allocation.request),
         "grant_time": maybe_datetime(allocation.grant),
         "start_time": maybe_datetime(allocation.start),
@@ -148,10 +157,22 @@ def _cells(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> dict[str, 
         "ended": allocation.ending != OPEN,
         "end_inferred": allocation.ending in INFERRED_ENDINGS,
         "last_seen": maybe_datetime(evidence.last_seen),
-        "suspended": exact(allocation.suspended * UNIT // SECOND),  # In seconds.
+        "suspended": _in_units_of(SECOND, allocation.suspended),
         "slots_are_cpus": allocation.slots_are_cpus,
         "recorded": evidence.recorded,
+        "cpu_seconds_used": _in_units_of(SECOND, used.cpu_time),
+        "peak_memory": _in_units_of(UNIT, used.peak_memory),
+        "gpu_utilisation": _in_units_of(UNIT, used.gpu_utilisation),
+        "energy_joules": _in_units_of(JOULE, used.energy),
+        "time_limit_seconds": _in_units_of(SECOND, used.time_limit),
+        "eligible_time": maybe_datetime(allocation.eligible),
+        "blocked_by": allocation.blocked_by,
     }
+
+
+def _in_units_of(unit: int, value: int | None) -> Decimal | None:
+    """A stored whole number, of which `unit` make one, as an export writes it."""
+    return None if value is None else exact(value * UNIT // unit)
 
 
 def _phases_as_json(phases: Sequence[Phase]) -> str | None:

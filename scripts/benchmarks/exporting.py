@@ -19,7 +19,8 @@ from benchmarks.workload import DAYS, day_named
 _ROWS = """
     SELECT source, allocation_id, task_id, parent_id, name, username, resource_pool, project,
            slots_nano, request_us, grant_us, start_us, end_us, outcome, resources, labels, nodes,
-           granted, ending, seen_us, suspended_us, slots_are_cpus
+           granted, ending, seen_us, suspended_us, slots_are_cpus, cpu_used_us, peak_memory_nano,
+           gpu_utilisation_nano, energy_milli, time_limit_us, eligible_us, blocked_by
     FROM accounting_records
 """
 _RUNS = 3

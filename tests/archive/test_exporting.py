@@ -15,6 +15,15 @@ from support.policies import load
 
 ODD = ["\\N", "NULL", 'a,"b"\r\nc', "50% {x}", "Zoë 😀"]
 ORG = "project,unit,from\nvision,Eyes,\nspeech,Eyes,\nspeech,Ears,2024-02-10\n"
+OBSERVED = {
+    "cpu_seconds_used": 60.000001,
+    "peak_memory": 1.000000001,
+    "gpu_utilisation": 0.25,
+    "energy_joules": 7.001,
+    "time_limit_seconds": 7200,
+    "eligible_time": "2024-01-13T09:00:00Z",
+    "blocked_by": "gate",
+}
 SELECTIONS = [
     {},
     {"month": "2024-02"},
@@ -39,12 +48,14 @@ def add_rare_kinds(books, folder):
     hold(recorder, "waiting", "2024-01-11 10:00", slots=10**9)
     recorder.released("undescribed", at=at("2024-01-12 10:00"))
     recorder.phase("only a phase", "PULL", start_time=at("2024-01-12 10:00"), end_time=None)
+    recorder.measured("only measured", {"cpu_seconds": 1})
     begun = {"username": "ada", "slots": 2, "start_time": "2024-01-13T10:00:00Z"}
     begun |= {"granted": True, "end_inferred": False}  # Only an export's rows may have flags.
     ended = begun | {"end_time": "2024-01-13T12:00:00Z"}
     rows = [
         ended | {"allocation_id": "phased", "phases": [["PULL", begun["start_time"], None]]},
         ended | {"allocation_id": "paused", "suspended": 60.000001, "slots_are_cpus": True},
+        ended | {"allocation_id": "measured"} | OBSERVED,
         begun | {"allocation_id": "untimed", "ended": True},
         begun | {"allocation_id": "moved", "ended": False, "recorded": True},
     ]
@@ -66,7 +77,14 @@ def exported(ledger, path, **selection):
     else:
         rows = [json.loads(line, parse_float=Decimal) for line in path.read_text().splitlines()]
         for row in rows:
-            for name in ("request_time", "grant_time", "start_time", "end_time", "last_seen"):
+            for name in (
+                "request_time",
+                "grant_time",
+                "start_time",
+                "end_time",
+                "last_seen",
+                "eligible_time",
+            ):
                 row[name] = row[name] and datetime.fromisoformat(row[name])
     assert summary.rows == len(rows)
     return sorted(rows, key=itemgetter("source", "allocation_id"))
@@ -81,9 +99,10 @@ def test_parquet_has_the_rows_of_json_lines_before_and_after_archiving(spring, t
 
     expected = in_each_selection("jsonl")
     everything, *selected = expected
-    assert len(everything) == spring.one("SELECT count(*) FROM accounting_records")
+    assert len(everything) == spring.one("SELECT count(*) FROM accounting_records") - 1
+    assert "only measured" not in {row["allocation_id"] for row in everything}
     assert all(0 < len(rows) < len(everything) for rows in selected)
-    for column in ("phases", "last_seen", "recorded", "end_inferred", "suspended"):
+    for column in ("phases", "last_seen", "recorded", "end_inferred", "suspended", *OBSERVED):
         assert {row["source"] for row in everything if row[column]} >= {"rare"}, column
     assert in_each_selection("parquet") == expected
 

@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pandas
@@ -61,6 +62,83 @@ def test_suspended_jobs_phases_and_capacity_are_carried_over(books, tmp_path):
     before, after = carried_over(books, tmp_path / "out.csv", books.now)
     books.ledger.import_file(tmp_path / "capacity.csv")
     assert (after, books.sql("SELECT * FROM accounting_capacity")) == (before, offers)
+
+
+MEASURED = {
+    "least": ("0.000001", "0.000000001", "0.000000001", "0.001", "0.000001"),
+    "most": (
+        "8999999999999.999999",
+        "999999999.999999999",
+        "1",
+        "999999999999999.999",
+        "9999999999.999999",
+    ),
+    "idle": ("0", "0", "0", "0", "0"),
+    "partly": ("1.234", None, "0.455", None, None),
+}
+MEASURED_COLUMNS = (
+    "cpu_seconds_used",
+    "peak_memory",
+    "gpu_utilisation",
+    "energy_joules",
+    "time_limit_seconds",
+)
+OBSERVED = """
+    SELECT allocation_id, cpu_used_us, peak_memory_nano, gpu_utilisation_nano, energy_milli,
+           time_limit_us, eligible_us, blocked_by
+    FROM accounting_records ORDER BY allocation_id
+"""
+
+
+def read_back(path):
+    """The rows of an export, as the standard tools read them."""
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.read_table(path).to_pylist()
+    lines = path.read_text().splitlines()
+    if path.suffix == ".jsonl":
+        return [json.loads(line, parse_float=Decimal) for line in lines]
+    return [{name: cell or None for name, cell in row.items()} for row in csv.DictReader(lines)]
+
+
+def decimals(values):
+    return [None if value is None else Decimal(value) for value in values]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_measured_use_and_eligibility_are_carried_over_exactly(books, tmp_path, suffix):
+    rec = books.start("12:00")
+    for id, amounts in MEASURED.items():
+        hold(rec, id, "09:00", "10:00", "11:00", username="ada")
+        rec.measured(id, dict(zip(MEASURED_COLUMNS, decimals(amounts), strict=True)))
+    rec.blocked("most", "dependency", until=at("09:30:00.000001"))
+    rec.eligible("least", at=at("09:10"))
+    for id, reason, until in [("held", "hold", None), ("later", "delay", at("2030-01-01 00:00"))]:
+        hold(rec, id, "09:00", username="ada")
+        rec.blocked(id, reason, until=until)
+    stored = books.sql(OBSERVED)
+
+    books.ledger.export("allocations", path := tmp_path / f"out.{suffix}")
+    rows = {row["allocation_id"]: row for row in read_back(path)}
+    assert list(rows["held"])[-7:] == [*MEASURED_COLUMNS, "eligible_time", "blocked_by"]
+    for id, amounts in (MEASURED | {"held": [None] * 5}).items():
+        assert decimals(rows[id][name] for name in MEASURED_COLUMNS) == decimals(amounts)
+
+    books.reset()
+    done = books.ledger.import_file(path)
+    assert (done.rejected, done.warnings, books.sql(OBSERVED)) == (0, (), stored)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_what_has_only_been_measured_is_not_exported_and_can_still_begin(books, tmp_path, suffix):
+    rec = books.start("12:00")
+    hold(rec, "real", "09:00", "10:00", "11:00", username="ada")
+    rec.measured("early", {"cpu_seconds": 5})
+    books.ledger.export("allocations", path := tmp_path / f"out.{suffix}")
+    assert [row["allocation_id"] for row in read_back(path)] == ["real"]
+    books.reset()
+    assert books.ledger.import_file(path).rejected == 0
+    hold(books.start("12:00"), "early", "11:00", "11:30", username="ada")
+    assert [running.allocation_id for running in books.ledger.now().allocations] == ["early"]
 
 
 def test_a_master_restores_and_recovers_on_the_ledger_that_it_was_moved_to(books, tmp_path):

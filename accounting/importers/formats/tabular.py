@@ -1,7 +1,8 @@
 """Any table with a row for each allocation, as CSV, JSON Lines or Parquet.
 
 This module finds the rows in each kind of file. `tabular_columns` says which column gives which
-field, `tabular_rows` what a row's fields state, and `tabular_ids` makes ids of several columns.
+field, and `tabular_rows` what a row's fields state. `tabular_observations` reads its measured use,
+and `tabular_ids` makes ids of several columns.
 """
 
 import json
@@ -31,6 +32,7 @@ from accounting.importers.items import (
     UnreadableError,
 )
 from accounting.store.scratch import KeyCounts
+from accounting.wording import option
 
 _MappedRows = Iterator[MappedRow | Rejected]
 _FindRows = Callable[[Iterable[str], ImportOptions, ColumnMatcher], _MappedRows]
@@ -65,6 +67,8 @@ def _read(find_rows: _FindRows, lines: Iterable[str], context: Context) -> Itera
             yield SourceInfo(source, as_of)
         yield item
     yield from reader.notes()
+    for field in sorted(matcher.named_twice):
+        yield Note(f"Two columns give {field}, so neither was read. Use {option('mapping')}.")
 
 
 def _last_event(rows: _MappedRows, lines: Iterable[str], context: Context) -> int | None:
@@ -118,7 +122,8 @@ def _csv_rows(lines: Iterable[str], options: ImportOptions, matcher: ColumnMatch
     names = header.names
     columns = matcher.checked_columns(names)
     # Only a row that has this name can be another header, which spares most rows the full test.
-    telltale = normal_name(names[columns[0].place])
+    lasting = min(columns, key=matcher.is_incidental)
+    telltale = normal_name(names[lasting.place])
     for row in table.rows(lines, header):
         cells = row.cells
         if cells is None:

@@ -14,6 +14,16 @@ TEXT_FIELDS = ("task_id", "parent_id", "name", "username", "resource_pool", "pro
 TIME_FIELDS = ("request_time", "grant_time", "start_time", "end_time")
 RESOURCE_FIELDS = ("cpu", "memory", "gpu", "tpu")
 FLAG_FIELDS = ("granted", "ended", "end_inferred", "slots_are_cpus", "recorded")
+MEASURED_FIELDS = (
+    "cpu_seconds_used",
+    "peak_memory",
+    "gpu_utilisation",
+    "energy_joules",
+    "time_limit_seconds",
+)
+# No wait or hold depends on these. So a column that only happens to have such a name must have no
+# say in how the rest of its table is read.
+OBSERVED_FIELDS = (*MEASURED_FIELDS, "eligible_time", "blocked_by")
 FIELDS = (
     "allocation_id",
     "source",
@@ -29,6 +39,7 @@ FIELDS = (
     "gpu:MODEL",
     "resource:NAME",
     "label:KEY",
+    *OBSERVED_FIELDS,
     "suspended",
     "last_seen",
     "phases",
@@ -79,6 +90,7 @@ class ColumnMatcher:
             if field == "allocation_id" and self._id_column is None:
                 self._id_column = column
         self.id_parts = id_parts(self._id_column)  # The columns that are joined into each id.
+        self.named_twice: set[str] = set()  # The observed fields that a header had two columns for.
 
     def columns(self, names: Iterable[str]) -> list[Column]:
         """The columns that give fields. Neither side of a mapping is also matched by name."""
@@ -92,9 +104,13 @@ class ColumnMatcher:
                 found.append(Column(field, place))
         return found
 
+    def is_incidental(self, column: Column) -> bool:
+        """Whether a column gives an observed field, and the user has not asked for that."""
+        return column.field in OBSERVED_FIELDS and column.field not in self._mapped_fields
+
     def score(self, names: list[str]) -> int:
         """How many of these names are of use, or 0 if they are too few to be a header."""
-        places = {column.place for column in self.columns(names)}
+        places = {column.place for column in self.columns(names) if not self.is_incidental(column)}
         if parts := set(map(normal_name, self.id_parts)):
             places.update(place for place, name in enumerate(names) if normal_name(name) in parts)
         return len(places) if len(places) > 1 else 0
@@ -117,12 +133,21 @@ class ColumnMatcher:
         if missing := _missing_fields(set(fields), may_be_partial=may_be_partial):
             advice = option("mapping", dict.fromkeys(missing, "COLUMN"))
             raise UnreadableError(f"no column gives {', '.join(missing)}. Use {advice}. {listing}")
-        for field in fields:
-            if fields.count(field) > 1:
-                raise UnreadableError(
-                    f"two columns give {field}. Rename one, or choose with {option('mapping')}"
-                )
-        return columns
+        return self._without_repeats(columns)
+
+    def _without_repeats(self, columns: list[Column]) -> list[Column]:
+        """Refuse two columns for one field, or leave both out if they are incidental."""
+        fields = [column.field for column in columns]
+        single = []
+        for column in columns:
+            if fields.count(column.field) == 1:
+                single.append(column)
+            elif self.is_incidental(column):
+                self.named_twice.add(column.field)
+            else:
+                advice = f"Rename one, or choose with {option('mapping')}"
+                raise UnreadableError(f"two columns give {column.field}. {advice}")
+        return single
 
     def _mapped_columns(self, parts_of_id: list[str]) -> list[str]:
         """The columns that the mapping names, with the parts of a joined id each by itself."""

@@ -21,16 +21,30 @@ from accounting.fileio.time_parser import (
 )
 from accounting.importers.formats.tabular_columns import (
     FLAG_FIELDS,
+    OBSERVED_FIELDS,
     RESOURCE_FIELDS,
     TEXT_FIELDS,
     TIME_FIELDS,
     field_named,
 )
 from accounting.importers.formats.tabular_ids import without_fraction
-from accounting.importers.items import ImportOptions, Note, Stated, checked_description
+from accounting.importers.formats.tabular_observations import (
+    UnreadCells,
+    blocker_in,
+    measurement_in,
+)
+from accounting.importers.items import (
+    ImportOptions,
+    Note,
+    Stated,
+    UnreadableError,
+    checked_description,
+)
 from accounting.model.allocation import Capacity, Phase
 from accounting.model.amounts import UNIT
 from accounting.model.description import Description
+from accounting.model.measurements import Measurements
+from accounting.model.observations import NO_OBSERVATIONS, Observations
 from accounting.model.statements import NO_EXTRA, Extra, Statement
 from accounting.model.text import checked_text, optional_text
 from accounting.model.times import END_OF_TIME, SECOND, known
@@ -72,6 +86,7 @@ class RowReader:
         self._time_parser = TimeParser(lines, options.zone, options.date_order, takes_origin=True)
         self._fields_read: dict[str, None] = {}  # A set that keeps its order.
         self._holds_without_size: Counter[int] = Counter()  # By the slots that they were given.
+        self._unread_cells = UnreadCells()
 
     def read(self, row: MappedRow) -> Stated | Capacity:
         """What the row states. A fault in it raises `ValueError`."""
@@ -110,6 +125,7 @@ class RowReader:
         """What the summary should say, once all rows have been read."""
         if self._fields_read:
             yield from self._notes_on_fields()
+        yield from self._unread_cells.notes()
         yield from self._time_parser.notes()
 
     def _notes_on_fields(self) -> Iterator[Note]:
@@ -175,6 +191,7 @@ class RowReader:
             slots_assumed=slots_assumed,
             start_assumed=bool(times.grant and not times.start),
         )
+        observed = self._observations(row, times.request)
         return Statement(
             allocation_id=checked_text(values["allocation_id"], "allocation_id"),
             description=description,
@@ -188,7 +205,40 @@ class RowReader:
             suspended=duration(values.get("suspended", ""), "suspended") or 0,
             slots_are_cpus=(has_cpus and not has_slots) or "slots_are_cpus" in flags,
             extra=None if extra == NO_EXTRA else extra,
+            used=observed.used,
+            eligible=observed.eligible,
+            blocked_by=observed.blocked_by,
         )
+
+    def _observations(self, row: MappedRow, request: int | None) -> Observations:
+        """The row's measured use and eligibility, without the cells that cannot be read."""
+        if not any(map(row.values.get, OBSERVED_FIELDS)):
+            return NO_OBSERVATIONS
+        measured: dict[str, int] = {}
+        eligible = blocked_by = None
+        for field in OBSERVED_FIELDS:
+            text = row.values.get(field, "").strip()
+            if text.lower() in MISSING_VALUES:
+                continue
+            try:
+                if field == "eligible_time":
+                    eligible = self._eligible(row, request)
+                elif field == "blocked_by":
+                    blocked_by = blocker_in(text)
+                else:
+                    measured |= measurement_in(
+                        field, text, row.delimiter, self._options.decimal_mark
+                    )
+            except (ValueError, UnreadableError) as error:
+                self._unread_cells.add(field, row.line, str(error))
+        used = Measurements(**measured) if measured else None
+        return Observations(used=used, eligible=eligible, blocked_by=blocked_by)
+
+    def _eligible(self, row: MappedRow, request: int | None) -> int | None:
+        """When it became eligible. In the hour that the clocks repeat, its request decides."""
+        readings = [(request,), self._readings(row, "eligible_time")]
+        _request, eligible = self._time_parser.in_order(readings, elapsed=None)
+        return eligible
 
     def _times(self, row: MappedRow) -> _Times:
         """The row's times. In a table with no column for the end, the elapsed time gives that."""

@@ -23,7 +23,15 @@ _c = records.c
 _SCHEMA = columnar.schema_of(records)
 _ROWS_TO_DECODE_AT_ONCE = 5000
 
-_NOT_EXPORTED = ("detail", "as_of_us", "wait_end_us", "held_until_us", "hold_class", "watchers")
+_NOT_EXPORTED = (
+    "detail",
+    "as_of_us",
+    "wait_end_us",
+    "held_until_us",
+    "hold_class",
+    "watchers",
+    "observed",
+)
 _EXPORTED = pa.schema(field for field in _SCHEMA if field.name not in _NOT_EXPORTED)
 _SIGNS_OF_PHASES = {"stated": signs.PHASES_IN_STATED, "facts": signs.PHASES_IN_FACTS}
 

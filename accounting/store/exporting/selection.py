@@ -19,13 +19,17 @@ class RecordSelection(NamedTuple):
 
     With `during`, only those that began before its end and had not ended before its start.
     `in_columns.archived` applies the same to the rows of a file.
+
+    A record that has only been observed is left out, since an import would take it for one that has
+    ended. It has no time, so it is in no file either.
     """
 
     filters: sums.Filters
     during: Window | None
 
     def conditions(self, connection: Connection) -> list[Condition]:
-        conditions = sums.wanted(connection, records, self.filters)
+        is_an_allocation = or_(records.c.detail.is_not(None), records.c.facts.is_not(None))
+        conditions = [is_an_allocation, *sums.wanted(connection, records, self.filters)]
         if self.during is not None:
             end = records.c.end_us
             conditions += [self.during.end > BEGAN, or_(end >= self.during.start, end.is_(None))]
