@@ -77,6 +77,8 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
 
 def _print_headline(snapshot: Snapshot, zone: ZoneInfo) -> None:
     counts = f"{snapshot.running:,} running, {snapshot.pending:,} pending"
+    if snapshot.blocked:
+        counts += f", {snapshot.blocked:,} blocked"
     if snapshot.silent:
         counts += f", and {snapshot.silent:,} with no recent sign of life"
     terminal.result(f"At {on_the_wall(snapshot.at, zone)} {zone.key}: {counts}.")
@@ -87,7 +89,9 @@ def _print_pools(snapshot: Snapshot, *, is_filtered: bool) -> None:
 
     `is_filtered` says that the totals leave out some of the pool's allocations.
     """
-    table = _PoolTable(with_silent=snapshot.silent > 0, is_filtered=is_filtered)
+    table = _PoolTable(
+        with_blocked=snapshot.blocked > 0, with_silent=snapshot.silent > 0, is_filtered=is_filtered
+    )
     users = _by_pool(snapshot.users)
     for pool, totals in _by_pool(snapshot.pools).items():
         lines = []
@@ -110,13 +114,16 @@ def _by_pool(demands: Sequence[Demand]) -> defaultdict[_Pool, list[Demand]]:
 class _PoolTable:
     """The columns of the pools' tables. On a terminal, the last draws a bar for each user."""
 
-    def __init__(self, *, with_silent: bool, is_filtered: bool) -> None:
+    def __init__(self, *, with_blocked: bool, with_silent: bool, is_filtered: bool) -> None:
+        self._with_blocked = with_blocked
         self._with_silent = with_silent
         self._total_title = "(chosen)" if is_filtered else "(all)"
         self._marks = _bar_marks()
 
     def headings(self) -> list[str]:
         headings = ["RESOURCE", "USER", ">RUNNING", ">PENDING"]
+        if self._with_blocked:
+            headings.append(">BLOCKED")
         if self._with_silent:
             headings.append(">SILENT")
         headings += [">CAPACITY", "UNIT", ">OLDEST WAIT"]
@@ -149,6 +156,8 @@ class _PoolTable:
 
     def _amounts(self, demand: Demand) -> list[str]:
         cells = [output.number(demand.running), output.number(demand.pending)]
+        if self._with_blocked:
+            cells.append(output.number(demand.blocked))
         if self._with_silent:
             cells.append(output.number(demand.silent))
         cells.append("" if demand.capacity is None else output.number(demand.capacity))
@@ -181,7 +190,7 @@ def _bar_length(amount: float, full_bar: float) -> int:
 
 def _print_allocations(snapshot: Snapshot, offset: int) -> None:
     """Print one page of the open allocations, and where in the whole list it lies."""
-    total = snapshot.running + snapshot.pending + snapshot.silent
+    total = snapshot.running + snapshot.pending + snapshot.blocked + snapshot.silent
     terminal.result("")
     if not snapshot.allocations:
         terminal.result(f"This page is empty: there are {total:,} allocations.")
@@ -195,8 +204,11 @@ def _print_allocations(snapshot: Snapshot, offset: int) -> None:
 def _allocation_line(allocation: OpenAllocation, at: datetime) -> list[str]:
     age = spoken((at - allocation.since).total_seconds()) if allocation.since else ""
     resources = [f"{name}={output.number(amount)}" for name, amount in allocation.resources.items()]
+    state: str = allocation.state
+    if allocation.blocked_by:
+        state += f" ({allocation.blocked_by})"
     return [
-        allocation.state,
+        state,
         allocation.source,
         allocation.allocation_id,
         allocation.username,

@@ -12,6 +12,7 @@ EXAMPLES = """\
   accounting waits --by pool --last 30d
   accounting waits --by size --pool gpu --month 2024-03
   accounting waits --by hour --pool gpu --last 4w
+  accounting waits --by pool --from-eligible
   accounting waits --by user --top 10 --format json"""
 
 _HEADINGS = (">WAITS", ">MEAN", ">MEDIAN", ">P90", ">P99", ">MAX", ">ABANDONED")
@@ -19,10 +20,17 @@ _HEADINGS = (">WAITS", ">MEAN", ">MEDIAN", ">P90", ">P99", ">MAX", ">ABANDONED")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     grouped.add_arguments(parser, by_size=True)
+    parser.add_argument(
+        "--from-eligible",
+        action="store_true",
+        help="leave out the time in which a request was blocked, as by a dependency",
+    )
 
 
 def run(ledger: Ledger, args: argparse.Namespace) -> bool:
-    rows = ledger.waits(by=args.by, top=args.top, **options.days_and_filters(args))
+    rows = ledger.waits(
+        by=args.by, top=args.top, from_eligible=args.from_eligible, **options.days_and_filters(args)
+    )
     groups = grouped.GroupColumns(args.by)
     if args.format == "table":
         lines = [groups.cells(row) + _figures(row) for row in rows]

@@ -23,10 +23,11 @@ if TYPE_CHECKING:
 _PREFIX = "accounting_"
 _HELP = {
     "running": "The amount of a resource that is held. A parent includes its models.",
-    "pending": "The amount of a resource that waiting allocations ask for.",
+    "pending": "The amount of a resource that eligible, waiting allocations ask for.",
+    "blocked": "The amount asked for by allocations that are not yet eligible to start.",
     "silent": "The amount in open allocations with no recent sign of life.",
     "capacity": "The amount on offer. An empty resource_pool is the whole source.",
-    "oldest_wait_seconds": "How long the oldest pending allocation has waited.",
+    "oldest_wait_seconds": "The longest wait of a pending allocation, from its eligibility.",
     "heartbeat_age_seconds": "The time since the source's last heartbeat.",
     "feed_age_seconds": "The time since the source's last heartbeat, event or imported record.",
     "feed_stopped": "Whether that is over an hour, or 48 hours if the source sends no heartbeats.",
@@ -74,6 +75,7 @@ def gauges(now: int, tx: Transaction) -> list[Gauge]:
     return [
         _demand_gauge("running", _RESOURCE_LABELS, of_pools),
         _demand_gauge("pending", _RESOURCE_LABELS, of_pools),
+        _demand_gauge("blocked", _RESOURCE_LABELS, of_pools),
         _demand_gauge("silent", _RESOURCE_LABELS, of_pools),
         _demand_gauge("capacity", _RESOURCE_LABELS, with_capacity),
         _demand_gauge("oldest_wait_seconds", _POOL_LABELS, of_slots),

@@ -1,6 +1,6 @@
 """The waits that ended in a range of days: how many, how long, and how many were given up."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from operator import attrgetter
@@ -12,6 +12,7 @@ from accounting.model import percentiles
 from accounting.model.counting import WaitTally
 from accounting.model.days import day_of, days_between
 from accounting.model.figures import WaitFigures, added_waits
+from accounting.model.text import counted
 from accounting.model.times import SECOND, Window
 from accounting.model.wait_lengths import WaitLengths, percentiles_of
 from accounting.queries.attribution import Attribution
@@ -26,6 +27,7 @@ from accounting.store import waits as stored_waits
 from accounting.store.detail import Circumstances
 from accounting.store.engine.database import Transaction
 from accounting.store.sums import DAY, Period
+from accounting.store.waits import Eligibility
 
 _DAYS_AT_ONCE = 16  # Of records. It bounds how many lengths are in memory.
 _PERCENTILES = (0.5, 0.9, 0.99)
@@ -41,15 +43,23 @@ class _Part(NamedTuple):
     lengths: WaitLengths  # Of the granted waits.
 
 
-def waits(scope: Scope, top: int | None, now: int, tx: Transaction) -> Rows[Waits]:
-    """The waits that ended in the scope's days, in its groups."""
-    calendar = Calendar(tx, scope, now)
-    attribution = Attribution(scope, calendar.policy)
-    readings = calendar.readings(scope, calendar.first, calendar.last, attribution.cuts)
+def waits(
+    scope: Scope, top: int | None, now: int, tx: Transaction, *, from_eligible: bool = False
+) -> Rows[Waits]:
+    """The waits that ended in the scope's days, in its groups.
+
+    With `from_eligible` they leave out blocked time, and those that had no other are left out.
+    """
+    # The stored sums do not tell waits apart by eligibility, so this has the records read.
+    read_as = scope._replace(by=scope.by | {"eligibility"}) if from_eligible else scope
+    calendar = Calendar(tx, read_as, now)
+    attribution = Attribution(read_as, calendar.policy)
+    readings = calendar.readings(read_as, calendar.first, calendar.last, attribution.cuts)
+    by_eligibility: Counter[Eligibility] = Counter()
     coarse = list(_with_levels(readings, lambda level: level > DAY))
     of_days = [
         *_from_sums(tx, attribution, _with_levels(readings, lambda level: level == DAY)),
-        *_from_records(calendar, attribution, readings),
+        *_from_records(calendar, attribution, readings, by_eligibility),
     ]
     parts = [*of_days, *_from_sums(tx, attribution, coarse)]
     groups: defaultdict[GroupKey, list[_Part]] = defaultdict(list)
@@ -75,10 +85,29 @@ def waits(scope: Scope, top: int | None, now: int, tx: Transaction) -> Rows[Wait
         timezone=calendar.zone.key,
         notes=[
             *notes_on_expired(calendar),
-            *calendar.notes(not rows, "ended waits"),
+            *_notes_on_eligibility(by_eligibility),
+            *calendar.notes(not rows and not by_eligibility, "ended waits"),
             *notes_on_policy(calendar),
         ],
     )
+
+
+def _notes_on_eligibility(numbers: Counter[Eligibility]) -> Iterator[str]:
+    """Sentences on how waits were counted from their eligibility, given how many had each kind."""
+    if numbers["at once"] or numbers["after a block"]:
+        yield (
+            "These waits count from when each became eligible. That leaves out the blocked part of "
+            f"{counted(numbers['after a block'], 'wait')}."
+        )
+    elif numbers.total() > numbers["never"]:
+        yield "None of these waits has a known time of eligibility, so all count from the request."
+    if in_doubt := numbers["after a block of unknown length"]:
+        yield (
+            f"Counted from the request, and so perhaps too long: {counted(in_doubt, 'wait')} that "
+            "had been blocked until an unknown time."
+        )
+    if never := numbers["never"]:
+        yield f"Left out: {counted(never, 'wait')} that ended without a grant while still blocked."
 
 
 def _needs_owners(scope: Scope) -> bool:
@@ -108,9 +137,15 @@ def _from_sums(
 
 
 def _from_records(
-    calendar: Calendar, attribution: Attribution, readings: list[Reading]
+    calendar: Calendar,
+    attribution: Attribution,
+    readings: list[Reading],
+    by_eligibility: Counter[Eligibility],
 ) -> Iterator[_Part]:
-    """Each group's waits on those of the days that are counted from the records."""
+    """Each group's waits on those of the days that are counted from the records.
+
+    If the scope tells them apart by their eligibility, they are also counted in `by_eligibility`.
+    """
     tx = calendar.tx
     stretches = (reading.first_period for reading in readings)
     windows = [
@@ -132,7 +167,11 @@ def _from_records(
         tallies: defaultdict[GroupKey, WaitTally] = defaultdict(WaitTally)
         for ended, circumstances in all_ended:
             key = attribution.group_of(day, ended.owner, ended.labels, ended.slots, circumstances)
-            if key is not None:
+            if key is None:
+                continue
+            if ended.eligibility is not None:
+                by_eligibility[ended.eligibility] += len(ended.lengths)
+            if ended.eligibility != "never":
                 tallies[key].add(ended.wait_outcome, ended.lengths)
         for key, tally in tallies.items():
             yield _Part(key, tally.figures(), WaitLengths([percentiles.encoded(tally.granted)]))

@@ -1,7 +1,7 @@
 """The holds and the waits of a window, told apart by what the stored sums do not keep.
 
-That is their labels, their size, their outcome, and the hour of the day. Holds come from
-`holds.HoldQuery` and waits from `waits.ended_in_window`, as for the roll-up.
+That is their labels, their size, their outcome, their eligibility, and the hour of the day. Holds
+come from `holds.HoldQuery` and waits from `waits.ended_in_window`, as for the roll-up.
 """
 
 from collections import defaultdict
@@ -67,7 +67,8 @@ class DetailReader:
     """Reads the records that pass a filter, in as few groups as a question allows.
 
     `apart` names what must be told apart: fields of `Owner`, `label`, `size`, `outcome` and `hour`.
-    The other fields of an owner come back empty.
+    The other fields of an owner come back empty. Waits may also be told apart by `eligibility`, and
+    are then measured from it.
     """
 
     def __init__(
@@ -117,13 +118,14 @@ class DetailReader:
 
     def _waits_in(self, piece: Window) -> Iterator[tuple[EndedWaits, Circumstances]]:
         rows = self._waits.unpacked(self._fetch(self._waits.statement, piece))
-        for source, username, pool, project, labels, granted, slots, outcome, hour, lengths in rows:
+        for *owner, labels, granted, slots, outcome, hour, eligibility, lengths in rows:
             ended = EndedWaits(
-                owner=shared_owner(source, username, pool, project),
+                owner=shared_owner(*owner),
                 wait_outcome=outcome_of_ended_wait(granted),
                 lengths=msgspec.json.decode(f"[{lengths}]"),
                 slots=slots,
                 labels=labels,
+                eligibility=eligibility,
             )
             yield ended, Circumstances(outcome, hour)
 
@@ -173,13 +175,15 @@ class DetailReader:
         def if_apart(name: str, column: ColumnElement[Any]) -> ColumnElement[Any]:
             return (column if name in self._apart else cast(null(), BigInteger)).label(name)
 
+        is_from_eligible = "eligibility" in self._apart
         each_wait = select(
             *map(unless_ignored, (*OWNER_COLUMNS, _c.labels)),
             _c.granted,
             if_apart("size", _c.slots_nano),
             self._outcome,
             if_apart("hour", _hour_of(_c.wait_end_us)),
-            waits.LENGTH.label("length"),
+            if_apart("eligibility", waits.ELIGIBILITY),
+            (waits.ELIGIBLE_LENGTH if is_from_eligible else waits.LENGTH).label("length"),
         ).where(waits.ended_in_window(postgresql=self._postgresql), *self._filter.filters)
         *keys, length = each_wait.subquery().c
         lengths = func.aggregate_strings(cast(length, Text), ",")

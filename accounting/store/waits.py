@@ -7,14 +7,14 @@ and by `IS_COUNTED`. `ended_in_window` is the two together.
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Executable, Text, and_, cast, func, or_, select, union_all
+from sqlalchemy import Connection, Executable, Text, and_, case, cast, func, or_, select, union_all
 
 from accounting.model.counting import WaitOutcome, outcome_of_ended_wait
 from accounting.model.owner import Owner, shared_owner
-from accounting.model.times import Window
+from accounting.model.times import END_OF_TIME, Window
 from accounting.store import intervals
 from accounting.store.archive.staging import stage_window
 from accounting.store.engine import dialects
@@ -28,6 +28,35 @@ LENGTH = _c.wait_end_us - _c.request_us
 # `counting.counted_wait` in SQL. Waits that run backward, or have no description, do not count.
 IS_COUNTED = and_(fixed(0) <= LENGTH, _c.slots_nano.is_not(None))
 
+# What is known of an ended wait's eligibility.
+Eligibility = Literal[
+    "unstated",  # Its source said nothing of it.
+    "at once",  # It was eligible from its request.
+    "after a block",
+    "after a block of unknown length",  # See `eligibility.block_has_no_known_end`.
+    "never",  # It was abandoned while it was blocked.
+]
+
+_HAS_UNENDED_BLOCK = and_(_c.blocked_by.is_not(None), _c.eligible_us.is_(None))
+_WAIT_END = func.coalesce(_c.wait_end_us, fixed(END_OF_TIME))
+# `eligibility.eligible_since` in SQL, for a wait that counts or that still goes on.
+ELIGIBLE_SINCE = case(
+    (and_(_HAS_UNENDED_BLOCK, ~_c.granted), _WAIT_END),
+    (_c.eligible_us > _WAIT_END, _WAIT_END),
+    (_c.eligible_us > _c.request_us, _c.eligible_us),
+    else_=_c.request_us,
+)
+ELIGIBLE_LENGTH = _c.wait_end_us - ELIGIBLE_SINCE
+# The `Eligibility` of a wait that counts.
+ELIGIBILITY = case(
+    (and_(_HAS_UNENDED_BLOCK, _c.granted), "after a block of unknown length"),
+    (_HAS_UNENDED_BLOCK, "never"),
+    (_c.eligible_us.is_(None), "unstated"),
+    (_c.eligible_us <= _c.request_us, "at once"),
+    (and_(~_c.granted, _c.eligible_us >= _c.wait_end_us), "never"),
+    else_="after a block",
+)
+
 _WORTH_PARTS = 30_000  # Fewer waits are read before parallel workers have paid for their start.
 _PARTS = 3  # By default, PostgreSQL gives a query two workers beside its own process.
 _CUTS = [f"cut_{number}" for number in range(2 * _PARTS + 1)]  # The names of parameters.
@@ -39,9 +68,10 @@ class EndedWaits(msgspec.Struct, frozen=True, gc=False):
     owner: Owner
     wait_outcome: WaitOutcome
     lengths: list[int]  # In microseconds.
-    # These two are `None` unless a `detail.DetailReader` tells them apart.
+    # These three are `None` unless a `detail.DetailReader` tells them apart.
     slots: int | None = None
     labels: str | None = None
+    eligibility: Eligibility | None = None  # With this, the lengths leave out the blocked time.
 
 
 class GrantedWait(NamedTuple):

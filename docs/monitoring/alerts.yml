@@ -31,7 +31,7 @@ groups:
         expr: accounting_oldest_wait_seconds > 12 * 3600
         for: 15m
         annotations:
-          summary: "A request has waited over 12 hours in {{ $labels.resource_pool }}."
+          summary: "An eligible request has waited over 12 hours in {{ $labels.resource_pool }}."
       - alert: BudgetNearlyUsedUp
         expr: (accounting_budget_used / accounting_budget_granted >= 0.9) < 1
         for: 15m

@@ -99,7 +99,8 @@ OPEN_ALLOCATIONS_COMMENTS = {
     "project": "The project, or null.",
     "slots": "The billed amount. Null until the allocation is described.",
     "resources": "Further amounts by name, as a JSON object, or null.",
-    "state": "running, pending, or silent if it has shown no life for too long.",
+    "state": "running, pending, blocked, or silent if it has shown no life for too long.",
+    "blocked_by": "If it is blocked: dependency, hold, delay, gate, limit or other. Else null.",
 }
 
 CHARGES_COMMENTS = {
@@ -801,7 +802,10 @@ def _replace_swap(*, as_in_0001: bool) -> None:
 
 
 def _create_open_allocations() -> None:
-    """Create the view of what `accounting now` lists, with `model.silence`'s rule for `silent`."""
+    """Create the view of what `accounting now` lists.
+
+    It has the rules of `model.silence` for `silent`, and of `model.eligibility` for `blocked`.
+    """
     view = _name("open_allocations")
     recorders = _name("accounting_recorders")
     if _is_postgresql():
@@ -814,8 +818,7 @@ def _create_open_allocations() -> None:
         resources = "resources"
     is_holding = "granted AND coalesce(start_us, request_us, 0) <= now_us"
     # `ending <= 1` adds no condition, but lets SQLite use the partial index `accounting_unended`.
-    op.execute(f"""
-        CREATE VIEW {view} AS
+    with_state = f"""
         SELECT source, allocation_id, username, resource_pool, project,
                CAST(slots_nano AS double precision) / 1000000000 AS slots,
                {resources} AS resources,
@@ -831,11 +834,22 @@ def _create_open_allocations() -> None:
                        )
                        THEN 'silent'
                    WHEN {is_holding} THEN 'running'
+                   WHEN granted AND coalesce(grant_us, start_us) <= now_us THEN 'pending'
+                   WHEN eligible_us > now_us THEN 'blocked'
+                   WHEN eligible_us IS NULL AND blocked_by IS NOT NULL AND NOT granted
+                       THEN 'blocked'
                    ELSE 'pending'
-               END AS state
+               END AS state,
+               blocked_by
         FROM {_name("accounting_records")} AS record, (SELECT {now} AS now_us) AS clock
         WHERE ending <= 1 AND ending = 0
           AND coalesce(CASE WHEN {is_holding} THEN start_us ELSE request_us END, 0) <= now_us
+    """
+    op.execute(f"""
+        CREATE VIEW {view} AS
+        SELECT source, allocation_id, username, resource_pool, project, slots, resources, state,
+               CASE WHEN state = 'blocked' THEN coalesce(blocked_by, 'other') END AS blocked_by
+        FROM ({with_state}) AS with_state
     """)
     if _is_postgresql():
         _comment(f"VIEW {view}", "The allocations that have begun and not ended.")

@@ -6,7 +6,7 @@ import pytest
 
 from accounting.errors import ExpiredError
 from accounting.store.archive import pieces, staging
-from support.books import at, hold
+from support.books import at, hold, ids
 
 OF_RECORDS = [
     {"by": "label:team,user"},
@@ -41,6 +41,22 @@ def test_archived_records_are_read_piece_by_piece_and_give_the_same_answers(spri
     monkeypatch.setattr(pieces, "_SHORTEST_PIECE", 12 * pieces._SHORTEST_PIECE)
     assert (answers(ledger, questions), list(ledger.waits(by="size"))) == before
     assert emptied
+
+
+def test_waits_from_eligibility_reach_into_the_archive_and_not_into_expired_time(spring):
+    ledger = spring.ledger
+    rec = ledger.recorder("late")
+    hold(rec, "a", "2024-02-10 09:00", "2024-02-10 10:00", "2024-02-10 11:00")
+    rec.blocked("a", "dependency", until=at("2024-02-10 09:59"))
+    ledger.aggregate_day()
+    ledger.archive(before="2024-04", to=spring.folder)
+    assert "a" not in ids(spring)
+    assert [row.wait_seconds for row in ledger.waits(source="late", from_eligible=True)] == [60]
+
+    ledger.expire(before="2024-03")
+    assert "begins on 2024-03-01" in " ".join(ledger.waits(from_eligible=True).notes)
+    with pytest.raises(ExpiredError, match="from 2024-03-01 on"):
+        ledger.waits(month="2024-02", from_eligible=True)
 
 
 def test_sums_outlive_their_allocations_and_other_questions_say_what_has_expired(spring):

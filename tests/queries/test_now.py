@@ -142,7 +142,7 @@ def test_the_metrics_as_text_and_from_a_collector(books, tmp_path):
         for name, labels, value in [
             *(
                 (name, ("default", pool, "slots"), n)
-                for name, n in (("running", 2), ("pending", 1), ("silent", 0))
+                for name, n in (("running", 2), ("pending", 1), ("blocked", 0), ("silent", 0))
             ),
             ("oldest_wait_seconds", ("default", pool), 3605),
             ("heartbeat_age_seconds", ("default",), 5),
@@ -179,6 +179,8 @@ def test_the_dashboards_queries_give_the_right_answers(pg_books):
     rec = pg_books.start("12:00")
     hold(rec, "a", "09:00", "10:00", "12:00", username="ada", resource_pool="gpu", slots=3)
     hold(rec, "b", "11:00", username="bo", resource_pool="gpu")
+    hold(rec, "c", "11:00", username="bo", resource_pool="gpu", slots=4)
+    rec.blocked("c", "hold")
     pg_books.roll_up()
     dashboard = json.loads((ROOT / "docs/monitoring/grafana.json").read_text())
 
@@ -196,5 +198,6 @@ def test_the_dashboards_queries_give_the_right_answers(pg_books):
         [("gpu", 6)],
         [("ada", 6)],
         [("gpu", 3600)],
-        [(1, 0)],
+        [(4, 0)],
     ]
+    assert pg_books.one(dashboard["panels"][-1]["targets"][0]["rawSql"]).pending == 1

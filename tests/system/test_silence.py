@@ -130,7 +130,7 @@ def test_the_dashboard_agrees_with_now(pg_books, tmp_path):
     pools = fill(pg_books, tmp_path).ledger.now().pools
     panels = json.loads((ROOT / "docs/monitoring/grafana.json").read_text())["panels"]
     [panel] = (panel for panel in panels if panel["title"] == "Open slots by pool")
-    states = "running", "pending", "silent"
+    states = "running", "pending", "blocked", "silent"
     by_now = [sum(getattr(demand, state) for demand in pools) for state in states]
     assert pg_books.sql(panel["targets"][0]["rawSql"]) == [("main", *by_now)]
-    assert by_now == [SLOTS_BY_STATE[state] for state in states]
+    assert by_now == [SLOTS_BY_STATE.get(state, 0) for state in states]
