@@ -11,6 +11,7 @@ from msgspec import Struct
 from accounting.model.allocation import OPEN
 from accounting.model.amounts import parent_resource
 from accounting.model.counting import clip
+from accounting.model.eligibility import eligible_since
 from accounting.model.life import Heartbeats
 from accounting.model.owner import Owner, shared_owner
 from accounting.model.silence import LIMIT_WITHOUT_HEARTBEATS
@@ -42,6 +43,7 @@ class Rival(Struct, frozen=True, gc=False):
     owner: Owner
     amounts: Amounts  # Only those above zero.
     request: int | None
+    eligible: int | None  # Its request, or if it was blocked, the end of that.
     grant: int | None
     granted: bool
     since: (
@@ -54,8 +56,11 @@ class Rival(Struct, frozen=True, gc=False):
         return self.since <= at < self.until
 
     def waits_at(self, at: int) -> bool:
+        """Whether it was in the queue. One that is blocked competes for nothing."""
         wait_end = self.grant if self.granted else self.until
-        return self.request is not None and wait_end is not None and self.request <= at < wait_end
+        if self.eligible is None or wait_end is None:
+            return False
+        return self.eligible <= at < wait_end
 
 
 class WaitPart(NamedTuple):
@@ -73,8 +78,8 @@ class WaitPart(NamedTuple):
 class Contention:
     """One waiting allocation's request, its rivals during `wait`, and the capacity they share.
 
-    If the pool has no capacity of its own and its source has, the rivals are those of all the
-    source's pools, and `is_shared` is set.
+    `wait` is the part in which it was eligible. If the pool has no capacity of its own and its
+    source has, the rivals are those of all the source's pools, and `is_shared` is set.
     """
 
     def __init__(self, tx: Transaction, waiting: StoredRecord, wait: Window, now: int) -> None:
@@ -190,6 +195,7 @@ def _as_rival(
         ),
         amounts=amounts_asked(description.slots, description.resources),
         request=allocation.request,
+        eligible=eligible_since(allocation) if allocation.request else None,
         grant=allocation.grant,
         granted=allocation.granted,
         since=earliest(allocation.grant, allocation.start) or END_OF_TIME,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from accounting.errors import LedgerError
-from accounting.model import silence
+from accounting.model import eligibility, silence
 from accounting.model.allocation import OPEN, Allocation
 from accounting.model.amounts import UNIT
 from accounting.model.counting import WaitOutcome, counted_wait, wait_outcome
@@ -40,6 +40,11 @@ class FoundWait(NamedTuple):
     @property
     def allocation(self) -> Allocation:
         return self.stored.record.allocation
+
+    def eligible_part(self, window: Window) -> Window:
+        """The end of its `window`, in which it was not blocked. That may have no length."""
+        since = eligibility.blocked_until(self.allocation) or window.start
+        return Window(min(since, window.end), window.end)
 
 
 class ComparableWaits(NamedTuple):

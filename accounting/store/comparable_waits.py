@@ -39,7 +39,8 @@ def deciles(
 ) -> Deciles:
     """Exact deciles of the waits of a class that were granted in a window.
 
-    They are interpolated between the two nearest lengths, as SQL's `percentile_cont` does.
+    The lengths leave out blocked time. A decile is interpolated between the two nearest, as by
+    SQL's `percentile_cont`.
     """
     _stage(connection, wait_class, window)
     is_of_class = checked_afterwards(
@@ -48,9 +49,10 @@ def deciles(
         _c.source == wait_class.source,
         _c.granted,
     )
+    length = waits.ELIGIBLE_LENGTH
     ranked = select(
-        waits.LENGTH.label("length"),
-        (func.row_number(type_=BigInteger).over(order_by=waits.LENGTH) - fixed(1)).label("rank"),
+        length.label("length"),
+        (func.row_number(type_=BigInteger).over(order_by=length) - fixed(1)).label("rank"),
         func.count().over().label("waits"),
     ).where(is_of_class, waits.ended_in_window(postgresql=dialects.is_postgresql(connection)))
     each = ranked.subquery().c

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from accounting.model import eligibility
 from accounting.model.amounts import UNIT
 from accounting.model.counting import GRANTED, SLOTS
 from accounting.model.times import END_OF_TIME, HOUR, SECOND, Window, maybe_datetime
@@ -40,7 +41,7 @@ class _RivalsAtMoment(NamedTuple):
 
     at: int
     holders: list[Rival]
-    ahead: list[Rival]  # Requested earlier, and still waiting.
+    ahead: list[Rival]  # Requested before it was eligible, and waiting without being blocked.
     overtakers: list[Rival]  # Requested later, and granted by then.
 
 
@@ -86,21 +87,27 @@ def _facts(
     if not _was_waiting(wait.window.start, wait.allocation.wait_end, at):
         return WaitFacts("not-waiting", request, maybe_datetime(at), evidence=None)
 
-    contention = Contention(tx, wait.stored, wait.window, now)
+    contention = Contention(tx, wait.stored, wait.eligible_part(wait.window), now)
     parts = contention.parts()
+    blocked = Window(wait.window.start, contention.wait.start)
     if at is None:
-        at = wait.window.end if wait.outcome is None else _typical_moment(parts)
-    rivals = _rivals_at(contention, at)
+        at = wait.window.end if wait.outcome is None else _typical_moment(blocked, parts)
     listed = partial(_listed, visible, contention.asked)
-    evidence = Evidence(
-        pool=_pool_at_moment(contention, rivals, listed),
-        wait=_whole_wait(wait, contention, parts, _usual_wait(tx, wait, at), listed),
-    )
+    asked = {name: amount / UNIT for name, amount in contention.asked.items()}
+    whole = _whole_wait(wait, blocked, contention, parts, _usual_wait(tx, wait, at), listed)
+    if eligibility.blocker_at(wait.allocation, at):
+        return WaitFacts("blocked", request, maybe_datetime(at), Evidence(asked, None, whole))
+    rivals = _rivals_at(contention, at)
+    evidence = Evidence(asked, _pool_at_moment(contention, rivals, listed), whole)
     return WaitFacts(_verdict(contention, rivals), request, maybe_datetime(at), evidence)
 
 
 def _request(wait: FoundWait) -> Request:
     allocation = wait.allocation
+    blocked_by = eligibility.blocker_at(allocation, allocation.request or 0)
+    if eligibility.block_has_no_known_end(allocation):
+        blocked_by = allocation.blocked_by
+    blocked_until = eligibility.blocked_until(allocation)
     return Request(
         source=wait.stored.source,
         allocation_id=wait.stored.id,
@@ -113,6 +120,8 @@ def _request(wait: FoundWait) -> Request:
         scheduler_reason=scheduler_reason(wait.stored.record),
         silent=wait.is_silent,
         known_until=maybe_datetime(wait.known_until or None),
+        blocked_by=blocked_by,
+        blocked_until=None if blocked_until == END_OF_TIME else maybe_datetime(blocked_until),
     )
 
 
@@ -123,17 +132,25 @@ def _was_waiting(request: int, wait_end: int | None, at: int | None) -> bool:
     return request <= at < (wait_end or END_OF_TIME)
 
 
-def _typical_moment(parts: list[WaitPart]) -> int:
-    """The middle of the longest part in the state that lasted longest, to a whole second.
+def _typical_moment(blocked: Window, parts: list[WaitPart]) -> int:
+    """The middle of the longest part in the state that lasted longest.
 
-    A part in which the capacity is unknown is taken only if there is no other.
+    The blocked part is taken if it is over half of the wait, and one in which the capacity is
+    unknown only if there is no other.
     """
+    if blocked.end - blocked.start > sum(part.length for part in parts):
+        return _middle(blocked.start, blocked.end)
     time_in = _time_in_each_state(parts)
     longest = max(
         parts, key=lambda part: (part.state != "unknown", time_in[part.state], part.length)
     )
-    middle = (longest.start + longest.end) // 2
-    return max(middle - middle % SECOND, longest.start)
+    return _middle(longest.start, longest.end)
+
+
+def _middle(start: int, end: int) -> int:
+    """The moment halfway between two, to a whole second."""
+    middle = (start + end) // 2
+    return max(middle - middle % SECOND, start)
 
 
 def _time_in_each_state(parts: list[WaitPart]) -> Counter[PoolState]:
@@ -144,11 +161,11 @@ def _time_in_each_state(parts: list[WaitPart]) -> Counter[PoolState]:
 
 
 def _rivals_at(contention: Contention, at: int) -> _RivalsAtMoment:
-    request = contention.wait.start
+    eligible = contention.wait.start
     ahead = [
         rival
         for rival in contention.rivals
-        if rival.waits_at(at) and (rival.request or 0) < request
+        if rival.waits_at(at) and (rival.request or 0) < eligible
     ]
     return _RivalsAtMoment(
         at=at,
@@ -240,6 +257,7 @@ def _balance(asked: int, capacity: int | None, held: int, short: int) -> Resourc
 
 def _whole_wait(
     wait: FoundWait,
+    blocked: Window,
     contention: Contention,
     parts: list[WaitPart],
     usual: UsualWait,
@@ -254,7 +272,8 @@ def _whole_wait(
     overtakers = _overtakers(contention, granted_before)
     releases = _last_releases(contention) if wait.outcome == GRANTED else []
     return WholeWait(
-        waited_seconds=(window.end - window.start) / SECOND,
+        waited_seconds=(window.end - blocked.start) / SECOND,
+        blocked_seconds=(blocked.end - blocked.start) / SECOND,
         full_seconds=time_in["full"] / SECOND,
         room_seconds=time_in["room"] / SECOND,
         unknown_seconds=time_in["unknown"] / SECOND,

@@ -14,6 +14,7 @@ from accounting.model.counting import WaitOutcome
 
 # docs/why.md says what each means.
 Verdict = Literal[
+    "blocked",
     "too-large",
     "pool-full",
     "overtaken",
@@ -39,6 +40,8 @@ class Request(Struct, frozen=True):
     scheduler_reason: str | None
     silent: bool
     known_until: datetime | None  # Given if the wait may have ended without the ledger's hearing.
+    blocked_by: str | None  # Given if the wait began blocked.
+    blocked_until: datetime | None  # `None` for a block whose end is unknown, or yet to be said.
 
 
 class ResourceBalance(Struct, frozen=True):
@@ -88,6 +91,7 @@ class WholeWait(Struct, frozen=True):
     """What happened from the request to the wait's end, or so far."""
 
     waited_seconds: float
+    blocked_seconds: float  # All that follows is about the rest, in which it was eligible.
     full_seconds: float
     room_seconds: float
     unknown_seconds: float
@@ -97,9 +101,10 @@ class WholeWait(Struct, frozen=True):
 
 
 class Evidence(Struct, frozen=True):
-    """What a verdict about the pool rests on."""
+    """What a verdict on a wait rests on."""
 
-    pool: PoolAtMoment
+    asked: dict[str, float]
+    pool: PoolAtMoment | None  # `None` if it was blocked then, since the pool did not matter.
     wait: WholeWait
 
 
@@ -113,10 +118,10 @@ class WaitFacts(Struct, frozen=True):
 
     def as_plain_values(self) -> dict[str, Any]:
         """The public form, in which the fields of all the parts stand side by side."""
-        parts: list[Struct] = [self.request]
+        parts: list[Struct | None] = [self.request]
         if self.evidence is not None:
             parts += [self.evidence.pool, self.evidence.wait]
         plain: dict[str, Any] = {}
-        for part in parts:
+        for part in filter(None, parts):
             plain |= msgspec.to_builtins(part, builtin_types=(datetime,))
         return plain | {"at": self.at}

@@ -21,6 +21,15 @@ from accounting.why.wait_facts import (
 _MAX_RIVALS_LISTED = 10
 _MAX_RESOURCE_COLUMNS = 5
 _ELSEWHERE = "cause lies elsewhere, such as in priority, quota or placement."
+# What follows "it", for each of `eligibility.BLOCKERS`.
+_WHILE_BLOCKED = {
+    "dependency": "awaited a dependency",
+    "hold": "was on hold, by its owner or an administrator",
+    "delay": "awaited the start time that it had asked for",
+    "gate": "awaited the lifting of a scheduling gate",
+    "limit": "awaited its turn within its own array or workflow",
+    "other": "was not eligible to start, for a cause that its source does not name",
+}
 
 
 class _VerdictWords(NamedTuple):
@@ -39,6 +48,8 @@ def as_markdown(facts: WaitFacts) -> str:
     page.say(f"**Fact.** {explanation.fact}")
     if explanation.inference:
         page.say(f"**Inference.** {explanation.inference}")
+    if request.blocked_by and facts.evidence is not None:
+        page.say(_about_the_block(facts, request.blocked_by, facts.evidence.wait))
     if request.scheduler_reason:
         page.say(f"**The scheduler's own reason:** {text(request.scheduler_reason)}")
     if request.known_until:
@@ -55,7 +66,9 @@ def _title(facts: WaitFacts) -> str:
     id = name(facts.request.allocation_id)
     if facts.evidence is None:
         return f"The wait of {id}"
-    return f"Why {id} waited" if facts.request.outcome else f"Why {id} is pending"
+    if facts.request.outcome:
+        return f"Why {id} waited"
+    return f"Why {id} is waiting" if facts.verdict == "blocked" else f"Why {id} is pending"
 
 
 def _explanation(facts: WaitFacts) -> _VerdictWords:
@@ -66,6 +79,13 @@ def _explanation(facts: WaitFacts) -> _VerdictWords:
         )
     if facts.evidence is None:
         return _explain_not_waiting(facts)
+    pool, wait = facts.evidence.pool, facts.evidence.wait
+    if pool is None:
+        while_blocked = _WHILE_BLOCKED[facts.request.blocked_by or "other"]
+        return _VerdictWords(
+            f"At {_local(facts, facts.at)} it {while_blocked}. "
+            "The scheduler could not have started it, however much was free."
+        )
     if facts.verdict == "unknown-capacity":
         return _VerdictWords(
             f"At {_local(facts, facts.at)} the ledger knows no capacity in "
@@ -74,10 +94,33 @@ def _explanation(facts: WaitFacts) -> _VerdictWords:
             "`resource_pool`, `capacity_since` and a column for each resource."
         )
     if facts.verdict == "too-large":
-        return _explain_too_large(facts, facts.evidence.pool)
-    if any(balance.short for balance in facts.evidence.pool.resources.values()):
-        return _explain_shortfall(facts, facts.evidence)
-    return _explain_room(facts, facts.evidence)
+        return _explain_too_large(facts, pool)
+    if any(balance.short for balance in pool.resources.values()):
+        return _explain_shortfall(facts, pool, wait)
+    return _explain_room(facts, pool, wait)
+
+
+def _about_the_block(facts: WaitFacts, blocker: str, wait: WholeWait) -> str:
+    """Sentences on how much of a wait that began blocked is the cluster's doing."""
+    request, words = facts.request, _WHILE_BLOCKED[blocker]
+    until = _local(facts, request.blocked_until)
+    if request.outcome == GRANTED and request.blocked_until is None:
+        return (
+            f"At first it {words}. The ledger does not know until when, so it judges all of the "
+            "wait, of which less may have been the cluster's doing."
+        )
+    if wait.blocked_seconds < wait.waited_seconds:
+        rest = wait.waited_seconds - wait.blocked_seconds
+        return (
+            f"For the first {spoken(wait.blocked_seconds)}, until {until}, it {words}. "
+            f"The cluster kept it waiting only for the other {spoken(rest)}."
+        )
+    if request.outcome:
+        return "None of its wait was the cluster's doing."
+    none_so_far = "None of its wait so far is the cluster's doing."
+    if request.blocked_until is None:
+        return f"{none_so_far} It is blocked until further notice."
+    return f"{none_so_far} It is eligible from {until}."
 
 
 def _explain_not_waiting(facts: WaitFacts) -> _VerdictWords:
@@ -124,10 +167,10 @@ def _explain_no_node_fits(facts: WaitFacts, pool: PoolAtMoment) -> _VerdictWords
     return _VerdictWords(f"At {_local(facts, facts.at)} it asks for {excesses}.", inference)
 
 
-def _explain_shortfall(facts: WaitFacts, evidence: Evidence) -> _VerdictWords:
+def _explain_shortfall(facts: WaitFacts, pool: PoolAtMoment, wait: WholeWait) -> _VerdictWords:
     """Explain a verdict for which too little was free: `pool-full`, or `overtaken`."""
-    resource = evidence.pool.resource
-    balance = evidence.pool.resources[resource]
+    resource = pool.resource
+    balance = pool.resources[resource]
     fact = (
         f"At {_local(facts, facts.at)} it was {_figure(balance.short)} {name(resource)} short: "
         f"it asks for {number(balance.asked)}, "
@@ -135,7 +178,7 @@ def _explain_shortfall(facts: WaitFacts, evidence: Evidence) -> _VerdictWords:
     )
     if facts.verdict == "overtaken":
         return _VerdictWords(
-            f"{fact} {_overtaken_by(facts, evidence.wait)} Without those it would have fitted.",
+            f"{fact} {_overtaken_by(facts, wait)} Without those it would have fitted.",
             "The scheduler put them first, as by priority or backfill.",
         )
     inference = "It could not start before a release."
@@ -144,9 +187,8 @@ def _explain_shortfall(facts: WaitFacts, evidence: Evidence) -> _VerdictWords:
     return _VerdictWords(fact, inference)
 
 
-def _explain_room(facts: WaitFacts, evidence: Evidence) -> _VerdictWords:
+def _explain_room(facts: WaitFacts, pool: PoolAtMoment, wait: WholeWait) -> _VerdictWords:
     """Explain a verdict for which enough was free: `behind-others`, `overtaken`, or `room`."""
-    pool = evidence.pool
     room = f"At {_local(facts, facts.at)} there was room for it in "
     room += name(facts.request.resource_pool)
     unknown = [resource for resource, balance in pool.resources.items() if balance.capacity is None]
@@ -159,7 +201,7 @@ def _explain_room(facts: WaitFacts, evidence: Evidence) -> _VerdictWords:
         )
     if facts.verdict == "overtaken":
         return _VerdictWords(
-            f"{room}. {_overtaken_by(facts, evidence.wait)}",
+            f"{room}. {_overtaken_by(facts, wait)}",
             f"The scheduler put them first. The {_ELSEWHERE}",
         )
     return _VerdictWords(f"{room}. No earlier request was waiting.", f"The {_ELSEWHERE}")
@@ -178,18 +220,21 @@ def _add_evidence(page: Document, facts: WaitFacts, evidence: Evidence) -> None:
     pool, wait = evidence.pool, evidence.wait
     page.section("The request")
     page.bullets(_about_the_request(facts, evidence))
-    page.section(f"The pool at {_local(facts, facts.at)}")
-    _add_balances(page, pool)
-    page.section(f"Who held {name(pool.resource)} then")
-    _add_rivals(page, facts, pool.holders, time_heading="Since")
-    page.section("Earlier requests that were waiting then")
-    _add_rivals(page, facts, pool.ahead, time_heading="Requested")
-    page.section("Later requests that were granted first")
-    _add_rivals(page, facts, wait.overtakers, time_heading="Granted")
+    if pool is not None:
+        page.section(f"The pool at {_local(facts, facts.at)}")
+        _add_balances(page, pool)
+        page.section(f"Who held {name(pool.resource)} then")
+        _add_rivals(page, facts, pool.holders, time_heading="Since")
+        page.section("Earlier requests that were waiting then")
+        _add_rivals(page, facts, pool.ahead, time_heading="Requested")
+    was_eligible = pool is not None or wait.blocked_seconds < wait.waited_seconds
+    if was_eligible:
+        page.section("Later requests that were granted first")
+        _add_rivals(page, facts, wait.overtakers, time_heading="Granted")
     if wait.unknown_seconds < wait.waited_seconds:
         page.section("How the wait divides")
         _add_time_in_each_state(page, wait)
-    if facts.request.outcome == GRANTED:
+    if was_eligible and facts.request.outcome == GRANTED:
         page.section("The last releases before its grant")
         _add_rivals(page, facts, wait.releases, time_heading="Released")
     page.say(
@@ -202,8 +247,7 @@ def _about_the_request(facts: WaitFacts, evidence: Evidence) -> Iterator[str]:
     """Sentences on who asked for what, how long it waited, and how long is usual."""
     request = facts.request
     asked = ", ".join(
-        f"{number(balance.asked)} {name(resource)}"
-        for resource, balance in evidence.pool.resources.items()
+        f"{number(amount)} {name(resource)}" for resource, amount in evidence.asked.items()
     )
     yield (
         f"{name(request.username)} asked {name(request.resource_pool)} in {name(request.source)} "
@@ -231,7 +275,8 @@ def _about_the_usual_wait(usual: UsualWait) -> str:
         return f"There is no wait {alike} to compare with."
     return (
         f"The median of {counted(usual.waits, 'wait')} {alike} is "
-        f"{spoken(usual.median_seconds)}, and the p90 {spoken(usual.p90_seconds)}."
+        f"{spoken(usual.median_seconds)}, and the p90 {spoken(usual.p90_seconds)}, "
+        "without any time in which they were blocked."
     )
 
 
@@ -276,6 +321,7 @@ def _whose(rival: ListedRival) -> tuple[str, str]:
 
 def _add_time_in_each_state(page: Document, wait: WholeWait) -> None:
     seconds_by_state = {
+        "It was blocked": wait.blocked_seconds,
         "The pool was full": wait.full_seconds,
         "There was room": wait.room_seconds,
         "Capacity is unknown": wait.unknown_seconds,
