@@ -15,7 +15,17 @@ from support.books import ROOT, Books, at, eventually, ids, refuse
 from support.databases import migrate
 from support.installed import package
 from support.kube_collector import forget_other_clusters, good_until, hurry
-from support.kube_objects import condition, hours, listed, node, outcomes, pod, stamp, workload
+from support.kube_objects import (
+    condition,
+    gated,
+    hours,
+    listed,
+    node,
+    outcomes,
+    pod,
+    stamp,
+    workload,
+)
 from support.kube_server import KubeServer
 from support.network import Relay
 
@@ -275,6 +285,18 @@ def test_a_deleted_workload_ends_when_the_event_comes_or_else_when_it_was_last_s
     collect(sqlite_books, "11:00").reach(plural="workloads").end()
     assert counted_until(sqlite_books) == {"w/0": "9:10:03", "replayed/0": "9:10:05"}
     assert set(outcomes(sqlite_books).values()) == {"deleted"}
+
+
+def test_a_pod_is_eligible_from_when_its_gate_is_seen_to_be_lifted(sqlite_books, kube, collect):
+    created = {"managedFields": [{"time": stamp("08:00")}]}  # Removing a field does not move it.
+    kube.put(gated("p", "example.org/approval", **created))
+    run = collect(sqlite_books, "09:00").reach().reach("09:10")
+    assert sqlite_books.ledger.now().blocked == 1
+    sqlite_books.set(on_the_day("09:10:03"))
+    kube.put(gated("p", **created))
+    run.reach().end()
+    assert sqlite_books.ledger.now().pending == 1
+    assert sqlite_books.one("SELECT eligible_time FROM allocations") == on_the_day("09:10:03")
 
 
 def test_kueue_is_followed_through_an_upgrade_and_a_preemption(sqlite_books, kube, collect):

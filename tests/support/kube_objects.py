@@ -115,3 +115,12 @@ def in_any_order(books, bring, snapshots, view=Books.records, **options):
             bring(listed(*items), as_of=at(f"2026-03-10 {moment}"), **options)
         results.append((view(books), books.used(*DAY)))
     assert all(result == results[0] for result in results)
+
+
+def gated(uid, *gates, **metadata):
+    """A pod that was created with scheduling gates, of which these are left."""
+    waiting = pod(uid, **metadata)
+    del waiting["spec"]["nodeName"]
+    waiting["spec"]["schedulingGates"] = [{"name": gate} for gate in gates]
+    unscheduled = condition("PodScheduled", "08:00", "False", reason="SchedulingGated")
+    return waiting | {"status": {"phase": "Pending", "conditions": [unscheduled]}}

@@ -8,6 +8,7 @@ from accounting.fileio.json_node import Node
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.kubernetes import api_objects
 from accounting.importers.formats.kubernetes.cluster import Cluster
+from accounting.importers.formats.kubernetes.gates import with_gates
 from accounting.importers.formats.kubernetes.sightings import Sighting, with_deletion
 from accounting.importers.pod_resources import gpu_shares, podspec
 from accounting.model.statements import Extra, Statement
@@ -96,6 +97,7 @@ def read_pod(line: int, pod: Node, cluster: Cluster, sighting: Sighting) -> Pod:
         extra=extra,
     )
     statement = with_deletion(statement, pod, sighting, clock)
+    statement = with_gates(statement, pod, sighting)
     if statement.ended and _was_preempted(pod):
         statement = replace(statement, outcome="preempted")
     claim_keys = list(owners)
