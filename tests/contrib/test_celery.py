@@ -5,6 +5,7 @@ import re
 import signal
 import stat
 import time
+from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -168,8 +169,7 @@ def test_each_way_of_ending_has_its_outcome(books, tmp_path):
                 raises.apply_async([name], task_id=name)
             work.apply_async(task_id="next week", countdown=7 * 86400)
         """)
-        assert set(states(books).values()) == {"pending"}
-        assert len(states(books)) == 9
+        assert Counter(states(books).values()) == {"pending": 9, "blocked": 1}
 
         worker = site.worker("--concurrency=1", "--prefetch-multiplier=20")
         eventually(lambda: states(books).get("terminated") == "running")
@@ -188,12 +188,12 @@ def test_each_way_of_ending_has_its_outcome(books, tmp_path):
             "ignore": ["ignored"],
             "reject": ["rejected"],
         }
-        await_outcomes(books, wanted)
+        await_outcomes(books, wanted | {"next week": [None]})
         shut_down(worker)
-        assert outcomes(books) == wanted
+        assert outcomes(books) == wanted | {"next week": ["requeued"]}
 
         stored, runs = attempts(books), site.runs()
-        for id in ("expired", "unknown", "revoked"):
+        for id in ("expired", "unknown", "revoked", "next week"):
             [row] = stored[id]
             assert books.stats(row.allocation_id)["QUEUED"].outcome == "abandoned"
         for id in ("terminated", "hard"):
@@ -394,6 +394,30 @@ def test_what_a_worker_drops_with_its_connection_stops_waiting(sqlite_books, tmp
         """)
         eventually(lambda: outcomes(books).get("fetched", [])[:1] == ["requeued"])
         assert outcomes(books)["running"] == [None]
+
+
+def test_a_countdown_is_the_blocked_part_of_a_wait_from_the_sending(sqlite_books, tmp_path):
+    books = sqlite_books
+    with Site(tmp_path, books.url) as site:
+        site.submit("""
+            from datetime import UTC, datetime
+            work.apply_async(task_id="soon", countdown=0.5)
+            work.apply_async(task_id="overdue", countdown=-60)
+            work.apply_async(task_id="never", eta=datetime(2500, 1, 1, tzinfo=UTC))
+            by_exchange = {"exchange": "celery", "routing_key": "celery"}
+            work.apply_async(task_id="tomorrow", countdown=86400, **by_exchange)
+        """)
+        assert (states(books)["never"], "tomorrow" in states(books)) == ("blocked", False)
+        site.worker("--pool=solo")
+        done = {"soon": ["completed"], "overdue": ["completed"]}
+        await_outcomes(books, done | {"never": [None], "tomorrow": [None]})
+        eventually(lambda: states(books) == {"never": "blocked", "tomorrow": "blocked"})
+
+    stored = {id: row for id, [row] in attempts(books).items()}
+    for id, countdown in (("soon", 0.5), ("tomorrow", 86400)):
+        blocked_for = stored[id].eligible_time - stored[id].request_time
+        assert blocked_for.total_seconds() == pytest.approx(countdown, abs=0.4)
+    assert (stored["soon"].blocked_by, stored["overdue"].blocked_by) == ("delay", None)
 
 
 def test_a_shutdown_leaves_nothing_open(sqlite_books, tmp_path):

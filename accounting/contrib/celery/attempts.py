@@ -1,12 +1,8 @@
 """The attempts that one worker has open, and the events that it records of them."""
 
-import heapq
-import itertools
 import os
 import threading
-import time
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from accounting import Recorder
 from accounting.contrib.celery.description import Description
@@ -17,21 +13,14 @@ class Attempt:
     """One delivery of a message to this worker."""
 
     id: str
-    request_time: float  # It lies ahead while a countdown runs.
+    request_time: float
+    due_time: float  # Its `eta`, or the end of its countdown. 0 if it has neither.
     description: Description
     pid: int | None = None  # Of the process that runs it, once that is known.
     is_requested: bool = False  # This and the next two say what has been recorded.
     is_granted: bool = False
     is_over: bool = False
     is_revoked: bool = False  # Its process has been told to stop, and may not have yet.
-
-
-class _Countdown(NamedTuple):
-    """An entry in the heap of the attempts that are not due yet."""
-
-    due: float
-    serial: int  # Breaks ties, since attempts have no order.
-    attempt: Attempt
 
 
 class Attempts:
@@ -43,18 +32,12 @@ class Attempts:
         self._lock = threading.RLock()  # A cold shutdown reports from a signal handler.
         self._open: set[Attempt] = set()
         self._running: set[Attempt] = set()
-        self._countdowns: list[_Countdown] = []
-        self._serials = itertools.count()
 
     def received(self, attempt: Attempt) -> None:
-        """The worker has fetched a message. Its wait is recorded as soon as it is due."""
+        """The worker has fetched a message."""
         with self._lock:
             self._open.add(attempt)
-            if attempt.request_time <= time.time():
-                self._request(attempt)
-            else:
-                countdown = _Countdown(attempt.request_time, next(self._serials), attempt)
-                heapq.heappush(self._countdowns, countdown)
+            self._request(attempt)
 
     def started(self, attempt: Attempt, at: float, pid: int) -> None:
         """A process of the pool has taken the task."""
@@ -72,30 +55,21 @@ class Attempts:
             self._recorder.released(attempt.id, at=end, outcome=outcome, start_time=start)
 
     def cut_short(self, attempt: Attempt, outcome: str) -> None:
-        """The attempt is over now, and no times will come. If it never fell due, it had no wait."""
+        """The attempt is over now, and no times will come."""
         with self._lock:
             if attempt.is_over:
                 return
             self._close(attempt)
-            if attempt.is_granted or attempt.request_time <= time.time():
-                self._request(attempt)
-                self._recorder.released(
-                    attempt.id, outcome="revoked" if attempt.is_revoked else outcome
-                )
+            self._request(attempt)
+            self._recorder.released(
+                attempt.id, outcome="revoked" if attempt.is_revoked else outcome
+            )
 
     def cut_all_short(self) -> None:
         """The worker is ending. What has not started goes back to the broker."""
         with self._lock:
             for attempt in list(self._open):
                 self.cut_short(attempt, "lost" if attempt.is_granted else "requeued")
-
-    def request_those_due(self) -> None:
-        """Begin the wait of each attempt whose countdown has run out."""
-        with self._lock:
-            while self._countdowns and self._countdowns[0].due <= time.time():
-                attempt = heapq.heappop(self._countdowns).attempt
-                if not attempt.is_over:
-                    self._request(attempt)
 
     def end_those_killed(self) -> None:
         """End each hold whose process has died. Celery says so only ten seconds later or more."""
@@ -111,11 +85,12 @@ class Attempts:
             attempt.description.record(
                 self._recorder.restored, attempt.id, request_time=attempt.request_time
             )
+            if attempt.due_time > attempt.request_time:
+                self._recorder.blocked(attempt.id, "delay", until=attempt.due_time)
 
     def _grant(self, attempt: Attempt, at: float) -> None:
         if not attempt.is_granted:
             attempt.is_granted = True
-            attempt.request_time = min(attempt.request_time, at)  # A timer may fire a little early.
             self._request(attempt)
             attempt.description.record(
                 self._recorder.allocated, attempt.id, at=at, nodes=[self._node]

@@ -89,10 +89,10 @@ class Submitter:
             headers[description.HEADER] = payer
         all_headers = {**standard_headers, **headers}
 
-        now = time.time()
+        now, due = time.time(), stamps.due_time(all_headers)
         queue = _only_queue(options)
         allocation_id = None
-        if queue and stamps.due_time(all_headers) <= now and self._may_record(producer):
+        if queue and self._may_record(producer):
             allocation_id = stamps.new_allocation_id(all_headers)
         headers[stamps.HEADER] = stamps.Stamp(now, allocation_id).as_header(all_headers)
         options["headers"] = headers
@@ -100,7 +100,7 @@ class Submitter:
             return None
         task = app._tasks.get(all_headers["task"])  # Reading `tasks` would finalize the app.
         described = description.Description(all_headers, task, queue, self._alerts)
-        return partial(self._record_request, allocation_id, now, described)
+        return partial(self._record_request, allocation_id, now, due, described)
 
     def _may_record(self, producer: Any) -> bool:
         if not self._records or self._worker_pid not in (None, os.getpid()):
@@ -108,7 +108,7 @@ class Submitter:
         return producer.connection.transport.driver_type in _MARKING_BROKERS
 
     def _record_request(
-        self, allocation_id: str, sent: float, described: description.Description
+        self, allocation_id: str, sent: float, due: float, described: description.Description
     ) -> None:
         # Threads that race here each make a recorder. That is harmless, and a lock could be held
         # during a fork.
@@ -122,6 +122,8 @@ class Submitter:
             )
         # Without slots, the request makes no claim on them, and the worker's task may.
         described.record(self._recorder.queued, allocation_id, at=sent, slots=None)
+        if due > sent:
+            self._recorder.blocked(allocation_id, "delay", until=due)
 
 
 class _Publisher:

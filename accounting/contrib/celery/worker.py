@@ -99,7 +99,6 @@ class WorkerObserver:
         while not self._stopped.wait(self._watch_seconds):
             with self._alerts.catching():
                 self._attempts.end_those_killed()
-                self._attempts.request_those_due()
                 while self._dropped:  # As when the connection to the broker is lost.
                     attempt = self._dropped.popleft()
                     self._attempts.cut_short(attempt, "lost" if attempt.is_granted else "requeued")
@@ -181,7 +180,8 @@ class WorkerObserver:
             stamp = stamps.Stamp(time.time(), allocation_id=None)
         return Attempt(
             id=stamp.allocation_id or stamps.new_allocation_id(headers),
-            request_time=max(stamp.sent, stamps.due_time(headers)),
+            request_time=stamp.sent,
+            due_time=stamps.due_time(headers),
             description=Description(headers, task, self._queue_of(delivery), self._alerts),
         )
 
