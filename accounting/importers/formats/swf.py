@@ -17,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from accounting.fileio.spelled_dates import month_number
+from accounting.importers.formats.swf_observations import JobEnds, WrittenUse, written_use
 from accounting.importers.items import (
     Context,
     Format,
@@ -71,9 +72,12 @@ class _JobLine(Struct, frozen=True, gc=False):
     run: int | None
     status: int
     description: Description
+    use: WrittenUse
+    preceding_job: str  # The number of the job that had to end first, as it is written.
 
 
 _FIELD_COUNT = len(_WrittenFields.__struct_fields__)
+_MEASURED_FIELDS = ("average_cpu_time", "used_memory", "requested_time")
 _OUTCOMES = {  # By status.
     0: "failed",
     1: "completed",
@@ -85,12 +89,17 @@ _OUTCOMES = {  # By status.
 _STATUSES_OF_PARTS = (2, 3, 4)  # Of the lines that each give one stretch of a preempted job.
 _MAX_LINES_OF_A_JOB = 100_000
 _DAY = 24 * HOUR
+_NO_USE = WrittenUse(used=None, has_fault=False)
 # The start of 1990 as a Unix time. No log lasts those twenty years, so no offset is as large.
 _LEAST_UNIX_TIME = 631_152_000 * SECOND
 _MORE_FIELDS = Note("Lines with fields after the 18th, which are not read: {}.", warning=False)
 _UNEVEN_FIELDS = Note(
     "Lines with more fields than the log's first job, which has the standard 18: {}. "
     "Their first 18 were read."
+)
+_FAULTY_USE = Note(
+    "Jobs whose CPU time, memory or requested time is no number or is absurdly large, and is left "
+    "unknown: {}."
 )
 
 _NUMBER = r"[-+]?+(?:[0-9]{1,18}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?+[0-9]{1,2}+)?+"
@@ -153,6 +162,7 @@ def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
     header: dict[str, str] = {}
     width = 0  # How many fields the log's first job has, once that has been read.
     log_start = 0
+    ends = JobEnds()
     same_job: list[_JobLine] = []  # Neighbouring lines with one job number.
     for number, line in enumerate(lines, 1):
         words = line.split()
@@ -162,8 +172,9 @@ def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
             match = _HEADER_LINE.match(line)
             if match and match["key"].lower() in _HEADER_KEYS:
                 if width:  # Another log has been appended.
-                    yield from _allocations(same_job, log_start)
+                    yield from _allocations(same_job, log_start, ends)
                     header = {}
+                    ends = JobEnds()
                     width = 0
                     same_job = []
                 header[match["key"].lower()] = match["value"].strip()
@@ -175,16 +186,18 @@ def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
         except ValueError as error:
             yield Rejected(number, str(error), line)
             continue
+        if job.use.has_fault:
+            yield _FAULTY_USE
         if not width:
             width = len(words)
             log_start = _start_of_log(header, job)
             yield from _about_the_log(header, log_start or job.submit or 0, zone)
         if same_job and (job.number != same_job[0].number or len(same_job) == _MAX_LINES_OF_A_JOB):
-            yield from _allocations(same_job, log_start)
+            yield from _allocations(same_job, log_start, ends)
             same_job = [job]
         else:
             same_job.append(job)
-    yield from _allocations(same_job, log_start)
+    yield from _allocations(same_job, log_start, ends)
 
 
 def _about_extra_fields(field_count: int, width_of_log: int) -> Note:
@@ -267,12 +280,11 @@ def _job(line: int, text: str, words: list[str]) -> _JobLine:
         submit = int(fields.submit_time) * SECOND
         wait = int(fields.wait_time) * SECOND
         run = int(fields.run_time) * SECOND
+        processors = int(fields.allocated_processors)
         status = int(fields.status)
-        shared = _description(
-            fields.allocated_processors, fields.user, fields.queue, fields.partition
-        )
+        shared = _description(processors, fields.user, fields.queue, fields.partition)
     except ValueError:
-        _refuse_other_than_numbers(words)
+        fields = _checked_numbers(words)
         number = _whole(fields.job_number, "job number")
         submit = _microseconds(fields.submit_time)
         wait = _microseconds(fields.wait_time)
@@ -295,15 +307,19 @@ def _job(line: int, text: str, words: list[str]) -> _JobLine:
         run=run if run >= 0 else None,
         status=status,
         description=replace(shared, task_id=str(number)),
+        use=written_use(
+            fields.average_cpu_time, fields.used_memory, fields.requested_time, processors
+        ),
+        preceding_job=fields.preceding_job,
     )
 
 
 @lru_cache(maxsize=4096)
 def _description(
-    processors: str | int, user: str | int, queue: str | int, partition: str | int
+    processors: int, user: str | int, queue: str | int, partition: str | int
 ) -> Description:
     """A job's description without its task's id, so that many jobs can share it."""
-    cpus = max(int(processors), 0)
+    cpus = max(processors, 0)
     user, queue, partition = int(user), int(queue), int(partition)
     pool = partition if partition >= 0 else queue
     return Description(
@@ -318,11 +334,18 @@ def _slots(processors: int) -> int:
     return billionths(processors, "the number of processors", MAX_SLOTS)
 
 
-def _refuse_other_than_numbers(words: list[str]) -> None:
+def _checked_numbers(words: list[str]) -> _WrittenFields:
+    """The fields, which must be numbers. A measurement that is none is only blanked."""
+    numbers = []
     for field, word in zip(_WrittenFields.__struct_fields__, words, strict=True):
-        if not re.fullmatch(_NUMBER, word):
-            name = field.replace("_", " ").replace("cpu", "CPU")
+        if re.fullmatch(_NUMBER, word):
+            numbers.append(word)
+        elif field in _MEASURED_FIELDS:
+            numbers.append("")
+        else:
+            name = field.replace("_", " ")
             raise ValueError(f"the {name} is {word[:40]!r}, which is not a number")
+    return _WrittenFields(*numbers)
 
 
 def _whole(number: str, name: str) -> int:
@@ -336,18 +359,20 @@ def _microseconds(seconds: str) -> int:
     return round(Decimal(seconds) * SECOND)
 
 
-def _allocations(same_job: list[_JobLine], log_start: int) -> Iterable[Item]:
+def _allocations(same_job: list[_JobLine], log_start: int, ends: JobEnds) -> Iterable[Item]:
     """The items for neighbouring lines with one job number. Nearly always there is one line."""
     if len(same_job) == 1:
-        return (_allocation(same_job[0], log_start, None),)
-    return _allocations_of_several_lines(same_job, log_start)
+        return (_allocation(same_job[0], log_start, None, ends),)
+    return _allocations_of_several_lines(same_job, log_start, ends)
 
 
-def _allocations_of_several_lines(same_job: list[_JobLine], log_start: int) -> Iterator[Item]:
+def _allocations_of_several_lines(
+    same_job: list[_JobLine], log_start: int, ends: JobEnds
+) -> Iterator[Item]:
     """The stretches of a preempted job, without the summary line that may repeat them.
 
     Lines that would get one id but differ are separate runs, and the later ones are numbered.
-    A line that is merely repeated is no other run.
+    A line that is merely repeated is no other run, even if its measurements differ.
     """
     is_in_parts = any(job.status in _STATUSES_OF_PARTS for job in same_job)
     previous_end = None
@@ -356,19 +381,22 @@ def _allocations_of_several_lines(same_job: list[_JobLine], log_start: int) -> I
         if is_in_parts and job.status not in _STATUSES_OF_PARTS:
             yield Skipped("summaries of jobs that are given in parts")
             continue
-        item = _allocation(job, log_start, previous_end)
+        item = _allocation(job, log_start, previous_end, ends)
         if isinstance(item, Stated):
             statement = item.statement
             previous_end = statement.end
             runs = runs_by_id[statement.allocation_id]
-            run_number = runs.setdefault(replace(job, line=0), len(runs) + 1)
+            run = replace(job, line=0, use=_NO_USE, preceding_job="")
+            run_number = runs.setdefault(run, len(runs) + 1)
             if run_number > 1:
                 numbered_id = f"{statement.allocation_id}/{run_number}"
                 item = Stated(job.line, replace(statement, allocation_id=numbered_id))
         yield item
 
 
-def _allocation(job: _JobLine, log_start: int, previous_end: int | None) -> Stated | Rejected:
+def _allocation(
+    job: _JobLine, log_start: int, previous_end: int | None, ends: JobEnds
+) -> Stated | Rejected:
     """The allocation of one line. With no submit time, it waits from the end of the one before."""
     if job.submit is None:
         if previous_end is None:
@@ -382,6 +410,11 @@ def _allocation(job: _JobLine, log_start: int, previous_end: int | None) -> Stat
     end = None if job.run is None else start + job.run
     if (end or start) >= END_OF_TIME:
         return Rejected(job.line, "its times reach the year 2100")
+    eligible = None
+    if job.preceding_job.isdigit():
+        eligible = ends.end_during(int(job.preceding_job), submit, start)
+    if end is not None:
+        ends.add(job.number, submit, end)
     statement = Statement(
         allocation_id=f"{job.number}@{submit // SECOND}",  # Job numbers start again in every log.
         description=job.description,
@@ -392,6 +425,9 @@ def _allocation(job: _JobLine, log_start: int, previous_end: int | None) -> Stat
         granted=True,
         ended=True,
         outcome=_OUTCOMES.get(job.status),
+        used=job.use.used,
+        eligible=eligible,
+        blocked_by="dependency" if eligible else None,
     )
     return Stated(job.line, statement)
 

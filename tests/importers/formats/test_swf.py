@@ -1,13 +1,15 @@
-"""Logs in the Standard Workload Format that depart from its plain form."""
+"""Logs in the Standard Workload Format that depart from its plain form, and measured use."""
 
+import gzip
 from collections import Counter
 from datetime import timedelta
+from itertools import islice
 from random import Random
 
 import pytest
 
 from accounting import LedgerError
-from support.books import at
+from support.books import at, shared
 
 DAY = "2024-03-01", "2024-03-01"
 START = int(at("00:00").timestamp())
@@ -71,3 +73,92 @@ def test_a_log_gives_the_daily_totals_of_a_count_by_the_minute(books, bring):
             expected[day.isoformat(), str(user)] += processors * 60
     bring(HEADER + "".join(lines))
     assert books.used("2024-03-01", "2024-03-05", "date, username", "resource = 'cpu'") == expected
+
+
+def measured(number, cpu=-1, memory=-1, limit=-1, processors=4, submit=0, wait=0, after=-1):
+    """A job that runs for 100 seconds."""
+    return (
+        f"{number} {submit} {wait} 100 {processors} {cpu} {memory} 99 {limit} 77 1 7 1 -1 1 1 "
+        f"{after} -1\n"
+    )
+
+
+USE = "SELECT cpu_seconds_used, peak_memory, time_limit_seconds FROM allocations ORDER BY task_id"
+ELIGIBLE = "SELECT task_id, eligible_time, blocked_by FROM allocations WHERE blocked_by IS NOT NULL"
+
+
+def test_use_is_multiplied_by_the_allocated_processors_and_minus_one_is_unknown(books, bring):
+    lines = [
+        measured(1, cpu=90, memory=262_144, limit=3600),
+        measured(2, cpu=12.25, memory="1.31072e5"),
+        measured(3),
+        measured(4, cpu=0, memory=0, limit=0),
+        measured(5, cpu=90, memory=1024, limit=60, processors=-1),
+        measured(6, cpu="-1.00", memory=-7, limit=0.5),
+    ]
+    assert bring(HEADER + "".join(lines)).warnings == ()
+    assert books.sql(USE) == [
+        (360, 1, 3600),
+        (49, 0.5, None),
+        (None, None, None),
+        (0, None, None),
+        (None, None, 60),
+        (None, None, 0.5),
+    ]
+
+
+def test_a_faulty_measurement_costs_its_job_nothing_else(books, bring):
+    lines = [
+        measured(1, cpu=10**17, memory="1-2", limit=60),
+        measured(2, cpu=1, memory="NaN", limit="1e99"),
+    ]
+    done = bring(HEADER + "".join(lines))
+    assert books.sql(USE) == [(None, None, 60), (4, None, None)]
+    assert (books.used(*DAY)["cpu"], done.warnings[0][-11:]) == (800, "unknown: 2.")
+
+
+def test_a_line_that_is_repeated_with_other_measurements_is_no_second_run(books, bring):
+    bring(HEADER + measured(1) + measured(1, cpu=5, after=9))
+    assert (books.used(*DAY)["cpu"], books.sql(USE)) == (400, [(20, None, None)])
+
+
+def test_a_job_is_eligible_once_its_preceding_job_has_ended(books, bring):
+    lines = [
+        measured(1, wait=20),
+        measured(2, submit=10, wait=200, after=1),
+        measured(3, submit=10, wait=50, after=1),  # It did not wait for that job after all.
+        measured(4, submit=10, wait=200, after=99),
+        measured(5, submit=120, wait=200, after=1),
+        HEADER,  # In another log, job 1 is another job.
+        measured(6, submit=10, wait=200, after=1),
+    ]
+    bring(HEADER + "".join(lines))
+    assert books.sql(ELIGIBLE) == [("2", at("00:02"), "dependency")]
+
+
+def test_a_preceding_job_is_found_behind_very_many_others(sqlite_books, tmp_path):
+    lines = [measured(1, wait=35_900), *(measured(n, submit=n) for n in range(2, 10_100))]
+    lines.append(measured(10_100, submit=10_100, wait=30_000, after=1))
+    (log := tmp_path / "log").write_text(HEADER + "".join(lines))
+    sqlite_books.ledger.import_file(log)
+    assert sqlite_books.sql(ELIGIBLE) == [("10100", at("10:00"), "dependency")]
+
+
+@pytest.mark.parametrize(("name", "lines"), [("KTH-SP2", None), ("RICC-2010-2", 5000)])
+def test_a_real_logs_measured_fields_equal_a_plain_recount(sqlite_books, tmp_path, name, lines):
+    with gzip.open(shared(f"data/swf/{name}.swf.gz"), "rt") as file:
+        text = "".join(islice(file, lines))
+    expected = {}
+    for line in text.splitlines():
+        if line.strip() and not line.startswith(";"):
+            number, _, _, _, processors, cpu, memory, _, limit, *_ = map(int, line.split())
+            expected[str(number)] = (
+                None if cpu == -1 else cpu * processors,
+                None if memory == -1 else memory * processors / 2**20,
+                None if limit == -1 else limit,
+            )
+    (log := tmp_path / "log").write_text(text)
+    sqlite_books.ledger.import_file(log)
+    rows = sqlite_books.sql(USE.replace("SELECT", "SELECT task_id,"))
+    assert {task: tuple(use) for task, *use in rows} == expected
+    assert sum(row.time_limit_seconds is not None for row in rows) > 4900
