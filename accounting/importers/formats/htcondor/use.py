@@ -1,0 +1,95 @@
+"""What a job was measured to use. A value that is at fault is left out, with a warning."""
+
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+
+from accounting.importers.formats.htcondor.classad import ClassAd
+from accounting.importers.formats.htcondor.slots import Slots
+from accounting.importers.items import Item, Note
+from accounting.model.measurements import QUANTITIES, Measurements
+
+GRID_UNIVERSE = 9
+
+_Number = int | Fraction
+_KIB_IN_A_GIB = 2**20
+_MIB_IN_A_GIB = 2**10
+_TIME_LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration", "BatchRuntime")
+
+
+def of_last_run(
+    ad: ClassAd, slots: Slots, notes: list[Item], *, is_epoch: bool
+) -> Measurements | None:
+    """The use of the run at whose end the ad was written."""
+    readers: dict[str, Callable[[], _Number | None]] = {
+        "cpu_seconds": lambda: _cpu_seconds(ad, "Remote"),
+        "time_limit_seconds": lambda: _time_limit(ad),
+    }
+    if slots.count == 1:  # Of a parallel job's slots, only the CPU time is added up.
+        readers["peak_memory"] = lambda: _peak_memory(ad, is_epoch=is_epoch)
+        readers["gpu_utilisation"] = lambda: _gpu_utilisation(ad, slots)
+    return _measurements(readers, notes)
+
+
+def of_earlier_runs(ad: ClassAd, slots: Slots, notes: list[Item]) -> Measurements | None:
+    """The use of all runs before the last."""
+
+    def cpu_seconds() -> _Number | None:
+        in_all, in_last = _cpu_seconds(ad, "CumulativeRemote"), _cpu_seconds(ad, "Remote")
+        if in_all is None or in_last is None or in_all < in_last or slots.count > 1:
+            return None
+        return in_all - in_last
+
+    return _measurements({"cpu_seconds": cpu_seconds}, notes)
+
+
+def _measurements(
+    readers: Mapping[str, Callable[[], _Number | None]], notes: list[Item]
+) -> Measurements | None:
+    """The values that the readers give, by the names and in the units of `QUANTITIES`."""
+    values = {}
+    for name, read in readers.items():
+        quantity = QUANTITIES[name]
+        try:
+            amount = read()
+            if amount is None:
+                continue
+            if amount > quantity.limit:
+                raise ValueError
+            values[quantity.field] = round(amount * quantity.scale)
+        except ValueError:
+            message = f"Runs whose {name} is no number or is out of range, and is left unknown"
+            notes.append(Note(message + ": {}."))
+    return Measurements(**values) if values else None
+
+
+def _cpu_seconds(ad: ClassAd, prefix: str) -> _Number | None:
+    user = ad.amount(f"{prefix}UserCpu")
+    if user is None:
+        return None
+    seconds = user + (ad.amount(f"{prefix}SysCpu") or 0)
+    # Each job is submitted with 0 here, and another batch system need not report more.
+    if seconds == 0 and ad.number("JobUniverse") == GRID_UNIVERSE:
+        return None
+    return seconds
+
+
+def _peak_memory(ad: ClassAd, *, is_epoch: bool) -> _Number | None:
+    """In GiB. A run that ended before its first sample has 0, which is unknown."""
+    # The schedd rounds the size up, and keeps the exact one apart. It has yet to see an epoch's.
+    exact = None if is_epoch else ad.amount("ResidentSetSize_RAW")
+    resident = exact or ad.amount("ResidentSetSize")
+    if resident is not None:  # `MemoryUsage` is then an expression that rounds this to MiB.
+        return Fraction(resident, _KIB_IN_A_GIB) or None
+    return Fraction(ad.amount("MemoryUsage") or 0, _MIB_IN_A_GIB) or None
+
+
+def _gpu_utilisation(ad: ClassAd, slots: Slots) -> _Number | None:
+    gpus = slots.resources.get("gpu")
+    if not gpus:
+        return None
+    busy_gpus = ad.amount("GPUsAverageUsage")  # It is 2 for two GPUs that were never idle.
+    return None if busy_gpus is None else Fraction(busy_gpus, gpus)
+
+
+def _time_limit(ad: ClassAd) -> _Number | None:
+    return min(filter(None, map(ad.amount, _TIME_LIMITS)), default=None)
