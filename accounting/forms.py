@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from accounting.queries.scope import GroupKey, Scope
 from accounting.results import (
@@ -10,15 +10,34 @@ from accounting.results import (
     BudgetStatus,
     Demand,
     Diagnosis,
+    EfficiencyRows,
     OpenAllocation,
+    RecurringJob,
     Snapshot,
     Step,
     Usage,
     Waits,
+    WastefulJob,
 )
+
+EfficiencyTable = Literal["groups", "worst", "recurring"]
 
 # The fields that follow those of the group.
 _USAGE_FIGURES = ("resource", "seconds", "hours", "capacity_hours", "idle_hours", "utilisation")
+_EFFICIENCY_FIGURES = (
+    "resource",
+    "held_hours",
+    "measured_hours",
+    "measured_share",
+    "used_hours",
+    "wasted_hours",
+    "overused_hours",
+    "efficiency",
+    "wasted_cost",
+    "currency",
+    "failed_hours",
+    "energy_kwh",
+)
 _WAIT_FIGURES = (
     "waits",
     "wait_seconds",
@@ -30,6 +49,8 @@ _WAIT_FIGURES = (
     "abandoned",
     "abandoned_seconds",
 )
+# An attempt's fields that follow its step's, so that the columns before them keep their places.
+_OBSERVED = ("used", "efficiency", "eligible_time", "blocked_by")
 
 
 class Table(NamedTuple):
@@ -63,6 +84,15 @@ def usage_table(groups: Sequence[str], rows: Iterable[Usage], *, with_cost: bool
     return table_of([*groups, *_USAGE_FIGURES, *cost, "provisional"], rows)
 
 
+def efficiency_table(table: EfficiencyTable, groups: Sequence[str], rows: EfficiencyRows) -> Table:
+    """One of the three tables of an answer about efficiency."""
+    if table == "worst":
+        return table_of(field_names(WastefulJob), rows.worst)
+    if table == "recurring":
+        return table_of(field_names(RecurringJob), rows.recurring)
+    return table_of([*groups, *_EFFICIENCY_FIGURES, "provisional"], rows)
+
+
 def waits_table(groups: Sequence[str], rows: Iterable[Waits]) -> Table:
     return table_of([*groups, *_WAIT_FIGURES, "provisional"], rows)
 
@@ -77,17 +107,18 @@ def snapshot_table(snapshot: Snapshot, *, as_list: bool) -> Table:
 def attempts_table(attempts: Iterable[Attempt]) -> Table:
     """A row for each step, after its attempt's fields. An attempt with no step gets one."""
     # The column `outcome` is the step's, and the notes tell of silence.
-    left_out = ("steps", "outcome", "silent")
+    left_out = ("steps", "outcome", "silent", *_OBSERVED)
     attempt_fields = [name for name in field_names(Attempt) if name not in left_out]
     step_fields = field_names(Step)
     rows = []
     for attempt in attempts:
-        attempt_cells = [getattr(attempt, name) for name in attempt_fields]
+        before = [getattr(attempt, name) for name in attempt_fields]
+        after = [getattr(attempt, name) for name in _OBSERVED]
         for step in attempt.steps:
-            rows.append(attempt_cells + [getattr(step, name) for name in step_fields])
+            rows.append(before + [getattr(step, name) for name in step_fields] + after)
         if not attempt.steps:
-            rows.append(attempt_cells + [None] * len(step_fields))
-    return Table(attempt_fields + step_fields, rows)
+            rows.append(before + [None] * len(step_fields) + after)
+    return Table([*attempt_fields, *step_fields, *_OBSERVED], rows)
 
 
 def budgets_table(budgets: Iterable[BudgetStatus]) -> Table:

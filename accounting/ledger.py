@@ -24,6 +24,7 @@ from accounting.results import (
     Attempt,
     BudgetStatus,
     Diagnosis,
+    EfficiencyRows,
     EraseSummary,
     Explanation,
     ExportSummary,
@@ -311,17 +312,57 @@ class Ledger:
             return self._ask(usage, scope, resources, checked_top(top))
         return self._ask(bill, scope, resources, checked_top(top), Rates(os.fspath(rates)))
 
+    def efficiency(
+        self,
+        *,
+        by: "Names" = None,
+        resource: "Names" = None,
+        top: int | None = None,
+        jobs: int = 5,
+        rates: str | os.PathLike[str] | None = None,
+        **selection: "Unpack[Selection]",
+    ) -> EfficiencyRows:
+        """How much of what was held was used, where that was measured, and what the rest cost.
+
+        The arguments are as for `usage`. `resource` defaults to `cpu`, `memory` and `gpu`, and
+        `top` keeps the groups that wasted most. Waste is priced by the loaded rates, unless a file
+        of `rates` is given. The answer's lists `worst` and `recurring` have up to so many `jobs`.
+        """
+        from accounting.billing.rates import Rates
+        from accounting.billing.waste import priced_efficiency
+        from accounting.queries.selection import (
+            EfficiencyQuestion,
+            checked_jobs,
+            checked_scope,
+            checked_top,
+            resource_names,
+        )
+
+        scope = checked_scope(selection, by)
+        question = EfficiencyQuestion(
+            scope, resource_names(resource), checked_top(top), checked_jobs(jobs)
+        )
+        prices = None if rates is None else Rates(os.fspath(rates))
+        return self._ask(priced_efficiency, question, prices)
+
     def waits(
-        self, *, by: "Names" = None, top: int | None = None, **selection: "Unpack[Selection]"
+        self,
+        *,
+        by: "Names" = None,
+        top: int | None = None,
+        from_eligible: bool = False,
+        **selection: "Unpack[Selection]",
     ) -> Rows[Waits]:
         """How many waits ended in a range of days, and how long they were.
 
-        The arguments are as for `usage`, and `by` also takes `size`.
+        The arguments are as for `usage`, and `by` also takes `size`. With `from_eligible`, a wait
+        leaves out the time in which it was blocked, as by a dependency.
         """
         from accounting.queries.selection import checked_scope, checked_top
         from accounting.queries.waits import waits
 
-        return self._ask(waits, checked_scope(selection, by, sizes=True), checked_top(top))
+        scope = checked_scope(selection, by, sizes=True)
+        return self._ask(partial(waits, from_eligible=from_eligible), scope, checked_top(top))
 
     def now(
         self,

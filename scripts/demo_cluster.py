@@ -36,6 +36,7 @@ TEAMS = [
 ]
 _SIZES = {A100.name: [1, 1, 2, 4, 8], H100.name: [1, 2, 4, 8], CORES.name: [8, 16, 32, 64]}
 _MEAN_MINUTES_APART = 14
+_ONE_FAILS_IN = 17
 _OFFICE_HOURS = range(7, 19)
 
 RATES = """\
@@ -88,5 +89,6 @@ def arrivals(start: datetime, first_number: int = 1, pace: float = 1) -> Iterato
             slots=dice.choice(_SIZES[pool.name]),
             duration=timedelta(hours=dice.uniform(0.3, 9) / pace),
             submitted=submitted,
+            outcome="failed" if number % _ONE_FAILS_IN == 0 else "completed",
         )
         number += 1

@@ -1,5 +1,6 @@
 """A small scheduler master that keeps a ledger. Copy the calls to `self.recorder`."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from accounting import Ledger
+
+TIME_LIMIT = timedelta(hours=24)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Job:
     submitted: datetime
     name: str | None = None
     started: datetime | None = None
+    outcome: str = "completed"  # How it is going to end.
 
     @property
     def description(self) -> dict[str, Any]:
@@ -46,6 +50,24 @@ class Job:
             "slots": self.slots,
             "resources": self.pool.resources(self.slots),
         }
+
+    @property
+    def used(self) -> dict[str, float]:
+        """What a node's agent would have measured. Jobs of one user and name behave alike."""
+        habits, luck = random.Random(f"{self.user} {self.name}"), random.Random(self.id)
+
+        def share() -> float:
+            return habits.uniform(0.15, 0.95) * luck.uniform(0.8, 1)
+
+        held = self.pool.resources(self.slots)
+        used = {"time_limit_seconds": TIME_LIMIT.total_seconds()}
+        if "cpu" in held:
+            used["cpu_seconds"] = share() * held["cpu"] * self.duration.total_seconds()
+        if "memory" in held:
+            used["peak_memory"] = share() * held["memory"]
+        if any(resource.startswith("gpu") for resource in held):
+            used["gpu_utilisation"] = share()
+        return used
 
 
 class Master:
@@ -85,7 +107,7 @@ class Master:
         for job in list(self.jobs):
             if job.started and job.started + job.duration <= now:
                 self.jobs.remove(job)
-                self.recorder.released(job.id, outcome="completed")
+                self.recorder.released(job.id, outcome=job.outcome, used=job.used)
 
         for pool in self.pools:
             in_pool = [job for job in self.jobs if job.pool == pool]

@@ -45,7 +45,11 @@ def workload(start: datetime) -> list[Job]:
         submitted = start + dice.random() * TICKS * TICK
         duration = timedelta(hours=dice.uniform(0.5, 10))
         slots = dice.choice(sizes)
-        jobs.append(Job(f"job-{number}", user, PROJECTS[user], pool, slots, duration, submitted))
+        job = Job(f"job-{number}", user, PROJECTS[user], pool, slots, duration, submitted)
+        job.name = "train" if pool == GPUS else "simulate"
+        if number % 11 == 0:
+            job.outcome = "failed"
+        jobs.append(job)
     return sorted(jobs, key=lambda job: job.submitted)
 
 
@@ -95,6 +99,14 @@ def print_query(path: Path) -> None:
     print("\nHours are slot-hours. Under `queued` they are the mean wait.\n")
 
 
+def print_efficiency(path: Path, last: date) -> None:
+    arguments = ["efficiency", "--by", "user", "--jobs", "3", "--to", str(last), "--db", path.name]
+    print(f"$ accounting {' '.join(arguments)}", flush=True)
+    program = Path(sys.executable).with_name("accounting")
+    subprocess.run([program, *arguments], cwd=path.parent, check=True)
+    print()
+
+
 def tables_are_equal(calm: Path, restarted: Path) -> bool:
     """Compare the daily tables of the two ledgers, and print a line on each."""
     all_equal = True
@@ -130,6 +142,7 @@ def main() -> int:
             ledger.report(to_day=month.last).save(REPORT)
         print(f"$ accounting report --out {REPORT}\nOpen it in a browser.\n")
         close_and_write_statement(restarted, month)
+        print_efficiency(restarted, month.last)
 
         return 0 if tables_are_equal(calm, restarted) else 1
 

@@ -18,15 +18,18 @@ from accounting.billing.explaining import explain
 from accounting.billing.rates import Rates
 from accounting.billing.statements.tree import statement
 from accounting.billing.visible_bills import VisibleBills
+from accounting.billing.waste import priced_efficiency
 from accounting.errors import ForbiddenError, NotFoundError
 from accounting.model.months import Month
 from accounting.model.organisation import Organisation
 from accounting.model.times import Clock, read_clock
 from accounting.queries import metrics
 from accounting.queries.aliased import resolved_name
+from accounting.queries.efficiency import efficiency
 from accounting.queries.now import ALL_LISTED, Listed, snapshot
 from accounting.queries.scope import CYCLES, EVERYTHING, PERIODS, PLACE_FIELDS, Scope
 from accounting.queries.search import Matches, search
+from accounting.queries.selection import EfficiencyQuestion
 from accounting.queries.show import show
 from accounting.queries.timeline import TimelineData, timeline_data
 from accounting.queries.units import checked_path
@@ -34,11 +37,13 @@ from accounting.queries.usage import usage
 from accounting.queries.visibility import visibility_of
 from accounting.queries.waits import waits
 from accounting.reports.data.charts import charts
+from accounting.reports.data.efficiency import efficiency_tables, page_question
 from accounting.results import (
     Attempt,
     BudgetStatus,
     ChargeExplanation,
     Diagnosis,
+    EfficiencyRows,
     Rows,
     Snapshot,
     Statement,
@@ -92,10 +97,43 @@ class Answers:
 
         return self._ask_about_sums(query, scope, everyone)
 
-    def waits(self, scope: Scope, top: int | None = None, *, everyone: bool = False) -> Rows[Waits]:
-        return self._ask_about_sums(
-            lambda scope, now, tx: waits(scope, top, now, tx), scope, everyone
-        )
+    def efficiency(
+        self, question: EfficiencyQuestion, *, rates: Rates | None = None, everyone: bool = False
+    ) -> EfficiencyRows:
+        """Everyone's totals come with no jobs, and with no cost by the ledger's own rates.
+
+        Those may give one project a price of its own.
+        """
+        is_about_others = everyone and self._viewer is not None
+        if is_about_others:
+            question = question._replace(jobs=0)
+
+        def query(scope: Scope, now: int, tx: Transaction) -> EfficiencyRows:
+            if is_about_others and rates is None:
+                return efficiency(question._replace(scope=scope), None, now, tx)
+            return priced_efficiency(question._replace(scope=scope), rates, now, tx)
+
+        return self._ask_about_sums(query, question.scope, everyone)
+
+    def efficiency_tables(
+        self, scope: Scope, *, rates: Rates | None, everyone: bool = False
+    ) -> dict[str, Any] | None:
+        """The data of a report's part on efficiency."""
+        question = page_question(scope, by_pool=everyone)
+        return efficiency_tables(self.efficiency(question, rates=rates, everyone=everyone))
+
+    def waits(
+        self,
+        scope: Scope,
+        top: int | None = None,
+        *,
+        from_eligible: bool = False,
+        everyone: bool = False,
+    ) -> Rows[Waits]:
+        def query(scope: Scope, now: int, tx: Transaction) -> Rows[Waits]:
+            return waits(scope, top, now, tx, from_eligible=from_eligible)
+
+        return self._ask_about_sums(query, scope, everyone)
 
     def charts(self, scope: Scope, *, everyone: bool = False) -> dict[str, Any]:
         """The data of a report's charts."""

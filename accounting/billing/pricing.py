@@ -125,19 +125,19 @@ class Cost:
 
 
 class Pricer:
-    """Prices holds by one policy."""
+    """Prices holds by one policy. `cuts` are the days on which a part of that changes."""
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.tariff = Tariff(policy.rate_rows)
         self.detail = Detail(labels=bool(self.tariff.labels), outcomes=bool(self.tariff.outcomes))
-        self._cuts = self.tariff.cuts | policy.organisation.cuts | policy.aliases.cuts
+        self.cuts = self.tariff.cuts | policy.organisation.cuts | policy.aliases.cuts
         self._units_of = lru_cache(maxsize=None)(policy.organisation.path_of)
         self._resource_named = lru_cache(maxsize=None)(policy.aliases.resource)
 
     def stretches(self, first: date, last: date, zone: ZoneInfo) -> Iterator[Stretch]:
         """An inclusive range of days, cut wherever a rate, a place or an alias changes."""
-        cuts = sorted(cut for cut in self._cuts if first < cut <= last)
+        cuts = sorted(cut for cut in self.cuts if first < cut <= last)
         for begins, next_begins in pairwise([first, *cuts, last + ONE_DAY]):
             yield Stretch(begins, span_of(begins, next_begins - ONE_DAY, zone))
 
@@ -165,18 +165,7 @@ class Pricer:
         """What a holding used in the stretch that begins on `day`."""
         owner = self.policy.aliases.owner(holding.held.owner, day)
         units = self._units_of(owner.project, day)
-        labels = holding.held.labels
-        prices = self.tariff.prices(
-            Circumstances(
-                day=day,
-                source=owner.source,
-                pool=owner.resource_pool,
-                project=owner.project,
-                units=units,
-                labels=self.tariff.labels.intersection(label_keys(labels) if labels else ()),
-                outcome=holding.outcome and folded_outcome(holding.outcome),
-            )
-        )
+        prices = self._prices(holding, day, owner, units)
         recorded: dict[str, Exact] = {}
         counting.add_usage(recorded, holding.held)
         used = self.with_service_units(recorded, prices)
@@ -199,6 +188,25 @@ class Pricer:
             elif exact > 0 and not _is_weighed(resource, prices):
                 unpriced.append(resource)
         return Use(units, owner, used, priced, unpriced)
+
+    def prices(self, holding: Holding, day: date) -> Prices:
+        """The rates that apply to a holding in the stretch that has this day."""
+        owner = self.policy.aliases.owner(holding.held.owner, day)
+        return self._prices(holding, day, owner, self._units_of(owner.project, day))
+
+    def _prices(self, holding: Holding, day: date, owner: Owner, units: UnitPath) -> Prices:
+        labels = holding.held.labels
+        return self.tariff.prices(
+            Circumstances(
+                day=day,
+                source=owner.source,
+                pool=owner.resource_pool,
+                project=owner.project,
+                units=units,
+                labels=self.tariff.labels.intersection(label_keys(labels) if labels else ()),
+                outcome=holding.outcome and folded_outcome(holding.outcome),
+            )
+        )
 
     def with_service_units(self, recorded: Mapping[str, Exact], prices: Prices) -> dict[str, Exact]:
         """Some recorded usage under the resources' aliases, with its service units added."""

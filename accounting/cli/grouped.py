@@ -1,4 +1,4 @@
-"""What `usage` and `waits` share: their options, and the columns that name a row's group."""
+"""What `usage`, `efficiency` and `waits` share: options, and the columns that name a group."""
 
 import argparse
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from accounting import forms
 from accounting.cli import options, output, terminal
 from accounting.queries.scope import CYCLES
 from accounting.queries.selection import GROUPINGS, checked_scope, grouping_words
-from accounting.results import Rows, Usage, Waits
+from accounting.results import Efficiency, Rows, Usage, Waits
 
 # For each field of a row that names its group, the heading of its column.
 _HEADINGS = {
@@ -40,14 +40,14 @@ class GroupColumns:
         headings = _HEADINGS | {"period": str(scope.period).upper()}
         self.headings = [headings[field] for field in self.fields]
 
-    def cells(self, row: Usage | Waits) -> list[str]:
+    def cells(self, row: Usage | Efficiency | Waits) -> list[str]:
         return [self._cell(row, field) for field in self.fields]
 
     def cells_of_total(self, title: str) -> list[str]:
         """What stands in these columns in a row of totals."""
         return [title] + [""] * (len(self.fields) - 1)
 
-    def _cell(self, row: Usage | Waits, field: str) -> str:
+    def _cell(self, row: Usage | Efficiency | Waits, field: str) -> str:
         value = getattr(row, field)
         if value is None:
             return "(none)"

@@ -26,6 +26,7 @@ _COMMANDS = {
     "collect": "collect",
     "aggregate-day": "aggregate",
     "usage": "usage",
+    "efficiency": "efficiency",
     "waits": "waits",
     "now": "now",
     "export": "export",

@@ -17,6 +17,8 @@ EXAMPLES = """\
   accounting show train-7.1 --source prod --format json"""
 
 _MAX_NODES = 8  # Any further nodes of an allocation are only counted.
+_JOULES_IN_A_KWH = 3_600_000
+_HELD = {"cpu": "CPUs", "memory": "memory"}
 
 
 class _Task(NamedTuple):
@@ -54,8 +56,8 @@ def print_attempt(attempt: Attempt, title: str, zone: ZoneInfo) -> None:
     if attempt.steps:
         lines = [_step_line(step, zone) for step in attempt.steps]
         output.print_table(["STEP", "START", "END", ">LENGTH", "OUTCOME"], lines, indent="  ")
-    for note in attempt.notes:
-        terminal.result(f"  {note}")
+    for sentence in filter(None, (_use(attempt), _eligibility(attempt, zone), *attempt.notes)):
+        terminal.result(f"  {sentence}")
 
 
 def _print_attempts(attempts: Sequence[Attempt], zone: ZoneInfo) -> None:
@@ -102,6 +104,39 @@ def _describe(attempt: Attempt) -> str:
     fields["labels"] = " ".join(f"{key}={value}" for key, value in attempt.labels.items())
     fields["nodes"] = _list_nodes(attempt.nodes)
     return ", ".join(f"{name} {value}" for name, value in fields.items() if value)
+
+
+def _use(attempt: Attempt) -> str:
+    """One line with the measurements, and the share that each is of what was held."""
+    used = attempt.used
+
+    def share_of(resource: str) -> str:
+        share = attempt.efficiency.get(resource)
+        return "" if share is None else f" ({share:.1%} of its {_HELD[resource]})"
+
+    phrases = []
+    if "cpu_seconds" in used:
+        phrases.append(f"CPU time {spoken(used['cpu_seconds'])}{share_of('cpu')}")
+    if "peak_memory" in used:
+        phrases.append(f"peak {output.number(used['peak_memory'])} GiB{share_of('memory')}")
+    if "gpu_utilisation" in used:
+        phrases.append(f"GPU utilisation {used['gpu_utilisation']:.1%}")
+    if "energy_joules" in used:
+        phrases.append(f"energy {output.number(used['energy_joules'] / _JOULES_IN_A_KWH, 6)} kWh")
+    sentences = [f"Measured: {', '.join(phrases)}."] if phrases else []
+    if "time_limit_seconds" in used:
+        sentences.append(f"Time limit: {spoken(used['time_limit_seconds'])}.")
+    return " ".join(sentences)
+
+
+def _eligibility(attempt: Attempt, zone: ZoneInfo) -> str:
+    """One line on when it became eligible, and on what blocked it."""
+    if attempt.eligible_time is None:
+        return f"Blocked ({attempt.blocked_by}), with no known end." if attempt.blocked_by else ""
+    time = on_the_wall(attempt.eligible_time, zone)
+    if attempt.blocked_by is None:
+        return f"Eligible from {time}."
+    return f"Blocked ({attempt.blocked_by}), and eligible from {time}."
 
 
 def _list_nodes(nodes: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from typing import Final, NamedTuple, TypeVar
 
 from accounting.model.counting import open_end
@@ -154,6 +154,14 @@ class Calendar:
     def span(self, first: date, last: date) -> Window:
         """The time that an inclusive range of days covers."""
         return span_of(first, last, self.zone)
+
+    def spans(self, cuts: Iterable[date]) -> list[Window]:
+        """The time of the range up to today, cut at the start of each of these days."""
+        first, last = max(self.first, self._first_with_data), min(self.last, self.today)
+        if last < first:
+            return []
+        days = [first, *sorted(cut for cut in cuts if first < cut <= last), last + ONE_DAY]
+        return [self.span(day, following - ONE_DAY) for day, following in pairwise(days)]
 
     def stretches(
         self, first: date, last: date, use_sums: bool, cuts: Iterable[date] = ()

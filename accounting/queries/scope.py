@@ -91,6 +91,7 @@ class Scope(NamedTuple):
     units: tuple[str, ...] = ()  # To filter by. Each is a unit's name, or its written path.
     unit_depth: int | None = None  # How many levels of units are told apart. `None` is all.
     viewer: str | None = None  # Keeps only what this user may see, as `visibility.py` decides.
+    of_records: bool = False  # Whether the question reads the records, whatever its groups are.
 
     @property
     def is_filtered(self) -> bool:
@@ -110,7 +111,7 @@ class Scope(NamedTuple):
     @property
     def needs_records(self) -> bool:
         """Whether it asks about something that the stored sums do not keep, such as a label."""
-        return bool(self.labels or self.by - _STORED_GROUPINGS)
+        return bool(self.of_records or self.labels or self.by - _STORED_GROUPINGS)
 
     def ungrouped(self) -> "Scope":
         """The same days and filters, as one group."""

@@ -25,6 +25,7 @@ GROUPINGS = {
     "unit": "unit",
     "outcome": "outcome",
 }
+MOST_JOBS_LISTED = 10_000
 _ONE_LABEL = "label:"
 _UNIT_LEVEL = "unit:"
 _LONGEST_NAME = 1000
@@ -48,6 +49,16 @@ class Selection(Owners, total=False):
     to_day: date | str | None
     last: str | None
     month: str | None
+
+
+class EfficiencyQuestion(NamedTuple):
+    """The checked arguments of a question about efficiency."""
+
+    scope: Scope
+    resources: list[str]  # As they were named. With none, those that can be measured.
+    top: int | None
+    jobs: int  # How many to list. With 0, the records are read only once.
+    with_range_notes: bool = True  # A page that also shows `usage` has those already.
 
 
 class _Days(NamedTuple):
@@ -105,6 +116,13 @@ def checked_top(top: int | None) -> int | None:
     if top is not None and top < 1:
         raise ValueError(f"{argument('top')} must be 1 or more, not {top}")
     return top
+
+
+def checked_jobs(jobs: int) -> int:
+    """How many jobs a question about efficiency lists."""
+    if not 0 <= jobs <= MOST_JOBS_LISTED:
+        raise ValueError(f"{argument('jobs')} must be from 0 to {MOST_JOBS_LISTED:,}, not {jobs}")
+    return jobs
 
 
 def resource_names(given: Names) -> list[str]:

@@ -10,7 +10,9 @@ from accounting.model.allocation import LOST, OPEN, UNTIMED
 from accounting.model.amounts import UNIT, decode_resources
 from accounting.model.checks import SILENT, problems_of
 from accounting.model.counting import wait_outcome
+from accounting.model.efficiency import shares_used
 from accounting.model.life import Heartbeats, member_named
+from accounting.model.measurements import NO_MEASUREMENTS, in_billionths
 from accounting.model.naming import ray_task_of
 from accounting.model.record import Record
 from accounting.model.times import END_OF_TIME, EPOCH, SECOND, maybe_datetime, spoken, written
@@ -124,6 +126,7 @@ def _attempt(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> Attempt:
     description = record.allocation.description
     resources = decode_resources(description.resources or "{}")
     problems = list(problems_of(source, record, heartbeats, now))
+    used = in_billionths(record.allocation.used or NO_MEASUREMENTS)
     return Attempt(
         source=source,
         allocation_id=stored.id,
@@ -141,6 +144,10 @@ def _attempt(stored: StoredRecord, heartbeats: Heartbeats, now: int) -> Attempt:
         steps=_steps(record, record.alive_until(source, heartbeats, now)),
         notes=(*_notes(record), *(problem.message for problem in problems)),
         silent=any(problem.kind == SILENT for problem in problems),
+        used={name: value / UNIT for name, value in used.items()},
+        efficiency=shares_used(record.allocation),
+        eligible_time=maybe_datetime(record.allocation.eligible),
+        blocked_by=record.allocation.blocked_by,
     )
 
 

@@ -38,7 +38,10 @@ class PageStep(NamedTuple):
 
 def page_attempt(attempt: Attempt) -> dict[str, object]:
     """An attempt as a page's scripts get it."""
-    return vars(attempt) | {"steps": [_page_step(step) for step in attempt.steps]}
+    return vars(attempt) | {
+        "steps": [_page_step(step) for step in attempt.steps],
+        "eligible_time": attempt.eligible_time and to_micros(attempt.eligible_time),
+    }
 
 
 def _page_step(step: Step) -> PageStep:

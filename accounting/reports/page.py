@@ -87,7 +87,7 @@ class Report(Page):
 
     _NAME = "report"
     _TITLE = "Cluster usage"
-    _PARTS = ("pivot", "charts", "audit")
+    _PARTS = ("pivot", "charts", "efficiency", "audit")
 
     def __init__(self, figures: Mapping[str, object]) -> None:
         self._figures = figures

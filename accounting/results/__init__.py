@@ -1,10 +1,10 @@
 """What the ledger's calls return. These classes may gain fields, and are not for you to create."""
 
 import datetime as dt
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from accounting.results.archives import ArchivedMonth, ArchiveSummary
 from accounting.results.budgets import BudgetCheck, BudgetStatus
@@ -16,9 +16,11 @@ from accounting.results.charges import (
     CloseSummary,
     JournalEntry,
 )
+from accounting.results.efficiency import Efficiency, EfficiencyRows, RecurringJob, WastefulJob
 from accounting.results.erasures import EraseSummary
 from accounting.results.fleet import PublishSummary
 from accounting.results.loads import LoadSummary, PolicyChange
+from accounting.results.rows import Rows, _Group
 from accounting.results.statements import Statement
 from accounting.results.tokens import Token
 
@@ -36,6 +38,8 @@ __all__ = [
     "CloseSummary",
     "Demand",
     "Diagnosis",
+    "Efficiency",
+    "EfficiencyRows",
     "EraseSummary",
     "Explanation",
     "ExportSummary",
@@ -48,6 +52,7 @@ __all__ = [
     "PolicyChange",
     "PublishSummary",
     "RecordSummary",
+    "RecurringJob",
     "Rejection",
     "Revision",
     "RollupSummary",
@@ -60,9 +65,8 @@ __all__ = [
     "Usage",
     "Verification",
     "Waits",
+    "WastefulJob",
 ]
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -279,49 +283,14 @@ class Attempt:
     """Where the record came from, and anything odd about it."""
     silent: bool = False
     """Whether it is open, but has long shown no sign of life."""
-
-
-class Rows(list[T], Generic[T]):
-    """A list of rows, with what is known about them as a whole."""
-
-    def __init__(
-        self,
-        rows: Iterable[T],
-        totals: Iterable[T],
-        first_day: dt.date,
-        last_day: dt.date,
-        timezone: str,
-        notes: Iterable[str],
-    ) -> None:
-        super().__init__(rows)
-        self.totals = tuple(totals)
-        """The totals over all groups, including those that `top` left out."""
-        self.first_day = first_day
-        self.last_day = last_day
-        self.timezone = timezone
-        self.notes = tuple(notes)
-        """What to know of the rows, such as why they are provisional, or which feed has stopped."""
-
-
-@dataclass(frozen=True)
-class _Group:
-    """The fields that name a row's group. Each is `None` unless the rows are grouped by it."""
-
-    period: dt.date | None
-    """The first day of the day, week, month, quarter or year."""
-    weekday: int | None
-    """From 1 for Monday to 7 for Sunday."""
-    hour: int | None
-    """The hour of the day in the ledger's time zone, from 0 to 23."""
-    source: str | None
-    unit: str | None
-    """The path of the project's unit, such as `Science/Physics`. Also `None` if it is in none."""
-    username: str | None
-    resource_pool: str | None
-    project: str | None
-    label: str | None
-    outcome: str | None
-    """How the allocations ended, or else `abandoned`, `running` or `silent`."""
+    used: Mapping[str, float] = field(default_factory=dict)
+    """Its measurements, under the names that `Recorder.measured` takes. Unknown ones are absent."""
+    efficiency: Mapping[str, float] = field(default_factory=dict)
+    """The share used of its `cpu`, `memory` and `gpu`, once it has ended. It may exceed 1."""
+    eligible_time: dt.datetime | None = None
+    """When nothing but the cluster kept it waiting. It may lie ahead."""
+    blocked_by: str | None = None
+    """What blocked it until then, or with no such time, until further notice."""
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,13 @@ from accounting.billing.budgets.payers import ANY, Payer
 from accounting.billing.statements import as_csv, as_json
 from accounting.model.days import checked_day
 from accounting.model.months import Month
-from accounting.queries.selection import asked_resources, resource_names
-from accounting.results import Attempt, Rows, Snapshot, Usage, Waits
+from accounting.queries.selection import (
+    MOST_JOBS_LISTED,
+    EfficiencyQuestion,
+    asked_resources,
+    resource_names,
+)
+from accounting.results import Attempt, Rows, Snapshot
 from accounting.server import problems
 from accounting.server.asking import Asking
 from accounting.server.parameters import (
@@ -69,7 +74,36 @@ def usage(question: Annotated[UsageQuestion, Query()], answers: Asking, site: Th
     return _rows_reply(table, rows, "usage", question.format)
 
 
+class EfficiencyParameters(Grouped):
+    resource: Names = Field([], description="By default `cpu`, `memory` and `gpu`.")
+    rates: bool = Field(False, description="Price waste by the file of `serve --rates`.")
+    jobs: int = Field(5, ge=0, le=MOST_JOBS_LISTED, description="How many to list of each kind.")
+    table: forms.EfficiencyTable = Field("groups", description="Or one of the lists of jobs.")
+    format: Format = "json"
+
+
+@router.get("/efficiency", responses=_gives(list[dict[str, Any]]))
+def efficiency(
+    asked: Annotated[EfficiencyParameters, Query()], answers: Asking, site: ThisSite
+) -> Response:
+    """How much of what was held was used, as from `accounting efficiency`."""
+    if asked.everyone and asked.table != "groups":
+        raise ValueError("everyone's totals list no jobs. Leave out `everyone` or `table`.")
+    scope = asked.grouped_scope()
+    jobs = 0 if asked.table == "groups" else asked.jobs
+    rows = answers.efficiency(
+        EfficiencyQuestion(scope, resource_names(asked.resource), asked.top, jobs),
+        rates=site.required_rates() if asked.rates else None,
+        everyone=asked.everyone,
+    )
+    table = forms.efficiency_table(asked.table, forms.group_fields(scope), rows)
+    return _rows_reply(table, rows, "efficiency", asked.format)
+
+
 class WaitsQuestion(Grouped):
+    from_eligible: bool = Field(
+        False, alias="from-eligible", description="Leave out the time in which a wait was blocked."
+    )
     format: Format = "json"
 
 
@@ -77,14 +111,14 @@ class WaitsQuestion(Grouped):
 def waits(question: Annotated[WaitsQuestion, Query()], answers: Asking) -> Response:
     """How long requests waited, as from `accounting waits`. `by` also takes `size`."""
     scope = question.grouped_scope(sizes=True)
-    rows = answers.waits(scope, question.top, everyone=question.everyone)
+    rows = answers.waits(
+        scope, question.top, from_eligible=question.from_eligible, everyone=question.everyone
+    )
     table = forms.waits_table(forms.group_fields(scope), rows)
     return _rows_reply(table, rows, "waits", question.format)
 
 
-def _rows_reply(
-    table: forms.Table, rows: Rows[Usage] | Rows[Waits], name: str, format: Format
-) -> Response:
+def _rows_reply(table: forms.Table, rows: Rows[Any], name: str, format: Format) -> Response:
     if format == "csv":
         return csv_reply(table, name, notes_header(rows.notes))
     return json_reply(table.as_objects(), headers=notes_header(rows.notes))

@@ -1,4 +1,4 @@
-"""`usage`, `waits`, `now` and `export`, beside the same answers from the records in SQL."""
+"""`usage`, `efficiency`, `waits`, `now` and `export`, beside other ways to the same answers."""
 
 import math
 import sys
@@ -10,8 +10,9 @@ from statistics import median
 from typing import Any, Generic, TypeVar
 
 from accounting import Ledger
+from accounting.model.efficiency import MEASURABLE
 from accounting.results import Usage, Waits
-from benchmarks import exporting, table
+from benchmarks import exporting, table, workload
 from benchmarks.harness import Bench, agree, timed
 from benchmarks.workload import DAYS, day_named, midnight
 
@@ -23,6 +24,13 @@ _CUT_RANGES = {
     "from 16 January to 15 December": range(15, DAYS - 16),
     "from 2 January to 30 December": range(1, DAYS - 1),  # No range has more odd days.
 }
+_MEASURED_DAYS = range(10)
+_JOBS_A_DAY = 20_000
+_MEASURE_ALL = """
+    UPDATE accounting_records SET outcome = 'completed',
+        cpu_used_us = (end_us - start_us) * (start_us % 9),
+        peak_memory_nano = end_us % 9000000000, gpu_utilisation_nano = start_us % 1000000000
+"""
 # These read the records' integer columns, which is quicker than the views. The master is alive.
 _USAGE = """
     SELECT {by}, sum(slots_nano / 1000000000 * (
@@ -52,6 +60,7 @@ def run(bench: Bench, kind: str, url: str, year: Ledger, tenth: Ledger) -> None:
             if kind != "SQLite":  # It has no percentiles.
                 _waits(kind, year, connection, by)
             _cut_ranges(kind, year, connection, by)
+    _efficiency(bench, kind)
     exporting.run(bench, kind, url, year)
 
     work = f"`now` for each open allocation, 365 days of history, {kind}"
@@ -74,6 +83,31 @@ def _waits(kind: str, ledger: Ledger, connection: Any, by: str) -> None:
     _check_waits(ours.answer, theirs.answer, by)
     work = f"A year's `waits` by {by}, {kind}"
     table.speedup(work, ours.seconds, "SQL on the records", theirs.seconds)
+
+
+def _efficiency(bench: Bench, kind: str) -> None:
+    """On a ledger of its own, in which every job is measured. Both questions read the records."""
+    url = bench.database(kind)
+    with Ledger(url) as ledger:
+        ledger.migrate()
+        jobs = workload.jobs(bench.seed, bench.scaled(_JOBS_A_DAY), _MEASURED_DAYS)
+        workload.load(
+            url, (job for job in jobs if job.end), lambda job: {"name": job.resource_pool}
+        )
+        bench.sql(url, _MEASURE_ALL)
+        ledger.aggregate_day()
+        bench.settle(url)
+        ours = _measure(partial(ledger.efficiency, by="user", jobs=0))
+        with_jobs = _measure(partial(ledger.efficiency, by="user"))
+        theirs = _measure(partial(ledger.usage, by="user,outcome", resource=MEASURABLE))
+    agree(
+        "held hours",
+        [(total.resource, total.held_hours) for total in ours.answer.totals],
+        [(total.resource, total.hours) for total in theirs.answer.totals],
+    )
+    work = f"Ten measured days' `efficiency` by user, {kind}"
+    note = f", or {table.duration(with_jobs.seconds)} with the lists of jobs"
+    table.time_ratio(work, ours.seconds, "`usage` by user and outcome", theirs.seconds, note)
 
 
 def _cut_ranges(kind: str, ledger: Ledger, connection: Any, by: str) -> None:

@@ -44,6 +44,7 @@ VALUES = {
     "to": ["2024-03-31"],
     "last": ["90d"],
     "format": ["csv", "markdown"],
+    "table": ["worst", "recurring"],
     "measure": ["Cost", "Grants"],
 }
 # What each request has besides the parameter that is varied, if the route takes it.

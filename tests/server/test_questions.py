@@ -21,6 +21,8 @@ ADDRESSES = [
     "usage?by=pool,week&resource=gpu&resource=slots&from=2024-03-01&to=2024-03-20",
     "usage?by=label:team&user=qada&user=qcy&top=1&last=90d",
     "usage?by=unit&month=2024-03&rates=true",
+    "efficiency?by=user,week&resource=gpu&top=2&rates=true",
+    "efficiency?table=worst&jobs=3&unit=Physics",
     "waits?by=size&pool=main&source=prod",
     "now?",
     "now?list=true&limit=2&page=2&resource=gpu",

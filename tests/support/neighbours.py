@@ -101,6 +101,8 @@ def _record_march(office):
     of_john = described("qjohn", username="smith", resources={"gpu": 2})
     office.job("qjohn-job", "2024-03-01 00:00", 64, **of_john)
     office.job("qsmith-job", "2024-03-12 00:00", 256, **described("qsmith", username="smith"))
+    for mark in sorted(MARKS - {"qadmin"}):
+        office.recorder.measured(f"{mark}-job", {"gpu_utilisation": 0.25})
 
 
 def _import_a_pod_that_names_its_rival(office, folder):

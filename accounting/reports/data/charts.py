@@ -1,7 +1,7 @@
 """The data of the charts, for a report and for the live page."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from accounting.model.times import HOUR, SECOND
@@ -11,6 +11,7 @@ from accounting.queries.scope import Scope
 from accounting.queries.usage import usage
 from accounting.reports.data.measures import Measures
 from accounting.reports.data.series import Series
+from accounting.results import Demand
 from accounting.store.engine.database import Transaction
 
 # The upper edges of the histograms' bins. One more bin takes all that is longer.
@@ -33,15 +34,17 @@ class _HeldAndAsked:
     running: float = 0.0
     pending: float = 0.0
     silent: float = 0.0
+    blocked: float = 0.0
 
     @property
     def total(self) -> float:
-        return self.running + self.pending + self.silent
+        return self.running + self.pending + self.silent + self.blocked
 
-    def add(self, running: float, pending: float, silent: float) -> None:
-        self.running += running
-        self.pending += pending
-        self.silent += silent
+    def add(self, other: "Demand | _HeldAndAsked") -> None:
+        self.running += other.running
+        self.pending += other.pending
+        self.silent += other.silent
+        self.blocked += other.blocked
 
 
 def charts(scope: Scope, now: int, tx: Transaction) -> dict[str, Any]:
@@ -95,17 +98,16 @@ def _demand_tables(scope: Scope, at: int, now: int, tx: Transaction) -> dict[str
     by_resource: defaultdict[str, defaultdict[str | None, _HeldAndAsked]]
     by_resource = defaultdict(lambda: defaultdict(_HeldAndAsked))
     for row in snapshot(scope, [], at, slice(0), now, tx).users:
-        if row.running or row.pending or row.silent:
-            by_resource[row.resource][row.username].add(row.running, row.pending, row.silent)
+        if row.running or row.pending or row.silent or row.blocked:
+            by_resource[row.resource][row.username].add(row)
     shown = list(by_resource)[:_RESOURCES_SHOWN]
     return {resource: _demand_table(by_resource[resource]) for resource in shown}
 
 
 def _demand_table(by_user: dict[str | None, _HeldAndAsked]) -> list[list[Any]]:
-    """Rows of user, running, pending and silent. The smallest are one row, with no user."""
+    """Rows of user, running, pending, silent and blocked. The smallest are one, with no user."""
     ranked = sorted(by_user, key=lambda user: -by_user[user].total)
     rows = {user: by_user[user] for user in ranked[:_USERS_SHOWN]}
     for user in ranked[_USERS_SHOWN:]:
-        demand = by_user[user]
-        rows.setdefault(None, _HeldAndAsked()).add(demand.running, demand.pending, demand.silent)
-    return [[user, demand.running, demand.pending, demand.silent] for user, demand in rows.items()]
+        rows.setdefault(None, _HeldAndAsked()).add(by_user[user])
+    return [[user, *astuple(demand)] for user, demand in rows.items()]

@@ -5,6 +5,7 @@ from typing import Any
 
 from accounting.billing.bill import bill
 from accounting.billing.rates import Rates
+from accounting.billing.waste import priced_efficiency
 from accounting.model.days import ONE_DAY
 from accounting.model.money import added
 from accounting.pipeline import Pipeline
@@ -17,6 +18,7 @@ from accounting.queries.usage import usage
 from accounting.queries.waits import waits
 from accounting.reports.data.audit import audit_tables
 from accounting.reports.data.charts import chart_tables
+from accounting.reports.data.efficiency import efficiency_tables, page_question
 from accounting.reports.data.measures import Measures
 from accounting.reports.data.pivot import Pivot
 from accounting.reports.data.tree import task_tree
@@ -64,6 +66,7 @@ def overview(scope: Scope, rates: Rates | None, now: int, tx: Transaction) -> di
         **tree,
         **chart_tables(subject, measures),
         **audit_tables(subject),
+        "efficiency": efficiency_tables(priced_efficiency(page_question(scope), rates, now, tx)),
     }
 
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from accounting.server.page import charts, money, now, shell, tasks, usage
+from accounting.server.page import charts, efficiency, money, now, shell, tasks, usage
 
 router = APIRouter()
-for _part in (shell, now, usage, charts, tasks, money):
+for _part in (shell, now, usage, charts, efficiency, tasks, money):
     router.include_router(_part.router)

@@ -16,7 +16,7 @@ from accounting.reports import bundles
 from accounting.reports.page import chart_library
 
 _OWN_ASSETS = resources.files("accounting.server.page") / "assets"
-_SHARED_PARTS = ("common", "pivot", "charts", "lanes")
+_SHARED_PARTS = ("common", "pivot", "charts", "efficiency", "lanes")
 _VIEWS = ("now", "usage", "tasks", "money")
 
 

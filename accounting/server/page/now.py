@@ -26,7 +26,7 @@ class NowAddress(Parameters):
     pool: Text | None = None
     resource: Text = SLOTS
     user: Text | None = None
-    state: Literal["running", "pending", "silent"] | None = None
+    state: Literal["running", "pending", "blocked", "silent"] | None = None
     page: Count = 1
 
 
@@ -61,6 +61,7 @@ def now(address: Annotated[NowAddress, Query()], answers: Asking) -> Response:
             "counts": {
                 "running": snapshot.running,
                 "pending": snapshot.pending,
+                "blocked": snapshot.blocked,
                 "silent": snapshot.silent,
             },
             "jobs": snapshot.allocations,

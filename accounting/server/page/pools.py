@@ -23,6 +23,7 @@ class Part:
     username: str | None  # `None` is all those whom the snapshot does not name, together.
     running: float
     pending: float
+    blocked: float
     silent: float
 
 
@@ -126,18 +127,24 @@ def _parts(total: Demand, user_rows: Sequence[Demand]) -> list[Part]:
             username=username,
             running=fsum(row.running for row in rows),
             pending=fsum(row.pending for row in rows),
+            blocked=fsum(row.blocked for row in rows),
             silent=fsum(row.silent for row in rows),
         )
         for username, rows in rows_by_user.items()
     ]
-    parts.sort(key=lambda part: (-part.running, -part.pending, -part.silent))
+    parts.sort(key=lambda part: (-part.running, -part.pending, -part.blocked, -part.silent))
     unnamed = Part(
         username=None,
         running=_less(total.running, [part.running for part in parts]),
         pending=_less(total.pending, [part.pending for part in parts]),
+        blocked=_less(total.blocked, [part.blocked for part in parts]),
         silent=_less(total.silent, [part.silent for part in parts]),
     )
-    return [part for part in (*parts, unnamed) if part.running or part.pending or part.silent]
+    return [
+        part
+        for part in (*parts, unnamed)
+        if part.running or part.pending or part.blocked or part.silent
+    ]
 
 
 def _less(whole: float, amounts: Iterable[float]) -> float:

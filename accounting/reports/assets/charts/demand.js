@@ -3,7 +3,7 @@
 // The users whom the reader has switched off in the chart of demand.
 const hiddenUsers = new Set();
 
-const hasSilent = (demands) => demands.some((demand) => demand.silent);
+const hasState = (demands, state) => demands.some((demand) => demand[state]);
 const userName = (demand) => demand.user ?? "(other)";
 const userColour = (demand, index) =>
   demand.user === null ? GREY : COLOURS[index % COLOURS.length];
@@ -11,7 +11,8 @@ const userColour = (demand, index) =>
 // A bar for each state, with a layer for each user. The users' buttons below are its legend.
 function drawDemandOf(demands, resource) {
   const unit = plotlyText(unitsOf(resource));
-  const states = hasSilent(demands) ? ["running", "pending", "silent"] : ["running", "pending"];
+  const rareStates = ["blocked", "silent"].filter((state) => hasState(demands, state));
+  const states = ["running", "pending", ...rareStates];
   const traces = demands.map((demand, index) => ({
     type: "bar",
     orientation: "h",
@@ -51,7 +52,9 @@ function userButton(demand, index, states, redraw) {
 
 // `tables` has rows for each resource. A row's null user stands for all the rest.
 function drawDemand(tables, moment) {
-  const readRow = ([user, running, pending, silent]) => ({ user, running, pending, silent });
+  const readRow = ([user, running, pending, silent, blocked]) => {
+    return { user, running, pending, silent, blocked };
+  };
   const byResource = new Map(
     Object.entries(tables).map(([resource, rows]) => [resource, rows.map(readRow)]),
   );
@@ -61,7 +64,11 @@ function drawDemand(tables, moment) {
     return;
   }
   let note = `At ${localTime(moment)}.`;
-  if ([...byResource.values()].some(hasSilent)) {
+  const everyRow = [...byResource.values()].flat();
+  if (hasState(everyRow, "blocked")) {
+    note += " Blocked allocations may not start yet, as when they await a dependency.";
+  }
+  if (hasState(everyRow, "silent")) {
     note += " Silent allocations are open, but have shown no recent sign of life.";
   }
   setText("now-note", note);

@@ -33,13 +33,20 @@ function readAttempt(fields) {
 
 const attemptTitle = (attempt) => attempt.name ?? attempt.task_id;
 
+// Whether an attempt that still waits is blocked at its last sign of life.
+function isStillBlocked({ wait, eligible_time: eligible, blocked_by: blocker }) {
+  if (wait.outcome !== null) return false;
+  return eligible === null ? blocker !== null : eligible > wait.start + 1e6 * wait.seconds;
+}
+
 // What has become of an attempt, in a word.
-function attemptState({ wait, hold, outcome, silent }) {
+function attemptState(attempt) {
+  const { wait, hold, outcome, silent } = attempt;
   if (silent) return "silent";
   if (outcome) return outcome;
   if (hold) return hold.end === null ? "running" : "ended";
   if (!wait) return "unknown";
-  if (wait.end === null) return "pending";
+  if (wait.end === null) return isStillBlocked(attempt) ? "blocked" : "pending";
   return wait.outcome;
 }
 

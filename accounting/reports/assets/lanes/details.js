@@ -54,6 +54,23 @@ function nodeTags(nodes) {
   return [...tags, element("details", null, summary, userText(others.join(", ")))];
 }
 
+// An attempt's measurements by their titles, each with its share of what was held. Null is unknown.
+function measurementTexts({ used, efficiency }) {
+  const percent = (share) => formatPercent(100 * share);
+  const written = (name, format, resource) => {
+    if (!(name in used)) return null;
+    const share = resource in efficiency ? ` (${percent(efficiency[resource])})` : "";
+    return format(used[name]) + share;
+  };
+  return {
+    "CPU time": written("cpu_seconds", formatDuration, "cpu"),
+    "Peak memory": written("peak_memory", (peak) => `${formatNumber(peak)} GiB`, "memory"),
+    "GPU utilisation": written("gpu_utilisation", percent),
+    Energy: written("energy_joules", (joules) => `${formatNumber(joules / 3.6e6)} kWh`),
+    "Time limit": written("time_limit_seconds", formatDuration),
+  };
+}
+
 // A list of those of an attempt's fields that have a value.
 function attemptFields(attempt, addressOfTask) {
   const text = (value) => (value === null ? [] : [userText(String(value))]);
@@ -75,7 +92,10 @@ function attemptFields(attempt, addressOfTask) {
     Resources: pairs(attempt.resources),
     Labels: pairs(attempt.labels),
     Nodes: nodeTags([...attempt.nodes].sort(compareNames)),
+    "Blocked by": text(attempt.blocked_by),
+    Eligible: text(attempt.eligible_time && stepTime(attempt.eligible_time)),
   };
+  for (const [name, value] of Object.entries(measurementTexts(attempt))) fields[name] = text(value);
   const list = element("dl", { class: "attempt-fields" });
   for (const [name, content] of Object.entries(fields)) {
     if (!content.length) continue;

@@ -42,6 +42,7 @@ function start() {
   setUpFilters(drawFilteredParts);
   setUpPivot();
   drawMeasuredParts();
+  drawEfficiency(data.efficiency);
   drawCharts(data);
   drawAudit();
 }

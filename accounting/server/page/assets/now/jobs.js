@@ -1,6 +1,6 @@
 // The paged list of the jobs that are open in a snapshot.
 
-const OPEN_STATE_TONES = { running: "good", pending: "warning", silent: "plain" };
+const OPEN_STATE_TONES = { running: "good", pending: "warning", blocked: "info", silent: "plain" };
 
 // How many jobs the list has on all of its pages.
 function openJobCount({ counts }, params) {
@@ -37,7 +37,9 @@ function drawOpenStateLinks({ counts }, params) {
     link("running", counts.running),
     link("pending", counts.pending),
   ];
-  if (counts.silent || params.get("state") === "silent") links.push(link("silent", counts.silent));
+  for (const state of ["blocked", "silent"]) {
+    if (counts[state] || params.get("state") === state) links.push(link(state, counts[state]));
+  }
   byId("now-states").replaceChildren(...links);
 }
 
@@ -64,9 +66,10 @@ function openJobRow(job, snapshot) {
   const link = taskLink(job.allocation_id, job.source);
   link.id = `now-job-${encodeURIComponent(JSON.stringify([job.source, job.allocation_id]))}`;
   const seconds = (Date.parse(snapshot.at) - Date.parse(job.since)) / 1000;
+  const state = job.blocked_by ? `${job.state}: ${job.blocked_by}` : job.state;
   return [
     [link, job.name && userText(job.name, { class: "quiet" })],
-    pill(capitalised(job.state), OPEN_STATE_TONES[job.state]),
+    pill(capitalised(state), OPEN_STATE_TONES[job.state]),
     [colourDot(holderColour(job.username)), userText(job.username)],
     userText(job.project ?? ""),
     userText(job.resource_pool, { title: `Of the source ${job.source}` }),

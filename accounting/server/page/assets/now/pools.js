@@ -75,6 +75,7 @@ function drawPoolFigures({ demand, room }) {
     ofState("pending"),
     headlineCard("Oldest wait", oldestWaitInWords(demand), cardRemark("of the pending jobs")),
   ];
+  if (demand.blocked) cards.push(ofState("blocked"));
   if (demand.silent) cards.push(ofState("silent"));
   drawHeadlineCards(cards, "now-figures");
 }
@@ -84,6 +85,7 @@ function poolCard(pool, params, isAlone) {
   const held = Math.max(room.capacity ?? 0, demand.running + demand.silent);
   const bars = [poolBar(pool, "running", held)];
   if (demand.pending) bars.push(poolBar(pool, "pending", Math.max(held, demand.pending)));
+  if (demand.blocked) bars.push(poolBar(pool, "blocked", Math.max(held, demand.blocked)));
   return element(
     "section",
     { class: "pool" },
@@ -108,7 +110,7 @@ function poolHeading({ demand, room }, isAlone) {
   return element("div", { class: "view-heading" }, title, isAlone ? null : free);
 }
 
-// A stacked bar of what is running or pending, with a line above it. `scale` fills the whole bar.
+// A stacked bar of what is in one state, with a line above it. `scale` fills the whole bar.
 function poolBar({ demand, room, parts }, state, scale) {
   const segment = (amount, whose, attributes) => {
     const title = `${whose}: ${needInWords(amount, demand.resource)}`;
@@ -125,6 +127,7 @@ function poolBar({ demand, room, parts }, state, scale) {
     });
   let remark = "";
   if (state === "pending") remark = `oldest wait ${oldestWaitInWords(demand)}`;
+  else if (state === "blocked") remark = "may not start yet";
   else if (room.capacity) remark = `${formatPercent((100 * room.running) / room.capacity)} in use`;
   if (state === "running" && demand.silent) {
     segments.push(segment(demand.silent, "Silent", { class: "silent" }));
@@ -160,7 +163,7 @@ function holderChip(demand, part, params) {
     userText(holderName(part)),
     element("b", null, formatNumber(part.running)),
   ];
-  for (const state of ["pending", "silent"].filter((state) => part[state])) {
+  for (const state of ["pending", "blocked", "silent"].filter((state) => part[state])) {
     content.push(element("span", { class: "quiet" }, `+${formatNumber(part[state])} ${state}`));
   }
   if (part.username === null) {

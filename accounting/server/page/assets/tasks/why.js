@@ -2,6 +2,7 @@
 
 // Each verdict of docs/why.md in plain words: while the wait goes on, and for a moment in the past.
 const VERDICT_WORDS = {
+  blocked: { tone: "info", present: "It may not start yet", past: "It was not allowed to start" },
   "too-large": {
     tone: "bad",
     present: "It asks for more than the pool can give",
@@ -93,7 +94,7 @@ function fillWhyForm({ attempts }, picked) {
 
 // Asks about one attempt's wait, at the moment `at` of the address. With null, the server chooses.
 async function showTaskWait(task, attempt, at, signal) {
-  const isPending = attemptState(attempt) === "pending";
+  const isPending = ["pending", "blocked"].includes(attemptState(attempt));
   setText("task-why-heading", isPending ? "Why it waits" : "Why it waited");
   fillWhyForm(task, attempt);
   const question = { id: attempt.allocation_id, source: attempt.source, at };

@@ -1,4 +1,4 @@
-// The view Usage: a report's headline figures, pivot and charts, for any days and filters.
+// The view Usage: a report's headline figures, pivot, efficiency and charts, for any selection.
 //
 // Its address has the selection (`from`, `to`, `everyone`, and the filters, which may be repeated)
 // and the pivot's layout (`measure`, `group` and `stack`).
@@ -29,9 +29,12 @@ function answersAbout(selection) {
     asking,
     expiresAt: Date.now() + USAGE_ANSWER_LIFETIME_MS,
     totals: askUsageTotals(selection, asking.signal),
+    efficiency: null,
     charts: null,
     areChartsDrawn: false,
   };
+  drawEfficiency(null);
+  setText("usage-efficiency-status", "");
   byId("usage-charts").hidden = true;
   setText("usage-charts-status", "");
   return usageAnswers;
@@ -62,6 +65,7 @@ async function showUsage(params, signal) {
   drawUsageControls(params);
   drawUsageHeadlines(totals);
   drawUsageReply(pivot);
+  if (totals.used.length) showUsageEfficiency(answers, selection, signal);
   if (totals.used.length || totals.waits) showUsageCharts(answers, selection, signal);
 }
 
@@ -79,6 +83,22 @@ function drawUsageReply({ reply, view }) {
   setListItems("usage-notes", reply.notes);
   setText("pivot-empty", view.cells.length ? "" : `${view.measure.title}: none in these days.`);
   drawPivotView(view);
+}
+
+// Draws the efficiency when its data comes. Nothing waits for it, as it reads the range's records.
+async function showUsageEfficiency(answers, selection, signal) {
+  answers.efficiency ??= askQuietly("page/efficiency", selection, answers.asking.signal);
+  let efficiency;
+  try {
+    efficiency = await answers.efficiency;
+  } catch (error) {
+    answers.efficiency = null;
+    if (!signal.aborted) setText("usage-efficiency-status", `No efficiency. ${error.message}`);
+    return;
+  }
+  if (signal.aborted) return;
+  setText("usage-efficiency-status", "");
+  drawEfficiency(efficiency, taskLink);
 }
 
 // Draws the charts when their data comes. Nothing waits for it, as it reads every record in range.
