@@ -1,5 +1,6 @@
-"""Importing sacct's output, as the recommended command prints it and with local times."""
+"""Importing sacct's output, with Unix and with local times, and with steps and measured use."""
 
+import csv
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,6 +16,10 @@ _HEADER = (
     "JobIDRaw|JobID|Cluster|User|Account|Partition|QOS|State|Submit|Eligible|Start|End|ElapsedRaw|"
     "Suspended|ReqTRES|AllocTRES|NodeList|Reason|JobName\n"
 )
+_MEASURED_HEADER = _HEADER.replace(
+    "JobName", "TimelimitRaw|TotalCPU|MaxRSS|TRESUsageInTot|ConsumedEnergyRaw|AdminComment|JobName"
+)
+_STEPS = ("batch", "extern", "0")
 
 
 def run(bench: Bench) -> None:
@@ -22,14 +27,21 @@ def run(bench: Bench) -> None:
     totals = _write_table(bench, log, 60, _unix_time)
     _write_table(bench, tenth, 6, _unix_time)
     _write_table(bench, local, 60, _local_time)
+    measured = bench.folder / "sacct-steps"
+    _add_steps(log, measured)
+    exports = {
+        "Unix times": log,
+        "local times": local,
+        f"measured use and {len(_STEPS)} steps each": measured,
+    }
     for kind in bench.kinds:
-        for path, times in ((log, "Unix"), (local, "local")):
+        for content, path in exports.items():
             url = bench.database(kind)
             with Ledger(url) as ledger:
                 ledger.migrate()
                 seconds = timed(partial(ledger.import_file, path))
             agree("sacct", [bench.stored_totals(url)], [totals])
-            work = f"Import of sacct, {totals.jobs:,} jobs with {times} times, {kind}"
+            work = f"Import of sacct, {totals.jobs:,} jobs with {content}, {kind}"
             table.throughput(work, totals.jobs, seconds)
             bench.settle(url)
         bench.report_import_command("`import` of sacct", kind, log, tenth)
@@ -86,6 +98,43 @@ def _write_table(bench: Bench, path: Path, days: int, spell_time: Callable[[int]
                 f"node{number % 500}|None|run{number}\n"
             )
     return Totals(jobs=number, slot_seconds=cpu_seconds)
+
+
+def _add_steps(plain: Path, path: Path) -> None:
+    """Write the same jobs as the recommended command prints them: with steps and measured use."""
+    names = _MEASURED_HEADER.rstrip().split("|")
+    with plain.open() as source, path.open("w") as file:
+        writer = csv.DictWriter(file, names, delimiter="|", lineterminator="\n")
+        writer.writeheader()
+        for number, job in enumerate(csv.DictReader(source, delimiter="|")):
+            cpu_seconds = int(job["ElapsedRaw"]) / 7
+            writer.writerow(
+                job | {"TimelimitRaw": 1440, "TotalCPU": _cpu_time(cpu_seconds * len(_STEPS))}
+            )
+            for step in _STEPS:
+                writer.writerow(job | _step_cells(job, step, cpu_seconds, 2**28 + number * 4096))
+
+
+def _step_cells(job: dict[str, str], step: str, cpu_seconds: float, memory: int) -> dict[str, str]:
+    """The cells in which a step's row differs from its job's."""
+    return {
+        **dict.fromkeys(("JobIDRaw", "JobID"), f"{job['JobID']}.{step}"),
+        **dict.fromkeys(("User", "Partition", "QOS", "ReqTRES", "Reason"), ""),
+        **dict.fromkeys(("Submit", "Eligible"), job["Start"]),
+        "TotalCPU": _cpu_time(cpu_seconds),
+        "MaxRSS": str(memory),
+        "TRESUsageInTot": f"cpu=00:00:01,energy=0,fs/disk=9731,mem={memory},pages=0,vmem={memory}",
+        "ConsumedEnergyRaw": "0",
+        "JobName": step,
+    }
+
+
+def _cpu_time(seconds: float) -> str:
+    minutes, whole_seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours:02}:{minutes:02}:{whole_seconds:02}"
+    return f"{minutes:02}:{whole_seconds:02}.{int(seconds % 1 * 1000):03}"
 
 
 def _unix_time(seconds: int) -> str:

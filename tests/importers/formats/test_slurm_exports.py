@@ -44,6 +44,12 @@ def used(books):
     return books.used(*DAYS, "date, username, resource", "resource NOT IN ('slots', 'node')")
 
 
+def without_measurements(books):
+    blank = dict.fromkeys(("cpu_seconds_used", "peak_memory", "time_limit_seconds"))
+    allocations, stats = books.records()
+    return [allocation._replace(**blank) for allocation in allocations], stats
+
+
 @pytest.mark.parametrize("name", [*WHOLE, "sacct-X-by-id.txt", "sacct-ALL.txt"])
 def test_usage_is_sreports_and_waits_are_the_notes(books, bring, name):
     done = bring(shared(f"slurm/{name}"))
@@ -64,9 +70,12 @@ def test_usage_is_sreports_and_waits_are_the_notes(books, bring, name):
 def test_every_way_of_printing_gives_the_same_records(books, bring):
     bring(shared(f"slurm/{WHOLE[0]}"))
     first = books.records()
-    for name in WHOLE[1:]:
+    for name in WHOLE[1:-1]:
         done = bring(shared(f"slurm/{name}"))
         assert (done.new, done.updated, books.records()) == (0, 0, first), name
+    before = without_measurements(books)
+    assert bring(shared("slurm/sacct.json")).new == 0  # Only the JSON has measurements.
+    assert without_measurements(books) == before
     assert bring(shared("slurm/sacct-P.txt")).skipped_by_rule == {"job steps": 30}
     assert books.one("SELECT count(*) FROM allocations WHERE task_id = '7'") == 2
     assert books.one("SELECT name FROM allocations WHERE task_id = '13'") == "fails|exit 3"
@@ -129,6 +138,48 @@ def test_a_real_export_with_steps_and_running_jobs(books, bring):
     assert (totals["cpu"], totals["gpu"]) == (2_578_906 + 212_424_618, 110_363 + 3_249_670)
     queue = "SELECT sum(waits), sum(wait_seconds) FROM queue_daily"
     assert books.one(queue) == (55 + 32, 113_336 + 2_902_029)
+
+
+def recount_of_fox():
+    """The CPU seconds and the KiB of the largest step of each job that ran and ended."""
+
+    def seconds(text):
+        days, _, clock = text.rpartition("-")
+        parts = reversed(clock.split(":"))
+        return int(days or 0) * 86400 + sum(float(part) * 60**n for n, part in enumerate(parts))
+
+    cpu, kib = {}, Counter()
+    with shared("data/sacct/fox-sonar.txt").open() as file:
+        for row in csv.DictReader(file, FOX.split(","), delimiter="|"):
+            job, _, step = row["JobID"].partition(".")
+            if step:
+                size = row["MaxRSS"].lstrip("0") or "0K"
+                kib[job] = max(kib[job], round(float(size[:-1]) * 1024 ** "KMG".index(size[-1])))
+            elif row["Start"][0].isdigit() and row["End"][0].isdigit():
+                cpu[job] = seconds(row["UserCPU"]) + seconds(row["SystemCPU"])
+    return cpu, kib
+
+
+def test_fox_s_ended_jobs_used_a_quarter_of_the_cpu_time_that_they_held(books, bring):
+    path = shared("data/sacct/fox-sonar.txt")
+    assert bring(path, columns=FOX.split(","), timezone="Europe/Oslo").warnings == ()
+    if books.is_sqlite:
+        length = "(strftime('%s', end_time) - strftime('%s', start_time))"
+    else:
+        length = "extract(epoch FROM end_time - start_time)"
+    jobs, used, held = books.one(
+        f"SELECT count(*), sum(cpu_seconds_used), sum(slots * {length}) FROM allocations"
+        " WHERE cpu_seconds_used IS NOT NULL"
+    )
+    assert (jobs, held, f"{used / float(held):.1%}") == (55, 2_578_906, "25.3%")
+
+    cpu, kib = recount_of_fox()
+    measured = books.sql("SELECT * FROM allocations WHERE cpu_seconds_used IS NOT NULL")
+    assert {job.task_id: job.cpu_seconds_used for job in measured} == pytest.approx(cpu)
+    assert {job.task_id: round((job.peak_memory or 0) * 2**20) for job in measured} == {
+        job: kib[job] for job in cpu
+    }
+    assert books.one("SELECT count(*) FROM allocations WHERE time_limit_seconds IS NULL") == 0
 
 
 @pytest.mark.parametrize(

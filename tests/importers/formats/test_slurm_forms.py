@@ -291,10 +291,10 @@ def test_slurms_own_errors_are_passed_on(bring):
     assert bring(reply([], errors=[{"error_number": 9003}])).warnings == ()
 
 
-def test_the_controllers_json_is_refused_once(bring):
+def test_the_controllers_json_is_refused_once_if_it_is_called_sacct_s(bring):
     rejections, job = [], {"job_id": 1, "job_state": ["RUNNING"], "submit_time": {"number": TEN}}
     with pytest.raises(InputError, match=r"controller's JSON.*`sacct --json`"):
-        bring({"jobs": [job, job]}, on_reject=rejections.append)
+        bring({"jobs": [job, job]}, format="sacct", on_reject=rejections.append)
     assert rejections == []
 
 

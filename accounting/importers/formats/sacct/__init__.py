@@ -1,7 +1,8 @@
 """Reads the output of Slurm's `sacct`: parsable, fixed-width or JSON.
 
 `from_table` and `from_json` turn the file into `Job`s, and `allocations` turns each `Job` into
-items for the loader. The file is read twice, because its `ExportBounds` must be known first.
+items for the loader. The file is read twice, because its `ExportBounds` must be known first, and
+so must any steps that are not below their jobs.
 """
 
 import re
@@ -17,6 +18,8 @@ from accounting.importers.formats.sacct.bounds import ExportBounds
 from accounting.importers.formats.sacct.columns import header_score, is_sacct_header
 from accounting.importers.formats.sacct.jobs import Job
 from accounting.importers.formats.sacct.revoked import PendingJobs
+from accounting.importers.formats.sacct.steps import StepFinder
+from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import (
     Context,
     Format,
@@ -56,22 +59,24 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
     # Each pass has its own parser, so that what a parser counts is counted once.
     survey_clock = context.options.time_parser(lines)
     clock = context.options.time_parser(lines)
-    bounds = _find_bounds(lines, survey_clock, context)
+    steps = StepFinder(context.options.time_parser(lines))
+    unread = UnreadCells()
+    bounds = _survey(lines, survey_clock, steps, context)
     id_scheme = IdScheme(survey_clock.zone_used, bounds.has_submits)
     cluster = SourceInfo(None, bounds.as_of, id_scheme)
     yield cluster
 
     if is_json(lines):
-        jobs = from_json.jobs(lines)
+        jobs = from_json.jobs(lines, unread)
     else:
-        jobs = from_table.jobs(lines, context.options.columns, clock, context.as_of)
+        jobs = from_table.jobs(lines, context.options.columns, clock, context.as_of, steps, unread)
     pending = PendingJobs(context)
     for job in jobs:
         if not isinstance(job, Job):
             yield job
             continue
         try:
-            items = allocations.items_of(job, bounds, context)
+            items = allocations.items_of(job, bounds, context, unread)
         except ValueError as error:
             yield Rejected(job.line, str(error), job.text)
             continue
@@ -88,20 +93,25 @@ def read(lines: Iterable[str], context: Context) -> Iterator[Item]:
                 yield from pending.drop_revoked(cluster)
     yield from pending.drop_revoked(cluster)
     yield from clock.notes()
+    yield from unread.notes()
 
 
-def _find_bounds(lines: Iterable[str], clock: TimeParser, context: Context) -> ExportBounds:
+def _survey(
+    lines: Iterable[str], clock: TimeParser, steps: StepFinder, context: Context
+) -> ExportBounds:
     """Make the first pass over the file. Its faults are left for the second pass to report."""
     bounds = ExportBounds()
     if is_json(lines):
         jobs = from_json.jobs_for_bounds(lines)
     else:
         options = context.options
-        jobs = from_table.jobs_for_bounds(lines, options.columns, clock, options.as_of or 0, bounds)
+        as_of = options.as_of or 0
+        jobs = from_table.jobs_for_bounds(lines, options.columns, clock, as_of, bounds, steps)
     with suppress(UnreadableError):
         for job in jobs:
             if context.is_plausible(job.last_sign):
                 bounds.include(job)
+    steps.end_survey()
     return bounds
 
 

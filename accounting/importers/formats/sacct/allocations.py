@@ -12,10 +12,13 @@ from msgspec import Struct
 from accounting.fileio.problems import Note
 from accounting.importers.formats.sacct import job_ids
 from accounting.importers.formats.sacct.bounds import ExportBounds
+from accounting.importers.formats.sacct.eligibility import eligibility_of
 from accounting.importers.formats.sacct.hostlists import nodes_in
 from accounting.importers.formats.sacct.jobs import Job
+from accounting.importers.formats.sacct.measurements import measurements_of
 from accounting.importers.formats.sacct.revoked import revocation
 from accounting.importers.formats.sacct.tres import amounts_of
+from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import CompleteListing, Context, Item, Stated
 from accounting.model.description import MAX_NAME, UNKNOWN, Description, checked_fields
 from accounting.model.statements import Extra, Statement
@@ -60,8 +63,13 @@ class _OwnerNames(NamedTuple):
     project: str | None
 
 
-def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
-    """The job's allocations, after any notes about it. Raises `ValueError` to reject the row."""
+def items_of(
+    job: Job, bounds: ExportBounds, context: Context, unread: UnreadCells | None = None
+) -> list[Item]:
+    """The job's allocations, after any notes about it. Raises `ValueError` to reject the row.
+
+    Its measurements are read only with `unread`, which takes the bad ones. Those reject nothing.
+    """
     items: list[Item] = []
     state = job.state.partition(" ")[0].rstrip("+").lower()  # As in "CANCELLED by 0".
     timeline = _timeline(job, state, bounds, items)
@@ -97,6 +105,11 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
     named = job_ids.expand(job.id)
     if named.is_cut_short:
         items.append(_RANGE_CUT_SHORT)
+    used = None
+    if unread is not None:
+        is_resized = state == "resizing" or timeline.request != job.submit
+        used = measurements_of(job, ran and timeline.ended, is_resized, items, unread)
+    eligibility = eligibility_of(job, timeline.request, timeline.start, items)
 
     for job_id in named.ids:
         description = Description(
@@ -125,6 +138,9 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
             suspended=suspended,
             slots_are_cpus=True,
             extra=extra,
+            used=used,
+            eligible=eligibility.eligible,
+            blocked_by=eligibility.blocked_by,
         )
         items.append(Stated(job.line, statement))
     return items

@@ -10,9 +10,10 @@ from accounting.fileio.table import normal_name
 from accounting.wording import option
 
 RECOMMENDED_COMMAND = (
-    "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --allocations --parsable2 --noconvert "
+    "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --parsable2 --noconvert "
     "-S FROM -E TO --format=JobIDRaw,JobID,Cluster,User,Account,Partition,QOS,State,Submit,"
-    "Eligible,Start,End,ElapsedRaw,Suspended,ReqTRES,AllocTRES,NodeList,Reason,JobName"
+    "Eligible,Start,End,ElapsedRaw,Suspended,ReqTRES,AllocTRES,NodeList,Reason,TimelimitRaw,"
+    "TotalCPU,MaxRSS,TRESUsageInTot,ConsumedEnergyRaw,AdminComment,JobName"
 )
 
 
@@ -41,6 +42,15 @@ class Cells(Struct, frozen=True, gc=False):
     memory: str
     node_count: str
     gres: str
+    eligible: str
+    time_limit: str
+    total_cpu: str
+    user_cpu: str
+    system_cpu: str
+    usage_totals: str
+    max_rss: str
+    energy: str
+    admin_comment: str
 
 
 # For each field of `Cells`, the columns that can give it, best first.
@@ -67,13 +77,33 @@ _COLUMNS_FOR = {
     "memory": ("ReqMem",),
     "node_count": ("AllocNodes", "NNodes"),
     "gres": ("AllocGRES",),
+    "eligible": ("Eligible",),
+    "time_limit": ("TimelimitRaw", "Timelimit"),
+    "total_cpu": ("TotalCPU",),
+    "user_cpu": ("UserCPU",),
+    "system_cpu": ("SystemCPU",),
+    "usage_totals": ("TRESUsageInTot",),
+    "max_rss": ("MaxRSS",),
+    "energy": ("ConsumedEnergyRaw", "ConsumedEnergy"),
+    "admin_comment": ("AdminComment",),
 }
+# The fields that give measured use.
+USAGE_FIELDS = frozenset(
+    {"total_cpu", "user_cpu", "system_cpu", "usage_totals", "max_rss", "energy", "admin_comment"}
+)
+# No wait or hold depends on these, so a fault in one never costs a job its row.
+OBSERVED_FIELDS = USAGE_FIELDS | {"eligible", "time_limit"}
 # An export needs one field from each of these groups.
 _REQUIRED = (("id",), ("start",), ("end", "elapsed"), ("allocated", "cpus"))
 
-_KNOWN_NAMES = {normal_name(name) for names in _COLUMNS_FOR.values() for name in names}
+# Other schedulers have a QOS and measurements too, so those say nothing about a header.
+_KNOWN_NAMES = {
+    normal_name(name)
+    for field, names in _COLUMNS_FOR.items()
+    if field != "qos" and field not in OBSERVED_FIELDS
+    for name in names
+}
 _KNOWN_NAMES.add("exitcode")
-_KNOWN_NAMES.remove("qos")  # Other schedulers have one too, so it says nothing about a header.
 _ID_NAMES = {"jobid", "jobidraw"}
 _NAMES_OF_ANY_TABLE = {"user", "start", "end", "state", "name", "cluster", "jobid", "submit"}
 _SEVERAL_WORDS = re.compile(r"\w[ _-]\w")

@@ -8,6 +8,7 @@ from msgspec import structs
 from accounting.fileio.problems import Note, UnreadableError
 from accounting.fileio.table import Header
 from accounting.importers.formats.sacct.columns import (
+    OBSERVED_FIELDS,
     RECOMMENDED_COMMAND,
     best_column,
     header_score,
@@ -17,7 +18,7 @@ from accounting.importers.items import Item
 
 _RULER = re.compile(r"\s*-+( +-+)+\s*")
 # No hours depend on their ends.
-_FIELDS_THAT_MAY_BE_CUT = ("state", "nodes", "name", "reason", "qos")
+_FIELDS_THAT_MAY_BE_CUT = OBSERVED_FIELDS | {"state", "nodes", "name", "reason", "qos"}
 _CUT_QOS = Note("Jobs whose QOS sacct cut short, and that get no label qos: {}. Export with -P.")
 
 
@@ -74,7 +75,7 @@ def _unchecked_rows(lines: Iterable[str]) -> Iterator[SacctRow | Item]:
             values = [encoded[span].decode(errors="ignore").strip() for span in spans]
             row = layout.row(number, line, values)
             if row.cells.qos.endswith("+") and not row.is_step:
-                row = row.without_qos()
+                row = row.without(["qos"])
                 yield _CUT_QOS
             yield row
         previous_line = line

@@ -1,11 +1,12 @@
 """Jobs from `sacct --json`, as Slurm 21.08 and later write it.
 
-Ids, states and resources are spelled as the text output has them, so that one set of rules reads
-both.
+Ids, states, resources and measured use are spelled as the text output has them, so that one set of
+rules reads both.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,9 +15,11 @@ from msgspec import structs
 from accounting.fileio.json_node import Node, each_object
 from accounting.fileio.problems import Note, UnreadableError
 from accounting.importers.formats.sacct.job_ids import MAX_ARRAY
-from accounting.importers.formats.sacct.jobs import Job
+from accounting.importers.formats.sacct.jobs import Job, UsageCells
+from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import Item
 from accounting.model.times import SECOND, known
+from accounting.wording import option
 
 _UNSET_NUMBERS = (2**32 - 2, 2**32 - 1)  # Slurm's NO_VAL and INFINITE.
 _UNSET_COUNTS = tuple(map(str, _UNSET_NUMBERS))
@@ -26,9 +29,9 @@ _FLAGS_OF_AN_END = ("RESIZING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "SPEC
 _MAX_ERRORS = 5
 
 
-def jobs(lines: Iterable[str]) -> Iterator[Job | Item]:
+def jobs(lines: Iterable[str], unread: UnreadCells) -> Iterator[Job | Item]:
     """Yield the jobs of one or more replies. A file with errors in place of jobs is refused."""
-    return _read_replies(lines, _job)
+    return _read_replies(lines, partial(_observed_job, unread))
 
 
 def jobs_for_bounds(lines: Iterable[str]) -> Iterator[Job]:
@@ -73,7 +76,8 @@ def _read_replies(
         if "job_id" in members and "job_state" in members:
             raise UnreadableError(
                 f"line {line:,}: this is the controller's JSON, as squeue, scontrol and "
-                "slurmrestd's /slurm paths give it. Export the jobs with `sacct --json`"
+                f"slurmrestd's /slurm paths give it. Import it with {option('format', 'squeue')}, "
+                "or export the jobs with `sacct --json`"
             )
         if "job_id" in members or members.keys().isdisjoint(("errors", "meta")):
             raise ValueError("it has no member `time`, as each job of `sacct --json` has")
@@ -114,8 +118,100 @@ def _job_with_only_times(line: int, job: Node) -> Job:
     )
 
 
+def _observed_job(unread: UnreadCells, line: int, node: Node) -> Job:
+    """One job of a reply, with every field that the import uses.
+
+    A fault in its eligibility or its measurements is added to `unread`, and rejects nothing.
+    """
+    job = _job(line, node)
+    for subject, with_observation in _OBSERVATIONS:
+        try:
+            job = with_observation(job, node)
+        except ValueError as error:
+            unread.add(subject, line, str(error))
+    return job
+
+
+def _with_eligible(job: Job, node: Node) -> Job:
+    times = node["time"]
+    if "eligible" not in times.value:
+        return job
+    eligible = known(_micros(times["eligible"]))
+    return structs.replace(job, eligible=eligible, is_ineligible=eligible is None)
+
+
+def _with_time_limit(job: Job, node: Node) -> Job:
+    minutes = _number(node["time"]["limit"])
+    return structs.replace(job, time_limit=str(minutes)) if minutes else job
+
+
+def _with_usage(job: Job, node: Node) -> Job:
+    """The job with its steps. Some releases give it no CPU time of its own, though they have."""
+    steps = tuple(_step(str(number), step) for number, step in enumerate(node["steps"]))
+    total_cpu = _cpu_seconds(node["time"])
+    if not (steps or total_cpu):
+        return job
+    return structs.replace(job, usage=UsageCells(total_cpu=total_cpu), steps=steps)
+
+
+def _with_admin_comment(job: Job, node: Node) -> Job:
+    comment = node["comment"]["administrator"].text()
+    if not comment:
+        return job
+    return structs.replace(job, usage=job.usage or UsageCells(), admin_comment=comment)
+
+
+_OBSERVATIONS = (
+    ("Eligible", _with_eligible),
+    ("time limit", _with_time_limit),
+    ("measured use", _with_usage),
+    ("AdminComment", _with_admin_comment),
+)
+
+
+def _step(step_id: str, step: Node) -> UsageCells:
+    # What text calls TRESUsageIn is `requested` here. `consumed` is TRESUsageOut.
+    usage = step["tres"]["requested"]
+    memory = _memory(usage["total"])
+    return UsageCells(
+        id=step_id,
+        total_cpu=_cpu_seconds(step["time"]),
+        totals=f"mem={memory}",
+        max_rss="" if memory else _memory(usage["max"]),
+        energy=str(_number(step["statistics"]["energy"]["consumed"]) or ""),
+    )
+
+
+def _memory(entries: Node) -> str:
+    """The bytes of memory in a list of what was used, or nothing."""
+    for entry in entries:
+        if entry["type"].value == "mem":
+            return _unwrapped(entry["count"]).text()
+    return ""
+
+
+def _cpu_seconds(times: Node) -> str:
+    """The CPU time in `time` of a job or a step. It is empty if that is 0."""
+    if total := times["total"]:
+        micros = _cpu_micros(total)
+    else:
+        micros = _cpu_micros(times["user"]) + _cpu_micros(times["system"])
+    if not micros:
+        return ""
+    seconds, fraction = divmod(micros, SECOND)
+    return f"{seconds}.{fraction:06}"
+
+
+def _cpu_micros(time: Node) -> int:
+    """The microseconds may come to more than a second, since Slurm adds them up apart."""
+    seconds, micros = time["seconds"], time["microseconds"]
+    if not (seconds or micros):
+        return 0
+    return (_micros(seconds) or 0) + (_number(micros) or 0)
+
+
 def _job(line: int, job: Node) -> Job:
-    """One job of a reply, with every field that the import uses."""
+    """One job of a reply, with the fields on which its wait and its hold depend."""
     timed = _job_with_only_times(line, job)
     return structs.replace(
         timed,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from accounting.fileio import table
 from accounting.fileio.problems import Note, Rejected, UnreadableError
@@ -10,9 +11,11 @@ from accounting.fileio.time_parser import TimeParser, duration
 from accounting.importers.formats.sacct import fixed_width, parsable
 from accounting.importers.formats.sacct.bounds import ExportBounds
 from accounting.importers.formats.sacct.columns import Cells, header_score
-from accounting.importers.formats.sacct.jobs import Job
+from accounting.importers.formats.sacct.jobs import Job, UsageCells
 from accounting.importers.formats.sacct.layout import SacctRow
+from accounting.importers.formats.sacct.steps import StepFinder, usage_cells
 from accounting.importers.formats.sacct.tres import OlderColumns
+from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import Item, Skipped
 from accounting.model.times import HOUR
 from accounting.wording import option
@@ -26,28 +29,54 @@ _ONLY_STEPS = Note(
 )
 
 
+class _OpenJob(NamedTuple):
+    """A job that is held back, since more of its steps may follow."""
+
+    job: Job
+    row: SacctRow
+    steps: list[UsageCells]
+
+
 def jobs(
-    lines: Iterable[str], columns: Sequence[str] | None, clock: TimeParser, as_of: int
+    lines: Iterable[str],
+    columns: Sequence[str] | None,
+    clock: TimeParser,
+    as_of: int,
+    steps: StepFinder,
+    unread: UnreadCells,
 ) -> Iterator[Job | Item]:
     """Yield the file's jobs, and notes, skips and rejections for everything else in it.
 
     `columns` are the user's names for the columns of a file that has no header.
     """
     has_steps = has_jobs = False
-    for row in _rows(lines, columns):
-        if not isinstance(row, SacctRow):
-            yield row
-        elif row.is_step:
-            has_steps = True
-            yield _STEP
-        else:
-            has_jobs = True
-            try:
-                yield _job(row, clock, as_of)
-            except ValueError as error:
-                yield Rejected(row.line, str(error), row.text)
-            except UnreadableError as error:
-                raise UnreadableError(f"line {row.line:,}: {error}") from None
+    open_job: _OpenJob | None = None
+    try:
+        for row in _rows(lines, columns):
+            if not isinstance(row, SacctRow):
+                yield row
+            elif row.is_step:
+                has_steps = True
+                if open_job is not None and steps.belongs_to(row, open_job.row):
+                    open_job.steps.append(usage_cells(row.cells))
+                yield _STEP
+            else:
+                has_jobs = True
+                if open_job is not None:
+                    yield steps.with_steps(open_job.job, open_job.steps)
+                    open_job = None
+                job = _job_or_rejection(row, clock, as_of, unread)
+                if row.has_usage and isinstance(job, Job):
+                    open_job = _OpenJob(job, row, [])
+                else:
+                    yield job
+    except UnreadableError:
+        if open_job is not None:
+            yield open_job.job  # It counts, but without its steps, since some may be lost.
+        raise
+    if open_job is not None:
+        yield steps.with_steps(open_job.job, open_job.steps)
+    yield from steps.notes()
     if has_steps and not has_jobs:
         yield _ONLY_STEPS
 
@@ -58,24 +87,42 @@ def jobs_for_bounds(
     clock: TimeParser,
     as_of: int,
     bounds: ExportBounds,
+    steps: StepFinder,
 ) -> Iterator[Job]:
     """Yield the jobs that may widen `bounds`, which the caller widens as it goes.
 
-    Most rows lie inside the bounds so far, and for those it is enough to read two cells.
+    Most rows lie inside the bounds so far, and for those it is enough to read two cells. This
+    pass also shows the rows to `steps`.
     """
+    unread = UnreadCells()  # The second pass reports them.
     for row in _rows(lines, columns):
         if not isinstance(row, SacctRow):
             continue
+        if row.has_usage:
+            steps.survey(row)
+            if row.is_step:
+                continue
         try:
             earliest_start = clock.readings(row.cells.start, "Start")[0]
             latest_end = clock.readings(row.cells.end, "End")[-1]
             if not (bounds.covers(earliest_start, latest_end) or row.is_step):
-                yield _job(row, clock, as_of)
+                yield _job(row, clock, as_of, unread)
         except ValueError:
             continue
 
 
-def _job(row: SacctRow, clock: TimeParser, as_of: int) -> Job:
+def _job_or_rejection(
+    row: SacctRow, clock: TimeParser, as_of: int, unread: UnreadCells
+) -> Job | Rejected:
+    try:
+        return _job(row, clock, as_of, unread)
+    except ValueError as error:
+        return Rejected(row.line, str(error), row.text)
+    except UnreadableError as error:
+        raise UnreadableError(f"line {row.line:,}: {error}") from None
+
+
+def _job(row: SacctRow, clock: TimeParser, as_of: int, unread: UnreadCells) -> Job:
     """Read a row's cells. A local time in the hour that the clocks repeat has two readings."""
     cells = row.cells
     elapsed = duration(cells.elapsed, "Elapsed")
@@ -91,6 +138,16 @@ def _job(row: SacctRow, clock: TimeParser, as_of: int) -> Job:
         if later_start and later_start + length <= as_of + _PRINTING_TIME:
             starts = (later_start,)
     submit, start, end = clock.in_order([submits, starts, ends], length)
+
+    eligible, is_ineligible = None, False
+    if cells.eligible == cells.submit:  # As for most jobs.
+        eligible = submit
+    elif cells.eligible.strip():
+        try:
+            eligible = _eligible(cells, clock, submit, start)
+            is_ineligible = eligible is None
+        except ValueError as error:
+            unread.add("Eligible", row.line, str(error))
 
     state = cells.state.strip()
     if not cells.end and start and length is not None and not _is_holding(state):
@@ -118,7 +175,22 @@ def _job(row: SacctRow, clock: TimeParser, as_of: int) -> Job:
         reason=cells.reason.strip(),
         submit_for_id=submits[0],
         older_columns=None if allocated else _older_columns(cells),
+        eligible=eligible,
+        is_ineligible=is_ineligible,
+        time_limit=cells.time_limit.strip(),
+        usage=usage_cells(cells) if row.has_usage else None,
+        admin_comment=cells.admin_comment.strip(),
     )
+
+
+def _eligible(cells: Cells, clock: TimeParser, submit: int | None, start: int | None) -> int | None:
+    """The time in Eligible. Of two readings, it is the first that is not before the submission."""
+    if cells.eligible == cells.start:
+        return start
+    readings = clock.readings(cells.eligible, "Eligible")
+    if (readings[0] or 0) < (submit or 0):
+        return readings[-1]
+    return readings[0]
 
 
 def _is_holding(state: str) -> bool:

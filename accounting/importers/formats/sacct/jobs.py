@@ -8,6 +8,19 @@ from accounting.importers.formats.sacct.tres import OlderColumns
 
 
 @final
+class UsageCells(Struct, frozen=True, gc=False, kw_only=True):
+    """What a job or a step used, as the text output spells it. Absent text is empty."""
+
+    id: str = ""  # Tells a step from the others of its job.
+    total_cpu: str = ""
+    user_cpu: str = ""
+    system_cpu: str = ""
+    totals: str = ""  # TRESUsageInTot: a TRES list of sums over the tasks, with memory in bytes.
+    max_rss: str = ""
+    energy: str = ""
+
+
+@final
 class Job(Struct, frozen=True, gc=False, kw_only=True):
     """One row of an export. Times and durations are microseconds, and absent text is empty."""
 
@@ -34,6 +47,12 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     # first reading, so that the id does not depend on which other columns an export has.
     submit_for_id: int | None = None
     older_columns: OlderColumns | None = None  # Given where a row of text has no AllocTRES.
+    eligible: int | None = None
+    is_ineligible: bool = False  # The export has Eligible, and gives no time there.
+    time_limit: str = ""
+    usage: UsageCells | None = None  # Given if the export can have any measured use.
+    steps: tuple[UsageCells, ...] = ()
+    admin_comment: str = ""
 
     @property
     def last_sign(self) -> int:

@@ -1,6 +1,6 @@
 """The layout of sacct's text output under one header, and the rows that are read with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import final
 
@@ -29,15 +29,16 @@ class SacctRow(Struct, frozen=True, gc=False):
     line: int
     text: str
     cells: Cells
+    has_usage: bool  # Whether any of its columns gives measured use.
 
     @property
     def is_step(self) -> bool:
         """Whether its id is like `7.batch`. A range that was cut short has points too."""
         return "." in self.cells.id and "[" not in self.cells.id
 
-    def without_qos(self) -> "SacctRow":
-        """The row, for when its QOS cannot be told. No hours depend on that, so it counts."""
-        return structs.replace(self, cells=structs.replace(self.cells, qos=""))
+    def without(self, fields: Iterable[str]) -> "SacctRow":
+        """The row, less some cells that cannot be told. It counts, as no hours depend on those."""
+        return structs.replace(self, cells=structs.replace(self.cells, **dict.fromkeys(fields, "")))
 
 
 def error_note(line: str) -> Note:
@@ -57,6 +58,7 @@ class Layout:
         self.width = len(self.names)
         self.may_be_ambiguous = regrouping.may_be_ambiguous(self.names)
         self._positions = columns.field_positions(self.names)
+        self._has_usage = not columns.USAGE_FIELDS.isdisjoint(self._positions)
         # A field with no column reads the empty value that `row` puts after the last.
         self._pick_cells = itemgetter(
             *(self._positions.get(field, self.width) for field in Cells.__struct_fields__)
@@ -81,7 +83,7 @@ class Layout:
     def row(self, line: int, text: str, values: list[str]) -> SacctRow:
         """The row with these values. It takes the list over, to save a copy for each row."""
         values.append("")
-        return SacctRow(line, text, Cells(*self._pick_cells(values)))
+        return SacctRow(line, text, Cells(*self._pick_cells(values)), self._has_usage)
 
     def values_from(self, pieces: list[str]) -> list[str] | None:
         """One value for each column, or `None` if the pieces make no row."""

@@ -13,14 +13,14 @@ from msgspec import Struct
 from accounting.fileio.problems import Note, Rejected
 from accounting.fileio.table import Header, as_header, split
 from accounting.importers.formats.sacct import regrouping
-from accounting.importers.formats.sacct.columns import best_column, header_score
+from accounting.importers.formats.sacct.columns import OBSERVED_FIELDS, best_column, header_score
 from accounting.importers.formats.sacct.layout import ERROR_PREFIXES, Layout, SacctRow, error_note
 from accounting.importers.items import Item, Skipped
 
 _MAX_LINES_OF_A_ROW = 20
 _JOB_ID = re.compile(r"\d+(?:[_+.]\S+)?")
 _HEADER_HINT = re.compile("jobid", re.IGNORECASE)
-_FIELDS_NOT_BILLED_BY = ("name", "reason", "nodes", "qos")
+_FIELDS_NOT_BILLED_BY = OBSERVED_FIELDS | {"name", "reason", "nodes", "qos"}
 
 _COMMENTED_OUT = Skipped("rows that are commented out")
 _CONTINUED = Note("Lines that were taken to continue a job's name or comment: {}.")
@@ -28,6 +28,10 @@ _UNSURE_NAME = Note("Rows whose text holds the delimiter, so that their name may
 _UNSURE_QOS = Note(
     "Rows whose text holds the delimiter, so that their QOS cannot be told, and they get no label "
     "qos: {}."
+)
+_UNSURE_OBSERVATIONS = Note(
+    "Rows whose text holds the delimiter, so that a measurement or Eligible cannot be told, and is "
+    "left out: {}."
 )
 
 
@@ -138,10 +142,20 @@ def _closed(open_row: _OpenRow, layout: Layout) -> list[SacctRow | Item]:
         reason = f"it has {found} fields, and there are {layout.width} columns"
         return [Rejected(open_row.line, reason, open_row.text)]
     row = layout.row(open_row.line, open_row.text, open_row.values)
-    if not layout.may_be_ambiguous or row.is_step:
+    if not layout.may_be_ambiguous:
+        return [row]
+    ambiguous = layout.ambiguous_fields(row.text)
+    if not ambiguous:
         return [row]
 
-    ambiguous = layout.ambiguous_fields(row.text)
+    notes: list[Item] = []
+    # A summary in AdminComment has a checksum, so a wrong reading of that gives no figures.
+    if unsure := OBSERVED_FIELDS.intersection(ambiguous) - {"admin_comment"}:
+        row = row.without(unsure)
+        notes.append(_UNSURE_OBSERVATIONS)
+    if row.is_step:
+        return [row, *notes]
+
     billed_by = [best_column(field) for field in ambiguous if field not in _FIELDS_NOT_BILLED_BY]
     if billed_by:
         reason = (
@@ -150,5 +164,6 @@ def _closed(open_row: _OpenRow, layout: Layout) -> list[SacctRow | Item]:
         )
         return [Rejected(row.line, reason, row.text)]
     if "qos" in ambiguous:
-        return [row.without_qos(), _UNSURE_NAME, _UNSURE_QOS]
-    return [row, _UNSURE_NAME] if ambiguous else [row]
+        row = row.without(["qos"])
+        notes.append(_UNSURE_QOS)
+    return [row, _UNSURE_NAME, *notes]

@@ -30,6 +30,8 @@ _FREE_TEXT = frozenset(
 # The columns that hold commas.
 _LISTS = frozenset({"alloctres", "reqtres", "nodelist", "jobid", "flags"})
 _LISTS_AND_PARTITION = _LISTS | {"partition"}
+_TRES_LISTS = ("alloctres", "reqtres", "tresusageintot")
+_MEASURED = ("totalcpu", "usercpu", "systemcpu", "maxrss", "consumedenergy", "consumedenergyraw")
 
 _MAX_SURPLUS = 200
 _MAX_CHECKED_LENGTH = 5000
@@ -41,7 +43,7 @@ _SHAPES = {
     **dict.fromkeys(("submit", "eligible", "start", "end"), _TIME),
     **dict.fromkeys(("elapsed", "elapsedraw", "suspended", "cputime"), r"[-\d:.]*|INVALID"),
     **dict.fromkeys(("alloccpus", "ncpus", "nnodes", "uid", "gid", "priority"), r"[\d.]*K?"),
-    **dict.fromkeys(("alloctres", "reqtres"), _TRES),
+    **dict.fromkeys(_TRES_LISTS, _TRES),
     "": "",  # What follows a delimiter that closes the line.
     "jobid": r"\d[^\[\]]*(?:\[[^\]]*\])?",
     "jobidraw": r"\d[\w.]*",
@@ -54,7 +56,10 @@ _USUAL_SHAPES = {
     **_SHAPES,
     **dict.fromkeys(("user", "group", "account", "partition", "qos", "cluster"), r"[^\s/]*"),
     **dict.fromkeys(("reqcpus", "allocnodes", "reqnodes", "reqmem"), r"(?:\d\S*)?"),
-    "timelimit": r"[-\d:]*|UNLIMITED|Partition_Limit|INVALID",
+    **dict.fromkeys(("timelimit", "timelimitraw"), r"[-\d:]*|UNLIMITED|Partition_Limit|INVALID"),
+    **dict.fromkeys(_MEASURED, r"(?:\d\S*|INVALID)?"),
+    # A bar after an empty comment, or after a summary of Jobstats, ends the column.
+    "admincomment": r"(?!\||JS1:[^|]*\|)(?s:.*)",
     "workdir": r"(?s:/.*)?",
 }
 
@@ -71,7 +76,7 @@ def may_be_ambiguous(names: Sequence[str]) -> bool:
 def fits(name: str, value: str, shapes: Mapping[str, str] = _SHAPES) -> bool:
     """Whether the column can hold this value."""
     value = value[:_MAX_CHECKED_LENGTH]
-    if name.endswith("tres"):
+    if name in _TRES_LISTS:
         resources = re.findall(r"([^=,]+)=", value)
         if len(set(resources)) < len(resources):
             return False  # A list names each resource once, so this is two lists.
@@ -137,7 +142,7 @@ def _reading(
         if can_hold_delimiter(name):
             most_pieces += (len(pieces) - first_piece) - (len(names) - column)
         sizes = range(1, most_pieces + 1)
-        is_greedy = name.endswith("tres") or (long_text and name in _FREE_TEXT)
+        is_greedy = name in _TRES_LISTS or (long_text and name in _FREE_TEXT)
         for size in reversed(sizes) if is_greedy else sizes:
             value = delimiter.join(pieces[first_piece : first_piece + size])
             if fits(name, value.strip(), shapes):

@@ -5,14 +5,14 @@ TRES are Slurm's "trackable resources", listed as in `cpu=2,mem=4G,gres/gpu=1`.
 
 import re
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from accounting.fileio.problems import Note
 from accounting.model.amounts import MAX_SLOTS, billionths, encode_resources
 
 # What Slurm prints for a count that it does not have.
-_UNSET_COUNTS = ("none", "-1", "-2", str(2**64 - 2), str(2**64 - 1))
+UNSET_COUNTS = ("none", "-1", "-2", str(2**64 - 2), str(2**64 - 1))
 
 _SIZE = re.compile(r"(?P<number>\d{1,20}(?:[.,]\d{1,20})?)\s*(?P<unit>[kmgtp]?)(?:i?b)?")
 _UNIT_FACTORS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40, "p": 2**50}
@@ -66,6 +66,18 @@ def amounts_of(allocated: str, requested: str, older: OlderColumns | None, ran: 
     if length > _LONGEST_CACHED_TEXT:
         return _amounts_of(allocated, requested, older, ran)
     return _cached_amounts_of(allocated, requested, older, ran)
+
+
+def count_in(tres: str, name: str) -> str:
+    """The text that a TRES list has for one resource. It is empty if the list lacks that."""
+    match = _entry_pattern(name).search("," + tres)
+    return match["count"] if match else ""
+
+
+@cache
+def _entry_pattern(name: str) -> re.Pattern[str]:
+    # A comma before a digit is a decimal comma.
+    return re.compile(rf", ?{name}=(?P<count>[^,]*(?:,\d\d?[a-z]?\b)?)", re.IGNORECASE)
 
 
 def _amounts_of(
@@ -130,7 +142,7 @@ def _parse_tres(tres: str) -> dict[str, Fraction]:
         name, _, value = entry.rpartition("=")
         name, value = name.strip(), value.strip()
         # Energy is what was used in all, not an amount that is held.
-        if name == "energy" or (name and value in _UNSET_COUNTS):
+        if name == "energy" or (name and value in UNSET_COUNTS):
             continue
         name = name.removeprefix("gres/")
         amount = _parse_amount(name, value)
