@@ -227,7 +227,11 @@ def simulated_pool(seed):
     return "".join(history), epochs, totals
 
 
-@pytest.mark.parametrize("share_of_epochs", [0, 0.5, 1])
+@pytest.mark.parametrize(
+    ("books", "share_of_epochs"),
+    [("sqlite", 0), ("sqlite", 0.5), ("sqlite", 1), ("postgresql", 0.5)],
+    indirect=["books"],
+)
 def test_no_run_is_lost_or_doubled_whichever_epochs_come_in_any_order(
     books, bring, share_of_epochs
 ):

@@ -173,9 +173,9 @@ class _Job:
         machines = []
         if slot_name is not None:
             # A parallel job's first slot alone would pass for all of them.
-            machines = machines_in(slot_name if slots.count == 1 else ad.text("AllRemoteHosts"))
+            machines = machines_in(slot_name if slots.number == 1 else ad.text("AllRemoteHosts"))
         resources = dict(slots.resources)
-        if machines or slots.count == 1:
+        if machines or slots.number == 1:
             resources["node"] = len(machines) or 1
         is_grid_job = ad.number("JobUniverse") == use.GRID_UNIVERSE
         user = ad.text("Owner") or ad.text("User").partition("@")[0]

@@ -20,7 +20,7 @@ _UNKNOWN_AMOUNT = (
 class Slots(NamedTuple):
     """The slots of one run together."""
 
-    count: int  # More than 1 only in the parallel universe.
+    number: int  # More than 1 only in the parallel universe.
     resources: dict[str, int | Fraction]
     cpus_assumed: bool
 

@@ -24,7 +24,7 @@ def of_last_run(
         "cpu_seconds": lambda: _cpu_seconds(ad, "Remote"),
         "time_limit_seconds": lambda: _time_limit(ad),
     }
-    if slots.count == 1:  # Of a parallel job's slots, only the CPU time is added up.
+    if slots.number == 1:  # Of a parallel job's slots, only the CPU time is added up.
         readers["peak_memory"] = lambda: _peak_memory(ad, is_epoch=is_epoch)
         readers["gpu_utilisation"] = lambda: _gpu_utilisation(ad, slots)
     return _measurements(readers, notes)
@@ -35,7 +35,7 @@ def of_earlier_runs(ad: ClassAd, slots: Slots, notes: list[Item]) -> Measurement
 
     def cpu_seconds() -> _Number | None:
         in_all, in_last = _cpu_seconds(ad, "CumulativeRemote"), _cpu_seconds(ad, "Remote")
-        if in_all is None or in_last is None or in_all < in_last or slots.count > 1:
+        if in_all is None or in_last is None or in_all < in_last or slots.number > 1:
             return None
         return in_all - in_last
 
