@@ -147,7 +147,7 @@ def test_with_no_range_a_report_reaches_the_last_open_wait(books, filters):
     hold(rec, "waits", "2024-03-04 10:00", username="ada", slots=3)
     rec.heartbeat()
     data = figures(books.ledger.report(**filters))
-    assert (data["last"], data["now"]) == ("2024-03-05", {"slots": [["ada", 0, 3, 0]]})
+    assert (data["last"], data["now"]) == ("2024-03-05", {"slots": [["ada", 0, 3, 0, 0]]})
     assert hours(data["series"]["pending"][0], data["series"]["edges"]) == pytest.approx(3 * 26)
 
 

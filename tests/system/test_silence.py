@@ -110,7 +110,7 @@ def state_in(detail):
 
 def test_every_part_of_the_report_agrees(ledger):
     data = figures(ledger.report())
-    [(_user, running, pending, silent)] = data["now"]["slots"]
+    [(_user, running, pending, silent, _blocked)] = data["now"]["slots"]
     assert {"running": running, "pending": pending, "silent": silent} == SLOTS_BY_STATE
     assert data["findingCounts"]["silent"] == len(SILENT_IDS)
     details = {node.name: node.detail for node in tree_nodes(data) if node.name in STATES}
