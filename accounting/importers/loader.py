@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -384,8 +385,8 @@ class Loader:
         stored.last_time = max(last_time, stored.last_time)
         for allocation_id in islice(statements, _EXAMPLES - len(self.examples)):
             self.examples.append(Example(source, allocation_id))
-        first = next(iter(statements.values()))
-        self.latest_as_of = max(self.latest_as_of or 0, first.as_of)
+        as_of = max(map(attrgetter("as_of"), statements.values()))
+        self.latest_as_of = max(self.latest_as_of or 0, as_of)
         if self._settings.after_batch is not None:
             self._settings.after_batch()
 

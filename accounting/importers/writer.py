@@ -431,7 +431,7 @@ def _store_batch(batch: _Batch, tx: Transaction) -> _BatchResult:
         kept = None if allocation_id in batch.overriding else record
         stated = batch.statements[allocation_id]
         if kept and kept.imported:
-            conflicts.compare(allocation_id, kept.imported, stated)
+            conflicts.compare(allocation_id, unamended(kept.imported), stated)
         return with_statement(kept, stated)
 
     changes = allocations.change(tx, source, batch.statements, merge)

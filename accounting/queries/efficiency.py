@@ -72,7 +72,7 @@ def efficiency(
 
     def rows(grouping: Scope, top: int | None) -> list[Efficiency]:
         unordered = _rows(calendar, grouping, held, measured, counter)
-        return ranked(unordered, scope, attrgetter("resource"), _weight, top)  # type: ignore[type-var]
+        return ranked(unordered, scope, attrgetter("resource"), _weight, top)
 
     totals = rows(scope.ungrouped(), None)
     notes = []

@@ -6,9 +6,9 @@ from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
 from accounting.queries.scope import CYCLES, PERIODS, GroupKey, Scope
-from accounting.results import Usage, Waits
+from accounting.results import Efficiency, Usage, Waits
 
-T = TypeVar("T", Usage, Waits)
+T = TypeVar("T", Usage, Waits, Efficiency)
 
 _NAMES = [field for field in GroupKey.__struct_fields__ if field not in ("period", *CYCLES, "size")]
 
@@ -21,7 +21,7 @@ class Time(NamedTuple):
     hour: int
 
 
-def time_of(row: Usage | Waits) -> Time:
+def time_of(row: Usage | Waits | Efficiency) -> Time:
     return Time(row.period or date.min, row.weekday or 0, row.hour or 0)
 
 

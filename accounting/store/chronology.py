@@ -57,11 +57,13 @@ class Chronology:
         return self._read(statement.order_by("since"), self._window)
 
     def waits(self) -> Generator[Interval, None, None]:
+        """The part of each wait in which it was eligible."""
+        since = waits.ELIGIBLE_SINCE
         conditions = [_c.request_us < self._window.end, *self._conditions]
-        ended = select(*_columns(_c.request_us, _c.wait_end_us, cast(null(), Text))).where(
+        ended = select(*_columns(since, _c.wait_end_us, cast(null(), Text))).where(
             waits.ended_in_window(postgresql=dialects.is_postgresql(self._connection)), *conditions
         )
-        still_open = select(*_columns(_c.request_us, _c.seen_us, _c.watchers)).where(
+        still_open = select(*_columns(since, _c.seen_us, _c.watchers)).where(
             UNENDED, _c.ending == OPEN, ~_c.granted, *conditions
         )
         # Waits are indexed by their ends, and one of this window may end at any later time.

@@ -109,7 +109,7 @@ def _timeline(text: str, asker: _Asker) -> _Ids:
 
 def _active(asker: _Asker) -> int:
     snapshot = asker.admin.now(EVERYTHING, [], asker.old_moment, slice(20))
-    return snapshot.running + snapshot.pending + snapshot.silent
+    return snapshot.running + snapshot.pending + snapshot.blocked + snapshot.silent
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from accounting.errors import InputError
-from support.books import Books, shared
+from support.books import ROOT, Books, shared
 from support.kube_objects import node, pod, stamp, workload
 from support.saved_tables import CLEAN, SAVED_AS
 from support.swf_logs import TEXT
@@ -42,6 +42,10 @@ SAMPLES = {
     "kubernetes": ["formats/samples/k8s-pods.json", "formats/samples/kueue-workloads.json", WATCH],
     "ray": [f"formats/samples/ray-{name}.json" for name in ("tasks", "actors", "nodes")],
     "flyte": ["formats/samples/flyte-actions.jsonl"],
+    **{
+        format: [(ROOT / f"tests/samples/{format}.txt").read_text()]
+        for format in ("pbs", "lsf", "sge", "htcondor", "jobcomp", "squeue")
+    },
 }
 odd = st.sampled_from(
     [
@@ -87,7 +91,7 @@ def damaged(draw, text):
             holder, key = dice.choice(found)
             holder[key] = value
         return "\n".join(map(json.dumps, rows))
-    tokens = re.split(r"([|,\s]+)", text)
+    tokens = re.split(r"([|,;:=\s]+)" if draw(st.booleans()) else r"([|,\s]+)", text)
     for value in draw(st.lists(odd, min_size=1, max_size=12)):
         tokens[dice.randrange(len(tokens))] = value
     return "".join(tokens)

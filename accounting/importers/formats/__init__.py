@@ -56,7 +56,20 @@ from itertools import islice
 from accounting.errors import InputError
 from accounting.fileio.parquet import is_parquet
 from accounting.fileio.textfile import TextFile, pieces_of
-from accounting.importers.formats import flyte, kubernetes, ray, sacct, swf, tabular
+from accounting.importers.formats import (
+    flyte,
+    gridengine,
+    htcondor,
+    jobcomp,
+    kubernetes,
+    lsf,
+    pbs,
+    ray,
+    sacct,
+    squeue,
+    swf,
+    tabular,
+)
 from accounting.importers.items import Format, ImportOptions
 from accounting.wording import option
 
@@ -65,6 +78,12 @@ _SCHEDULER_FORMATS = (
     kubernetes.FORMAT,
     ray.FORMAT,
     flyte.FORMAT,
+    squeue.FORMAT,
+    jobcomp.FORMAT,
+    pbs.FORMAT,
+    lsf.FORMAT,
+    gridengine.FORMAT,
+    htcondor.FORMAT,
     sacct.FORMAT,
     swf.FORMAT,
 )

@@ -578,7 +578,6 @@ def test_the_sample_reads_alike_whole_again_in_small_batches_and_backward(
     assert books.records() == whole
 
 
-@pytest.mark.xfail(strict=True, reason="the writer compares a row with the amended record")
 def test_logs_that_come_in_order_or_again_give_no_warning(bring):
     lines, _cpu_by_day, _waits = simulated_cluster(Random(1), is_torque=False)
     days = ["".join(day) for _date, day in groupby(lines, key=lambda line: line[:10])]
