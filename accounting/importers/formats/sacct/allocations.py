@@ -125,8 +125,8 @@ def items_of(
             nodes=nodes,
         )
         statement = Statement(
-            allocation_id=job_id + id_suffix,
-            description=description,
+            job_id + id_suffix,  # With one keyword more, Python would build a dict for each call.
+            description,
             request=timeline.request,
             grant=timeline.start,
             start=timeline.start,

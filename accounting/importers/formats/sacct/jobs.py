@@ -21,16 +21,16 @@ class UsageCells(Struct, frozen=True, gc=False, kw_only=True):
 
 
 @final
-class Job(Struct, frozen=True, gc=False, kw_only=True):
+class Job(Struct, frozen=True, gc=False):
     """One row of an export. Times and durations are microseconds, and absent text is empty."""
 
     line: int
-    text: str = ""  # The row itself, to show if it is rejected.
     submit: int | None
     start: int | None
     end: int | None
     elapsed: int | None  # How long it ran, with suspensions taken off.
     suspended: int | None
+    text: str = ""  # The row itself, to show if it is rejected.
     id: str = ""  # As the JobID column gives it.
     cluster: str | None = None
     user: str = ""
@@ -51,8 +51,8 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     is_ineligible: bool = False  # The export has Eligible, and gives no time there.
     time_limit: str = ""
     usage: UsageCells | None = None  # Given if the export can have any measured use.
-    steps: tuple[UsageCells, ...] = ()
     admin_comment: str = ""
+    steps: tuple[UsageCells, ...] = ()
 
     @property
     def last_sign(self) -> int:
