@@ -63,12 +63,10 @@ class _OwnerNames(NamedTuple):
     project: str | None
 
 
-def items_of(
-    job: Job, bounds: ExportBounds, context: Context, unread: UnreadCells | None = None
-) -> list[Item]:
+def items_of(job: Job, bounds: ExportBounds, context: Context, unread: UnreadCells) -> list[Item]:
     """The job's allocations, after any notes about it. Raises `ValueError` to reject the row.
 
-    Its measurements are read only with `unread`, which takes the bad ones. Those reject nothing.
+    A bad measurement rejects nothing, and is added to `unread`.
     """
     items: list[Item] = []
     state = job.state.partition(" ")[0].rstrip("+").lower()  # As in "CANCELLED by 0".
@@ -105,10 +103,8 @@ def items_of(
     named = job_ids.expand(job.id)
     if named.is_cut_short:
         items.append(_RANGE_CUT_SHORT)
-    used = None
-    if unread is not None:
-        is_resized = state == "resizing" or timeline.request != job.submit
-        used = measurements_of(job, ran and timeline.ended, is_resized, items, unread)
+    is_resized = state == "resizing" or timeline.request != job.submit
+    used = measurements_of(job, ran and timeline.ended, is_resized, items, unread)
     eligibility = eligibility_of(job, timeline.request, timeline.start, items)
 
     for job_id in named.ids:
