@@ -38,7 +38,12 @@ SAMPLES = {
     "swf": [TEXT],
     "csv": [CLEAN],
     "jsonl": [SAVED_AS["JSON Lines"]],
-    "sacct": ["slurm/sacct-X.txt", "slurm/sacct-table.txt", "data/sacct/sarc-slurm-23.11.5.json"],
+    "sacct": [
+        (ROOT / "tests/samples/sacct.txt").read_text(),
+        "slurm/sacct-X.txt",
+        "slurm/sacct-table.txt",
+        "data/sacct/sarc-slurm-23.11.5.json",
+    ],
     "kubernetes": ["formats/samples/k8s-pods.json", "formats/samples/kueue-workloads.json", WATCH],
     "ray": [f"formats/samples/ray-{name}.json" for name in ("tasks", "actors", "nodes")],
     "flyte": ["formats/samples/flyte-actions.jsonl"],
