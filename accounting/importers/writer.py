@@ -426,7 +426,7 @@ def _store_batch(batch: _Batch, tx: Transaction) -> _BatchResult:
     unknown_ids = set()
 
     def merge(allocation_id: str, record: Record | None) -> Record:
-        if record is None:
+        if record is None or record.is_only_observed:
             unknown_ids.add(allocation_id)
         kept = None if allocation_id in batch.overriding else record
         stated = batch.statements[allocation_id]
@@ -446,7 +446,7 @@ def _count_changes(changes: list[Change], rows: int) -> Counts:
     counts = Counts()
     for change in changes:
         before, after = change.before, change.after
-        if before is None or after is None:
+        if before is None or before.is_only_observed or after is None:
             counts.new += 1
             continue
         # A row that only confirms the stored one, as of a later time, is no news to the user.

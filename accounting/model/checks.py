@@ -94,7 +94,7 @@ def is_incomplete(record: Record, context: CheckContext) -> Iterator[Problem]:
     """It lacks the description or the start that it needs to be counted."""
     allocation = record.allocation
     at = allocation.start or allocation.request or allocation.end or allocation.seen
-    if record.recorded is None and record.imported is None:
+    if record.is_only_observed:
         yield Problem(UNMATCHED, at, "Only its use or its eligibility has been reported.")
     elif allocation.description.slots is None:
         message = "No event says whose or how large it is, so it is not counted."

@@ -38,6 +38,14 @@ class Record(Struct, frozen=True, gc=False):
     observed: Observations | None = None  # What recorders have said of its use and eligibility.
 
     @property
+    def is_only_observed(self) -> bool:
+        """Whether nothing but its use or its eligibility is known, so that it is no allocation yet.
+
+        `lookup.IS_AN_ALLOCATION` is the opposite in SQL.
+        """
+        return self.recorded is None and self.imported is None
+
+    @property
     def watchers(self) -> tuple[str, ...] | None:
         """The recorders whose heartbeats extend it.
 

@@ -215,7 +215,7 @@ def _notes(record: Record) -> Iterator[str]:
         yield "Its wait is unknown, and is in no mean."
     if allocation.ending == LOST and facts is not None and facts.declared_over is not None:
         yield f"recover() closed it at {written(facts.declared_over.at)}, at its last sign of life."
-    if allocation.ending == UNTIMED:
+    if allocation.ending == UNTIMED and not record.is_only_observed:
         yield "It ended at an unknown time, so its last sign of life stands in."
     if allocation.suspended:
         suspended = spoken(allocation.suspended / SECOND)

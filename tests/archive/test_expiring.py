@@ -22,7 +22,7 @@ from support.archived_office import (
     used,
 )
 from support.archives import files_in, in_database
-from support.books import at, books_unlocked, eventually, ids, python
+from support.books import at, books_unlocked, eventually, hold, ids, python
 from support.office import Office
 
 
@@ -82,6 +82,27 @@ def test_an_old_log_again_counts_nothing_twice_and_says_what_it_left_out(spring)
         assert f"have expired and cannot change: {dropped}." in " ".join(again.warnings)
     spring.ledger.aggregate_day()
     assert totals(spring) == before
+
+
+def test_a_late_measurement_does_not_bring_an_expired_allocation_back(books, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text(
+        "allocation_id,username,slots,start_time,end_time\n"
+        "imported,ada,1,2024-03-01T10:00Z,2024-03-01T11:00Z\n"
+    )
+    rec = books.start("12:00")
+    hold(rec, "recorded", "09:00", "10:00", "11:00")
+    books.ledger.import_file(log, source="default")
+    books.roll_up("2024-05-01 12:00")
+    books.ledger.expire(before="2024-04")
+
+    for id in ("recorded", "imported"):
+        rec.measured(id, {"cpu_seconds": 60})
+    rec.queued("recorded", at=at("09:00"))
+    rec.allocated("recorded", at=at("10:00"))
+    again = books.ledger.import_file(log, source="default")
+    assert books.sql("SELECT allocation_id FROM task_stats") == []
+    assert (again.new, again.updated, again.unchanged, again.skipped) == (0, 0, 0, 1)
 
 
 @pytest.mark.parametrize(

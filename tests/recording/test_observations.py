@@ -6,7 +6,7 @@ from itertools import permutations
 
 import pytest
 
-from accounting import Ledger
+from accounting import Ledger, LedgerError
 from support.books import at, hold
 from support.serving import served
 
@@ -143,6 +143,8 @@ def test_a_measurement_that_comes_first_is_not_lost_by_a_recovery(books):
     assert books.ledger.now().allocations == ()
     [finding] = books.ledger.verify().findings
     assert (finding.kind, finding.severity) == ("unmatched", "warning")
+    [attempt] = books.ledger.show("a")
+    assert attempt.notes == ("Only its use or its eligibility has been reported.",)
 
     rec.allocated("a", at=at("11:00"), username="ada", slots=1)
     assert books.ledger.now().running == 1
@@ -171,6 +173,28 @@ def test_measuring_an_imported_job_leaves_it_an_import(books, tmp_path):
     books.roll_up()
     assert books.total() == 2 * 2.5 * 3600
     assert measured(books) == list(USED.values())
+
+
+def test_a_job_that_was_measured_first_is_new_to_an_import(sqlite_books, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text(LOG + "a,ada,2,2024-03-01T09:00Z,2024-03-01T10:00Z,2024-03-01T11:00Z\n")
+    sqlite_books.start("12:00", source="hpc").measured("a", USED)
+    summary = sqlite_books.ledger.import_file(log, source="hpc")
+    assert (summary.new, summary.updated) == (1, 0)
+    assert measured(sqlite_books) == list(USED.values())
+
+
+def test_a_measurement_does_not_hide_that_its_job_is_stored_in_another_zone(books, tmp_path):
+    export = tmp_path / "sacct.txt"
+    export.write_text(
+        "JobID|User|Partition|Submit|Start|End|State|AllocTRES\n"
+        "7|ada|cpu|2024-03-01T06:00:00|2024-03-01T07:00:00|2024-03-01T08:00:00|COMPLETED|cpu=1\n"
+    )
+    rec = books.start("12:00", source="hpc")
+    books.ledger.import_file(export, source="hpc", timezone="Europe/Oslo")
+    rec.measured(f"7@{at('06:00').timestamp():.0f}", USED)
+    with pytest.raises(LedgerError, match="times in another zone"):
+        books.ledger.import_file(export, source="hpc", timezone="UTC")
 
 
 def test_a_late_measurement_makes_no_day_stale(books):

@@ -38,7 +38,7 @@ class StoredDescription(JsonArray, frozen=True):
 
 
 class StoredAllocation(JsonArray, frozen=True):
-    """An `Allocation` with no observations. Format 0001 reads no longer one."""
+    """An `Allocation` with no observations, which is the only kind that format 0001 can read."""
 
     description: StoredDescription
     request: int | None

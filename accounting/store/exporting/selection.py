@@ -10,7 +10,7 @@ from accounting.store.archive import require_extra
 from accounting.store.archive.catalogue import ArchiveFile
 from accounting.store.archive.wanted import Has, Wanted
 from accounting.store.engine.dialects import Condition
-from accounting.store.records.lookup import BEGAN
+from accounting.store.records.lookup import BEGAN, IS_AN_ALLOCATION
 from accounting.store.schema import records
 
 
@@ -28,8 +28,7 @@ class RecordSelection(NamedTuple):
     during: Window | None
 
     def conditions(self, connection: Connection) -> list[Condition]:
-        is_an_allocation = or_(records.c.detail.is_not(None), records.c.facts.is_not(None))
-        conditions = [is_an_allocation, *sums.wanted(connection, records, self.filters)]
+        conditions = [IS_AN_ALLOCATION, *sums.wanted(connection, records, self.filters)]
         if self.during is not None:
             end = records.c.end_us
             conditions += [self.during.end > BEGAN, or_(end >= self.during.start, end.is_(None))]

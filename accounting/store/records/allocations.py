@@ -154,7 +154,8 @@ def change(
 
     # The archive is asked second: the lock may have waited for a record's move into it.
     missing = _without(ids, existing)
-    settings = catalogue.settings(connection) if missing else ArchiveSettings()
+    may_add = missing or any(record.is_only_observed for record in existing.values())
+    settings = catalogue.settings(connection) if may_add else ArchiveSettings()
     places = {} if settings.location is None else names.locate(connection, source, missing)
     if places and if_archived is not None:
         if_archived(list(places))

@@ -25,7 +25,9 @@ def leave_out(settings: ArchiveSettings, source: str, changed: list[Change]) -> 
         return changed
 
     def adds_expired(change: Change) -> bool:
-        if change.before is not None or change.after is None:
+        # A late measurement of an expired allocation makes a record, which is no way back in.
+        is_known = change.before is not None and not change.before.is_only_observed
+        if is_known or change.after is None:
             return False
         return has_any(settings, [codec.to_row(source, change.allocation_id, change.after)])
 

@@ -9,6 +9,7 @@ from sqlalchemy import (
     and_,
     func,
     literal_column,
+    or_,
     select,
 )
 
@@ -27,6 +28,7 @@ _c = records.c
 TIMES = (_c.request_us, _c.grant_us, _c.start_us, _c.end_us, _c.seen_us)
 BEGAN = func.coalesce(*TIMES)  # When a record began: the first of its times that is known.
 TASK = func.coalesce(_c.task_id, _c.allocation_id)  # An allocation with no task is its own.
+IS_AN_ALLOCATION = or_(_c.detail.is_not(None), _c.facts.is_not(None))  # It is not only observed.
 
 
 class Task(NamedTuple):
@@ -80,7 +82,7 @@ def namesakes(connection: Connection, source: str, jobs: list[str]) -> set[str]:
     # A range lets the primary key find them. "A" is the character after "@".
     is_of_job = (_c.allocation_id > job + "@") & (_c.allocation_id < job + "A")
     query = select(_c.allocation_id).select_from(wanted).join(records, is_of_job)
-    found = set(connection.scalars(query.where(_c.source == source)))
+    found = set(connection.scalars(query.where(_c.source == source, IS_AN_ALLOCATION)))
     if catalogue.settings(connection).location is not None:
         found |= names.namesakes(connection, source, jobs)
     return found
