@@ -215,6 +215,15 @@ def test_a_stream_names_the_line_that_the_server_rejected(books, site):
     assert (summary.recorded, [rejection.line for rejection in rejections]) == (2, [4])
 
 
+def test_a_rejected_release_with_measurements_counts_as_one_line(books, site):
+    refuse(books, "bad")
+    rejections = []
+    lines = [line("released", id=id, used={"cpu_seconds": 1}) for id in ("a", "bad", "c")]
+    with Ledger(site.url) as ledger:
+        summary = ledger.record(lines, on_reject=rejections.append)
+    assert (summary.recorded, [rejection.line for rejection in rejections]) == (2, [2])
+
+
 @contextmanager
 def served_with_tls(ledger, certificate):
     """The port of a server whose new certificate is for 127.0.0.1 alone."""

@@ -83,18 +83,21 @@ class Poster(Generic[Item]):
         Any other failure is raised, and the whole batch may then be tried again.
         """
         lines = []
-        item_of_line = []
-        for item in items:
+        item_number_of_line = []
+        for number, item in enumerate(items):
             for call in self._calls_of(item):
                 lines.append(_line_of(call))
-                item_of_line.append(item)
+                item_number_of_line.append(number)
         if lines[: len(self._answered.lines)] != self._answered.lines:
             self._answered = _Answered([], {})
         while len(self._answered.lines) < len(lines):
             self._post_first_of(lines[len(self._answered.lines) :])
         reasons = self._answered.reasons
         self._answered = _Answered([], {})
-        return [Refused(item_of_line[place], reasons[place]) for place in sorted(reasons)]
+        first_reasons: dict[int, str] = {}  # By item, which may have several rejected calls.
+        for place in sorted(reasons):
+            first_reasons.setdefault(item_number_of_line[place], reasons[place])
+        return [Refused(items[number], reason) for number, reason in first_reasons.items()]
 
     def stop(self) -> None:
         """End the request that is under way, and begin no other."""
