@@ -22,7 +22,7 @@ BREAKS = [
     Break("access: a scheduler's message is kept", "queries/visible_records.py",
           "record=_with_bare_reason(stored.record)", "record=stored.record", _SEEING),
     Break("access: any line is explained", "billing/visible_bills.py",
-          "if not self._sees(explanation.charge):", "if False:", _SEEING),
+          "if not self._sees(charge):", "if False:", _SEEING),
     Break("access: everyone's totals are grouped by user", "access/answers.py",
           " or scope.by - _GROUPINGS_OF_TOTALS", "", _SEEING),
     Break("access: a token outlives its expiry", "access/tokens.py",

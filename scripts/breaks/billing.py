@@ -34,7 +34,7 @@ BREAKS = [
     Break("bills: a month with stale days is skipped", "billing/books.py",
           "not (self.missing_days(month) or self.stale_days(month))", "True", _MODEL),
     Break("bills: a restated month is skipped", "billing/books.py",
-          "policy_during(self.policy, month),", "", _MODEL),
+          "policy_during(self.policy, month),\n", "\n", _MODEL),
     Break("bills: a month with a new refund is skipped", "billing/books.py",
           "refunds.last_entry_for(self.tx, self.window_of(month)),", "", _MODEL),
     Break("bills: a month with a newly priced outcome is skipped", "billing/books.py",

@@ -35,7 +35,7 @@ BREAKS = [
           "if not meanings & other_meanings:", "if False:", tests=("usage_and_waits",)),
     Break("answers: revisions name no owner", "rollup/revisions.py",
           "if owners_resource.name is not None:", "if False:", tests=("corrections",)),
-    Break("answers: a filtered report has others' findings", "reports/data/overview.py",
-          "findings, subject.record_filter)", "findings)", tests=("filtered_pages",)),
+    Break("answers: a filtered report has others' findings", "audit/review.py",
+          "heartbeats, subject.record_filter)", "heartbeats)", tests=("filtered_pages",)),
 ]
 # fmt: on

@@ -14,7 +14,7 @@ BREAKS = [
     Break("erase: the SQLite file is not compacted", "store/erasing/leftovers.py",
           "vacuum=not is_shared", "vacuum=False", _STORED),
     Break("erase: a roll-up under way goes on", "audit/erase.py",
-          "daily.begin_generation(tx, daily.lock(tx).first)", "daily.lock(tx)", _ARRIVING),
+          "daily.begin_generation(tx, settings.first)", "pass", _ARRIVING),
     Break("erase: the shortcut misses a new erasure", "store/records/conditional_write.py",
           "WHERE number > ?5", "WHERE number < ?5", _ARRIVING),
     Break("erase: a batch that is ready misses a new erasure", "importers/writer.py",
@@ -22,6 +22,6 @@ BREAKS = [
     Break("erase: the import state is recalled with pseudonyms", "store/records/state_names.py",
           "if given_id == stored_id:", "if True:", _ARRIVING),
     Break("erase: a sweep leaves its days as they are", "audit/erase.py",
-          "    if was_erased:", "    if False:", _ARRIVING),
+          "    if plan.was_erased:", "    if False:", _ARRIVING),
 ]
 # fmt: on

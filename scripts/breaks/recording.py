@@ -38,5 +38,13 @@ BREAKS = [
           "if stored.but is not None:", "if False:", tests=("abridged_facts",)),
     Break("host: a newer format goes unnoticed", "store/engine/database.py",
           "versions.require_current(seen.revision, self.name)", "pass", tests=("upgrading",)),
+    Break("observed: an event erases a measurement", "model/record.py",
+          "(facts, record.imported, record.observed)", "(facts, record.imported, None)",
+          tests=("observations",)),
+    Break("observed: the latest eligibility stands", "model/observations.py",
+          "earliest(a.eligible, b.eligible)", "_greater(a.eligible, b.eligible)",
+          tests=("observations",)),
+    Break("observed: a measurement brings back what has expired", "store/records/expired.py",
+          " and not change.before.is_only_observed", "", tests=("expiring",)),
 ]
 # fmt: on
