@@ -9,10 +9,14 @@ import pytest
 
 _TIMES = ("request", "start", "end", "eligible")
 
-# For a module whose fixture `books` gives the fixture that its parameter names.
-on_both_databases = pytest.mark.parametrize(
-    "books", ["sqlite_books", "pg_books"], ids=["sqlite", "postgresql"], indirect=True
-)
+on_both_databases = pytest.mark.parametrize("books", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture
+def sqlite_unless_asked(request):
+    """As a module's `books`: a ledger on SQLite, unless the test is `on_both_databases`."""
+    kind = getattr(request, "param", "sqlite")
+    return request.getfixturevalue("sqlite_books" if kind == "sqlite" else "pg_books")
 
 
 def stored(books, origin=0):
@@ -38,15 +42,20 @@ def by_task(books, origin=0):
     return tasks
 
 
-def xdmod_cases(shredder, name):
-    """Each line of one of Open XDMoD's samples, with the values that its own test expects."""
+def xdmod_file(name):
+    """A file of Open XDMoD's unit tests. The test is skipped if that is not at hand."""
     checkout = os.environ.get("ACCOUNTING_XDMOD")
     if not checkout:
         pytest.skip("ACCOUNTING_XDMOD does not name a checkout of ubccr/xdmod")
-    folder = Path(checkout, "tests/artifacts/xdmod/unit/shredder", shredder)
-    log = folder / "input" / f"{name}.log"
-    if not log.exists():
-        pytest.skip(f"this checkout of ubccr/xdmod has no {log}")
-    parsed = json.loads((folder / "output" / f"{name}.json").read_text())
+    path = Path(checkout, "tests/artifacts/xdmod/unit", name)
+    if not path.exists():
+        pytest.skip(f"this checkout of ubccr/xdmod has no {path}")
+    return path
+
+
+def xdmod_cases(shredder, name):
+    """Each line of one of Open XDMoD's samples, with the values that its own test expects."""
+    log = xdmod_file(f"shredder/{shredder}/input/{name}.log")
+    parsed = json.loads(xdmod_file(f"shredder/{shredder}/output/{name}.json").read_text())
     expected = parsed.values() if isinstance(parsed, dict) else parsed
     return list(zip(log.read_text().splitlines(keepends=True), expected, strict=True))

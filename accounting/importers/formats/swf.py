@@ -89,17 +89,13 @@ _OUTCOMES = {  # By status.
 _STATUSES_OF_PARTS = (2, 3, 4)  # Of the lines that each give one stretch of a preempted job.
 _MAX_LINES_OF_A_JOB = 100_000
 _DAY = 24 * HOUR
-_NO_USE = WrittenUse(used=None, has_fault=False)
+_NO_USE = WrittenUse(used=None)
 # The start of 1990 as a Unix time. No log lasts those twenty years, so no offset is as large.
 _LEAST_UNIX_TIME = 631_152_000 * SECOND
 _MORE_FIELDS = Note("Lines with fields after the 18th, which are not read: {}.", warning=False)
 _UNEVEN_FIELDS = Note(
     "Lines with more fields than the log's first job, which has the standard 18: {}. "
     "Their first 18 were read."
-)
-_FAULTY_USE = Note(
-    "Jobs whose CPU time, memory or requested time is no number or is absurdly large, and is left "
-    "unknown: {}."
 )
 
 _NUMBER = r"[-+]?+(?:[0-9]{1,18}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?+[0-9]{1,2}+)?+"
@@ -186,8 +182,7 @@ def _items(lines: Iterable[str], zone: ZoneInfo) -> Iterator[Item]:
         except ValueError as error:
             yield Rejected(number, str(error), line)
             continue
-        if job.use.has_fault:
-            yield _FAULTY_USE
+        yield from job.use.notes
         if not width:
             width = len(words)
             log_start = _start_of_log(header, job)

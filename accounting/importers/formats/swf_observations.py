@@ -1,13 +1,13 @@
 """What a log in the Standard Workload Format says of a job's measured use and its eligibility."""
 
-from decimal import Decimal
 from functools import lru_cache
 
 from msgspec import Struct
 
-from accounting.model.measurements import QUANTITIES, Measurements
+from accounting.importers.formats.logged_use import KIB_IN_A_GIB, figure, measurements
+from accounting.importers.items import Note
+from accounting.model.measurements import Measurements
 
-_KILOBYTES_IN_A_GIB = 2**20
 _ENDS_TO_KEEP_AT_LEAST = 10_000
 
 
@@ -15,31 +15,26 @@ class WrittenUse(Struct, frozen=True, gc=False):
     """The measurements on a job's line."""
 
     used: Measurements | None
-    has_fault: bool  # One of them was left out, as it is no number or is past its limit.
+    notes: tuple[Note, ...] = ()  # Warnings of those that were left out.
 
 
 @lru_cache(maxsize=4096)  # Many logs have only the requested time, which has few values.
 def written_use(cpu_time: str, memory: str, requested_time: str, processors: int) -> WrittenUse:
     """The use of the whole job. Its CPU time and its memory are written for each processor."""
-    fields = [("time_limit_seconds", requested_time, Decimal(1))]
-    if processors > 0:
-        fields.append(("cpu_seconds", cpu_time, Decimal(processors)))
-        fields.append(("peak_memory", memory, Decimal(processors) / _KILOBYTES_IN_A_GIB))
-    values = {}
-    has_fault = False
-    for name, text, factor in fields:
-        quantity = QUANTITIES[name]
-        try:
-            amount = Decimal(text) * factor
-        except ArithmeticError:
-            has_fault = True
-            continue
-        if amount > quantity.limit:
-            has_fault = True
-        # A job may use no CPU time. But with no memory or no time limit, those were not recorded.
-        elif amount > 0 or (amount == 0 and name == "cpu_seconds"):
-            values[quantity.field] = round(amount * quantity.scale)
-    return WrittenUse(Measurements(**values) if values else None, has_fault)
+    notes: list[Note] = []
+    used = measurements(
+        notes,
+        cpu_seconds=_multiplied(cpu_time, processors),
+        peak_memory=_multiplied(memory, processors / KIB_IN_A_GIB),
+        time_limit_seconds=_multiplied(requested_time, 1),
+    )
+    return WrittenUse(used, tuple(notes))
+
+
+def _multiplied(text: str, factor: float) -> float | None:
+    """A field times a factor. A negative field is unknown, and so is any with no processors."""
+    amount = figure(text)
+    return None if amount < 0 or factor <= 0 else amount * factor
 
 
 class JobEnds:

@@ -1,12 +1,13 @@
 """Grid Engine's `accounting`: rows composed after accounting(5), and a file that 8.1.9 wrote."""
 
 import json
+import re
 from random import Random
 
 import pytest
 
 from accounting.errors import InputError
-from support.batch_logs import by_task, on_both_databases, stored, xdmod_cases
+from support.batch_logs import by_task, on_both_databases, sqlite_unless_asked, stored, xdmod_cases
 from support.books import ROOT, at, shared
 
 DAY = "2024-03-01", "2024-03-01"
@@ -41,10 +42,7 @@ DEFAULTS = {
 UNITS_IN_A_SECOND = {"6.1": 1, "sge": 1, "univa": 1000, "json": 10**6}
 
 
-@pytest.fixture
-def books(request):
-    """A ledger on SQLite, unless the test asks for both databases."""
-    return request.getfixturevalue(getattr(request, "param", "sqlite_books"))
+books = sqlite_unless_asked
 
 
 def row(job=1, **changes):
@@ -184,7 +182,7 @@ def test_a_bad_request_or_measurement_costs_a_job_nothing_else(books, bring):
         + row(2, category="-l h_vmem=99999999999T", cpu="nan", virtual="-5")
         + row(3, cpu="1e300")
     )
-    assert [warning.split(" cannot")[0].split()[-1] for warning in done.warnings] == [
+    assert [re.search(r"(\S+) (?:cannot|is no)", warning)[1] for warning in done.warnings] == [
         *("memory", "GPUs", "time", "cpu_seconds", "peak_memory")
     ]
     assert column(books, "cpu_seconds_used") == [700, None, None]

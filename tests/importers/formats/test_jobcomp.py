@@ -6,6 +6,7 @@ import pytest
 
 from accounting.errors import InputError
 from accounting.importers.writer import Writer
+from support.batch_logs import on_both_databases, sqlite_unless_asked
 from support.books import ROOT, at, ids, shared
 from support.slurm_controller import (
     LENGTH,
@@ -26,14 +27,7 @@ SAMPLES = ROOT / "tests" / "samples"
 NEVER_RAN = {"start": "09:30", "end": "09:30", "JobState": "CANCELLED", "NodeList": "(null)"}
 
 
-@pytest.fixture
-def books(request):
-    """A ledger on SQLite, unless the test asks for both databases."""
-    kind = getattr(request, "param", "sqlite")
-    return request.getfixturevalue("sqlite_books" if kind == "sqlite" else "pg_books")
-
-
-on_both_databases = pytest.mark.parametrize("books", ["sqlite", "postgresql"], indirect=True)
+books = sqlite_unless_asked
 
 
 def test_the_reported_log_gives_its_cpu_seconds(books, bring):

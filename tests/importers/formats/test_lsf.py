@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from accounting.errors import InputError
-from support.batch_logs import by_task, on_both_databases, stored, xdmod_cases
+from support.batch_logs import by_task, on_both_databases, sqlite_unless_asked, stored, xdmod_cases
 from support.books import ROOT, at, shared
 
 DAY = "2024-03-01", "2024-03-01"
@@ -14,10 +14,7 @@ T0 = int(at("00:00").timestamp())
 SAMPLE = ROOT / "tests/samples/lsf.txt"
 
 
-@pytest.fixture
-def books(request):
-    """A ledger on SQLite, unless the test asks for both databases."""
-    return request.getfixturevalue(getattr(request, "param", "sqlite_books"))
+books = sqlite_unless_asked
 
 
 def quoted(text):

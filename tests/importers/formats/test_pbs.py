@@ -1,17 +1,14 @@
 """Accounting logs of PBS Pro, OpenPBS and Torque."""
 
 import json
-import os
 from collections import Counter
 from itertools import groupby, permutations
-from pathlib import Path
 from random import Random
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from accounting.importers.formats import FORMATS
-from accounting.importers.items import ImportOptions
+from support.batch_logs import on_both_databases, sqlite_unless_asked, xdmod_file
 from support.books import ROOT, at, ids, shared
 from support.pbs_logs import DAY, about, ended, moment, queued, record, resized, started, unix
 
@@ -20,14 +17,8 @@ DAYS = "2024-03-01", "2024-03-07"
 NEW_YORK = ZoneInfo("America/New_York")  # Its clocks changed on 10 March and 3 November 2024.
 LIMIT = "Resource_List.walltime=01:00:00"
 
-on_both_databases = pytest.mark.parametrize(
-    "books", ["sqlite", "pg"], ids=["sqlite", "postgresql"], indirect=True
-)
 
-
-@pytest.fixture
-def books(request):
-    return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_books")
+books = sqlite_unless_asked
 
 
 def loaded(value):
@@ -204,6 +195,13 @@ def test_a_field_that_cannot_be_used_gets_a_warning_and_costs_no_cpu_time(books,
     assert books.used(*DAYS) == {"slots": 2400, "cpu": 2400, "node": 600}
 
 
+def test_a_run_that_ended_before_its_first_sample_has_no_peak_memory(books, bring):
+    zeros = "resources_used.cput=00:00:00 resources_used.mem=0kb resources_used.energy_used=0"
+    assert bring(ended("1.s", 0, 0, 1, f"exec_host=n/0 {zeros}")).warnings == ()
+    used = books.sql("SELECT cpu_seconds_used, peak_memory, energy_joules FROM allocations")
+    assert used == [(0, None, None)]
+
+
 def test_a_run_with_no_cpus_gets_a_warning(bring):
     assert "give no CPUs" in bring(ended("1.s", 0, 0, 10, LIMIT)).warnings[0]
 
@@ -255,17 +253,6 @@ def test_a_half_written_line_gives_way_to_the_whole_one(books, bring):
         for text in order:
             bring(text)
         assert books.one("SELECT peak_memory FROM allocations") == 1
-
-
-def test_no_other_format_is_taken_for_a_log():
-    options, line = ImportOptions(ZoneInfo("UTC")), ended("1.s", 0, 5, 10)
-    others = [
-        ["03/01/2024 00:00:00;0008;Server@s;Job;1.s;Job Queued at request of ada\n"],
-        ["allocation_id,name\n", '1,"a\n', line, '"\n'],
-        [json.dumps({"name": line})],
-        *(path.read_text().splitlines() for path in SAMPLE.parent.glob("*.txt") if path != SAMPLE),
-    ]
-    assert not any(FORMATS["pbs"].recognises(lines, options) for lines in others)
 
 
 def test_a_wait_becomes_the_run_that_ends_it(books, bring):
@@ -439,10 +426,10 @@ def test_released_nodes_are_billed_until_their_release(books, bring, last_type):
     for _ in in_several_orders(books, bring, *files, slots="gpu"):
         assert books.used(*DAYS) == {"slots": 3000, "gpu": 3000, "cpu": 12000, "node": 3000}
         parts = books.sql(
-            "SELECT request_time, cpu_seconds_used FROM allocations "
+            "SELECT request_time, cpu_seconds_used, outcome = 'resizing' FROM allocations "
             "WHERE start_time IS NOT NULL ORDER BY start_time"
         )
-        assert parts == [(moment(0), 400), (None, 600)]
+        assert parts == [(moment(0), 400, True), (None, 600, False)]
 
 
 def test_a_dependency_blocks_a_wait_until_its_etime(books, bring):
@@ -583,13 +570,6 @@ def test_logs_that_come_in_order_or_again_give_no_warning(bring):
     days = ["".join(day) for _date, day in groupby(lines, key=lambda line: line[:10])]
     for text in days * 2:
         assert bring(text, timezone="America/New_York").warnings == ()
-
-
-def xdmod_file(name):
-    checkout = os.environ.get("ACCOUNTING_XDMOD")
-    if not checkout:
-        pytest.skip("ACCOUNTING_XDMOD does not name a checkout of Open XDMoD")
-    return Path(checkout, "tests/artifacts/xdmod/unit", name)
 
 
 def in_xdmods_terms(row):

@@ -10,6 +10,7 @@ import pytest
 
 from accounting.errors import InputError
 from accounting.importers.formats import squeue
+from support.batch_logs import on_both_databases, sqlite_unless_asked
 from support.books import ROOT, at, ids, shared
 from support.slurm_controller import (
     LENGTH,
@@ -31,14 +32,7 @@ SAMPLES = ROOT / "tests" / "samples"
 BO, CY = running(1, user_name="bo"), running(2, user_name="cy")
 
 
-@pytest.fixture
-def books(request):
-    """A ledger on SQLite, unless the test asks for both databases."""
-    kind = getattr(request, "param", "sqlite")
-    return request.getfixturevalue("sqlite_books" if kind == "sqlite" else "pg_books")
-
-
-on_both_databases = pytest.mark.parametrize("books", ["sqlite", "postgresql"], indirect=True)
+books = sqlite_unless_asked
 
 
 def outcomes(books):

@@ -114,7 +114,9 @@ def test_a_faulty_measurement_costs_its_job_nothing_else(books, bring):
     ]
     done = bring(HEADER + "".join(lines))
     assert books.sql(USE) == [(None, None, 60), (4, None, None)]
-    assert (books.used(*DAY)["cpu"], done.warnings[0][-11:]) == (800, "unknown: 2.")
+    assert books.used(*DAY)["cpu"] == 800
+    counts = {warning.split()[2]: warning.split()[-1] for warning in done.warnings}
+    assert counts == {"cpu_seconds": "1.", "peak_memory": "2.", "time_limit_seconds": "1."}
 
 
 def test_a_line_that_is_repeated_with_other_measurements_is_no_second_run(books, bring):

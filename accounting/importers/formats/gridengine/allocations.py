@@ -77,12 +77,12 @@ def statement_of(row: Row, run: Run, notes: list[Item]) -> Statement:
         detail=row.field_count,  # A whole row beats a copy that was cut short.
         suspended=_time_suspended(row, run),
         slots_are_cpus=True,
-        used=used_by(row, notes, time_limit_seconds=float(asked.time_limit) or None),
+        used=used_by(row, notes, time_limit_seconds=asked.time_limit),
     )
 
 
 def used_by(
-    row: Row, notes: list[Item], time_limit_seconds: float | None = None
+    row: Row, notes: list[Item], time_limit_seconds: Fraction | None = None
 ) -> Measurements | None:
     """What the processes of one row have used. Adds to `notes` for a bad figure."""
     # The figures for all processes are sampled, so a short run may have only `ru_maxrss`.
@@ -92,7 +92,7 @@ def used_by(
     return measurements(
         notes,
         cpu_seconds=None if was_never_reported else row.cpu_seconds,
-        peak_memory=peak_bytes / GIB or None,
+        peak_memory=peak_bytes / GIB,
         time_limit_seconds=time_limit_seconds,
     )
 
@@ -136,7 +136,7 @@ def _description(row: Row, asked: Asked) -> Description:
         shared,
         task_id=row.task_id,
         parent_id=None if row.array_index is None else str(row.job),
-        name=optional_text(row.name[:MAX_NAME], "its job_name"),
+        name=optional_text(row.name[:MAX_NAME], "its job_name", MAX_NAME),
         nodes=_nodes(row.host),
     )
 

@@ -17,15 +17,8 @@ _NAMES = (
     *("ru_nsignals", "ru_nvcsw", "ru_nivcsw", "project", "department", "granted_pe", "slots"),
     *("task_number", "cpu", "mem", "io", "category", "iow", "pe_taskid", "maxvmem"),
     *("arid", "ar_submission_time"),  # Since 6.2.
-    *(
-        "job_class",
-        "deleted_by",
-        "maxrss",
-        "maxpss",
-        "submit_host",
-        "cwd",
-        "submit_cmd",
-    ),  # Univa's.
+    # The rest are Univa's.
+    *("job_class", "deleted_by", "maxrss", "maxpss", "submit_host", "cwd", "submit_cmd"),
     "wallclock",
 )
 _POSITION = {name: position for position, name in enumerate(_NAMES)}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from accounting.importers.formats.htcondor.classad import ClassAd
 from accounting.importers.items import Item, Note
 
-_MIB_IN_A_GIB = 1024
+MIB_IN_A_GIB = 1024
+
 _PARALLEL_UNIVERSES = (8, 11)  # The first is that of MPI, which the second replaced.
 
 _UNKNOWN_CPUS = Note("Jobs whose ads do not say how many CPUs they held, and which count 1: {}.")
@@ -43,7 +44,7 @@ def slots_of(ad: ClassAd, notes: list[Item], *, were_held: bool) -> Slots:
 
     in_each = {"cpu": 1 if cpus is None else cpus}
     if memory is not None:
-        in_each["memory"] = Fraction(memory, _MIB_IN_A_GIB)
+        in_each["memory"] = Fraction(memory, MIB_IN_A_GIB)
     if gpus:
         in_each["gpu"] = gpus
         if were_held and (model := _gpu_model(ad)):

@@ -1,18 +1,16 @@
 """What a job was measured to use. A value that is at fault is left out, with a warning."""
 
-from collections.abc import Callable, Mapping
 from fractions import Fraction
 
 from accounting.importers.formats.htcondor.classad import ClassAd
-from accounting.importers.formats.htcondor.slots import Slots
-from accounting.importers.items import Item, Note
-from accounting.model.measurements import QUANTITIES, Measurements
+from accounting.importers.formats.htcondor.slots import MIB_IN_A_GIB, Slots
+from accounting.importers.formats.logged_use import KIB_IN_A_GIB, figure_from, measurements
+from accounting.importers.items import Item
+from accounting.model.measurements import Measurements
 
 GRID_UNIVERSE = 9
 
 _Number = int | Fraction
-_KIB_IN_A_GIB = 2**20
-_MIB_IN_A_GIB = 2**10
 _TIME_LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration", "BatchRuntime")
 
 
@@ -20,46 +18,29 @@ def of_last_run(
     ad: ClassAd, slots: Slots, notes: list[Item], *, is_epoch: bool
 ) -> Measurements | None:
     """The use of the run at whose end the ad was written."""
-    readers: dict[str, Callable[[], _Number | None]] = {
-        "cpu_seconds": lambda: _cpu_seconds(ad, "Remote"),
-        "time_limit_seconds": lambda: _time_limit(ad),
-    }
+    peak_memory = gpu_utilisation = None
     if slots.number == 1:  # Of a parallel job's slots, only the CPU time is added up.
-        readers["peak_memory"] = lambda: _peak_memory(ad, is_epoch=is_epoch)
-        readers["gpu_utilisation"] = lambda: _gpu_utilisation(ad, slots)
-    return _measurements(readers, notes)
+        peak_memory = figure_from(_peak_memory, ad, is_epoch=is_epoch)
+        gpu_utilisation = figure_from(_gpu_utilisation, ad, slots)
+    return measurements(
+        notes,
+        cpu_seconds=figure_from(_cpu_seconds, ad, "Remote"),
+        peak_memory=peak_memory,
+        gpu_utilisation=gpu_utilisation,
+        time_limit_seconds=figure_from(_time_limit, ad),
+    )
 
 
 def of_earlier_runs(ad: ClassAd, slots: Slots, notes: list[Item]) -> Measurements | None:
     """The use of all runs before the last."""
-
-    def cpu_seconds() -> _Number | None:
-        in_all, in_last = _cpu_seconds(ad, "CumulativeRemote"), _cpu_seconds(ad, "Remote")
-        if in_all is None or in_last is None or in_all < in_last or slots.number > 1:
-            return None
-        return in_all - in_last
-
-    return _measurements({"cpu_seconds": cpu_seconds}, notes)
+    return measurements(notes, cpu_seconds=figure_from(_earlier_cpu_seconds, ad, slots))
 
 
-def _measurements(
-    readers: Mapping[str, Callable[[], _Number | None]], notes: list[Item]
-) -> Measurements | None:
-    """The values that the readers give, by the names and in the units of `QUANTITIES`."""
-    values = {}
-    for name, read in readers.items():
-        quantity = QUANTITIES[name]
-        try:
-            amount = read()
-            if amount is None:
-                continue
-            if amount > quantity.limit:
-                raise ValueError
-            values[quantity.field] = round(amount * quantity.scale)
-        except ValueError:
-            message = f"Runs whose {name} is no number or is out of range, and is left unknown"
-            notes.append(Note(message + ": {}."))
-    return Measurements(**values) if values else None
+def _earlier_cpu_seconds(ad: ClassAd, slots: Slots) -> _Number | None:
+    in_all, in_last = _cpu_seconds(ad, "CumulativeRemote"), _cpu_seconds(ad, "Remote")
+    if in_all is None or in_last is None or in_all < in_last or slots.number > 1:
+        return None
+    return in_all - in_last
 
 
 def _cpu_seconds(ad: ClassAd, prefix: str) -> _Number | None:
@@ -73,14 +54,14 @@ def _cpu_seconds(ad: ClassAd, prefix: str) -> _Number | None:
     return seconds
 
 
-def _peak_memory(ad: ClassAd, *, is_epoch: bool) -> _Number | None:
+def _peak_memory(ad: ClassAd, *, is_epoch: bool) -> _Number:
     """In GiB. A run that ended before its first sample has 0, which is unknown."""
     # The schedd rounds the size up, and keeps the exact one apart. It has yet to see an epoch's.
     exact = None if is_epoch else ad.amount("ResidentSetSize_RAW")
     resident = exact or ad.amount("ResidentSetSize")
     if resident is not None:  # `MemoryUsage` is then an expression that rounds this to MiB.
-        return Fraction(resident, _KIB_IN_A_GIB) or None
-    return Fraction(ad.amount("MemoryUsage") or 0, _MIB_IN_A_GIB) or None
+        return Fraction(resident, KIB_IN_A_GIB)
+    return Fraction(ad.amount("MemoryUsage") or 0, MIB_IN_A_GIB)
 
 
 def _gpu_utilisation(ad: ClassAd, slots: Slots) -> _Number | None:

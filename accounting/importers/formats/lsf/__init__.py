@@ -25,6 +25,8 @@ _OPENINGS = ('"JOB_FINISH" "', '"JOB_RESIZE" "', '"EVENT_ADRSV_FINISH" "')
 
 def recognises(lines: list[str], options: ImportOptions) -> bool:
     """Whether any line begins one of the three kinds of record that the log has."""
+    if options.mapping or options.columns:
+        return False
     return any(line.lstrip().startswith(_OPENINGS) for line in lines)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from accounting.importers.formats.logged_use import measurements
+from accounting.importers.formats.logged_use import KIB_IN_A_GIB, measurements
 from accounting.importers.formats.lsf.finishes import Finish
 from accounting.importers.formats.lsf.records import HostSlots, names_in, slots_in
 from accounting.importers.formats.lsf.requirements import reserved
@@ -25,7 +25,6 @@ from accounting.model.times import SECOND
 
 MAX_ARRAY = 100_000  # The most elements that one record may stand for.
 
-_KIB_IN_GIB = 2**20
 _DONE = 0x40  # A flag of `jStatus`.
 _SUBMITTED_ON_HOLD = 0x01  # A flag of `options2`.
 _ORPHANED = 27  # The `exitInfo` of a job whose dependency can never be met.
@@ -200,7 +199,7 @@ def _used(finish: Finish, notes: list[Item]) -> Measurements | None:
 def _peak_memory(finish: Finish) -> float | None:
     """In GiB. `maxRMem` is sampled, so a job that ends before the first sample lacks it."""
     kib = finish.largest_process_kib if finish.peak_memory_kib <= 0 else finish.peak_memory_kib
-    return None if kib <= 0 else kib / _KIB_IN_GIB
+    return None if kib <= 0 else kib / KIB_IN_A_GIB
 
 
 def _description(finish: Finish, settings: SiteSettings, notes: list[Item]) -> Description:
@@ -220,7 +219,8 @@ def _description(finish: Finish, settings: SiteSettings, notes: list[Item]) -> D
     shared = _shared_description(
         finish.user, finish.queue, finish.project, finish.reservation, tuple(amounts.items())
     )
-    return replace(shared, name=optional_text(finish.name[:MAX_NAME], "its jobName"), nodes=nodes)
+    name = optional_text(finish.name[:MAX_NAME], "its jobName", MAX_NAME)
+    return replace(shared, name=name, nodes=nodes)
 
 
 def _memory_and_gpus(

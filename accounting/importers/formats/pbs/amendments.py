@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from accounting.importers.formats.pbs import job_ids
 from accounting.importers.formats.pbs.histories import History, Run, Wait
-from accounting.importers.formats.pbs.outcomes import FAILED
+from accounting.importers.formats.pbs.outcomes import FAILED, RESIZING
 from accounting.importers.items import Amend
 from accounting.model.allocation import OPEN, REPORTED, UNTIMED, Allocation
 from accounting.model.amounts import decode_resources
@@ -152,7 +152,7 @@ def _part(whole: Allocation, run: Run, hold: Window, part: int, billed_resource:
         cut = replace(cut, request=None, grant=size.since, start=size.since)
         cut = replace(cut, seen=max(size.since, cut.seen or 0), eligible=None, blocked_by=None)
     if part < len(run.resizes):
-        cut = replace(cut, end=end, seen=size.since, ending=REPORTED, outcome="resized")
+        cut = replace(cut, end=end, seen=size.since, ending=REPORTED, outcome=RESIZING)
     return cut
 
 

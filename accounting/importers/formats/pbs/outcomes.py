@@ -7,6 +7,7 @@ from accounting.importers.formats.pbs.records import Fields
 
 FAILED = "failed"
 REQUEUED = "requeued"
+RESIZING = "resizing"
 
 _STATUS = re.compile(r"-?[0-9]{1,10}")
 _FIRST_OF_A_SIGNAL = 129  # A signal's number is added to 128, 256 or 10,000.
