@@ -264,6 +264,9 @@ def test_hostile_names_stay_text(look):
 def test_a_timeline_keeps_nothing_of_the_last_tasks(look):
     page = look(USER, "#/tasks?id=fit")
     page.wait_for_selector(".bar-label")
+    before = times_in_view(page)
+    page.click("#theme")  # This draws the chart again, which must leave it fit for the next task.
+    assert times_in_view(page) == before
     search_timeline(page, "shard-12")
     follow(page, "#timeline-panel a:has-text('shard-12')")
     assert (page.input_value("#timeline-search"), page.is_visible("#timeline-panel")) == ("", False)

@@ -156,7 +156,8 @@ class LaneChart {
         type: "date",
         ticklabeloverflow: "allow", // The first label has the date, and may lie at the very edge.
         autorange: !this.#times,
-        range: this.#times && [this.#times.start, this.#times.end],
+        // Never null, on which Plotly fails when it draws the chart again.
+        range: this.#times ? [this.#times.start, this.#times.end] : undefined,
         rangeslider: { visible: true, thickness: LANES_SLIDER_HEIGHT / heightInsideMargins },
       },
       yaxis: {
