@@ -68,8 +68,12 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
 
     if rows:
         terminal.result(f"{rows.first_day} to {rows.last_day}, {rows.timezone}")
-    if rows and table in (None, "groups"):
-        _print_groups(rows, groups, only_top=bool(args.top))
+    if table in (None, "groups"):
+        if rows:
+            _print_groups(rows, groups, only_top=bool(args.top))
+        if rows.energy_kwh is not None:
+            energy = output.number(rows.energy_kwh)
+            terminal.result(f"The jobs whose energy was measured used {energy} kWh.")
     if table == "worst" or (table is None and rows.worst):
         _print_worst(rows.worst)
     if table == "recurring" or (table is None and rows.recurring):
@@ -82,7 +86,7 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
 
 
 def _print_groups(rows: EfficiencyRows, groups: grouped.GroupColumns, *, only_top: bool) -> None:
-    """Print a line for each group and resource, then each resource's total, then the energy."""
+    """Print a line for each group and resource, and then each resource's total."""
     columns = _columns(rows.totals, is_grouped=bool(groups.fields))
 
     def figures(row: Efficiency) -> list[str]:
@@ -93,10 +97,6 @@ def _print_groups(rows: EfficiencyRows, groups: grouped.GroupColumns, *, only_to
         title = "Total, of all" if only_top else "Total"
         lines += [groups.cells_of_total(title) + figures(total) for total in rows.totals]
     output.print_table([*groups.headings, *(column.heading for column in columns)], lines)
-    if rows.energy_kwh is not None:
-        terminal.result(
-            f"The jobs whose energy was measured used {output.number(rows.energy_kwh)} kWh."
-        )
 
 
 def _columns(totals: Sequence[Efficiency], *, is_grouped: bool) -> list[_Column]:

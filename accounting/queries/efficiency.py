@@ -18,7 +18,7 @@ from accounting.model.efficiency import CPU, GPU, MEMORY
 from accounting.model.owner import Owner
 from accounting.model.times import Window
 from accounting.queries.calendar import Calendar, read_in_pieces
-from accounting.queries.caveats import is_provisional
+from accounting.queries.caveats import is_provisional, notes_on_expired
 from accounting.queries.parts import Part, parts
 from accounting.queries.ranking import ranked, tidy
 from accounting.queries.scope import GroupKey, Scope
@@ -36,8 +36,9 @@ from accounting.queries.waste import (
 )
 from accounting.queries.wasteful_jobs import JobLists
 from accounting.results import Efficiency, EfficiencyRows
+from accounting.store.archive.pieces import Pieces
 from accounting.store.detail import Circumstances
-from accounting.store.efficiency import MeasuredHolds, MeasuredReader
+from accounting.store.efficiency import MeasuredHolds, MeasuredReader, may_have_measurements
 from accounting.store.engine import dialects
 from accounting.store.engine.database import Transaction
 from accounting.store.measured import Amounts
@@ -60,6 +61,8 @@ def efficiency(
     """Each group's held, used and wasted hours, and the jobs behind the waste."""
     scope = question.scope
     calendar = Calendar(tx, scope._replace(of_records=True), now)
+    if question.is_for_a_page and not _may_have_measurements(calendar):
+        return EfficiencyRows([], [], calendar.first, calendar.last, calendar.zone.key, [])
     resources = MeasuredResources(question.resources, calendar.policy.aliases)
     counter = WasteCounter(resources, prices)
     amounts = Amounts(resources.spellings, postgresql=dialects.is_postgresql(tx))
@@ -75,9 +78,10 @@ def efficiency(
         return ranked(unordered, scope, attrgetter("resource"), _weight, top)
 
     totals = rows(scope.ungrouped(), None)
-    notes = []
-    if question.with_range_notes:
-        notes += range_notes(calendar, resources.wanted, is_empty=not held)
+    if question.is_for_a_page:
+        notes = list(notes_on_expired(calendar))
+    else:
+        notes = range_notes(calendar, resources.wanted, is_empty=not held)
     notes += _notes(totals, counter)
     answer = EfficiencyRows(
         rows(scope, question.top), totals, calendar.first, calendar.last, calendar.zone.key, notes
@@ -88,6 +92,21 @@ def efficiency(
         lists = JobLists(calendar, counter, amounts, wasted, question.jobs)
         answer.worst, answer.recurring = lists.worst(), lists.recurring()
     return answer
+
+
+def _may_have_measurements(calendar: Calendar) -> bool:
+    record_filter, pieces = _record_filter(calendar), Pieces(calendar.tx)
+    return any(
+        may_have_measurements(record_filter, piece)
+        for span in calendar.spans(cuts=())
+        for piece in pieces.of(span)
+    )
+
+
+def _record_filter(calendar: Calendar) -> RecordFilter:
+    """The records that the scope may admit. Its attribution decides the rest."""
+    filters = calendar.attribution.recorded_filters
+    return RecordFilter(calendar.tx, filters, (), calendar.heartbeats, calendar.now)
 
 
 def _measured(calendar: Calendar, counter: WasteCounter, amounts: Amounts) -> _Measured:
@@ -125,15 +144,14 @@ def _reader(calendar: Calendar, prices: HourlyPrices | None, amounts: Amounts) -
         ignoring += [field for field in Owner._fields if field not in attribution.fields]
     if not (scope.labels or "label" in scope.by or (prices and prices.depends_on_labels)):
         ignoring.append("labels")
-    heartbeats, now = calendar.heartbeats, calendar.now
     return MeasuredReader(
-        RecordFilter(calendar.tx, attribution.recorded_filters, (), heartbeats, now),
+        _record_filter(calendar),
         amounts,
         ignoring=ignoring,
         by_hour="hour" in scope.by,
         zone=calendar.zone,
-        heartbeats=heartbeats,
-        now=now,
+        heartbeats=calendar.heartbeats,
+        now=calendar.now,
     )
 
 

@@ -58,7 +58,8 @@ class EfficiencyQuestion(NamedTuple):
     resources: list[str]  # As they were named. With none, those that can be measured.
     top: int | None
     jobs: int  # How many to list. With 0, the records are read only once.
-    with_range_notes: bool = True  # A page that also shows `usage` has those already.
+    # A page shows `usage` too. So it gets no rows unless something was measured, and fewer notes.
+    is_for_a_page: bool = False
 
 
 class _Days(NamedTuple):

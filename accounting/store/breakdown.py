@@ -118,7 +118,7 @@ class Breakdown:
         self._heartbeats, self._now = heartbeats, now
         self._connection = record_filter.connection
         self._postgresql = dialects.is_postgresql(self._connection)
-        self._state = state_column(record_filter.silent())
+        self._state = state_column(record_filter)
         dialects.group_by_hashing(self._connection)
         refuse_if_expired(self._connection, whole)
 

@@ -85,7 +85,7 @@ class DetailReader:
         self._postgresql = dialects.is_postgresql(self._connection)
         self._outcome: ColumnElement[Any] = cast(null(), Text).label("state")
         if "outcome" in apart:
-            self._outcome = state_column(record_filter.silent())
+            self._outcome = state_column(record_filter)
         self._ignored = [field for field in Owner._fields if field not in (*apart, "source")]
         if "label" not in apart:
             self._ignored.append("labels")

@@ -15,7 +15,7 @@ from sqlalchemy import (
     bindparam,
     case,
     cast,
-    false,
+    exists,
     func,
     null,
     or_,
@@ -48,13 +48,14 @@ from accounting.store.measured import (
     ratio,
 )
 from accounting.store.records.record_filter import RecordFilter
-from accounting.store.records.states import State, state_column
+from accounting.store.records.states import ENDED_STATE, State
 from accounting.store.schema import records
 
 _c = records.c
 _ZERO, _ONE = fixed(0), fixed(1)
 _OFFSET = bindparam("utc_offset", type_=BigInteger)
 _HAS_ENERGY = and_(_c.energy_milli.is_not(None), HAS_KNOWN_LENGTH)
+_HAS_MEASUREMENT = or_(*IS_MEASURED.values(), _HAS_ENERGY)
 
 
 class UsedTime(NamedTuple):
@@ -122,13 +123,21 @@ class MeasuredReader:
                 yield MeasuredHolds(held, sums.outcome, sums.hour, sums.used, sums.energy)
 
 
+def may_have_measurements(record_filter: RecordFilter, window: Window) -> bool:
+    """Whether any hold in or near a window was measured. That is quicker than adding them up."""
+    connection = record_filter.connection
+    stage_window(connection, window)
+    statement = select(exists().where(_HAS_MEASUREMENT, NEAR_WINDOW, *record_filter.filters))
+    return bool(connection.scalar(statement, intervals.parameters(connection, window)))
+
+
 def _query(
     record_filter: RecordFilter, amounts: Amounts, ignoring: Collection[str], by_hour: bool
 ) -> HoldQuery[_Sums]:
     postgresql = dialects.is_postgresql(record_filter.connection)
     _, least = dialects.greatest_and_least(postgresql)
     since, until = intervals.clipped(_c.start_us, _c.held_until_us, postgresql=postgresql)
-    selection = select(state_column(is_silent=false())).select_from(records)
+    selection = select(ENDED_STATE.label("state")).select_from(records)
     hour: Number = cast(null(), BigInteger)
     inside = until - since
     if by_hour:
@@ -155,7 +164,7 @@ def _query(
     ).where(
         NEAR_WINDOW,
         _c.ending != fixed(OPEN),
-        or_(*IS_MEASURED.values(), _HAS_ENERGY, _c.outcome.not_in(SUCCESSES)),
+        or_(_HAS_MEASUREMENT, _c.outcome.not_in(SUCCESSES)),
         inside > _ZERO,
         *record_filter.filters,
     )

@@ -68,6 +68,11 @@ def test_csv_and_json_have_one_table_and_leave_the_notes_to_standard_error(ask):
     assert [job["wasted_hours"] for job in worst] == [15, 0.4, 58]
 
 
+def test_the_energy_of_jobs_that_held_only_slots_is_printed(cli, sqlite_books):
+    run(sqlite_books.start("2024-03-03 00:00"), "a", {"energy_joules": 7.2e6}, resources=None)
+    assert "used 2 kWh." in cli("efficiency", "--db", sqlite_books.url).output
+
+
 def test_the_examples_run(ask):
     for line in efficiency.EXAMPLES.splitlines():
         assert ask(line.strip().removeprefix("accounting ")).output

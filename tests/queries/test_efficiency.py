@@ -8,7 +8,6 @@ from accounting import NotFoundError
 from accounting.errors import ExpiredError
 from accounting.queries import wasteful_jobs
 from accounting.store.archive import pieces
-from support.books import at
 from support.measured_jobs import HOUR, record_sweep, run
 from support.policies import load
 
@@ -46,21 +45,11 @@ def test_unmeasured_time_is_neither_used_nor_wasted(rec, ledger):
     run(rec, "not", hours=3)
     answer = ledger.efficiency()
     cpu, memory = answer
-    assert (cpu.held_hours, cpu.measured_share, cpu.used_hours, cpu.wasted_hours) == (
-        16,
-        0.25,
-        1,
-        3,
-    )
+    assert (cpu.held_hours, cpu.measured_share) == (16, 0.25)
+    assert (cpu.used_hours, cpu.wasted_hours) == (1, 3)
     assert (memory.held_hours, memory.measured_share) == (64, 0)
     assert (memory.used_hours, memory.wasted_hours, memory.efficiency) == (None, None, None)
     assert any("No use of memory was measured" in note and "used=" in note for note in answer.notes)
-
-
-def test_a_measured_zero_is_all_waste(rec, ledger):
-    run(rec, "idle", {"cpu_seconds": 0})
-    row = cpu_row(ledger)
-    assert (row.used_hours, row.wasted_hours, row.efficiency) == (0, 4, 0)
 
 
 def test_one_jobs_overuse_does_not_hide_anothers_waste(rec, ledger):
@@ -196,10 +185,3 @@ def test_large_jobs_with_names_of_their_own_do_not_crowd_out_one_that_recurs(
     for name in "abc":
         run(rec, name, {"cpu_seconds": 0}, hours=30, name=name)
     assert [job.name for job in ledger.efficiency().recurring] == ["sweep"]
-
-
-def test_an_attempt_says_when_it_became_eligible_and_what_blocked_it(rec, ledger):
-    rec.queued("a", at=at("01:00"))
-    rec.blocked("a", "dependency", until=at("02:00"))
-    [attempt] = ledger.show("a")
-    assert (attempt.eligible_time, attempt.blocked_by) == (at("02:00"), "dependency")

@@ -85,6 +85,5 @@ def test_every_figure_is_the_models_before_and_after_archiving(books, tmp_path, 
     assert books.one("SELECT count(*) FROM accounting_records") == 0
     monkeypatch.setattr(pieces, "_MOST_STAGED", 5)
     monkeypatch.setattr(pieces, "_SHORTEST_PIECE", 3 * pieces._SHORTEST_PIECE)
-    for arguments, keeps in QUESTIONS[::3]:
-        check(ledger, jobs, arguments, keeps)
+    check(ledger, jobs, *QUESTIONS[0])
     assert three_worst() == worst

@@ -180,6 +180,25 @@ def test_the_charts_of_a_filtered_report_span_its_own_records(books):
     ]
 
 
+def test_a_blocked_request_is_not_pending_and_counts_as_still_waiting(books):
+    rec = books.start("2024-03-03 00:00")
+    ends_of_blocks = {"held": None, "delayed": at("2024-03-04 00:00"), "freed": at("11:00")}
+    for name, until in ends_of_blocks.items():
+        hold(rec, name, "10:00", name=name)
+        rec.blocked(name, "hold", until=until)
+    hold(rec, "started", "10:00", "11:00", name="started")
+    rec.blocked("started", "hold")
+    rec.heartbeat()
+    root, *nodes = tree_nodes(figures(books.ledger.report()))
+    assert {node.name: node.detail.removesuffix(" · slots=1") for node in nodes if node.name} == {
+        "held": "blocked",
+        "delayed": "blocked",
+        "freed": "pending",
+        "started": "running",
+    }
+    assert root.waits.pending == 3
+
+
 def test_the_tree_has_the_waits_that_were_granted_or_abandoned_and_counts_open_ones(books):
     rec = books.start("2024-03-03 00:00")
     hold(rec, "granted", "10:00", "10:05", "11:00", name="granted")

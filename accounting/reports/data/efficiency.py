@@ -15,7 +15,7 @@ _JOBS_SHOWN = 10
 def page_question(scope: Scope, *, by_pool: bool = False) -> EfficiencyQuestion:
     """What a page asks about its scope: by user, or else by pool."""
     grouped = scope._replace(by=frozenset(["resource_pool" if by_pool else "username"]))
-    return EfficiencyQuestion(grouped, [], _GROUPS_SHOWN, _JOBS_SHOWN, with_range_notes=False)
+    return EfficiencyQuestion(grouped, [], _GROUPS_SHOWN, _JOBS_SHOWN, is_for_a_page=True)
 
 
 def efficiency_tables(answer: EfficiencyRows) -> dict[str, Any] | None:

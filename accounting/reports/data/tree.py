@@ -75,7 +75,7 @@ class _Tree:
         self._measures.add_cost(node.figures, held, held.owner, holds.day)
         node.waits[_SECONDS] += place.micros_waited / SECOND
         node.waits[_ENDED] += place.ended_waits
-        if place.state == "pending":
+        if place.state in ("pending", "blocked"):
             node.waits[_PENDING] += held.holds
 
     def _node_for(self, held: HeldTime, place: TaskPosition) -> _TreeRow:

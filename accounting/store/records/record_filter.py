@@ -142,6 +142,12 @@ class RecordFilter:
         imported = and_(_c.watchers.is_(None), quiet_for > silence.LIMIT_WITHOUT_HEARTBEATS)
         return and_(_c.ending == OPEN, or_(recorded, imported))
 
+    def blocked(self) -> Condition:
+        """The open records that may not be granted yet. It is `eligibility.blocker_at` in SQL."""
+        until_further_notice = and_(_c.eligible_us.is_(None), _c.blocked_by.is_not(None))
+        is_blocked = or_(_c.eligible_us > self._now, until_further_notice)
+        return and_(_c.ending == OPEN, ~_c.granted, is_blocked)
+
     def first_time(self, window: Window) -> int | None:
         """When the first of the records that wait or hold in a window began, maybe before it."""
         statement = select(func.min(BEGAN), func.min(_c.start_us)).where(

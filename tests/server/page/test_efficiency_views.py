@@ -47,15 +47,19 @@ def test_a_report_has_the_part_only_if_something_in_it_was_measured(site, view):
     assert "onerror" not in str(figures(ledger.report(username="bo")))
 
 
-def test_the_page_shows_efficiency_and_leads_to_a_wasteful_jobs_measurements(look):
+def test_a_report_gives_the_energy_of_jobs_that_held_only_slots(sqlite_books, view):
+    run(sqlite_books.start("2024-03-03 00:00"), "a", {"energy_joules": 7.2e6}, resources=None)
+    text = view(sqlite_books.ledger.report()).inner_text("#efficiency-section")
+    assert " ".join(text.split()) == "Efficiency The jobs whose energy was measured used 2 kWh."
+
+
+def test_the_page_shows_efficiency_a_jobs_measurements_and_blocked_jobs_apart(look):
     page = look(live_page.ADMIN, "#/usage")
     check_the_part_on_efficiency(page)
     page.click("#efficiency-worst a")
     page.wait_for_selector(".attempt-fields >> text=6 GiB (9.4%)")
 
-
-def test_the_page_shows_blocked_jobs_apart_from_pending_ones(look):
-    page = look(live_page.ADMIN, "#/now?state=blocked")
+    go_to(page, "#/now?state=blocked")
     assert page.inner_text("#now-state-pending") == "Pending 0"
     assert page.inner_text("#now-state-blocked") == "Blocked 1"
     assert "3 slots blocked" in page.inner_text(".demand.blocked")

@@ -18,7 +18,7 @@ function heldBar(row) {
 
 // Fills a table with rows of `Ledger.efficiency`. `nameOf` gives the first cell of each.
 function fillEfficiencyTable(id, heading, rows, nameOf) {
-  const formatHours = columnFormatter(Math.max(...rows.map((row) => row.held_hours)));
+  const formatHours = columnFormatter(Math.max(0, ...rows.map((row) => row.held_hours)));
   const hours = (field) => (row) => knownOrDash(row[field], formatHours);
   const columns = new Map([
     [heading, (row) => userText(nameOf(row))],
@@ -33,6 +33,7 @@ function fillEfficiencyTable(id, heading, rows, nameOf) {
   if (hasWastedCost(rows)) columns.set(">Cost of waste", (row) => row.wasted_cost ?? NOT_KNOWN);
   columns.set(">In failed jobs", hours("failed_hours"));
   const cells = rows.map((row) => [...columns.values()].map((cell) => cell(row)));
+  byId(id).parentElement.hidden = !rows.length;
   fillTable(byId(id), [...columns.keys()], cells);
 }
 
@@ -97,14 +98,17 @@ function drawWasteOf(resource, efficiency, linkToJob) {
   drawWorstJobs(ofResource(efficiency.worst), linkToJob);
 }
 
-function drawEfficiencySummary({ energy_kwh: energy }) {
-  const key = [
-    [colourDot(GREEN), "Used. "],
-    [colourDot(ORANGE), "Wasted. "],
-    [colourDot("var(--line)"), "Not measured. "],
-  ];
-  const ofEnergy = `The jobs whose energy was measured used ${formatNumber(energy)} kWh.`;
-  byId("efficiency-summary").replaceChildren(...key.flat(), energy === null ? "" : ofEnergy);
+// The key to the bars, and the energy. Jobs that held only slots have energy and no bars.
+function drawEfficiencySummary({ totals, energy_kwh: energy }) {
+  const parts = [];
+  if (totals.length) {
+    parts.push(colourDot(GREEN), "Used. ", colourDot(ORANGE), "Wasted. ");
+    parts.push(colourDot("var(--line)"), "Not measured. ");
+  }
+  if (energy !== null) {
+    parts.push(`The jobs whose energy was measured used ${formatNumber(energy)} kWh.`);
+  }
+  byId("efficiency-summary").replaceChildren(...parts);
 }
 
 // Draws the part, or hides it if `efficiency` is null. `linkToJob` takes an id and a source.
