@@ -51,6 +51,8 @@ def run(ledger: Ledger, args: argparse.Namespace) -> bool:
     table = args.table
     if table is None and args.format != "table":
         table = "groups"
+    if table in ("worst", "recurring") and args.jobs == 0:
+        raise ValueError(f"--table {table} lists jobs, so --jobs must be at least 1")
     rows = ledger.efficiency(
         by=args.by,
         resource=args.resource,

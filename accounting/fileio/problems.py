@@ -1,5 +1,7 @@
 """What a reader can say about its file: a bad row, a remark, or that it cannot go on."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 
@@ -20,6 +22,25 @@ class Note(NamedTuple):
     message: str
     number: int = 1
     warning: bool = True
+
+
+class UnreadCells:
+    """Counts the cells that were left out of each field, and words a warning about them."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._first_faults: dict[str, str] = {}
+
+    def add(self, field: str, line: int, fault: str) -> None:
+        self._counts[field] += 1
+        self._first_faults.setdefault(field, f"line {line:,}: {fault}")
+
+    def notes(self) -> Iterator[Note]:
+        for field, count in self._counts.items():
+            # Braces in the cell would be taken for the place of the note's number.
+            first = self._first_faults[field].replace("{}", "{ }").removesuffix(".")
+            message = f"Rows whose {field} cannot be read, and is left unknown: {{}}."
+            yield Note(f"{message} The first is on {first}.", count)
 
 
 class UnreadableError(Exception):

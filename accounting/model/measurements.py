@@ -42,7 +42,7 @@ QUANTITIES: Mapping[str, Quantity] = {
     "time_limit_seconds": Quantity("time_limit", SECOND, limit=10**10),
 }
 # With the one column of the view `allocations` whose name is another.
-_BY_ANY_NAME = {**QUANTITIES, "cpu_seconds_used": QUANTITIES["cpu_seconds"]}
+QUANTITIES_BY_ANY_NAME = {**QUANTITIES, "cpu_seconds_used": QUANTITIES["cpu_seconds"]}
 
 
 def checked_measurements(given: object) -> Measurements | None:
@@ -54,7 +54,7 @@ def checked_measurements(given: object) -> Measurements | None:
         raise TypeError(f"used must map names to amounts, not be {type(given).__name__}")
     values = {}
     for name, amount in given.items():
-        quantity = _BY_ANY_NAME.get(name)
+        quantity = QUANTITIES_BY_ANY_NAME.get(name)
         if quantity is None:
             raise ValueError(
                 f"there is no measurement {name!r}. There are: {', '.join(QUANTITIES)}."

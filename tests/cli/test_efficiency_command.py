@@ -94,3 +94,9 @@ def test_the_ended_jobs_of_a_real_export_used_a_quarter_of_their_cpu_time(cli, s
     done = cli("efficiency", "--db", sqlite_books.url)
     cpu = next(line.split() for line in lines_of(done) if line.startswith("cpu core-hours"))
     assert {"716.36", "25.3%"} <= set(cpu)
+
+
+def test_a_table_of_no_jobs_is_refused_and_not_shown_as_no_waste(cli, sqlite_books):
+    status, _, message = cli("efficiency", "--db", sqlite_books.url, "--table=worst", "--jobs=0")
+    assert status == 2
+    assert "--jobs must be at least 1" in message

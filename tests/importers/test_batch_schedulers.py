@@ -106,3 +106,11 @@ def test_an_erasure_reaches_a_name_in_the_import_state(books, bring, format, hos
     after = contents(books, {summary.pseudonym: "zelda"})
     assert after["accounting_records"] == before["accounting_records"]
     assert len(after["accounting_memos"]) == len(before["accounting_memos"])
+
+
+def test_an_erasure_leaves_the_resources_in_the_import_state_their_names(books, bring):
+    bring(re.sub(r"\bada\b", "zelda", sample("pbs")))
+    stored = '["c",0,0,0,"{\\"gpu:zelda\\":1}"]'
+    books.sql("INSERT INTO accounting_memos VALUES ('pbs', 'job 99', :name, 1)", name=stored)
+    books.ledger.erase("zelda")
+    assert books.one("SELECT name FROM accounting_memos WHERE topic = 'job 99'") == stored

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from accounting.fileio.json_node import Node
+from accounting.fileio.problems import UnreadCells
 from accounting.fileio.quantities import amount_in_cell
 from accounting.fileio.time_parser import (
     MISSING_VALUES,
@@ -29,7 +30,6 @@ from accounting.importers.formats.tabular_columns import (
 )
 from accounting.importers.formats.tabular_ids import without_fraction
 from accounting.importers.formats.tabular_observations import (
-    UnreadCells,
     blocker_in,
     measurement_in,
 )

@@ -72,12 +72,18 @@ def _as_asked(values: dict[str, int], topic: str, stored_topic: str) -> dict[str
 
 
 def _changed_name(name: str, change: Callable[[str], str]) -> str:
-    """Change a name, or each text in it if it is a JSON array, where letters may be escaped."""
+    """Change a name, or each text in it if it is a JSON array, where letters may be escaped.
+
+    A text that is itself a JSON object has an allocation's resources, whose names rates go by.
+    """
     try:
         old = json.loads(name) if name.startswith("[") else None
     except ValueError:
         old = None
     if old is None:
         return change(name)
-    new = [change(value) if isinstance(value, str) else value for value in old]
+    new = [
+        change(value) if isinstance(value, str) and not value.startswith("{") else value
+        for value in old
+    ]
     return name if new == old else json.dumps(new)

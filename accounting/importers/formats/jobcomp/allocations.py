@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from accounting.fileio.problems import UnreadCells
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.jobcomp.amounts import amounts_of
 from accounting.importers.formats.jobcomp.fields import Fields
@@ -10,7 +11,6 @@ from accounting.importers.formats.jobcomp.records import Record
 from accounting.importers.formats.sacct.jobs import Job
 from accounting.importers.formats.slurmctld import statements
 from accounting.importers.formats.slurmctld.resizes import RESIZING, Resizes, Run
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import Context, Item, Note, Skipped
 
 # The log leaves out a state's flags. Of a run that ended in a requeue, that leaves PENDING.

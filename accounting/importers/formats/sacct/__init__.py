@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from accounting.fileio.jsonstream import is_json
-from accounting.fileio.problems import Rejected, UnreadableError
+from accounting.fileio.problems import Rejected, UnreadableError, UnreadCells
 from accounting.fileio.table import LINES_TO_SEARCH, find_header
 from accounting.fileio.time_parser import TimeParser
 from accounting.importers.formats.sacct import allocations, from_json, from_table
@@ -19,7 +19,6 @@ from accounting.importers.formats.sacct.columns import header_score, is_sacct_he
 from accounting.importers.formats.sacct.jobs import Job
 from accounting.importers.formats.sacct.revoked import PendingJobs
 from accounting.importers.formats.sacct.steps import StepFinder
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import (
     Context,
     Format,

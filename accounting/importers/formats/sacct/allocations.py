@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from accounting.fileio.problems import Note
+from accounting.fileio.problems import Note, UnreadCells
 from accounting.importers.formats.sacct import job_ids
 from accounting.importers.formats.sacct.bounds import ExportBounds
 from accounting.importers.formats.sacct.eligibility import eligibility_of
@@ -18,7 +18,6 @@ from accounting.importers.formats.sacct.jobs import Job
 from accounting.importers.formats.sacct.measurements import measurements_of
 from accounting.importers.formats.sacct.revoked import revocation
 from accounting.importers.formats.sacct.tres import amounts_of
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import CompleteListing, Context, Item, Stated
 from accounting.model.description import MAX_NAME, UNKNOWN, Description, checked_fields
 from accounting.model.statements import Extra, Statement

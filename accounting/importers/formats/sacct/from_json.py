@@ -13,10 +13,9 @@ from typing import Any
 from msgspec import structs
 
 from accounting.fileio.json_node import Node, each_object
-from accounting.fileio.problems import Note, UnreadableError
+from accounting.fileio.problems import Note, UnreadableError, UnreadCells
 from accounting.importers.formats.sacct.job_ids import MAX_ARRAY
 from accounting.importers.formats.sacct.jobs import Job, UsageCells
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import Item
 from accounting.model.times import SECOND, known
 from accounting.wording import option

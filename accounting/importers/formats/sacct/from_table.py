@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from accounting.fileio import table
-from accounting.fileio.problems import Note, Rejected, UnreadableError
+from accounting.fileio.problems import Note, Rejected, UnreadableError, UnreadCells
 from accounting.fileio.table import Header, split
 from accounting.fileio.time_parser import TimeParser, duration
 from accounting.importers.formats.sacct import fixed_width, parsable
@@ -15,7 +15,6 @@ from accounting.importers.formats.sacct.jobs import Job, UsageCells
 from accounting.importers.formats.sacct.layout import SacctRow
 from accounting.importers.formats.sacct.steps import StepFinder, usage_cells
 from accounting.importers.formats.sacct.tres import OlderColumns
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import Item, Skipped
 from accounting.model.times import HOUR
 from accounting.wording import option

@@ -12,13 +12,12 @@ from functools import lru_cache
 
 from msgspec import structs
 
-from accounting.fileio.problems import Note
+from accounting.fileio.problems import Note, UnreadCells
 from accounting.fileio.quantities import ungrouped
 from accounting.fileio.time_parser import MISSING_VALUES, duration
 from accounting.importers.formats.sacct import jobstats
 from accounting.importers.formats.sacct.jobs import Job, UsageCells
 from accounting.importers.formats.sacct.tres import UNSET_COUNTS, count_in
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import Item
 from accounting.model.measurements import NO_MEASUREMENTS, QUANTITIES, Measurements
 from accounting.model.times import SECOND

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from accounting.fileio.problems import UnreadCells
 from accounting.importers.formats.sacct import allocations
 from accounting.importers.formats.sacct.bounds import ExportBounds
 from accounting.importers.formats.sacct.jobs import Job
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import Context, Item, Stated
 
 # The `detail` of a job that has ended. The log has only its request, and a listing has what it

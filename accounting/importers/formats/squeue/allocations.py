@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from accounting.fileio.json_node import Node
+from accounting.fileio.problems import UnreadCells
 from accounting.importers.formats.sacct.eligibility import Eligibility, eligibility_of
 from accounting.importers.formats.sacct.jobs import Job
 from accounting.importers.formats.slurmctld import statements
@@ -10,7 +11,6 @@ from accounting.importers.formats.slurmctld.resizes import RESIZING, Run
 from accounting.importers.formats.squeue.amounts import ListedAmounts, amounts_of
 from accounting.importers.formats.squeue.timelines import Timeline, time_suspended, timeline_of
 from accounting.importers.formats.squeue.values import Stage, State, instant, number, state_of
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import CompleteListing, Context, Item, Note, Skipped, Stated
 from accounting.model.statements import Extra, Statement
 from accounting.model.text import optional_text

@@ -6,14 +6,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from accounting.fileio.json_node import Node, each_object
-from accounting.fileio.problems import Note, Rejected, UnreadableError
+from accounting.fileio.problems import Note, Rejected, UnreadableError, UnreadCells
 from accounting.importers.formats.sacct.revoked import PendingJobs
 from accounting.importers.formats.slurmctld.resizes import Resize, Resizes, Run
 from accounting.importers.formats.squeue import allocations
 from accounting.importers.formats.squeue.listings import Listing, Listings
 from accounting.importers.formats.squeue.timelines import timeline_of
 from accounting.importers.formats.squeue.values import state_of
-from accounting.importers.formats.tabular_observations import UnreadCells
 from accounting.importers.items import CompleteListing, Context, IdScheme, Item, SourceInfo, Stated
 from accounting.wording import option
 
