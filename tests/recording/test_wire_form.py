@@ -9,6 +9,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from accounting import Ledger, Recorder
+from accounting.model.measurements import QUANTITIES_BY_ANY_NAME
 from accounting.recording.wire import json_schema
 from accounting.recording.wire.decoding import COMMON_KEYS, FORMS, decode_event
 from accounting.recording.wire.translating import Translator
@@ -35,7 +36,10 @@ TEN = on_the_day("10:00")
 FULL_EVENTS = [
     event("queued", id="a", **DESCRIPTION),
     event("allocated", id="a", start_time=TEN, **DESCRIPTION),
-    event("released", id="a", outcome="completed", start_time=TEN),
+    event("released", id="a", outcome="completed", start_time=TEN, used={"cpu_seconds": 1.5}),
+    event("measured", id="a", used={"peak_memory": 2, "gpu_utilisation": None}, final=True),
+    event("blocked", id="a", reason="delay", until=TEN),
+    event("eligible", id="a"),
     event("restored", id="a", request_time=TEN, start_time=TEN, running=True, **DESCRIPTION),
     event("phase", id="a", event_type="IMAGEPULL", start_time=TEN, end_time=TEN),
     event("heartbeat", version=1, member="w1"),
@@ -57,6 +61,8 @@ VALUES = [
     *({name: 1} for name in ("", "a=b", "a:b", "a:", ":b", "Slots", "slots:a", "slotsy")),
     *({"k" * length: 1} for length in (255, 256, 320, 321)),
     *({f"k{number}": 1 for number in range(count)} for count in (256, 257)),
+    *({name: value} for name in QUANTITIES_BY_ANY_NAME for value in (None, "1", -1, 1, 1.5)),
+    *({name: each.limit + 1} for name, each in QUANTITIES_BY_ANY_NAME.items()),
 ]
 
 
