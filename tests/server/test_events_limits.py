@@ -184,7 +184,14 @@ def test_the_described_body_takes_the_same_events_as_the_published_schema(operat
     published = Draft202012Validator(json.loads(json_schema()))
     ours.validate(described["example"])
 
-    needed = {"id": "a", "event_type": "PULL", "start_time": 1, "resource_pool": "p", "slots": 1}
+    needed = {
+        "used": {"cpu_seconds": 1},
+        "id": "a",
+        "event_type": "PULL",
+        "start_time": 1,
+        "resource_pool": "p",
+        "slots": 1,
+    }
     values = [None, " ", "queued", -1, {"slots": 1}, {"cpu": 1}, ["n1"]]
     verdicts = set()
     for call, form in FORMS.items():
