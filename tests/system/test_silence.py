@@ -110,7 +110,7 @@ def state_in(detail):
 
 def test_every_part_of_the_report_agrees(ledger):
     data = figures(ledger.report())
-    [(_user, running, pending, silent)] = data["now"]["slots"]
+    [(_user, running, pending, silent, _blocked)] = data["now"]["slots"]
     assert {"running": running, "pending": pending, "silent": silent} == SLOTS_BY_STATE
     assert data["findingCounts"]["silent"] == len(SILENT_IDS)
     details = {node.name: node.detail for node in tree_nodes(data) if node.name in STATES}
@@ -130,7 +130,7 @@ def test_the_dashboard_agrees_with_now(pg_books, tmp_path):
     pools = fill(pg_books, tmp_path).ledger.now().pools
     panels = json.loads((ROOT / "docs/monitoring/grafana.json").read_text())["panels"]
     [panel] = (panel for panel in panels if panel["title"] == "Open slots by pool")
-    states = "running", "pending", "silent"
+    states = "running", "pending", "blocked", "silent"
     by_now = [sum(getattr(demand, state) for demand in pools) for state in states]
     assert pg_books.sql(panel["targets"][0]["rawSql"]) == [("main", *by_now)]
-    assert by_now == [SLOTS_BY_STATE[state] for state in states]
+    assert by_now == [SLOTS_BY_STATE.get(state, 0) for state in states]

@@ -10,7 +10,7 @@ from accounting.store.archive import require_extra
 from accounting.store.archive.catalogue import ArchiveFile
 from accounting.store.archive.wanted import Has, Wanted
 from accounting.store.engine.dialects import Condition
-from accounting.store.records.lookup import BEGAN
+from accounting.store.records.lookup import BEGAN, IS_AN_ALLOCATION
 from accounting.store.schema import records
 
 
@@ -19,13 +19,16 @@ class RecordSelection(NamedTuple):
 
     With `during`, only those that began before its end and had not ended before its start.
     `in_columns.archived` applies the same to the rows of a file.
+
+    A record that has only been observed is left out, since an import would take it for one that has
+    ended. It has no time, so it is in no file either.
     """
 
     filters: sums.Filters
     during: Window | None
 
     def conditions(self, connection: Connection) -> list[Condition]:
-        conditions = sums.wanted(connection, records, self.filters)
+        conditions = [IS_AN_ALLOCATION, *sums.wanted(connection, records, self.filters)]
         if self.during is not None:
             end = records.c.end_us
             conditions += [self.during.end > BEGAN, or_(end >= self.during.start, end.is_(None))]

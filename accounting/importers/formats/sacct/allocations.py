@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from accounting.fileio.problems import Note
+from accounting.fileio.problems import Note, UnreadCells
 from accounting.importers.formats.sacct import job_ids
 from accounting.importers.formats.sacct.bounds import ExportBounds
+from accounting.importers.formats.sacct.eligibility import eligibility_of
 from accounting.importers.formats.sacct.hostlists import nodes_in
 from accounting.importers.formats.sacct.jobs import Job
+from accounting.importers.formats.sacct.measurements import measurements_of
 from accounting.importers.formats.sacct.revoked import revocation
 from accounting.importers.formats.sacct.tres import amounts_of
 from accounting.importers.items import CompleteListing, Context, Item, Stated
@@ -60,8 +62,11 @@ class _OwnerNames(NamedTuple):
     project: str | None
 
 
-def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
-    """The job's allocations, after any notes about it. Raises `ValueError` to reject the row."""
+def items_of(job: Job, bounds: ExportBounds, context: Context, unread: UnreadCells) -> list[Item]:
+    """The job's allocations, after any notes about it. Raises `ValueError` to reject the row.
+
+    A bad measurement rejects nothing, and is added to `unread`.
+    """
     items: list[Item] = []
     state = job.state.partition(" ")[0].rstrip("+").lower()  # As in "CANCELLED by 0".
     timeline = _timeline(job, state, bounds, items)
@@ -97,6 +102,9 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
     named = job_ids.expand(job.id)
     if named.is_cut_short:
         items.append(_RANGE_CUT_SHORT)
+    is_resized = state == "resizing" or timeline.request != job.submit
+    used = measurements_of(job, ran and timeline.ended, is_resized, items, unread)
+    eligibility = eligibility_of(job, timeline.request, timeline.start, items)
 
     for job_id in named.ids:
         description = Description(
@@ -112,8 +120,8 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
             nodes=nodes,
         )
         statement = Statement(
-            allocation_id=job_id + id_suffix,
-            description=description,
+            job_id + id_suffix,  # With one keyword more, Python would build a dict for each call.
+            description,
             request=timeline.request,
             grant=timeline.start,
             start=timeline.start,
@@ -125,6 +133,9 @@ def items_of(job: Job, bounds: ExportBounds, context: Context) -> list[Item]:
             suspended=suspended,
             slots_are_cpus=True,
             extra=extra,
+            used=used,
+            eligible=eligibility.eligible,
+            blocked_by=eligibility.blocked_by,
         )
         items.append(Stated(job.line, statement))
     return items
