@@ -13,11 +13,8 @@ release stores, so the downgrade writes those out.
 
 import sqlalchemy as sa
 from alembic import context, op
-from msgspec.structs import replace
 
-from accounting.model.observations import NO_OBSERVATIONS, with_observed
-from accounting.model.statements import Imported
-from accounting.store import codec
+from accounting.store.codec.format_0001 import json_for_0001
 
 revision = "0002"
 down_revision = "0001"
@@ -497,22 +494,9 @@ def _rewrite_json_for_0001() -> None:
         rewritten = []
         for row in rows:
             last = {"id": row.allocation_id, "source": row.source}
-            record = codec.from_row(row)
-            facts = stated = None
-            if record.recorded:
-                facts = codec.encode_facts(record.recorded)
-            if record.imported and row.stated:
-                stated = codec.encode_stated(_without_observations(record.imported))
-            rewritten.append(last | {"facts": facts, "stated": stated})
+            json = json_for_0001(row)
+            rewritten.append(last | {"facts": json.facts, "stated": json.stated})
         connection.execute(update, rewritten)
-
-
-def _without_observations(statement: Imported) -> Imported:
-    return replace(
-        statement,
-        allocation=with_observed(statement.allocation, NO_OBSERVATIONS),
-        parts=tuple(map(_without_observations, statement.parts)),
-    )
 
 
 def _create_books() -> None:

@@ -15,6 +15,9 @@ from support.books import ROOT
 RELEASES = sorted(path for path in (ROOT / "tests/releases").iterdir() if path.name.isdigit())
 RELEASED_MIGRATIONS = {
     "v0001_ledger.py": "a886a23e30b7eab86fe5b66699ff89d3f3b98f17a6be5a94330bfc7a457979ce",
+    "v0002_books_and_members.py": (
+        "45148e2a63193b05c1230edcfaa63141592911282e4ad78a9cebf659ece78845"
+    ),
 }
 
 

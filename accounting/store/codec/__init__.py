@@ -9,6 +9,7 @@
 | `observed` | Use and eligibility by recorders: in the column `observed`, and in late calls |
 | `signs` | Nothing. It has the texts by which queries search `stated` and `facts`. |
 | `spool_lines` | A spool's header, and its calls |
+| `format_0001` | `stated` and `facts` as that format reads them, for a downgrade |
 
 The types in these modules are the disk format. The model's classes are not: their fields may be
 renamed or reordered freely. What earlier releases wrote must stay readable, so:
