@@ -1,11 +1,13 @@
 """The manual's examples run, and its queries give the right answers."""
 
+import builtins
 import re
 import shlex
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import accounting
 from accounting.cli import (
     aggregate,
     explain,
@@ -106,13 +108,23 @@ def test_the_examples_of_each_query_run(cli, books, tmp_path, monkeypatch):
         assert (done.status, bool(done.output)) == (0, True), line
 
 
+def test_the_errors_that_the_manual_names_can_be_imported():
+    named = {name for page in PAGES for name in re.findall(r"`(\w+Error)`", page.read_text())}
+    assert named - set(dir(builtins)) == {name for name in accounting.__all__ if "Error" in name}
+
+
+def test_the_page_on_embedding_lists_every_public_name():
+    text = (ROOT / "docs/embedding.md").read_text()
+    assert [name for name in accounting.__all__ if f"{name}`" not in text] == []
+
+
 def anchor_of(heading):
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target).read_text("latin-1")
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text("latin-1")
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert anchor in ["", *map(anchor_of, headings)]
