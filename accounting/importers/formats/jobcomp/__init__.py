@@ -19,7 +19,7 @@ from accounting.importers.formats.slurmctld.resizes import Resize, Resizes
 from accounting.importers.items import Context, Format, IdScheme, ImportOptions, Item, SourceInfo
 from accounting.wording import option
 
-_END_TIME = re.compile(r" EndTime=(\S+)")
+_END_TIME = re.compile(r" EndTime=(?P<time>\S+)")
 
 
 class _Survey(NamedTuple):
@@ -84,7 +84,7 @@ def _survey(lines: Iterable[str], context: Context) -> _Survey:
             continue
         all_have_submits &= " EligibleTime=" in record.text  # So SubmitTime before it is whole.
         with suppress(ValueError, UnreadableError):
-            end = clock.time(found[1], "EndTime") or 0
+            end = clock.time(found["time"], "EndTime") or 0
             if end > last_end and context.is_plausible(end):
                 last_end = end
             if " JobState=RESIZING " in record.text:

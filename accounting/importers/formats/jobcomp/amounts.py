@@ -7,7 +7,7 @@ from accounting.importers.formats.jobcomp.fields import Fields
 from accounting.importers.formats.slurmctld import gpus
 from accounting.importers.items import Note
 
-_REQUESTED_CPUS = re.compile(r"(?:^|,)cpu=([0-9]+)")
+_REQUESTED_CPUS = re.compile(r"(?:^|,)cpu=(?P<count>[0-9]+)")
 
 _GOT_MORE = Note(
     "Jobs that got other CPUs than they asked for, and may have held more memory or GPUs than the "
@@ -40,7 +40,7 @@ def amounts_of(fields: Fields, ran: bool) -> LoggedAmounts:
     # Of two entries with one name, the later counts.
     if int(fields.cpus):
         tres += f",cpu={fields.cpus}"
-        if requested_cpus and requested_cpus[1] != fields.cpus:
+        if requested_cpus and requested_cpus["count"] != fields.cpus:
             notes.append(_GOT_MORE)
     if int(fields.node_count):
         tres += f",node={fields.node_count}"

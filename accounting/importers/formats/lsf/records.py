@@ -83,6 +83,10 @@ def _joined(record: Record, continuation: list[str]) -> Record:
     return record._replace(text=record.text + "".join(continuation))
 
 
+def _is_text(field: str) -> bool:
+    return field.startswith('"')
+
+
 class Fields:
     """Reads a record's fields in turn, from its time on. An error calls a field by its `name`."""
 
@@ -96,10 +100,10 @@ class Fields:
         return len(self._fields)
 
     def next_is_text(self) -> bool:
-        return self._position < len(self._fields) and self._fields[self._position][0] == '"'
+        return self._position < len(self._fields) and _is_text(self._fields[self._position])
 
     def next_is_number(self) -> bool:
-        return self._position < len(self._fields) and self._fields[self._position][0] != '"'
+        return self._position < len(self._fields) and not _is_text(self._fields[self._position])
 
     def skip(self, count: int) -> None:
         self._position += count
@@ -112,7 +116,7 @@ class Fields:
 
     def text(self, name: str) -> str:
         field = self.as_written(name)
-        if field[0] != '"':
+        if not _is_text(field):
             raise ValueError(f"its {name} is {field[:40]!r}, which is not in quotes")
         return field[1:-1].replace('""', '"')
 
@@ -156,7 +160,7 @@ class Fields:
 
     def skip_to(self, shape: str) -> None:
         """Go on to the first fields of a shape, which has `t` for a text and `n` for a number."""
-        ahead = ["t" if field[0] == '"' else "n" for field in self._fields[self._position :]]
+        ahead = ["t" if _is_text(field) else "n" for field in self._fields[self._position :]]
         distance = "".join(ahead).find(shape)
         self._position += distance if distance >= 0 else len(ahead)
 

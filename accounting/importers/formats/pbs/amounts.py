@@ -209,9 +209,10 @@ def _chunks(request: str) -> tuple[_Chunk, ...]:
     chunks = []
     for text in filter(None, request.partition("#")[0].split("+")):  # As in `2:ppn=4#excl`.
         words = text.split(":")
+        first_word = words[0]
         values = dict(word.split("=", 1) for word in words if "=" in word)
         # The first word may also be a host's name, or a value.
-        times = _count(words[0], "a number of chunks") if words[0].isdigit() else 1
+        times = _count(first_word, "a number of chunks") if first_word.isdigit() else 1
         chunks.append(_Chunk(times, values))
     return tuple(chunks)
 

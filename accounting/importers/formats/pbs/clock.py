@@ -21,7 +21,7 @@ DAY = 24 * HOUR
 
 # By a record's type, the field that gives the time at which it was written.
 _OWN_TIMES = {
-    type: re.compile(rf" {field}=([0-9]{{9,10}})(?!\S)")
+    type: re.compile(rf" {field}=(?P<seconds>[0-9]{{9,10}})(?!\S)")
     for type, field in {"Q": "qtime", "S": "start", "R": "end", "E": "end"}.items()
 }
 _OFFSET_STEP = HOUR // 4  # Every zone's offset is a multiple of this.
@@ -158,7 +158,7 @@ def _offset_shown(record: Record) -> int | None:
     own_time = pattern.search(record.message) if pattern else None
     if own_time is None:
         return None
-    difference = record.stamp - int(own_time[1]) * SECOND
+    difference = record.stamp - int(own_time["seconds"]) * SECOND
     offset = difference - difference % _OFFSET_STEP
     if abs(offset) > _MAX_OFFSET or difference - offset > _MAX_DELAY:
         return None
