@@ -102,7 +102,11 @@ def test_prefork_is_exact_through_retries_killed_children_and_an_outage(own_serv
         assert billed == pytest.approx(logged, rel=0.02)
 
         failed, retry = stored["retried"]
-        assert retry.request_time.timestamp() >= failed.start_time.timestamp() + 1 + 2
+        ran_for, countdown = 1, 2
+        assert retry.request_time.timestamp() >= failed.start_time.timestamp() + ran_for
+        assert (
+            retry.eligible_time.timestamp() >= failed.start_time.timestamp() + ran_for + countdown
+        )
         assert {row.username for row in stored["retried"] + stored["redelivered"]} == {"ada"}
         assert list((tmp_path / "spool").iterdir()) == []
         assert "events are kept until this ends" in site.log()
