@@ -1,5 +1,5 @@
 # Sourced by the other scripts. `environment [EXTRAS]` makes .venv, installs the project into it
-# if pyproject.toml has changed since the last time, and puts it first on PATH.
+# if an extra is new or pyproject.toml has changed since the last time, and puts it first on PATH.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -15,9 +15,14 @@ find_python() {
     return 1
 }
 
+# What an installation was made from.
+stamp() {
+    echo "$root"
+    cat "$root/pyproject.toml"
+}
+
 environment() {
-    local extras=${1:-} venv=$root/.venv python
-    local stamp=$venv/installed-${extras:-core}
+    local extras=${1:-} venv=$root/.venv python part is_installed=true
     if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
         python=$(find_python) || exit 1
         echo "Creating $venv" >&2
@@ -26,11 +31,16 @@ environment() {
             exit 1
         fi
     fi
-    if ! { echo "$root"; cat "$root/pyproject.toml"; } | cmp -s - "$stamp"; then
+    for part in core ${extras//,/ }; do
+        stamp | cmp -s - "$venv/installed-$part" || is_installed=false
+    done
+    if ! $is_installed; then
         echo "Installing task-accounting${extras:+[$extras]}" >&2
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
             --editable "$root${extras:+[$extras]}"
-        { echo "$root"; cat "$root/pyproject.toml"; } >"$stamp"
+        for part in core ${extras//,/ }; do
+            stamp >"$venv/installed-$part"
+        done
     fi
     PATH=$venv/bin:$PATH
 }
